@@ -1,0 +1,15 @@
+from ._distillation import Distillation as Distillation
+from ._distillation import distill as distill
+from ._errors import ConfigError as ConfigError
+from ._errors import DataError as DataError
+from ._errors import LimitError as LimitError
+from ._errors import ModelError as ModelError
+from ._errors import TreeFormatError as TreeFormatError
+from ._errors import TreestillError as TreestillError
+from ._estimators import AdditiveTreeClassifier as AdditiveTreeClassifier
+from ._estimators import AdditiveTreeRegressor as AdditiveTreeRegressor
+from ._estimators import ModelTreeClassifier as ModelTreeClassifier
+from ._estimators import ModelTreeRegressor as ModelTreeRegressor
+from ._limits import Limits as Limits
+from ._tree.measures import rand_index as rand_index
+from ._tree.tree import Tree as Tree

@@ -1,0 +1,43 @@
+"""From scores to outputs, and from outputs to labels."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from treestill._arrays import Floats, Indices
+from treestill._tree.document import Link
+
+
+def apply_link(link: Link, scores: Floats) -> Floats:
+    """Map (rows, scores) to (rows, outputs)."""
+    if link == "identity":
+        return scores
+    if link == "probability":
+        weights = np.maximum(scores, 0.0)
+        weights[~weights.any(axis=1)] = 1.0
+    else:
+        logits = np.column_stack([np.zeros(len(scores)), scores]) if link == "logistic" else scores
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def apply_link_to_row(link: Link, scores: Sequence[float]) -> list[float]:
+    """`apply_link` for one row, without the cost of making arrays."""
+    if link == "identity":
+        return list(scores)
+    if link == "probability":
+        weights = [max(score, 0.0) for score in scores] if max(scores) > 0 else [1.0] * len(scores)
+    else:
+        logits = [0.0, scores[0]] if link == "logistic" else scores
+        highest = max(logits)
+        weights = [math.exp(logit - highest) for logit in logits]
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
+def choose_classes(probabilities: Floats, cutoff: float | None) -> Indices:
+    """Return each row's class index: the likeliest, or with a cutoff the second class when above it."""
+    if cutoff is None:
+        return probabilities.argmax(axis=1)
+    return (probabilities[:, 1] > cutoff).astype(np.intp)

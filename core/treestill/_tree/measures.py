@@ -1,0 +1,70 @@
+"""How large a tree is, what it splits on, and how alike two trees' partitions are."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from typing_extensions import TypedDict
+
+from treestill._errors import DataError
+from treestill._tree.document import Node
+
+
+class Measures(TypedDict):
+    """`complexity` counts nodes and stumps; `path_complexity` those that one fitting row meets, on average."""
+
+    leaves: int
+    depth: int
+    terms: int
+    effective_df: float
+    mean_leaf_df: float
+    split_features: list[str]
+    split_shares: dict[str, float]
+    complexity: int
+    path_complexity: float
+
+
+def measure(nodes: Mapping[int, Node]) -> Measures:
+    """Measure a tree, given its nodes by id."""
+    rows_split: Counter[str] = Counter()
+    leaves: list[tuple[Node, int]] = []
+    pending = [(nodes[0], 0)]
+    while pending:
+        node, depth = pending.pop()
+        if "leaf" in node:
+            leaves.append((node, depth))
+        else:
+            rows_split[node["split"]["feature"]] += node["n"]
+            pending += [(nodes[node["right"]], depth + 1), (nodes[node["left"]], depth + 1)]
+    df = sum(node["leaf"].get("df", len(node["leaf"]["terms"]) + 1) for node, _ in leaves)
+    stumps = [len(node["leaf"].get("stumps", ())) for node, _ in leaves]
+    met = sum(node["n"] * (depth + 1 + count) for (node, depth), count in zip(leaves, stumps, strict=True))
+    return {
+        "leaves": len(leaves),
+        "depth": max(depth for _, depth in leaves),
+        "terms": sum(len(node["leaf"]["terms"]) for node, _ in leaves),
+        "effective_df": float(df),
+        "mean_leaf_df": df / len(leaves),
+        "split_features": [name for name, _ in rows_split.most_common()],
+        "split_shares": {name: rows / max(rows_split.total(), 1) for name, rows in rows_split.most_common()},
+        "complexity": len(nodes) + sum(stumps),
+        "path_complexity": met / max(nodes[0]["n"], 1),
+    }
+
+
+def rand_index(first: ArrayLike, second: ArrayLike) -> float:
+    """Return the share of row pairs that two partitions, such as two trees' `apply`, both join or both separate."""
+    one, other = (np.unique(np.ravel(leaves), return_inverse=True)[1] for leaves in (first, second))
+    if len(one) != len(other):
+        raise DataError(f"The partitions must cover the same rows, but have {len(one)} and {len(other)}.")
+    pairs = len(one) * (len(one) - 1) / 2
+    if not pairs:
+        return 1.0
+    disagreements = _joined(one) + _joined(other) - 2 * _joined(one * (other.max() + 1) + other)
+    return 1 - disagreements / pairs
+
+
+def _joined(groups: NDArray[np.intp]) -> float:
+    sizes = np.unique(groups, return_counts=True)[1].astype(np.float64)
+    return float((sizes * (sizes - 1)).sum() / 2)

@@ -1,0 +1,1 @@
+"""The Treestill service: HTTP routes, jobs, storage, pages and the command line."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from treestill._arrays import Floats, Indices, Mask
 from treestill._tree.document import Basis, Feature, Leaf, Node, Split
+from treestill._tree.encoding import UNSEEN
 
 
 def basis_values(basis: Basis, values: Floats, knot: float = 0.0) -> Floats:
@@ -36,6 +37,10 @@ class BatchEvaluator:
 
     def codes(self, feature: str, levels: Sequence[str]) -> list[int]:
         return [self._code[feature][level] for level in levels]
+
+    def all_codes(self, feature: str) -> Floats:
+        """Return the code of an unseen level, then those of the feature's own."""
+        return np.arange(UNSEEN, len(self._code[feature]))
 
     def goes_left(self, split: Split, values: Floats) -> Mask:
         if "threshold" in split:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from treestill._arrays import Value
-from treestill._tree.document import Side, Split
+from treestill._tree.document import ALL_NUMBERS, Side, Split
 
 EVERY_ROW = "all rows"
 _PLAIN_LEVEL = re.compile(r'[^\s,{}"]+( [^\s,{}"]+)*')
@@ -62,13 +62,13 @@ class Condition:
     def in_words(self) -> str:
         """Describe the values that pass, leaving out the routes of missing values and unseen levels."""
         name, low, high = self.feature, exact_number(self.above), exact_number(self.at_most)
-        if self.levels == () or self.above >= self.at_most:
+        if self.levels == () or self.above >= min(self.at_most, ALL_NUMBERS):
             return f"{name} is missing"
         if self.levels is not None:
             return f"{name} in {level_set(self.levels)}"
         if self.above == -math.inf:
-            return f"{name} <= {high}"
-        return f"{name} > {low}" if self.at_most == math.inf else f"{low} < {name} <= {high}"
+            return f"{name} is given" if self.at_most >= ALL_NUMBERS else f"{name} <= {high}"
+        return f"{name} > {low}" if self.at_most >= ALL_NUMBERS else f"{low} < {name} <= {high}"
 
     def in_words_for(self, value: Value) -> str:
         """Describe why this value passed. The words are always true of it."""

@@ -6,6 +6,9 @@ from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 FORMAT: Literal[1] = 1
+KNOTTED_BASES = ("above", "below", "step")
+# The threshold of a split that only parts missing values from numbers.
+ALL_NUMBERS = 1e308
 
 TaskKind = Literal["regression", "multi_output", "binary", "multiclass"]
 Link = Literal["identity", "logistic", "softmax", "probability"]

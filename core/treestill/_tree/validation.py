@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from treestill._errors import TreeFormatError
-from treestill._tree.document import FORMAT, Feature, Leaf, Node, Split, TreeDocument
+from treestill._tree.document import FORMAT, KNOTTED_BASES, Feature, Leaf, Node, Split, TreeDocument
 
 _SHAPE = TypeAdapter(TreeDocument)
 _LINKS = {
@@ -15,7 +15,6 @@ _LINKS = {
     "binary": ("logistic", "softmax", "probability"),
     "multiclass": ("softmax", "probability"),
 }
-_KNOTTED = ("above", "below", "step")
 _MEAN_TOLERANCE = 1e-6
 
 
@@ -123,7 +122,7 @@ def _check_leaf(leaf: Leaf, features: dict[str, Feature], scores: int, place: st
         feature = _feature(name, features, place)
         about = f"the {basis} term of '{name}' in {place}"
         _require(len(term["coef"]) == scores, f"{about} needs {scores} coef entries")
-        _require(("knot" in term) == (basis in _KNOTTED), f"{about} has a knot too many or too few")
+        _require(("knot" in term) == (basis in KNOTTED_BASES), f"{about} has a knot too many or too few")
         if basis == "in":
             known = "levels" in term and "levels" in feature and set(term["levels"]) <= set(feature["levels"])
             _require(known, f"{about} needs levels of a categorical feature")

@@ -1,0 +1,1 @@
+"""The published algorithms, each a strategy for the one grower."""

@@ -1,0 +1,13 @@
+"""The published algorithms by name."""
+
+from treestill._algorithms.slim import Slim
+from treestill._config import Config
+from treestill._growth.grower import Progress, grow
+from treestill._growth.node import Node
+from treestill._growth.sample import Sample
+from treestill._leaves.catalogue import leaf_model
+
+
+def grow_published(sample: Sample, config: Config, progress: Progress) -> Node:
+    """Grow, and where the algorithm says so prune, the tree that a resolved config names."""
+    return grow(sample, Slim(sample, leaf_model(config), config), config, progress)

@@ -1,0 +1,1 @@
+"""`auto`: synthetic rows, sparse leaves, a refined search, and a size chosen on validation rows."""

@@ -1,0 +1,113 @@
+"""A cheap estimate of each feature's best gain, to spare a large node the full search on most of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit
+
+from treestill._arrays import Floats, Indices
+from treestill._growth.design import Design
+from treestill._growth.gram import REORDER
+from treestill._growth.scans import assign_bins
+
+# Rows × features × width² that a node may spend on searching every feature.
+_FULL_SEARCH_WORK = 3e8
+_MOST_ROWS = 30_000
+_BINS = 32
+_ROWS_PER_EDGE = 32
+_FINALISTS = 3
+# A feature estimated below this share of the best is no finalist.
+_CONTENDER = 0.4
+
+
+def shortlist(design: Design, columns: Sequence[int]) -> Sequence[int]:
+    """Return the columns worth a full search: all of them, unless the node is large."""
+    work = len(design.rows) * len(columns) * design.matrix.shape[1] ** 2
+    if work <= _FULL_SEARCH_WORK or design.width == 1 or len(columns) <= _FINALISTS:
+        return columns
+    estimates = estimate_gains(design, columns)
+    leaders = np.argsort(-estimates, kind="stable")[:_FINALISTS]
+    return sorted(columns[index] for index in leaders if estimates[index] >= _CONTENDER * estimates.max())
+
+
+def estimate_gains(design: Design, columns: Sequence[int]) -> Floats:
+    """Estimate gains, up to a common factor, from sums of residual × design, which cost a width less than Gram sums."""
+    matrix, rows = design.matrix, design.rows
+    if len(rows) > _MOST_ROWS:
+        # Not a stride, which could fall in step with a pattern in the table.
+        chosen = np.sort(np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False))
+        matrix, rows = matrix[chosen], rows[chosen]
+    x = design.sample.x[rows]
+    return np.array([_estimate(design, matrix, x[:, column].copy(), column) for column in columns])
+
+
+def group_scores(design: Design, matrix: Floats, groups: Indices, count: int) -> tuple[Floats, Floats]:
+    """Return each group's whitened sum of residual × design, (count, scores × rank), and its weight."""
+    sums, weights = _sum_scores(matrix, design.width, groups, count)
+    return (sums @ design.whitener).reshape(count, -1), weights
+
+
+def _estimate(design: Design, matrix: Floats, values: Floats, column: int) -> float:
+    if n_levels := design.sample.n_levels[column]:
+        groups = np.where(np.isnan(values), n_levels, values).astype(np.int64)
+        pulls, weights = group_scores(design, matrix, groups, n_levels + 1)
+        occurs = weights > 0
+        spread = pulls[occurs] / np.sqrt(weights[occurs] / design.gram[0, 0])[:, None]
+        return float(np.linalg.norm(spread, 2) ** 2) if occurs.sum() > 1 else 0.0
+
+    glimpse = np.sort(values[:: 1 + len(values) // (_BINS * _ROWS_PER_EDGE)])
+    glimpse = glimpse[~np.isnan(glimpse)]
+    if not len(glimpse):
+        return 0.0
+    edges = np.unique(glimpse[np.arange(_BINS) * len(glimpse) // _BINS])
+    bins, count = assign_bins(values, edges), len(edges) + 2
+    pulls, weights = group_scores(design, matrix, bins, count)
+    share = np.cumsum(weights) / weights.sum()
+    parts = (share > 0) & (np.cumsum(weights[::-1])[::-1] > weights)
+    drift = (np.cumsum(pulls, axis=0) - share[:, None] * pulls.sum(axis=0))[parts]
+    gains = (drift**2).sum(axis=1) / np.maximum(share * (1 - share), 1e-12)[parts] * design.gram[0, 0] / weights.sum()
+    # That takes both sides to be spread like the node, which is untrue of the cut feature itself.
+    if column in design.sample.leaf_columns:
+        gains += _own_line_gains(matrix, design.width, values - glimpse[len(glimpse) // 2], bins, count)[parts]
+    return float(gains.max(initial=0.0))
+
+
+@njit(cache=True, nogil=True, fastmath=REORDER)
+def _sum_scores(matrix: Floats, width: int, groups: Indices, count: int) -> tuple[Floats, Floats]:
+    sums, weights = np.zeros((count, matrix.shape[1] - width, width)), np.zeros(count)
+    for i in range(len(matrix)):
+        row = matrix[i]
+        weights[groups[i]] += row[0] * row[0]
+        for score in range(sums.shape[1]):
+            into, residual = sums[groups[i], score], row[width + score]
+            for a in range(width):
+                into[a] += residual * row[a]
+    return sums, weights
+
+
+@njit(cache=True, nogil=True)
+def _own_line_gains(matrix: Floats, width: int, values: Floats, bins: Indices, count: int) -> Floats:
+    """For a cut after each bin, what a slope in the feature itself gains on the two sides."""
+    scores = matrix.shape[1] - width
+    sums = np.zeros((count, 3 + 2 * scores))
+    for i in range(len(matrix)):
+        root = matrix[i, 0]
+        z = 0.0 if np.isnan(values[i]) else root * values[i]
+        into = sums[bins[i]]
+        into[0] += root * root
+        into[1] += root * z
+        into[2] += z * z
+        for score in range(scores):
+            into[3 + 2 * score] += root * matrix[i, width + score]
+            into[4 + 2 * score] += z * matrix[i, width + score]
+    for b in range(1, count):
+        for a in range(sums.shape[1]):
+            sums[b, a] += sums[b - 1, a]
+    gains = np.zeros(count)
+    for b in range(count):
+        for side in (sums[b], sums[-1] - sums[b]):
+            spread = side[2] - side[1] ** 2 / side[0] if side[0] > 0 else 0.0
+            if spread > 1e-9 * sums[-1, 2]:
+                for score in range(scores):
+                    gains[b] += (side[4 + 2 * score] - side[1] * side[3 + 2 * score] / side[0]) ** 2 / spread
+    return gains

@@ -1,0 +1,117 @@
+"""Terms and leaf models as they are while a tree grows, and their compiled evaluation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
+
+import numpy as np
+from numba import njit
+
+from treestill._arrays import Floats, Indices, Mask
+from treestill._tree.document import Basis, Stump
+
+BASIS_CODES = {basis: code for code, basis in enumerate(get_args(Basis))}
+_LINEAR, _SQUARE, _ABOVE, _BELOW, _STEP, _IN, _MISSING = range(len(BASIS_CODES))
+
+
+class Term(NamedTuple):
+    """One function of one column of the sample. `levels` are level codes."""
+
+    column: int
+    basis: Basis = "linear"
+    knot: float = 0.0
+    levels: tuple[int, ...] = ()
+
+
+@dataclass
+class LeafFit:
+    """A fitted leaf, in the table's own units. Terms whose coefficients are all 0 are dropped on freezing."""
+
+    terms: list[Term]
+    fill: dict[int, float]  # by column; a numeric column without one gets its mean in the leaf
+    intercept: Floats  # (scores,)
+    coef: Floats  # (terms, scores)
+    sse: float
+    df: float
+    stumps: list[Stump] = field(default_factory=list)
+
+    def scores(self, x: Floats, rows: Indices, bounds: Floats | None = None) -> Floats:
+        """Return the (rows, scores) scores, clamping to (features, 2) `bounds` if given."""
+        if bounds is not None:
+            x, rows = np.clip(x[rows], bounds[:, 0], bounds[:, 1]), np.arange(len(rows))
+        return self.intercept + term_values(self.terms, self.fill, x, rows) @ self.coef
+
+
+def term_values(terms: Sequence[Term], fill: Mapping[int, float], x: Floats, rows: Indices) -> Floats:
+    """Return the (rows, terms) basis values."""
+    values = np.empty((len(rows), len(terms)))
+    write_term_values(pack_terms(terms, fill), x, rows, np.zeros(len(terms)), values, 0)
+    return values
+
+
+PackedTerms = tuple[Indices, Indices, Floats, Floats, Mask]
+
+
+def pack_terms(terms: Sequence[Term], fill: Mapping[int, float]) -> PackedTerms:
+    """Lay terms out as arrays for the kernels."""
+    members = np.zeros(
+        (len(terms), 1 + max((max(term.levels) for term in terms if term.levels), default=0)), dtype=bool
+    )
+    for index, term in enumerate(terms):
+        if term.levels:
+            members[index, list(term.levels)] = True
+    return (
+        np.array([term.column for term in terms], dtype=np.int64),
+        np.array([BASIS_CODES[term.basis] for term in terms], dtype=np.int64),
+        np.array([term.knot for term in terms], dtype=np.float64),
+        np.array([fill.get(term.column, 0.0) for term in terms], dtype=np.float64),
+        members,
+    )
+
+
+@njit(cache=True, nogil=True)
+def write_term_values(packed: PackedTerms, x: Floats, rows: Indices, centre: Floats, out: Floats, first: int) -> None:
+    """Write each term's value, less its centre, into `out` from column `first` on."""
+    columns, bases, knots, fills, members = packed
+    for i in range(len(rows)):
+        row = rows[i]
+        for t in range(len(columns)):
+            value, basis = x[row, columns[t]], bases[t]
+            missing = np.isnan(value)
+            number = fills[t] if missing else value
+            if basis == _LINEAR:
+                result = number
+            elif basis == _ABOVE:
+                result = max(number - knots[t], 0.0)
+            elif basis == _BELOW:
+                result = max(knots[t] - number, 0.0)
+            elif basis == _STEP:
+                result = 1.0 * (number > knots[t])
+            elif basis == _IN:
+                result = 1.0 * members[t, int(value)] if 0 <= value < members.shape[1] else 0.0
+            elif basis == _SQUARE:
+                result = number * number
+            else:
+                result = 1.0 * missing
+            out[i, first + t] = result - centre[t]
+
+
+@njit(cache=True, nogil=True)
+def column_summary(x: Floats, rows: Indices) -> tuple[Floats, Floats, Indices]:
+    """Return each column's (low, high), mean and count of missing values. An empty column gives zeros."""
+    width = x.shape[1]
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    total, missing = np.zeros(width), np.zeros(width, dtype=np.int64)
+    for row in rows:
+        for j in range(width):
+            value = x[row, j]
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+            total[j] += 0.0 if np.isnan(value) else value
+            missing[j] += np.isnan(value)
+    bounds = np.zeros((width, 2))
+    for j in range(width):
+        if missing[j] < len(rows):
+            bounds[j, 0], bounds[j, 1] = low[j], high[j]
+            total[j] = min(max(total[j] / (len(rows) - missing[j]), low[j]), high[j])
+    return bounds, total, missing

@@ -1,0 +1,92 @@
+"""What each feature does inside a leaf. An effect is the leaf's part of an explanation's contribution."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from treestill._arrays import Floats
+from treestill._render.branches import RuleCondition, admits_no_value, leaf_conditions
+from treestill._render.formulas import terms_by_feature
+from treestill._tree.document import Feature, Leaf, Term
+from treestill._tree.tree import Tree
+
+_POINTS_ON_A_PARABOLA = 33
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One feature's (points, scores) effects: at the numbers `x`, or at `levels`. Only what can reach the leaf is here.
+
+    `spreads` is (terms, scores): the most that each term's standard deviation can be, given its range and mean.
+    """
+
+    feature: str
+    x: Floats
+    levels: list[str] | None
+    effects: Floats
+    missing: Floats | None
+    terms: list[Term]
+    spreads: Floats
+
+    def extent(self, scores: list[int]) -> tuple[float, float]:
+        """Return the lowest and the highest effect, with 0 between them."""
+        drawn = self.effects if self.missing is None else np.vstack([self.effects, self.missing])
+        return float(drawn[:, scores].min(initial=0)), float(drawn[:, scores].max(initial=0))
+
+
+def leaf_curves(tree: Tree, leaf_id: int) -> list[Curve]:
+    leaf = tree._nodes[leaf_id]["leaf"]
+    conditions = {condition["feature"]: condition for condition in leaf_conditions(tree, leaf_id)}
+    return [
+        _curve(tree, {**leaf, "terms": terms}, tree._features[tree._evaluator.column[name]], conditions.get(name))
+        for name, terms in terms_by_feature(leaf).items()
+    ]
+
+
+def leading_terms(tree: Tree, leaf_id: int, score: int) -> list[Term]:
+    """Return the leaf's terms that act on this score, from the one that can move it most."""
+    curves = leaf_curves(tree, leaf_id)
+    spreads = [pair for curve in curves for pair in zip(curve.spreads[:, score], curve.terms, strict=True)]
+    return [term for _, term in sorted(spreads, key=lambda pair: -pair[0]) if term["coef"][score]]
+
+
+def _curve(tree: Tree, leaf: Leaf, feature: Feature, condition: RuleCondition | None) -> Curve:
+    """`leaf` has only this feature's terms."""
+    name, terms, levels = feature["name"], leaf["terms"], feature.get("levels")
+    if levels is None:
+        x = _numbers(leaf, feature, condition)
+    else:
+        levels = (condition["levels"] or []) if condition else levels
+        x = np.array(tree._evaluator.codes(name, levels), dtype=np.float64)
+    matrix = np.broadcast_to(np.append(x, np.nan)[:, None], (len(x) + 1, len(tree._features)))
+    bases = np.column_stack(list(tree._evaluator.term_values(leaf, matrix, np.arange(len(matrix)))))
+    deviations, coefs = bases - [term["mean"] for term in terms], np.array([term["coef"] for term in terms])
+    spreads = np.sqrt(deviations.max(axis=0, initial=0)) * np.sqrt(-deviations.min(axis=0, initial=0))
+    effects = deviations @ coefs
+    expects_missing = feature.get("has_missing") or any(term["basis"] == "missing" for term in terms)
+    missing = effects[-1] if expects_missing and (condition is None or condition["missing"]) else None
+    return Curve(name, x, levels, effects[:-1], missing, terms, spreads[:, None] * np.abs(coefs))
+
+
+def _numbers(leaf: Leaf, feature: Feature, condition: RuleCondition | None) -> Floats:
+    """Return the points between which the effect is straight, over the values that the leaf holds."""
+    if condition and admits_no_value(condition):
+        return np.empty(0)
+    name, knots = feature["name"], [term["knot"] for term in leaf["terms"] if "knot" in term]
+    low, high = leaf.get("bounds", {}).get(name) or feature.get("range") or _around(knots, leaf.get("fill", {}), name)
+    if condition:
+        floor = -math.inf if condition["above"] is None else condition["above"]
+        ceiling = math.inf if condition["at_most"] is None else condition["at_most"]
+        low, high = (min(max(end, floor), ceiling) for end in (low, high))
+    curved = any(term["basis"] == "square" for term in leaf["terms"])
+    points = np.linspace(low, high, _POINTS_ON_A_PARABOLA if curved else 2)
+    corners = np.concatenate([knots, np.nextafter(knots, np.inf)])
+    return np.unique(np.concatenate([points, corners[(corners > low) & (corners < high)]]))
+
+
+def _around(knots: list[float], fill: dict[str, float], name: str) -> list[float]:
+    """Choose a range for a tree that records none."""
+    marks = [*knots, fill.get(name, 0.0)]
+    margin = (max(marks) - min(marks) or abs(marks[0]) or 1) / 2
+    return [min(marks) - margin, max(marks) + margin]

@@ -1,0 +1,110 @@
+"""The tree against the black box, and against smaller trees and simpler models."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from treestill._arrays import Floats, Mask
+from treestill._fidelity.shapes import FidelityReport, SizeCurve
+from treestill._render.figure import new_chart, tick_words
+from treestill._render.metrics import METRICS
+from treestill._render.svg import BLUE, INK, MUTED, ORANGE
+from treestill._tree.tree import Tree
+
+MOST_PANELS = 6
+ROW_WORDS = {"holdout": "held-out rows", "train": "fitting rows", "validation": "validation rows"}
+CHALLENGER_NAMES = {"cart": "CART", "linear": "Linear", "additive": "Additive", "interactions": "Pairwise"}
+_WIDTH = 720
+
+
+def scatter_chart(tree: Tree, report: FidelityReport) -> str:
+    """Plot the tree's output against the black box's, in a panel per output or class."""
+    names = tree._document["outputs"]
+    black_box = np.reshape(report["scatter"]["black_box"], (-1, len(names)))
+    surrogate = np.reshape(report["scatter"]["surrogate"], (-1, len(names)))
+    shown = [1] if tree.task == "binary" else range(min(len(names), MOST_PANELS))
+    columns = 2 if len(shown) == 4 else min(len(shown), 3)
+    cell, margin = (400, 360, 240)[columns - 1], 56 if tree.classes else 84
+    side, rows = cell - margin - 18, math.ceil(len(shown) / columns)
+    with new_chart(columns * cell, rows * (side + 72) + 26, "The tree’s output against the black box’s.") as chart:
+        for place, output in enumerate(shown):
+            row, column = divmod(place, columns)
+            axes = chart.axes(column * cell + margin, (rows - 1 - row) * (side + 72) + 44, side, side)
+            x, y = black_box[:, output], surrogate[:, output]
+            if tree.classes:
+                agrees = tree._class_indices(black_box) == tree._class_indices(surrogate)
+                _scatter(axes, x, y, agrees, ("same class", "different class"), (0, 1))
+            else:
+                agrees = np.abs(x - y) <= (report["tolerance"] or [0.0] * len(names))[output]
+                ends = (min(x.min(), y.min()), max(x.max(), y.max())) if len(x) else (0, 1)
+                _scatter(axes, x, y, agrees, ("within tolerance", "beyond it"), ends)
+            if tree._cutoff is not None:
+                axes.axvline(tree._cutoff, color=MUTED, linewidth=0.8, linestyle=":", label="cut-off")
+                axes.axhline(tree._cutoff, color=MUTED, linewidth=0.8, linestyle=":")
+            axes.set_title(chart.label(f"P({tree.classes[output]})" if tree.classes else names[output], side), y=1)
+        chart.figure.legend(
+            *axes.get_legend_handles_labels(), loc="upper center", ncols=3, borderaxespad=0, markerscale=1.6
+        )
+        return chart.svg()
+
+
+def _scatter(axes: Axes, x: Floats, y: Floats, agrees: Mask, words: tuple[str, str], ends: tuple[float, float]) -> None:
+    room = (ends[1] - ends[0]) * 0.04 or abs(ends[0]) * 0.1 or 1
+    limits = ends[0] - room, ends[1] + room
+    axes.plot(limits, limits, color=INK, linewidth=0.8, zorder=3)
+    axes.plot(x[agrees], y[agrees], "o", color=BLUE, markersize=3.5, markeredgewidth=0, alpha=0.5, label=words[0])
+    axes.plot(x[~agrees], y[~agrees], "x", color=ORANGE, markersize=4.5, label=words[1])
+    axes.set(xlim=limits, ylim=limits, xlabel="Black box", ylabel="Tree")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(3 if limits[1] > 1e4 else 4, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(tick_words)
+
+
+def size_chart(report: FidelityReport) -> str:
+    """Plot R² against the number of leaves, beside the challengers' on the same axis."""
+    curve = report["curve"]
+    own = (report["holdout"] or report["train"])["r2"]
+    rivals = {CHALLENGER_NAMES[c["name"]]: c["metrics"]["r2"] for c in report["challengers"] if c["metrics"]}
+    models = {name: r2 for name, r2 in ({"This tree": own} | rivals).items() if r2 is not None}
+    known = [*models.values(), *(p["r2"] for p in (curve["points"] if curve else ()) if p["r2"] is not None)]
+    # A negative R² is drawn at 0 and labelled with its value, or it would flatten all the rest.
+    lowest = max(min(known, default=0), 0)
+    room = max(1 - lowest, 0.01) * 0.12
+    limits = lowest - room, 1 + room
+    left = 400 if curve else 60
+    with new_chart(_WIDTH if curve else 460, 280, "R² by number of leaves, and of the challengers.") as chart:
+        axes = chart.axes(left, 46, chart.width - left - 8, 204, ylim=limits, xlim=(-0.5, max(len(models), 1) - 0.5))
+        for place, (name, r2) in enumerate(models.items()):
+            marker, colour = ("s", MUTED) if name in rivals else ("o", BLUE)
+            axes.plot(place, max(r2, 0), marker, color=colour, markersize=8)
+            axes.annotate(METRICS["r2"].spell(r2), (place, max(r2, 0)), (0, 8), textcoords="offset points", ha="center")
+        axes.set_xticks(range(len(models)), list(models), color=INK)
+        axes.set_title(f"Challengers, on {ROW_WORDS[report['measured_on']]}", y=1.02)
+        panels = [axes]
+        if curve:
+            axes.tick_params(labelleft=False)
+            panels.append(chart.axes(60, 46, 310, 204, ylim=limits))
+            _size_curve(panels[-1], curve)
+        panels[-1].set_ylabel("R² against the black box")
+        for panel in panels:
+            ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits)
+            panel.set_yticks([tick for tick in ticks if max(limits[0], 0) <= tick <= 1 + 1e-9])
+            panel.grid(axis="y")
+        return chart.svg()
+
+
+def _size_curve(axes: Axes, curve: SizeCurve) -> None:
+    points = [
+        (point["leaves"], max(r2, 0), point["chosen"]) for point in curve["points"] if (r2 := point["r2"]) is not None
+    ]
+    axes.plot([point[0] for point in points], [point[1] for point in points], ".-", color=BLUE, markersize=8)
+    for leaves, r2, chosen in points:
+        if chosen:
+            axes.plot(leaves, r2, "o", color=INK, markersize=13, fillstyle="none")
+            axes.annotate("chosen", (leaves, r2), (0, 11), textcoords="offset points", ha="center")
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    axes.margins(x=0.09)
+    axes.set_xlabel("Leaves")
+    axes.set_title(f"Trees of each size, on {ROW_WORDS[curve['measured_on']]}", y=1.02)

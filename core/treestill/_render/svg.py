@@ -1,0 +1,33 @@
+"""What the diagram and the charts share. Looks are attributes, not CSS, which a content security policy may bar."""
+
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from treestill._render.spelling import visible
+from treestill._render.widths import FONT_FAMILY
+
+INK, MUTED, RULE, FAINT = "#1b2430", "#566170", "#aab3bf", "#f2f4f7"
+BLUE, PALE_BLUE, ORANGE, PALE_ORANGE = "#1f5c99", "#e4eefa", "#b34700", "#fff3e8"
+
+
+def picture(width: float, height: float, title: str) -> Element:
+    """Start an SVG document. The white ground keeps it legible in a dark notebook."""
+    width, height = round(width), round(height)
+    root = Element("svg", xmlns="http://www.w3.org/2000/svg", role="img", viewBox=f"0 0 {width} {height}")
+    root.attrib |= {"width": str(width), "height": str(height), "aria-label": visible(title)}
+    root.attrib |= {"font-family": FONT_FAMILY, "fill": INK, "stroke-linejoin": "round"}
+    add(root, "rect", width=width, height=height, fill="#fff")
+    return root
+
+
+def add(parent: Element, tag: str, text: str | None = None, **attributes: str | float | None) -> Element:
+    """Append an element. An underscore in an attribute's name is a hyphen, and None leaves the attribute out."""
+    element = SubElement(parent, tag)
+    element.text = None if text is None else visible(text)
+    for name, value in attributes.items():
+        if value is not None:
+            element.set(name.replace("_", "-"), f"{value:.1f}" if isinstance(value, float) else str(value))
+    return element
+
+
+def markup(root: Element) -> str:
+    return tostring(root, encoding="unicode")

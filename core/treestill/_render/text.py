@@ -1,0 +1,73 @@
+"""The tree as an indented scorecard. Its own characters are ASCII, so that any terminal or log can take it."""
+
+from treestill._render.branches import SIDES, branches, condition_words, side_condition
+from treestill._render.formulas import preparation, term_words, terms_by_feature
+from treestill._render.scales import TASK_WORDS, link_words, mean_output, output_parts, score_names, share_of_rows
+from treestill._render.spelling import counted, percent, rounded, signed, visible
+from treestill._render.widths import terminal_width
+from treestill._tree.document import Leaf, Node
+from treestill._tree.tree import Tree
+
+_DIGITS = 5
+_WIDEST_ALIGNED = 44
+_ROUNDING = "Thresholds and knots are exact. Other numbers are rounded; the rules have every digit."
+
+
+def tree_text(tree: Tree) -> str:
+    """Print each branch's condition, and under it the leaf's terms with a column of coefficients per score."""
+    lines = [tree_headline(tree), link_words(tree), _ROUNDING, ""]
+    for branch in branches(tree):
+        if branch.condition is not None:
+            lines.append("|   " * (branch.depth - 1) + condition_words(branch.condition))
+        if leaf := branch.node.get("leaf"):
+            table = _stump_table(tree, leaf) if leaf.get("stumps") else _term_table(tree, leaf)
+            card = [leaf_headline(tree, branch.node), *(f"  {row}" for row in table)]
+            lines += ["|   " * branch.depth + line for line in card]
+    return "\n".join(lines)
+
+
+def tree_headline(tree: Tree) -> str:
+    leaves, rows = counted(tree.n_leaves, "leaf", "leaves"), counted(tree._nodes[0]["n"], "row")
+    return f"Tree for {TASK_WORDS[tree.task]}: {leaves}, fitted by {visible(tree._document['algorithm'])} on {rows}."
+
+
+def leaf_headline(tree: Tree, node: Node) -> str:
+    means = ", ".join(f"{visible(name)} {value}" for name, value in output_parts(tree, mean_output(tree, node)))
+    return f"Leaf {node['id']}: {counted(node['n'], 'row')} ({percent(share_of_rows(tree, node))}), mean {means}"
+
+
+def _term_table(tree: Tree, leaf: Leaf) -> list[str]:
+    if not leaf["terms"] and tree._document["link"] in ("identity", "probability"):
+        return []  # The headline's mean is the whole model.
+    notes = preparation(leaf, lambda number: rounded(number, _DIGITS))
+    rows = [(score_names(tree), "=", ""), ([rounded(value, _DIGITS) for value in leaf["intercept"]], "", "")]
+    for name, terms in terms_by_feature(leaf).items():
+        for term in terms:
+            rows.append(
+                ([signed(coef, _DIGITS) for coef in term["coef"]], f"* {term_words(term)}", notes.pop(name, ""))
+            )
+    return _aligned(rows)
+
+
+def _stump_table(tree: Tree, leaf: Leaf) -> list[str]:
+    stumps = leaf["stumps"]
+    width = len(stumps[0]["left"]["output"])
+    names = score_names(tree)
+    rows = [(names if len(names) == width else [""] * width, f"= the mean of {counted(len(stumps), 'stump')}", "")]
+    for stump in stumps:
+        tests = f"if {condition_words(side_condition(tree, stump['split'], 'left'))}", "  otherwise"
+        for side, test in zip(SIDES, tests, strict=True):
+            rows.append(([rounded(value, _DIGITS) for value in stump[side]["output"]], test, ""))
+    return _aligned(rows)
+
+
+def _aligned(rows: list[tuple[list[str], str, str]]) -> list[str]:
+    """Lay out rows of numbers, words and a note."""
+    widths = [max(map(terminal_width, column)) for column in zip(*(numbers for numbers, _, _ in rows), strict=True)]
+    words_width = min(max((terminal_width(words) for _, words, note in rows if note), default=0), _WIDEST_ALIGNED)
+    lines = []
+    for numbers, words, note in rows:
+        cells = (" " * (width - terminal_width(cell)) + cell for cell, width in zip(numbers, widths, strict=True))
+        remark = f"{' ' * (words_width - terminal_width(words))}   ({note})" if note else ""
+        lines.append(f"{'  '.join(cells)} {words}{remark}".rstrip())
+    return lines

@@ -2,33 +2,19 @@
 
 from collections.abc import Sequence
 
-from treestill._config import Config
+from treestill._algorithms.base import ModelBased
 from treestill._growth.design import Design
 from treestill._growth.node import Cut, Node
-from treestill._growth.sample import Sample
 from treestill._growth.screening import shortlist
 from treestill._growth.search import best_cut
-from treestill._leaves.base import LeafModel
 
 _QUANTILES = 100
 # Up to this size, trying every distinct value costs no more than trying the quantiles.
 _ROWS_SEARCHED_IN_FULL = 2000
 
 
-class Slim:
-    def __init__(self, sample: Sample, leaf: LeafModel, config: Config) -> None:
-        self.sample, self.leaf, self.config = sample, leaf, config
-        self.least = config.min_samples_leaf or 1
-
-    def fit(self, node: Node) -> None:
-        node.design = self.leaf.design(self.sample, node.rows)
-        node.fit = self.leaf.fit(node.design)
-
-    def propose(self, node: Node) -> Cut | str:
-        design = node.design
-        assert design is not None
-        if design.is_exact:
-            return "exact_fit"
+class Slim(ModelBased):
+    def split(self, node: Node, design: Design) -> Cut | str:
         if node.n_real <= 2 * self.least:
             return "min_samples_leaf"
         if self.config.r2_stop < 1 and 1 - node.fit.sse / design.total >= self.config.r2_stop:

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from treestill._arrays import Indices
+from treestill._config import Config
 from treestill._growth.design import Design
 from treestill._growth.sample import Sample
 from treestill._growth.terms import LeafFit
@@ -14,3 +15,8 @@ class LeafModel(Protocol):
 
     def fit(self, design: Design) -> LeafFit:
         """Fit the real model on that basis."""
+
+
+def term_budget(config: Config) -> int | None:
+    """Return the most terms that one leaf may have."""
+    return min((limit for limit in (config.max_terms, config.max_df) if limit is not None), default=None)

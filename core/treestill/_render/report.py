@@ -1,0 +1,120 @@
+"""A version and its fidelity report as one printable page, which loads nothing."""
+
+import json
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from treestill._fidelity.shapes import FidelityReport
+from treestill._render import spelling
+from treestill._render.bar_chart import MOST_BARS, bar_chart
+from treestill._render.diagram import draw_tree
+from treestill._render.effect_chart import MOST_SERIES
+from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
+from treestill._render.formulas import NOTATION
+from treestill._render.metrics import ACCURACY_METRICS, METRICS, leaf_fidelity_words
+from treestill._render.report_cards import DIGITS, leaf_cards
+from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
+from treestill._render.scales import TASK_WORDS, link_words, score_names
+from treestill._tree.tree import Tree
+
+_FACTS_OF_A_VERSION = {"model": "Model", "version": "Version", "created_at": "Created", "tags": "Tags"}
+
+
+def report_html(version: Mapping[str, Any], report: FidelityReport) -> str:
+    """Return the whole file. `version` is a version document, of which only `tree` is required."""
+    page = _templates.get_template("page.html")
+    body, css = Markup(report_body(version, report)), Markup(REPORT_CSS)
+    return page.render(title=_title(version), policy=REPORT_POLICY, css=css, body=body)
+
+
+def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
+    """Return the report as one element, for a page that has `REPORT_CSS`."""
+    tree = Tree(version["tree"])
+    shares = {entry["feature"]: entry["share"] for entry in report["importance"] if entry["share"] > 0}
+    charts = {
+        "tree": draw_tree(tree, report=report),
+        "scatter": scatter_chart(tree, report),
+        "size": size_chart(report),
+        "importance": bar_chart("Each feature’s importance.", list(shares), {"": list(shares.values())}),
+    }
+    identity = {name: version[key] for key, name in _FACTS_OF_A_VERSION.items() if version.get(key)}
+    return _templates.get_template("report.html").render(
+        title=_title(version),
+        created=_fact_words(version["created_at"]) if version.get("created_at") else None,
+        report=report,
+        measured=report["holdout"] or report["train"],
+        rows=ROW_WORDS[report["measured_on"]],
+        tree=tree._document,
+        cutoff=tree._cutoff,
+        link_words=link_words(tree),
+        score_names=score_names(tree),
+        charts=charts,
+        cards=leaf_cards(tree, report),
+        features_used=len(shares),
+        warnings=version.get("warnings") or [],
+        provenance=[*_facts(identity), ("Tree SHA-256", tree.sha256), *_facts(version.get("provenance") or {})],
+        settings=[*_facts(version.get("config") or {})],
+    )
+
+
+def _title(version: Mapping[str, Any]) -> str:
+    name = str(version.get("model") or "Surrogate tree")
+    return f"{name}, version {version['version']}" if version.get("version") else name
+
+
+def _facts(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Flatten a record under its own keys, so that whatever a version recorded is shown, and can be looked up."""
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            yield from _facts(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield f"{prefix}{key}", _fact_words(value)
+
+
+def _fact_words(value: Any) -> str:
+    if isinstance(value, list):
+        if all(isinstance(entry, Mapping) for entry in value):
+            return "; ".join(", ".join(f"{key} {words}" for key, words in _facts(entry)) for entry in value)
+        return ", ".join(map(_fact_words, value))
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _printable(value: object) -> object:
+    return spelling.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_printable,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "counted": spelling.counted,
+    "percent": spelling.percent,
+    "ratio": spelling.ratio,
+    "rounded": spelling.rounded,
+    "signed": spelling.signed,
+    "thousands": "{:,}".format,
+    "fidelity_words": leaf_fidelity_words,
+}
+_templates.globals |= {
+    "ACCURACY_METRICS": ACCURACY_METRICS,
+    "CHALLENGER_NAMES": CHALLENGER_NAMES,
+    "DIGITS": DIGITS,
+    "METRICS": METRICS,
+    "MOST_BARS": MOST_BARS,
+    "MOST_PANELS": MOST_PANELS,
+    "MOST_SERIES": MOST_SERIES,
+    "NOTATION": NOTATION,
+    "ROW_WORDS": ROW_WORDS,
+    "TASK_WORDS": TASK_WORDS,
+}

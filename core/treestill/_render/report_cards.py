@@ -1,0 +1,86 @@
+"""What the report shows of each leaf."""
+
+from dataclasses import dataclass
+
+from treestill._fidelity.shapes import FidelityReport, LeafReport
+from treestill._render.branches import condition_words, leaf_conditions, side_condition
+from treestill._render.effect_chart import MOST_SERIES, effect_chart
+from treestill._render.effects import Curve, leaf_curves
+from treestill._render.formulas import preparation, term_words
+from treestill._render.scales import mean_output, output_parts, scale_words, share_of_rows
+from treestill._render.spelling import rounded
+from treestill._tree.document import Node, Stump, Term
+from treestill._tree.tree import Tree
+
+DIGITS = 5
+# A report on a tree that nobody could read must still come quickly. The formulas keep every term.
+_MOST_CURVES, _LEAST_CURVES_A_CHART = 400, 5
+
+
+@dataclass(frozen=True)
+class Card:
+    """`charts` pairs a scale's name with its curves. `terms` gives each term's words, and a note on its feature."""
+
+    node: Node
+    share: float
+    conditions: list[str]
+    means: list[tuple[str, str]]
+    fidelity: LeafReport
+    charts: list[tuple[str, str]]
+    curves_left_out: int
+    terms: list[tuple[Term, str, str]]
+    stumps: list[tuple[Stump, str]]
+
+
+def leaf_cards(tree: Tree, report: FidelityReport) -> list[Card]:
+    fidelity = {leaf["leaf"]: leaf for leaf in report["leaves"]}
+    curves = {leaf: leaf_curves(tree, leaf) for leaf in tree._conditions}
+    scales = _scales(tree)
+    extents = [_extent([curve for own in curves.values() for curve in own], scores) for scores in scales]
+    most = max(_MOST_CURVES // (tree.n_leaves * len(scales)) // 5 * 5, _LEAST_CURVES_A_CHART)
+    cards = []
+    for leaf, own in curves.items():
+        node = tree._nodes[leaf]
+        own.sort(key=lambda curve: -curve.spreads.sum())
+        charts = [_chart(tree, node, own[:most], *scale) for scale in zip(scales, extents, strict=True) if own]
+        notes = preparation(node["leaf"], lambda number: rounded(number, DIGITS))
+        stumps = node["leaf"].get("stumps", [])
+        card = Card(
+            node=node,
+            share=share_of_rows(tree, node),
+            conditions=[condition_words(condition) for condition in leaf_conditions(tree, leaf)],
+            means=output_parts(tree, mean_output(tree, node)),
+            fidelity=fidelity[leaf],
+            charts=charts,
+            curves_left_out=len(own[most:]),
+            terms=[(term, term_words(term), notes.pop(curve.feature, "")) for curve in own for term in curve.terms],
+            stumps=[(stump, condition_words(side_condition(tree, stump["split"], "left"))) for stump in stumps],
+        )
+        cards.append(card)
+    return cards
+
+
+def _scales(tree: Tree) -> list[list[int]]:
+    """Group the scores that share a scale: a classifier's do, but a regressor's have units of their own."""
+    scores = list(range(len(tree._nodes[0]["mean_score"])))
+    if tree.classes is None:
+        return [[score] for score in scores[:MOST_SERIES]]
+    return [[1]] if tree.task == "binary" and tree._document["link"] == "probability" else [scores]
+
+
+def _extent(curves: list[Curve], scores: list[int]) -> tuple[float, float]:
+    ends = [end for curve in curves for end in curve.extent(scores)]
+    return min(ends, default=0), max(ends, default=0)
+
+
+def _chart(
+    tree: Tree, node: Node, curves: list[Curve], scores: list[int], extent: tuple[float, float]
+) -> tuple[str, str]:
+    output = mean_output(tree, node)
+    shown = sorted(sorted(scores, key=lambda score: -output[score])[:MOST_SERIES])
+    if len(scores) == 1:
+        scale = scale_words(tree, scores[0])
+    else:
+        scale = "each class’s score" if shown == scores else f"the scores of this leaf’s {len(shown)} likeliest classes"
+    series = {score: str(tree._document["outputs"][score]) for score in shown}
+    return scale, effect_chart(curves, series, extent, f"Leaf {node['id']}: each feature’s effect on {scale}.")

@@ -24,7 +24,7 @@ def draw_tree(tree: Tree, highlight: int | None = None, report: FidelityReport |
     if highlight is not None:
         if highlight not in cards:
             raise DataError(f"The tree has no leaf {highlight}. Its leaves are {', '.join(map(str, sorted(cards)))}.")
-        cards[highlight].insert(0, Line("This row ends here", BLUE, bold=True))
+        cards[highlight].insert(1, Line("This row ends here", BLUE, bold=True))
         title += f" The path to leaf {highlight} is marked."
         on_path = {highlight}
         for branch in reversed(walk):

@@ -106,6 +106,6 @@ def new_chart(width: float, height: float, title: str) -> Iterator[Chart]:
         yield Chart(width, height, title)
 
 
-def tick_words(value: float, _position: int | None = None) -> str:
+def tick_words(value: float, _position: float) -> str:
     """Print a tick in full, as a common offset or factor is easily overlooked."""
     return f"{value:z,.10g}" if abs(value) < 1e9 else f"{value:.6g}"

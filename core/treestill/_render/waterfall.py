@@ -25,7 +25,7 @@ def waterfall_chart(tree: Tree, explanation: Mapping[str, Any], score: int | Non
     names, effects = _steps(explanation, score)
     totals = list(accumulate(effects, initial=explanation["baseline"][score]))
     ends = totals[0], explanation["score"][score]
-    names = ["Baseline: the average row", *names, "This row’s score"]
+    names = ["Baseline: mean of all rows", *names, "This row’s score"]
     scale, rows = scale_words(tree, score), range(len(names))
     # Enough digits for the two ends to show the change between them.
     span, size = max(totals) - min(totals), max(map(abs, totals))
@@ -52,7 +52,7 @@ def waterfall_chart(tree: Tree, explanation: Mapping[str, Any], score: int | Non
             )
         axes.set_yticks(rows, [chart.label(name, left) for name in names], color=INK, size=SIZE)
         axes.tick_params(axis="y", length=0, pad=8)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(tick_words)
         axes.set_xlabel(chart.label(scale, _WIDTH - left - 100))
         axes.grid()

@@ -1,15 +1,37 @@
 """The published algorithms by name."""
 
+from collections.abc import Callable
+from functools import partial
+
+from treestill._algorithms.additive import grow_additive
 from treestill._algorithms.cart import Cart
+from treestill._algorithms.ctree import CTree
+from treestill._algorithms.guide import Guide
+from treestill._algorithms.mob import Mob
+from treestill._algorithms.pruning import grow_and_prune
 from treestill._algorithms.slim import Slim
 from treestill._config import Config
-from treestill._growth.grower import Progress, grow
+from treestill._growth.grower import Progress, Strategy, grow
 from treestill._growth.node import Node
 from treestill._growth.sample import Sample
+from treestill._leaves.base import LeafModel
 from treestill._leaves.catalogue import leaf_model
+
+_STRATEGIES: dict[str, Callable[[Sample, LeafModel, Config], Strategy]] = {
+    "auto": Slim,
+    "slim": Slim,
+    "guide": Guide,
+    "mob": Mob,
+    "ctree": CTree,
+    "cart": Cart,
+}
 
 
 def grow_published(sample: Sample, config: Config, progress: Progress) -> Node:
     """Grow, and where the algorithm says so prune, the tree that a resolved config names."""
-    strategy = Cart if config.algorithm == "cart" else Slim
-    return grow(sample, strategy(sample, leaf_model(config), config), config, progress)
+    if config.algorithm == "additive":
+        return grow_additive(sample, config, progress)
+    strategy = partial(_STRATEGIES[config.algorithm], sample, leaf_model(config))
+    if config.pruning == "cost_complexity":
+        return grow_and_prune(sample, strategy, config, progress)
+    return grow(sample, strategy(config), config, progress)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from treestill._arrays import Floats, Indices
+from treestill._arrays import Floats, Indices, Mask
 from treestill._growth.design import Design
-from treestill._growth.gram import group_grams, order_by_group
+from treestill._growth.gram import RANK_TOLERANCE, group_grams, order_by_group, sides_sse
 from treestill._growth.node import Cut
 from treestill._growth.scans import assign_bins, scan_ordered, scan_subsets
 from treestill._growth.screening import group_scores
@@ -35,6 +35,14 @@ def best_cut(design: Design, columns: Iterable[int], least: int, quantiles: int 
     return best
 
 
+def gain_of(design: Design, goes_left: Mask) -> float:
+    """Return how much separate fits to the two sides lower the SSE."""
+    rows, total = np.flatnonzero(goes_left), design.residual_gram
+    left = group_grams(design.matrix, rows, np.array([0, len(rows)]))[0]
+    sides = sides_sse(left, total, design.width, RANK_TOLERANCE * total.diagonal(), np.empty_like(total))
+    return max(design.sse - sum(sides), 0.0)
+
+
 def level_groups(values: Floats, n_levels: int) -> tuple[Indices, Indices]:
     """Return the level codes that occur, with `n_levels` for missing, and each row's index among them."""
     codes = np.where(np.isnan(values), n_levels, values).astype(np.int64)
@@ -59,7 +67,7 @@ def level_cut(column: int, gain: float, present: Indices, left: Indices, n_level
 def _best_threshold(design: Design, column: int, least: int, quantiles: int | None, to_beat: float) -> Cut | None:
     values = design.sample.x[design.rows, column]
     best = None
-    for order, cuts, missing_left in _orderings(values, least, quantiles):
+    for order, cuts, missing_left in orderings(values, least, quantiles):
         sse, cut = _scan(design, order, cuts, least, to_beat)
         if cut >= 0:
             to_beat = sse
@@ -69,7 +77,7 @@ def _best_threshold(design: Design, column: int, least: int, quantiles: int | No
     return best
 
 
-def _orderings(values: Floats, least: int, quantiles: int | None) -> Iterator[tuple[Indices, Indices, bool | None]]:
+def orderings(values: Floats, least: int, quantiles: int | None) -> Iterator[tuple[Indices, Indices, bool | None]]:
     """Yield row orders, each with the positions at which it may be cut and the side of its missing values."""
     missing = np.isnan(values)
     n_missing = np.count_nonzero(missing)
@@ -120,7 +128,7 @@ def _best_level_set(design: Design, column: int, least: int, to_beat: float) -> 
         sse, found = scan_subsets(grams, design.width, design.residual_gram, sizes, least, to_beat, _TIE * design.sse)
         left = np.flatnonzero(found >> np.arange(len(present)) & 1)
     else:
-        ranking = _rank_levels(design, groups, len(present))
+        ranking = order_levels(*group_scores(design, design.matrix, groups, len(present)))
         order, starts = order_by_group(np.argsort(ranking)[groups], len(present))
         sse, found = _scan(design, order, starts[1:-1], least, to_beat)
         left = ranking[: np.searchsorted(starts, found)]
@@ -132,12 +140,11 @@ def _can_enumerate(levels: int, width: int) -> bool:
     return levels <= _LEVELS_ALWAYS_ENUMERATED or affordable
 
 
-def _rank_levels(design: Design, groups: Indices, count: int) -> Indices:
-    """Order levels along the direction in which their own fits would most differ from the node's.
+def order_levels(pulls: Floats, weights: Floats) -> Indices:
+    """Order levels along the direction in which their own fits would most differ, given their sums of scores.
 
     With constant leaves and one output this is the order of their means, which is known to hold the best split.
     """
-    pulls, weights = group_scores(design, design.matrix, groups, count)
     sizes = np.sqrt(np.maximum(weights, np.finfo(float).tiny))[:, None]
     direction = np.linalg.svd(pulls / sizes, full_matrices=False)[2][0]
     direction *= np.sign(direction[np.abs(direction).argmax()])

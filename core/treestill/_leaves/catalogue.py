@@ -1,10 +1,25 @@
 """The leaf models by name."""
 
+from collections.abc import Callable
+
 from treestill._config import Config
-from treestill._leaves.base import LeafModel
+from treestill._leaves.base import LeafModel, term_budget
+from treestill._leaves.lasso import LassoLeaf, PolynomialLeaf
 from treestill._leaves.linear import ConstantLeaf, LinearLeaf
+from treestill._leaves.ridge import RidgeLeaf
+from treestill._leaves.splines import GamLeaf, SplineLeaf
+
+_WITH_TERMS: dict[str | None, Callable[[int | None], LeafModel]] = {
+    "linear": LinearLeaf,
+    "ridge": RidgeLeaf,
+    "lasso": LassoLeaf,
+    "polynomial": PolynomialLeaf,
+    "spline": SplineLeaf,
+    "gam": GamLeaf,
+    "sparse": LinearLeaf,
+}
 
 
 def leaf_model(config: Config) -> LeafModel:
     """Return the leaf model that a resolved config names."""
-    return ConstantLeaf() if config.leaf == "constant" else LinearLeaf(config.max_terms)
+    return ConstantLeaf() if config.leaf == "constant" else _WITH_TERMS[config.leaf](term_budget(config))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treestill._arrays import Indices
+from treestill._arrays import Floats, Indices
 from treestill._growth.design import Design
 from treestill._growth.gram import RANK_TOLERANCE
 from treestill._growth.sample import Sample
@@ -43,6 +43,18 @@ def linear_terms(sample: Sample, rows: Indices) -> list[Term]:
         if sample.has_missing[column] and np.isnan(sample.x[rows, column]).any():
             terms.append(Term(column, "missing"))
     return terms
+
+
+def numbers_with_more_values(sample: Sample, rows: Indices, count: int) -> dict[int, Floats]:
+    """Return the sorted values of each numeric leaf column that has more than `count` distinct ones."""
+    numbers = {}
+    for column in sample.leaf_columns:
+        if not sample.n_levels[column]:
+            values = sample.x[rows, column]
+            ordered = np.sort(values[~np.isnan(values)])
+            if np.count_nonzero(ordered[1:] != ordered[:-1]) >= count:
+                numbers[column] = ordered
+    return numbers
 
 
 def select_forward(design: Design, most_terms: int) -> Indices:

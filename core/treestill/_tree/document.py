@@ -104,6 +104,8 @@ class Evidence(TypedDict, total=False):
     p_value: float
     log_p_value: float
     tests: list[FeatureTest]
+    pair: list[str]
+    bootstrap_factor: float
     stop: str
 
 

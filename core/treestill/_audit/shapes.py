@@ -35,7 +35,7 @@ class ExplanationBody(TreeExplanation):
     interval: list[list[float]] | None
     leaf_fidelity: LeafFidelity | None
     reasons: list[str]
-    reasons_for: Label
+    reasons_for: Label | None
     reason_features: list[str]
     production: Production | None
 
@@ -59,6 +59,7 @@ class BundleHashes(TypedDict):
     explanation: str
     tree: str
     fidelity: str
+    columns: str
 
 
 class Bundle(TypedDict):
@@ -68,6 +69,7 @@ class Bundle(TypedDict):
     explanation: dict[str, Any]
     tree: dict[str, Any]
     fidelity: dict[str, Any]
+    columns: list[dict[str, Any]]
     sha256: BundleHashes
 
 

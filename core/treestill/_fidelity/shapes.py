@@ -161,9 +161,10 @@ class Accuracy(TypedDict):
 
 
 class Trial(TypedDict):
-    """How often the black box moved the way the explanation says, and how far that way on average."""
+    """How often the black box moved the way the explanation says, how often the other way, and how far on average."""
 
     confirmed: float
+    contradicted: float
     mean_move: float
 
 
@@ -201,6 +202,7 @@ class FidelityReport(TypedDict):
     train: Metrics
     holdout: Metrics | None
     tolerance: list[float] | None  # regressors: per output, the largest gap that agrees
+    spread: list[float]  # per output, the black box's standard deviation on the fitting rows
     size: Measures
     leaves: list[LeafReport]
     groups: list[Grouping]

@@ -1,0 +1,88 @@
+"""One explanation with all that it was computed from, to be checked with no server."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import rfc8785
+from pydantic import TypeAdapter, ValidationError
+
+from treestill._audit.replay import replay
+from treestill._audit.shapes import Bundle, BundleHashes, Mismatch, Replay
+from treestill._errors import DataError, TreeFormatError
+from treestill._fidelity.shapes import FidelityReport
+from treestill._tables.column import Column
+from treestill._tree.tree import Tree
+
+_LARGEST_EXACT_INTEGER = 2**53 - 1
+_WHAT_IT_PROVES = (
+    "A match proves consistency, not origin: this explanation follows from this tree, but anyone can make a "
+    "consistent bundle. For origin, compare its hashes with the server's, or with a record made at the time."
+)
+
+
+def make_bundle(
+    explanation: Mapping[str, Any], tree: Tree, report: FidelityReport, columns: Sequence[Column]
+) -> Bundle:
+    """Gather a stored explanation, its version's tree, report and columns, and their hashes."""
+    parts = {
+        "explanation": dict(explanation),
+        "tree": tree.to_dict(),
+        "fidelity": report,
+        "columns": [column.model_dump(mode="json") for column in columns],
+    }
+    return cast(Bundle, {"bundle_format": 1, **parts, "sha256": {name: _sha256(part) for name, part in parts.items()}})
+
+
+def verify_bundle(document: Any) -> Replay:
+    """Check a bundle's hashes and replay its explanation. Raises `DataError` if it is not a bundle at all."""
+    bundle = _parse(Bundle, document, "")
+    mismatches: list[Mismatch] = []
+    for name in BundleHashes.__annotations__:
+        claimed, found = bundle["sha256"][name], _sha256(bundle[name])
+        if claimed != found:
+            mismatches.append({"field": f"sha256.{name}", "stored": claimed, "recomputed": found})
+    checked = [f"sha256.{name}" for name in BundleHashes.__annotations__]
+    try:
+        tree = Tree(bundle["tree"])
+        report, columns = (
+            _parse(FidelityReport, bundle["fidelity"], "fidelity."),
+            _parse(list[Column], bundle["columns"], "columns."),
+        )
+    except (TreeFormatError, DataError) as error:
+        if not mismatches:
+            raise DataError(str(error), code="invalid_bundle") from None
+        return {"match": False, "checked": checked, "mismatches": mismatches, "note": f"{error} {_WHAT_IT_PROVES}"}
+    replayed = replay(bundle["explanation"], tree, report, columns)
+    return {
+        "match": replayed["match"] and not mismatches,
+        "checked": checked + replayed["checked"],
+        "mismatches": mismatches + replayed["mismatches"],
+        "note": f"{replayed['note']} {_WHAT_IT_PROVES}",
+    }
+
+
+def _parse(shape: Any, document: Any, within: str) -> Any:
+    try:
+        return TypeAdapter(shape).validate_python(document)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = within + ".".join(map(str, fault["loc"])) or "the top"
+        raise _not_a_bundle(f"at {place:.100}: {fault['msg']}") from None
+
+
+def _sha256(part: Any) -> str:
+    try:
+        return hashlib.sha256(rfc8785.dumps(json.loads(json.dumps(part), parse_int=_as_in_rfc8785))).hexdigest()
+    except (ValueError, RecursionError) as error:
+        raise _not_a_bundle(str(error)) from None
+
+
+def _as_in_rfc8785(digits: str) -> int | float:
+    """There, every number is a double, so an integer past 2^53 is read as one."""
+    return float(digits) if abs(float(digits)) > _LARGEST_EXACT_INTEGER else int(digits)
+
+
+def _not_a_bundle(why: str) -> DataError:
+    return DataError(f"This is not an explanation bundle of format 1: {why}. Download it again.", "invalid_bundle")

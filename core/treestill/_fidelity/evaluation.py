@@ -1,0 +1,125 @@
+"""A frozen version, scored on new rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from treestill._fidelity.accuracy import accuracy
+from treestill._fidelity.groups import groupings
+from treestill._fidelity.leaves import COVERAGE_PERCENT, measure_leaves
+from treestill._fidelity.metrics import FEW_ROWS
+from treestill._fidelity.rows import Scored, Stream, ask, check_answers, members, shuffled
+from treestill._fidelity.shapes import Evaluation, LeafShift, Metrics
+from treestill._fidelity.verdict import (
+    Finding,
+    answer_findings,
+    fit_findings,
+    part_findings,
+    r2_in_words,
+    reason_findings,
+    verdict,
+)
+from treestill._fidelity.version import Version
+from treestill._fidelity.weakness import percent, weakness
+from treestill._limits import Limits
+from treestill._tables import read_table
+
+_LARGE_PSI = 0.25
+_LEAST_COVERAGE = 0.8
+_R2_DROP_WORTH_TELLING = 0.02
+
+
+def evaluate(version: Version, data: Any, limits: Limits) -> Evaluation:
+    """Measure the tree against its black box on the rows of `data`, which need not hold `target` or `group_by`."""
+    config, yardstick = version.config, version.yardstick
+    table = read_table(data, version.black_box.signature.columns, config, limits)
+    order, sampling = shuffled(table, config, "table")
+    asked = ask(version.black_box, table, order)
+    warnings = [*table.warnings, *sampling, *check_answers(asked, "table")]
+    scored, rng = Scored.by(version.tree, asked.answered()), Stream.BOOTSTRAP.of(config.seed)
+    metrics = yardstick.measure(scored.rows.outputs, scored.outputs, rng)
+    leaves = _leaf_shifts(version, scored, metrics, rng)
+
+    groups = groupings(config.group_by or (), yardstick, scored, metrics, rng)
+    against_truth = accuracy(config.target, yardstick, scored)
+    coverage = _coverage(version, scored)
+    unavailable = {"accuracy": against_truth} if isinstance(against_truth, str) else {}
+    if coverage is None:
+        unavailable["interval_coverage"] = "This version has no intervals, as it had too few held-out rows."
+    moved, psi = sum(abs(leaf["shift"]) for leaf in leaves) / 2, _psi(leaves, metrics["n"])
+    findings = [
+        *fit_findings(metrics, version.tree.classes),
+        *part_findings(leaves, groups),
+        *answer_findings(len(scored.rows) / len(asked)),
+        *_drift_findings(version, metrics, coverage, moved, psi),
+        # New rows do not make false reasons true.
+        *(finding for finding in reason_findings(version.report["reasons"]) if finding.allows != "good"),
+    ]
+    return {
+        "verdict": verdict(metrics, "new rows", findings),
+        "metrics": metrics,
+        "interval_coverage": coverage,
+        "leaf_shift": moved,
+        "leaf_psi": psi,
+        "leaves": leaves,
+        "groups": groups,
+        "accuracy": None if isinstance(against_truth, str) else against_truth,
+        "warnings": warnings,
+        "unavailable": unavailable,
+    }
+
+
+def _leaf_shifts(version: Version, scored: Scored, whole: Metrics, rng: np.random.Generator) -> list[LeafShift]:
+    measured = measure_leaves(version.yardstick, scored, rng)
+    shifts: list[LeafShift] = []
+    for before in version.report["leaves"]:
+        metrics = measured[before["leaf"]]
+        share, reason = metrics["n"] / whole["n"], weakness(metrics, whole, version.yardstick, "new rows")
+        shifts.append(
+            {
+                "leaf": before["leaf"],
+                "rule": before["rule"],
+                "reference_share": before["share"],
+                "share": share,
+                "shift": share - before["share"],
+                "metrics": metrics,
+                "weak": reason is not None,
+                "weak_reason": reason,
+            }
+        )
+    return shifts
+
+
+def _psi(leaves: list[LeafShift], count: int) -> float:
+    """The population stability index. An empty leaf counts as half a row, which keeps the logarithm finite."""
+    before, after = np.array([(leaf["reference_share"], leaf["share"]) for leaf in leaves]).T
+    after = np.where(after > 0, after, np.minimum(0.5 / count, before))
+    return float(((after - before) * np.log(after / before)).sum())
+
+
+def _coverage(version: Version, scored: Scored) -> float | None:
+    radii = {leaf["leaf"]: leaf["radius"] for leaf in version.report["leaves"]}
+    if None in radii.values():
+        return None
+    errors = np.abs(scored.rows.outputs - scored.outputs)
+    inside = sum(int((errors[rows] <= radii[leaf]).sum()) for leaf, rows in members(scored.leaves).items())
+    return inside / errors.size
+
+
+def _drift_findings(
+    version: Version, metrics: Metrics, coverage: float | None, moved: float, psi: float
+) -> Iterator[Finding]:
+    if metrics["n"] < FEW_ROWS:
+        return
+    # Chance alone gives a PSI of about (leaves - 1) / rows.
+    if psi > _LARGE_PSI + 2 * (version.tree.n_leaves - 1) / metrics["n"]:
+        text = f"These rows are unlike the reference rows: {percent(moved)} would have to change leaf to match them"
+        yield Finding("good", f"{text} (PSI {psi:.2f}). Consider distilling again.")
+    if coverage is not None and coverage < _LEAST_COVERAGE:
+        yield Finding(
+            "fair", f"The {COVERAGE_PERCENT}% intervals hold the black box's output for only {percent(coverage)}."
+        )
+    before = version.report["holdout"]["r2"] if version.report["holdout"] else None
+    if before is not None and metrics["r2"] is not None and metrics["r2"] < before - _R2_DROP_WORTH_TELLING:
+        yield Finding("good", f"R² was {r2_in_words(before)} on the held-out rows when this version was made.")

@@ -1,0 +1,178 @@
+"""Puts the fidelity report together."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, TypeVar
+
+from treestill._blackbox.signature import BlackBox
+from treestill._config import Config
+from treestill._fidelity.accuracy import accuracy
+from treestill._fidelity.challengers import Challengers
+from treestill._fidelity.groups import groupings
+from treestill._fidelity.importance import importances
+from treestill._fidelity.leaves import LEAST_ROWS_FOR_AN_INTERVAL, MOST_LEAVES_TO_RESAMPLE, leaf_reports
+from treestill._fidelity.metrics import Yardstick
+from treestill._fidelity.reason_check import check_reasons
+from treestill._fidelity.refits import Refitter, await_all
+from treestill._fidelity.rows import Rows, Scored, Stream
+from treestill._fidelity.shapes import FidelityReport, SizeCurve, SizePoint
+from treestill._fidelity.stability import stability
+from treestill._fidelity.verdict import (
+    Finding,
+    answer_findings,
+    fit_findings,
+    part_findings,
+    r2_in_words,
+    reason_findings,
+    verdict,
+)
+from treestill._fitting import Fitted
+from treestill._growth.schema import Schema
+from treestill._growth.threads import one_blas_thread
+from treestill._tree.tree import Tree
+
+_SCATTER_ROWS = 500
+_CURVE_SIZES = (1, 2, 4, 8, 16, 32)
+_STABLE_RAND_INDEX = 0.85
+_NO_HOLDOUT = "No rows were held out: set holdout above 0, or give an evaluation table."
+
+Section = TypeVar("Section")
+
+
+@one_blas_thread()
+def fidelity_report(
+    fitted: Fitted,
+    schema: Schema,
+    config: Config,
+    black_box: BlackBox,
+    train: Rows,
+    holdout: Rows | None,
+    share_answered: float,
+    progress: Callable[[float], None],
+) -> FidelityReport:
+    """Measure a tree that was fitted to `train` with the resolved `config`."""
+    tree, rng = fitted.tree, Stream.BOOTSTRAP.of(config.seed)
+    yardstick = Yardstick.from_fitting_rows(tree, train.outputs, config.tolerance)
+    on_train, on_holdout = Scored.by(tree, train), Scored.by(tree, holdout) if holdout else None
+    scored = on_holdout or on_train
+    measured_on: Literal["holdout", "train"] = "holdout" if holdout else "train"
+    unavailable = {} if holdout else {"holdout": _NO_HOLDOUT}
+
+    def unless_reason(name: str, section: Section | str) -> Section | None:
+        if isinstance(section, str):
+            unavailable[name] = section
+            return None
+        return section
+
+    refitter = Refitter(train, schema, config, black_box)
+    rivals = Challengers(refitter, yardstick, scored.rows)
+    with refitter.pool() as pool:
+        refits = [pool.submit(refitter.resampled, run) for run in range(config.stability_runs)]
+        resized = [pool.submit(refitter.resized, size) for size in _sizes_to_try(fitted, config)]
+        additive, cart, linear = (pool.submit(fit) for fit in (rivals.additive, rivals.cart, rivals.linear))
+        await_all([*refits, *resized, additive, cart, linear], progress)
+
+    train_metrics = yardstick.measure(train.outputs, on_train.outputs, rng)
+    whole = yardstick.measure(scored.rows.outputs, scored.outputs, rng) if holdout else train_metrics
+    curve: SizeCurve = {"measured_on": "validation", "points": list(fitted.curve)}
+    if not fitted.curve:
+        others = [future.result() for future in resized]
+        curve = {"measured_on": measured_on, "points": _curve_points(yardstick, others, scored.rows)}
+    steadiness = (
+        stability(tree, [future.result() for future in refits], refitter.resampled_rows, scored.rows)
+        if refits
+        else "stability_runs is 0."
+    )
+    against_truth = accuracy(config.target, yardstick, scored)
+    reasons = check_reasons(yardstick, black_box, scored.rows, train, Stream.REASONS.of(config.seed))
+    report: FidelityReport = {
+        "format": 1,
+        "verdict": verdict(whole, "rows", ()),
+        "measured_on": measured_on,
+        "train": train_metrics,
+        "holdout": whole if holdout else None,
+        "tolerance": yardstick.tolerance,
+        "spread": yardstick.spread,
+        "size": tree.measures(),
+        "leaves": leaf_reports(yardstick, on_train, on_holdout, whole, rng),
+        "groups": groupings(config.group_by or (), yardstick, scored, whole, rng),
+        "stability": unless_reason("stability", steadiness),
+        "challengers": [*cart.result(), *linear.result(), *additive.result()],
+        "curve": curve,
+        "importance": importances(tree, scored.rows, yardstick.spread),
+        "accuracy": unless_reason("accuracy", against_truth),
+        "reasons": unless_reason("reasons", reasons),
+        "scatter": {
+            "black_box": scored.rows.outputs[:_SCATTER_ROWS].tolist(),
+            "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
+        },
+        "notes": list(_notes(fitted, refitter, len(train), bool(refits or resized))),
+        "unavailable": unavailable,
+    }
+    if yardstick.tolerance is None:
+        unavailable["tolerance"] = "A classifier agrees by its label."
+    if not holdout or len(holdout) < LEAST_ROWS_FOR_AN_INTERVAL:
+        unavailable["radius"] = f"A 90% interval needs at least {LEAST_ROWS_FOR_AN_INTERVAL} held-out rows."
+    rows = "held-out rows" if holdout else "fitting rows"
+    report["verdict"] = verdict(whole, rows, _findings(report, tree, share_answered))
+    return report
+
+
+def _sizes_to_try(fitted: Fitted, config: Config) -> list[int]:
+    """Unless the fit left a curve: smaller sizes, and a larger one if `max_leaves` held the tree back."""
+    if fitted.curve:
+        return []
+    leaves = fitted.tree.n_leaves
+    larger = [2 * leaves] if leaves == config.max_leaves and leaves <= _CURVE_SIZES[-1] else []
+    return [size for size in _CURVE_SIZES if size < leaves] + larger
+
+
+def _curve_points(yardstick: Yardstick, others: list[Tree], rows: Rows) -> list[SizePoint]:
+    trees = {tree.n_leaves: tree for tree in [*others, yardstick.tree]}
+    return [
+        {
+            "leaves": leaves,
+            "terms": tree.measures()["terms"],
+            "r2": yardstick.measure(rows.outputs, tree.predict(rows.columns))["r2"],
+            "chosen": tree is yardstick.tree,
+        }
+        for leaves, tree in sorted(trees.items())
+    ]
+
+
+def _notes(fitted: Fitted, refitter: Refitter, fitting_rows: int, refitted: bool) -> Iterator[str]:
+    if len(refitter.rows) < fitting_rows:
+        yield f"Challengers and refits used at most {len(refitter.rows):,} of the {fitting_rows:,} fitting rows."
+    if fitted.synthetic_rows:
+        yield (
+            f"The tree was also fitted to {fitted.synthetic_rows:,} synthetic rows. They count in no figure here, "
+            "and the challengers did not get them."
+        )
+    if refitted and refitter.synthetic_rows < fitted.synthetic_rows:
+        yield f"Refits got {refitter.synthetic_rows:,} synthetic rows each, so they vary more than full fits would."
+    if fitted.tree.n_leaves > MOST_LEAVES_TO_RESAMPLE:
+        yield f"With over {MOST_LEAVES_TO_RESAMPLE} leaves, the figures per leaf have no bootstrap intervals."
+
+
+def _findings(report: FidelityReport, tree: Tree, share_answered: float) -> Iterator[Finding]:
+    whole = report["holdout"] or report["train"]
+    if report["holdout"] is None:
+        yield Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
+    yield from fit_findings(whole, tree.classes)
+    yield from reason_findings(report["reasons"])
+    yield from part_findings(report["leaves"], report["groups"])
+    yield from answer_findings(share_answered)
+    steadiness = report["stability"]
+    if steadiness and steadiness["rand_index_to_tree"] < _STABLE_RAND_INDEX:
+        yield Finding(
+            "good",
+            f"Refits on resampled rows divide the rows differently (Rand index {steadiness['rand_index_to_tree']:.2f} "
+            "to this tree). Read the splits as one description of the black box, not as its own structure.",
+        )
+    scores: dict[str, float | None] = {
+        rival["name"]: rival["metrics"]["r2"] for rival in report["challengers"] if rival["metrics"]
+    }
+    for name, kind in (("linear", "One linear model"), ("additive", "One additive model")):
+        r2 = scores.get(name)
+        if tree.n_leaves > 1 and r2 is not None and whole["r2"] is not None and r2 >= whole["r2"]:
+            yield Finding("good", f"{kind} is at least as faithful as the tree, with R² {r2_in_words(r2)}.")
+            break

@@ -1,0 +1,137 @@
+"""What changed in the tree: its partition, its splits, its importances and the signs of its effects."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from treestill._arrays import Floats
+from treestill._fidelity.importance import ROWS_FOR_EFFECTS, effects_of, importances
+from treestill._fidelity.rows import Rows, Scored, members
+from treestill._fidelity.shapes import ImportanceChange, SignChange, SplitChange, TreeChange
+from treestill._fidelity.shifts import Answers
+from treestill._fidelity.splits import AppliedSplit, applied_splits
+from treestill._fidelity.version import Version
+from treestill._fidelity.weakness import LEAST_ROWS_TO_JUDGE
+from treestill._tree.encoding import encode
+from treestill._tree.measures import rand_index
+from treestill._tree.tree import Tree
+
+_MOST_SPLITS = 255
+_LEAST_SHARED_ROWS = 0.5
+# An effect has a sign only if it is at least this share of all effects, and follows the feature this closely.
+_LEAST_SHARE, _LEAST_CORRELATION = 0.02, 0.5
+
+Direction = Literal["raises", "lowers"]
+
+
+def tree_change(
+    versions: tuple[Version, Version], scored: tuple[Scored, Scored], order: list[int] | None
+) -> TreeChange:
+    """`order` is from `output_order`, and None if the outputs cannot be compared."""
+    trees = before, after = versions[0].tree, versions[1].tree
+    samples = [side.rows.first(ROWS_FOR_EFFECTS) for side in scored]
+    splits = _split_changes(
+        *(applied_splits(tree, rows.columns, _MOST_SPLITS) for tree, rows in zip(trees, samples, strict=True))
+    )
+    weights = _importance_changes(versions, samples)
+    signs = [] if order is None else _sign_changes(trees, samples, order)
+    return {
+        "changed": before.sha256 != after.sha256,
+        "rand_index": rand_index(scored[0].leaves, scored[1].leaves),
+        "leaves_before": before.n_leaves,
+        "leaves_after": after.n_leaves,
+        "outputs": None if order is None else Answers.align(trees, order, scored[0].outputs, scored[1].outputs).shift(),
+        "splits": splits,
+        "splits_changed": sum(split["change"] != "kept" for split in splits),
+        "importances": weights,
+        "importance_shift": sum(abs(weight["change"]) for weight in weights) / 2,
+        "signs": signs,
+        "signs_changed": len(signs),
+    }
+
+
+def _split_changes(before: list[AppliedSplit], after: list[AppliedSplit]) -> list[SplitChange]:
+    """Pair splits on the same feature: first those that part the rows alike, then those that meet the same rows."""
+    candidates = sorted(
+        (not old.resembles(new), -_shared_rows(old, new), old.distance(new), i, j)
+        for i, old in enumerate(before)
+        for j, new in enumerate(after)
+        if old.feature == new.feature
+    )
+    partner: dict[int, int] = {}
+    for unlike, apart, _, i, j in candidates:
+        if j not in partner and i not in partner.values() and (not unlike or -apart >= _LEAST_SHARED_ROWS):
+            partner[j] = i
+    changes: list[SplitChange] = []
+    for j, new in enumerate(after):
+        old = before[partner[j]] if j in partner else None
+        same = old is not None and (old.condition == new.condition or old.distance(new) == new.distance(old) == 0)
+        change: Literal["kept", "moved", "added"] = "added" if old is None else "kept" if same else "moved"
+        changes.append(
+            {"feature": new.feature, "change": change, "before": old.condition if old else None, "after": new.condition}
+        )
+    removed = (old for i, old in enumerate(before) if i not in partner.values())
+    changes += [
+        {"feature": old.feature, "change": "removed", "before": old.condition, "after": None} for old in removed
+    ]
+    return changes
+
+
+def _shared_rows(one: AppliedSplit, other: AppliedSplit) -> float:
+    return np.count_nonzero(one.reached & other.reached) / max(np.count_nonzero(one.reached | other.reached), 1)
+
+
+def _importance_changes(versions: tuple[Version, Version], samples: list[Rows]) -> list[ImportanceChange]:
+    before, after = (
+        {entry["feature"]: entry["share"] for entry in importances(version.tree, rows, version.report["spread"])}
+        for version, rows in zip(versions, samples, strict=True)
+    )
+    shares = ((name, before.get(name, 0.0), after.get(name, 0.0)) for name in after | before)
+    changes: list[ImportanceChange] = [
+        {"feature": name, "before": old, "after": new, "change": new - old} for name, old, new in shares
+    ]
+    return sorted(changes, key=lambda entry: -abs(entry["change"]))
+
+
+def _sign_changes(trees: tuple[Tree, Tree], samples: list[Rows], order: list[int]) -> list[SignChange]:
+    before, after = (dict(_directions(tree, rows)) for tree, rows in zip(trees, samples, strict=True))
+    names = trees[1].classes or trees[1]._document["outputs"]
+    return [
+        {"feature": feature, "level": level, "output": names[output], "before": was, "after": now}
+        for (feature, level, output), now in after.items()
+        # A binary model's first class only mirrors its second.
+        if (was := before.get((feature, level, order[output]), now)) != now and (trees[1].task != "binary" or output)
+    ]
+
+
+def _directions(tree: Tree, rows: Rows) -> Iterator[tuple[tuple[str, str | None, int], Direction]]:
+    """Yield which way each number, and each level, clearly pushes each output."""
+    matrix = encode(tree._features, rows.columns)
+    effects = {name: _per_output(tree, effect) for name, effect in effects_of(tree, matrix).items()}
+    least = _LEAST_SHARE * sum(np.abs(effect).mean(axis=0) for effect in effects.values())
+    for column, feature in enumerate(tree._features):
+        name, given = feature["name"], ~np.isnan(matrix[:, column])
+        if name not in effects or given.sum() < LEAST_ROWS_TO_JUDGE:
+            continue
+        values, effect = matrix[given, column], effects[name][given]
+        effect -= effect.mean(axis=0)
+        pushes: dict[str | None, Floats] = {}
+        if "levels" in feature:
+            for code, chosen in members(values.astype(np.intp)).items():
+                if code >= 0 and len(chosen) >= LEAST_ROWS_TO_JUDGE:
+                    mean = effect[chosen].mean(axis=0)
+                    pushes[feature["levels"][code]] = mean * (np.abs(mean) > least)
+        else:
+            trend = ((values - values.mean())[:, None] * effect).mean(axis=0)
+            is_steady = np.abs(trend) > _LEAST_CORRELATION * values.std() * effect.std(axis=0)
+            pushes[None] = trend * (is_steady & (np.abs(effect).mean(axis=0) > least))
+        for level, push in pushes.items():
+            for output in np.flatnonzero(push).tolist():
+                yield (name, level, output), "raises" if push[output] > 0 else "lowers"
+
+
+def _per_output(tree: Tree, effect: Floats) -> Floats:
+    if tree._document["link"] == "logistic":
+        return np.hstack([-effect, effect])
+    return effect if tree.classes is None else effect - effect.mean(axis=1, keepdims=True)

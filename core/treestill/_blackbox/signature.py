@@ -24,6 +24,9 @@ class Signature(BaseModel):
     outputs: list[str] = Field(description="The ONNX outputs that are explained.")
     reading: Reading
     ignored_columns: list[str] = Field(description="Columns of the table that the model never sees.")
+    model_classes: list[str] | list[int] | None = Field(default=None, description="The model's own, in its order.")
+    checked_outputs: list[str] = Field(default=[], description="Scores that must be finite for a label to count.")
+    row_by_row: bool = Field(default=False, description="The model gives right answers only to one row at a time.")
 
 
 class BlackBox(Protocol):

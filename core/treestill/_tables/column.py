@@ -17,10 +17,17 @@ class Column(BaseModel):
 
     name: str = Field(description="The table's own name for it.")
     type: ColumnType
+    range: tuple[float, float] | None = Field(default=None, description="The numbers that the input's type holds.")
+    is_flag: bool = Field(default=False, description="A number column of 0 and 1, which may be spelled as booleans.")
     free_text: bool = Field(default=False, description="The model splits it into words.")
     accepts_missing: bool = Field(default=True, description="False where the input's type has no missing value.")
+    missing_text: str = Field(default="", description="What a text input is fed for a missing value.")
     known_levels: list[str] | None = Field(default=None, description="The levels of the model's own encoder.")
     accepts_unknown: bool = Field(default=True, description="False where that encoder refuses any other level.")
+
+    @property
+    def is_number(self) -> bool:
+        return self.type in ("float", "integer")
 
 
 @dataclass(frozen=True)

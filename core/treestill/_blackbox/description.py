@@ -1,0 +1,48 @@
+"""What the child process reports about a model. These cross the pipe as JSON."""
+
+import re
+from collections.abc import Collection
+from typing import TypedDict
+
+Classes = list[str] | list[int]
+_ONE_COLUMN = re.compile(r"(.*)\[(\d{1,6})\]", re.DOTALL)
+
+
+class Usage(TypedDict, total=False):
+    """What the graph does with one column of an input."""
+
+    levels: list[str]
+    strict: bool  # Its encoder fails on any other level.
+    missing_text: str  # What its imputer replaces.
+    free_text: bool
+
+
+class InputDescription(TypedDict):
+    name: str
+    dtype: str  # NumPy's name for it; "object" is text.
+    shape: list[int | None]  # None is a free dimension.
+    usage: dict[str, Usage]  # By position in the input.
+
+
+class OutputDescription(TypedDict):
+    name: str
+    last_operator: str  # Ignoring those that only reshape or cast.
+    classes: Classes | None
+
+
+class Description(TypedDict):
+    inputs: list[InputDescription]
+    outputs: list[OutputDescription]
+    classes: Classes | None  # From a ZipMap, a classifier node, or an output that lists them.
+    is_regressor: bool  # The file says so, so that a lone output is no logit.
+
+
+def row_width(shape: list[int | None]) -> int | None:
+    """Return how many columns an input takes, or None if it takes any number."""
+    return next((size for size in shape[1:] if size != 1), 1)
+
+
+def split_choice(choice: str, outputs: Collection[str]) -> tuple[str, int | None]:
+    """Read "scores" as that whole output, and "scores[1]" as its second column."""
+    match = None if choice in outputs else _ONE_COLUMN.fullmatch(choice)
+    return (match[1], int(match[2])) if match else (choice, None)

@@ -1,0 +1,230 @@
+"""Decides which outputs to explain and how to read them: from the config, else from their values, else by asking."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from treestill._blackbox.answers import ROUNDING, softmax
+from treestill._blackbox.description import Classes, split_choice
+from treestill._blackbox.evidence import Evidence
+from treestill._config import Config, Reading
+from treestill._errors import ConfigError
+from treestill._tables.names import suggestion
+from treestill._tables.wording import counted, listed, pasteable, quoted
+
+_PURPOSES: dict[Reading, str] = {
+    "probabilities": "class probabilities",
+    "positive_probability": "the probability of the second of two classes",
+    "values": "numbers to predict",
+    "logits": "class logits",
+    "positive_logit": "the logit of the second of two classes",
+    "labels": "class labels",
+}
+
+
+@dataclass(frozen=True)
+class Meaning:
+    outputs: list[str]
+    reading: Reading
+    warnings: list[str] = field(default_factory=list)
+    classes: Classes | None = None  # Where they were worked out from a label beside the scores.
+
+
+def decide(evidence: Evidence, config: Config) -> Meaning:
+    if config.outputs is not None:
+        _check_choices(evidence, config.outputs)
+    if config.reading is not None:
+        return _as_told(evidence, config.outputs, config.reading)
+    meaning = _of_outputs(evidence, config.outputs, config) if config.outputs else _of_model(evidence, config)
+    if meaning is None:
+        raise _ask(evidence, config.outputs)
+    return meaning
+
+
+def _check_choices(evidence: Evidence, choices: list[str]) -> None:
+    if not choices or len(set(choices)) < len(choices):
+        raise ConfigError(f"Config key 'outputs' must name outputs once each. {_inventory(evidence)}")
+    for choice in choices:
+        name, column = split_choice(choice, evidence.outputs)
+        if name not in evidence.outputs or (column or 0) >= evidence.outputs[name].shape[1]:
+            raise ConfigError(
+                f"Config key 'outputs': the model has no output {quoted(choice)} with an answer for each row."
+                f"{suggestion(name, evidence.outputs)} {_inventory(evidence)}"
+            )
+
+
+def _as_told(evidence: Evidence, choices: list[str] | None, reading: Reading) -> Meaning:
+    if choices is None:
+        names = (evidence.labels() if reading == "labels" else evidence.scores()) or list(evidence.outputs)
+        fitting = [[name] for name in names if evidence.misfit([name], reading) is None]
+        if len(names) > 1 and reading == "probabilities" and not fitting:
+            fitting = [names]
+        if len(names) > 1 and len(fitting) != 1:
+            raise _ask(evidence, None)
+        choices = fitting[0] if fitting else names
+    if misfit := evidence.misfit(choices, reading):
+        raise ConfigError(
+            f"Config key 'reading': {listed(choices)} cannot be read as '{reading}', as {misfit}. "
+            f"{_options(evidence, [choices])}"
+        )
+    meaning = Meaning(choices, reading)
+    return _beside_label(evidence, meaning) if reading in ("probabilities", "logits") else meaning
+
+
+def _beside_label(evidence: Evidence, meaning: Meaning) -> Meaning:
+    """Name the classes of chosen scores by the model's label, and say where the two disagree."""
+    label = _sole_label(evidence)
+    classes = label and _classes_of_scores(evidence, label, meaning.outputs)
+    if not label or not classes or len(classes) != evidence.values(meaning.outputs).shape[1]:
+        return meaning
+    warnings = list(meaning.warnings)
+    if count := evidence.disagreements(label, meaning.outputs, classes):
+        warnings.append(
+            f"In {count:,} of {len(evidence.outputs[label]):,} sample rows the model's label {quoted(label)} is not "
+            f"the class that {listed(meaning.outputs)} ranks first. The tree follows the latter."
+        )
+    return replace(meaning, warnings=warnings, classes=classes)
+
+
+def _sole_label(evidence: Evidence) -> str | None:
+    labels = evidence.labels()
+    return labels[0] if len(labels) == 1 and evidence.outputs[labels[0]].shape[1] == 1 else None
+
+
+def _classes_of_scores(evidence: Evidence, label: str, choices: list[str]) -> Classes | None:
+    if evidence.classes:
+        return evidence.classes
+    width, seen = evidence.values(choices).shape[1], evidence.seen_classes([label])
+    if set(seen) <= set(range(width)):
+        return list(range(width))
+    return seen if len(seen) == width and not evidence.disagreements(label, choices, seen) else None
+
+
+def _of_model(evidence: Evidence, config: Config) -> Meaning | None:
+    label, scores = _sole_label(evidence), evidence.scores()
+    if len(evidence.outputs) == 1:
+        return _of_outputs(evidence, list(evidence.outputs), config)
+    if label:
+        return _of_classifier(evidence, label, scores)
+    if evidence.labels():
+        return None
+    if all(evidence.outputs[name].shape[1] == 1 for name in scores) and evidence.are_probabilities(scores):
+        return _of_outputs(evidence, scores, config)
+    for name in scores:  # Probabilities beside their own logits say the same thing twice.
+        if all(_are_logits_of(evidence, other, name) for other in scores if other != name):
+            return _of_outputs(evidence, [name], config)
+    return None
+
+
+def _are_logits_of(evidence: Evidence, logits: str, probabilities: str) -> bool:
+    scores, expected = evidence.outputs[logits].astype(np.float64), evidence.outputs[probabilities]
+    if scores.shape != expected.shape:
+        return False
+    found = softmax(scores) if scores.shape[1] > 1 else softmax(np.hstack([0 * scores, scores]))[:, 1:]
+    return np.allclose(found, expected, atol=ROUNDING, equal_nan=True)
+
+
+def _of_classifier(evidence: Evidence, label: str, scores: list[str]) -> Meaning | None:
+    groups = [[name] for name in scores]
+    if len(scores) > 1 and all(evidence.outputs[name].shape[1] == 1 for name in scores):
+        groups = [scores]  # One output for each class.
+    doubt = "are not probabilities"
+    for group in groups:
+        if evidence.last_operator(group) == "Sigmoid" and evidence.values(group).shape[1] == 1:
+            positive = evidence.values(group)
+            if np.array_equal(positive > 0.5, evidence.outputs[label]):
+                return Meaning(group, "positive_probability")
+        reading: Reading = "probabilities" if evidence.are_probabilities(group) else "logits"
+        if reading == "logits" and not evidence.are_log_probabilities(group):
+            continue
+        if classes := _classes_of_scores(evidence, label, group):
+            count = evidence.disagreements(label, group, classes)
+            if not count:
+                return Meaning(group, reading, classes=classes)
+            doubt = (
+                f"rank another class first in {count:,} of {len(evidence.outputs[label]):,} sample rows (to explain "
+                f"them all the same, set the config {pasteable(outputs=group, reading=reading)})"
+            )
+    if not evidence.classes or not set(map(str, evidence.seen_classes([label]))) <= set(map(str, evidence.classes)):
+        return None
+    warning = f"The model is explained by its labels, {quoted(label)}, as the scores in {listed(scores)} {doubt}."
+    return Meaning([label], "labels", [warning])
+
+
+def _of_outputs(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
+    values, operator = evidence.values(choices), evidence.last_operator(choices)
+    if values.dtype.kind != "f":
+        is_label = values.dtype.kind in "Ob" or evidence.classes or config.classes or config.outputs
+        if (is_label or operator == "ArgMax") and evidence.misfit(choices, "labels") is None:
+            return Meaning(choices, "labels")
+        return Meaning(choices, "values") if evidence.is_regressor and values.shape[1] == 1 else None
+    if values.shape[1] == 1:
+        return _of_one_column(evidence, choices, config)
+    if evidence.are_probabilities(choices):
+        meaning = Meaning(choices, "probabilities")
+    elif evidence.are_log_probabilities(choices):
+        meaning = Meaning(choices, "logits")
+    else:
+        return None
+    if not evidence.classes and operator not in ("Softmax", "LogSoftmax"):
+        warning = (
+            f"{listed(choices)} was read as classes, since its values behave as their probabilities do. "
+            f"If they are targets, set the config {pasteable(reading='values')}"
+        )
+        meaning = replace(meaning, warnings=[warning])
+    return _beside_label(evidence, meaning)
+
+
+def _of_one_column(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
+    if evidence.last_operator(choices) == "Sigmoid":
+        warning = (
+            f"Output {listed(choices)} ends in a sigmoid, so it was read as the probability of the second of two "
+            f"classes. If it is a number to predict, set the config {pasteable(reading='values')}"
+        )
+        return Meaning(choices, "positive_probability", [] if config.classes else [warning])
+    if config.classes:
+        return None
+    if evidence.classes and not (evidence.finite(choices) % 1).any():
+        return Meaning(choices, "labels")
+    if evidence.is_regressor:
+        return Meaning(choices, "values")
+    other: Reading = "positive_logit" if evidence.misfit(choices, "positive_probability") else "positive_probability"
+    warning = (
+        f"Output {listed(choices)} is assumed to be a regression value, as nothing in the model says otherwise. "
+        f"If it is {_PURPOSES[other]}, set the config {pasteable(reading=other)}"
+    )
+    return Meaning(choices, "values", [warning])
+
+
+def _inventory(evidence: Evidence) -> str:
+    kinds = {"f": "numbers", "O": "text", "b": "booleans"}
+    described = [
+        f"{quoted(name)} ({counted(values.shape[1], 'column')} of {kinds.get(values.dtype.kind, 'whole numbers')})"
+        for name, values in list(evidence.outputs.items())[:20]
+    ]
+    return f"The model gives {', '.join(described)}."
+
+
+def _options(evidence: Evidence, groups: list[list[str]]) -> str:
+    options = []
+    for choices in groups:
+        values = evidence.values(choices)
+        readings = [reading for reading in _PURPOSES if evidence.misfit(choices, reading) is None]
+        if values.dtype.kind != "f":
+            readings = [reading for reading in reversed(readings) if reading in ("labels", "values")]
+        options += [f"for {_PURPOSES[reading]}, {pasteable(outputs=choices, reading=reading)}" for reading in readings]
+        if values.shape[1] > 1 and len(choices) == 1:
+            alone = pasteable(outputs=[f"{choices[0]}[0]"], reading="values" if values.dtype.kind == "f" else "labels")
+            options.append(f"for one of the columns 0 to {values.shape[1] - 1} alone, {alone}")
+    return f"Choose a config: {'; '.join(options)}" if options else "Export it with one number or label for each row."
+
+
+def _ask(evidence: Evidence, choices: list[str] | None) -> ConfigError:
+    names = [*evidence.scores(), *evidence.labels()][:6]
+    groups = [choices] if choices else [[name] for name in names]
+    if not choices and len(evidence.scores()) > 1:
+        groups.append(evidence.scores()[:20])
+    return ConfigError(
+        f"{_inventory(evidence)} Nothing in it says what to explain or how to read it. {_options(evidence, groups)}",
+        "needs_hint",
+    )

@@ -1,0 +1,31 @@
+"""The `treestill` command. Each command imports what it needs when it runs, so that the others start quickly."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from treestill._errors import TreestillError
+from treestill_service._cli import service
+
+COULD_NOT_RUN = 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(service.commands)
+
+
+@app.callback(invoke_without_command=True)
+def _treestill(show_version: Annotated[bool, typer.Option("--version", help="Print the release.")] = False) -> None:
+    """Distil a black-box ONNX model into a small tree, and serve its explanations."""
+    if show_version:
+        typer.echo(version("treestill"))
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="treestill")
+    except TreestillError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(COULD_NOT_RUN)

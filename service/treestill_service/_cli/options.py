@@ -1,0 +1,17 @@
+"""Flags that several commands share. One that is left out falls back on its TREESTILL_* twin, through `Settings`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Host = Annotated[str | None, Option(help="Address to listen on.", envvar="TREESTILL_HOST", show_default="127.0.0.1")]
+Port = Annotated[int | None, Option(help="Port to listen on.", envvar="TREESTILL_PORT", show_default="8000")]
+DataDir = Annotated[
+    Path | None,
+    Option(help="Where the SQLite database is kept.", envvar="TREESTILL_DATA_DIR", show_default="treestill-data"),
+]
+DatabaseUrl = Annotated[
+    str | None, Option(help="A postgresql:// URL, in place of SQLite.", envvar="TREESTILL_DATABASE_URL")
+]
+Workers = Annotated[int | None, Option(help="Jobs to run at a time.", envvar="TREESTILL_WORKERS", show_default="1")]

@@ -1,0 +1,37 @@
+"""Parameters and field types that several routes share."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import Path
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StringConstraints, WithJsonSchema
+
+from treestill_service._ids import timestamp
+
+NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
+REF_PATTERN = r"^([0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,63})$"
+
+ModelName = Annotated[str, Path(pattern=NAME_PATTERN, description="The model's name.", examples=["loans"])]
+Ref = Annotated[str, Path(pattern=REF_PATTERN, description="A version number, `latest` or an alias.", examples=["1"])]
+RecordId = Annotated[str, Path(alias="id", pattern=r"^[^\x00]*$")]
+
+# Text for a column of its own. Postgres cannot hold a NUL, nor index a long value.
+ShortText = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
+
+Timestamp = Annotated[datetime, PlainSerializer(timestamp), WithJsonSchema({"type": "string", "format": "date-time"})]
+Instances = Annotated[
+    list[dict[str, Any]],
+    Field(
+        min_length=1,
+        description="Rows, each with every feature by name. Null is a missing value.",
+        examples=[[{"age": 37, "income": 52000, "home": "rent"}]],
+    ),
+]
+
+VERSION_PATH = "/v1/models/{name}/trees/{ref}"
+
+
+class RequestBody(BaseModel):
+    """Refuses unknown fields, so that a misspelt one is never silently ignored."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)

@@ -1,0 +1,67 @@
+"""Liveness, readiness and metrics."""
+
+from typing import Literal, get_args
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from typing_extensions import TypedDict
+
+from treestill_service import _metrics
+from treestill_service._http.access import MayRead
+from treestill_service._http.errors import problems
+from treestill_service._http.routing import runtime_of
+from treestill_service._ids import now
+from treestill_service._problems import Problem
+from treestill_service._storage.database import Database
+from treestill_service._storage.jobs import Status
+from treestill_service._storage.tables import jobs
+
+router = APIRouter(tags=["health"], generate_unique_id_function=lambda route: route.name)
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+@router.get("/healthz")
+async def check_liveness() -> Health:
+    """Answers as long as the process runs. It needs no key."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", responses=problems(503))
+def check_readiness(request: Request) -> Health:
+    """Answers 200 when the database does and the server is not shutting down. It needs no key."""
+    runtime = runtime_of(request)
+    if runtime.stopping.is_set():
+        raise Problem(503, "shutting_down", "The server is shutting down.")
+    with runtime.database.read() as connection:
+        connection.execute(sa.select(jobs.c.id).limit(1)).all()
+    return {"status": "ok"}
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}, **problems(401, 403, 503)},
+)
+def get_metrics(request: Request, _: MayRead) -> Response:
+    """Prometheus metrics."""
+    try:
+        _count_jobs(runtime_of(request).database)
+        _metrics.DATABASE_UP.set(1)
+    except sa.exc.SQLAlchemyError:
+        _metrics.DATABASE_UP.set(0)
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _count_jobs(database: Database) -> None:
+    with database.read() as connection:
+        counts = dict(
+            connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).tuples().all()
+        )
+        oldest = connection.scalar(sa.select(sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued"))
+    for status in get_args(Status):
+        _metrics.JOBS.labels(status).set(counts.get(status, 0))
+    _metrics.OLDEST_QUEUED_SECONDS.set((now() - oldest).total_seconds() if oldest else 0)

@@ -1,0 +1,31 @@
+"""Times, and ids that sort by time, so that one index serves look-up, order and time ranges."""
+
+import os
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def timestamp(moment: datetime) -> str:
+    """Spell a time as every response does: RFC 3339, in UTC."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def new_ids(moment: datetime, count: int) -> list[str]:
+    """Return `count` ascending ids: the time in microseconds, 48 random bits, and a position."""
+    stem = id_floor(moment) + os.urandom(6).hex()
+    return [f"{stem}{position:06x}" for position in range(count)]
+
+
+def new_id(moment: datetime) -> str:
+    return new_ids(moment, 1)[0]
+
+
+def id_floor(moment: datetime) -> str:
+    """Return a string above every id made before `moment`, and below every other."""
+    return f"{min(max((moment - _EPOCH) // _MICROSECOND, 0), 16**14 - 1):014x}"

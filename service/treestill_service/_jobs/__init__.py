@@ -1,0 +1,1 @@
+"""Distillation jobs: how they are submitted, delivered to a worker, supervised and published."""

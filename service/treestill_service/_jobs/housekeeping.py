@@ -1,0 +1,68 @@
+"""Clears up after failures. Every process does so, on a thread that no job can occupy."""
+
+import threading
+import time
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from treestill_service._jobs.queue import Queue
+from treestill_service._logs import log
+from treestill_service._problems import problem_of
+from treestill_service._scratch import remove_abandoned_scratch
+from treestill_service._settings import Settings
+from treestill_service._storage.database import Database
+from treestill_service._storage.files import collect_files
+from treestill_service._storage.jobs import requeue
+from treestill_service._storage.tables import jobs
+
+
+class Housekeeper:
+    def __init__(self, settings: Settings, database: Database, queue: Queue, stopping: threading.Event) -> None:
+        self._settings = settings
+        self._database = database
+        self._queue = queue
+        self._stopping = stopping
+
+    def rescue_jobs(self) -> None:
+        """Queue again each running job whose pulse has stopped.
+
+        Silence is timed on this process's own clock, and only while the database answers. So neither a
+        difference between machines' clocks nor an outage can take a job from a living worker.
+        """
+        silence = self._settings.job_silence_seconds
+        first_seen: dict[tuple[str, str, int], float] = {}
+        running = sa.select(jobs.c.id, jobs.c.lease, jobs.c.beats).where(jobs.c.status == "running")
+        while not self._stopping.is_set():
+            try:
+                with self._database.read() as connection:
+                    pulses = connection.execute(running).tuples().all()
+                moment = time.monotonic()
+                first_seen = {pulse: first_seen.get(pulse, moment) for pulse in pulses}
+                for pulse, since in first_seen.items():
+                    if moment - since >= silence:
+                        self._rescue(*pulse)
+                self._queue.repair()
+            except Exception as error:
+                first_seen = {}
+                log.warning("housekeeping_failed", code=problem_of(error).code)
+            self._stopping.wait(silence / 5)
+
+    def collect_litter(self) -> None:
+        """Delete the uploads that nothing uses, and the temporary files of killed processes."""
+        grace = self._settings.upload_grace_seconds
+        while not self._stopping.is_set():
+            try:
+                remove_abandoned_scratch()
+                if count := collect_files(self._database, timedelta(seconds=grace)):
+                    log.info("uploads_collected", count=count)
+            except Exception as error:
+                log.warning("housekeeping_failed", code=problem_of(error).code)
+            self._stopping.wait(min(grace / 2, 60))
+
+    def _rescue(self, job_id: str, lease: str, beats: int) -> None:
+        still_silent = sa.and_(jobs.c.id == job_id, jobs.c.lease == lease, jobs.c.beats == beats)
+        with self._database.write() as connection:
+            if requeue(connection, still_silent, blameless=False):
+                self._queue.announce(connection, job_id)
+                log.warning("job_rescued", job_id=job_id)

@@ -1,0 +1,118 @@
+"""Takes jobs from the queue and watches over each: its progress, its time limit, its cancellation and its crashes."""
+
+import threading
+import time
+
+import sqlalchemy as sa
+import structlog
+
+from treestill_service._children import Child, ChildDied
+from treestill_service._jobs.distillation import distil_and_publish
+from treestill_service._jobs.queue import Queue
+from treestill_service._logs import log
+from treestill_service._problems import Problem, problem_of
+from treestill_service._settings import Settings
+from treestill_service._storage import jobs
+from treestill_service._storage.database import Database
+from treestill_service._storage.jobs import Run
+
+_BEAT_SECONDS = 0.4
+
+
+class Worker:
+    """Runs `settings.workers` jobs at a time, until `stopping` is set and they have drained."""
+
+    def __init__(self, settings: Settings, database: Database, queue: Queue, stopping: threading.Event) -> None:
+        self._settings = settings
+        self._database = database
+        self._queue = queue
+        self._stopping = stopping
+
+    def run(self) -> None:
+        self._queue.consume(self._handle, self._settings.workers, self._stopping)
+
+    def _handle(self, job_id: str) -> None:
+        """If this fails part-way, the job falls silent and the housekeeper queues it again."""
+        if self._stopping.is_set():
+            return
+        with self._database.write() as connection:
+            run = jobs.claim_job(connection, job_id)
+        if run is None:
+            return
+        with structlog.contextvars.bound_contextvars(job_id=job_id, request_id=run.request_id, model=run.model):
+            log.info("job_started", attempt=run.attempt)
+            try:
+                self._supervise(run)
+            except ChildDied:
+                self._retry(run, blameless=False)
+            except Exception as error:
+                problem = problem_of(error)
+                if problem.passing:
+                    self._retry(run, blameless=True)
+                else:
+                    self._fail(run, problem)
+
+    def _supervise(self, run: Run) -> None:
+        settings = self._settings
+        if run.attempt > settings.job_attempts:
+            raise _keeps_crashing(settings.job_attempts)
+        child = Child(settings, distil_and_publish, run)
+        deadline = drained_by = time.monotonic() + settings.job_seconds
+        with _Pulse(self._database, run, child) as pulse, child:
+            while not child.poll(0.1):
+                if pulse.lost.is_set():
+                    log.info("job_released")
+                    return
+                if time.monotonic() > deadline:
+                    raise _out_of_time(settings.job_seconds)
+                if self._stopping.is_set():
+                    drained_by = min(drained_by, time.monotonic() + settings.drain_seconds)
+                    if time.monotonic() >= drained_by:
+                        raise Problem(503, "shutting_down", "The worker is shutting down.")
+
+    def _retry(self, run: Run, *, blameless: bool) -> None:
+        with self._database.write() as connection:
+            if jobs.requeue(connection, run.is_current, blameless=blameless):
+                self._queue.announce(connection, run.job_id)
+                log.warning("job_requeued", crashed=not blameless)
+
+    def _fail(self, run: Run, problem: Problem) -> None:
+        with self._database.write() as connection:
+            if jobs.fail(connection, run, problem):
+                log.warning("job_failed", code=problem.code)
+
+
+class _Pulse:
+    """Records a run's progress from a thread of its own, and notices when the job is no longer the run's."""
+
+    def __init__(self, database: Database, run: Run, child: Child[None]) -> None:
+        self.lost = threading.Event()
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._beat, args=(database, run, child))
+
+    def __enter__(self) -> "_Pulse":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    def _beat(self, database: Database, run: Run, child: Child[None]) -> None:
+        while not self._ended.wait(_BEAT_SECONDS):
+            try:
+                with database.write() as connection:
+                    if not jobs.beat(connection, run, *child.progress):
+                        self.lost.set()
+            except sa.exc.SQLAlchemyError:
+                continue  # The work goes on through an outage.
+
+
+def _keeps_crashing(attempts: int) -> Problem:
+    cure = "The usual cause is too little memory: lower max_rows or synthetic_rows, or give the worker more."
+    return Problem(422, "job_crashed", f"The process that ran this job died each of {attempts} times. {cure}")
+
+
+def _out_of_time(seconds: float) -> Problem:
+    cure = "Lower max_rows, synthetic_rows or stability_runs, or raise TREESTILL_JOB_SECONDS."
+    return Problem(422, "time_limit", f"The job was stopped at its time limit of {seconds:g} seconds. {cure}")

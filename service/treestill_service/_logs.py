@@ -1,0 +1,53 @@
+"""Structured logs on standard error. They hold no keys and no feature values."""
+
+import logging
+import sys
+import traceback
+from typing import Any
+
+import orjson
+import structlog
+
+from treestill_service._settings import Settings
+
+log = structlog.get_logger()
+
+
+def configure_logs(settings: Settings) -> None:
+    """Write one line per event: JSON, or plain text when a person is watching."""
+    as_text = settings.log_format == "text" or (settings.log_format == "auto" and sys.stderr.isatty())
+    renderer = structlog.dev.ConsoleRenderer() if as_text else structlog.processors.JSONRenderer(_to_json)
+    level = logging.getLevelNamesMapping()[settings.log_level.upper()]
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso", utc=True),
+            renderer,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(handlers=[_LibraryHandler()], level=max(level, logging.WARNING), force=True)
+    # Its warnings quote bytes of a malformed upload.
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+
+
+def log_failure(event: str, error: BaseException) -> None:
+    """Log an error's type and place. Its message stays out, since it may quote a feature value."""
+    frames = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in traceback.extract_tb(error.__traceback__)]
+    log.error(event, error=type(error).__name__, frames=frames[-12:])
+
+
+def _to_json(event: Any, **_options: Any) -> str:
+    return orjson.dumps(event, default=str).decode()
+
+
+class _LibraryHandler(logging.Handler):
+    """Passes the libraries' warnings into the same stream."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = {"error": record.exc_info[0].__name__} if record.exc_info and record.exc_info[0] else {}
+        level = logging.ERROR if record.levelno >= logging.ERROR else logging.WARNING
+        log.log(level, "library_message", logger=record.name, message=record.getMessage(), **cause)

@@ -1,0 +1,37 @@
+"""Temporary files. They can hold personal data, so what a killed process leaves is removed by the next one."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+_PREFIX = "treestill-scratch-"
+_HELD = "held"
+
+
+@contextlib.contextmanager
+def scratch_directory() -> Iterator[Path]:
+    """Make a private directory, which is locked for as long as it is in use."""
+    directory = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        (directory / _HELD).touch()
+        yield directory
+    finally:
+        shutil.rmtree(directory, ignore_errors=True)
+        os.close(descriptor)
+
+
+def remove_abandoned_scratch() -> None:
+    """Remove the directories that were once locked, and whose lock died with its process."""
+    for directory in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            if (directory / _HELD).exists():
+                descriptor = os.open(directory, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(directory)

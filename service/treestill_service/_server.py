@@ -1,0 +1,77 @@
+"""The two long-running processes: the API, and a worker without one."""
+
+import math
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+
+from treestill._errors import ConfigError
+from treestill_service._http.app import create_app
+from treestill_service._logs import configure_logs, log
+from treestill_service._runtime import Runtime
+from treestill_service._settings import Settings
+
+
+def serve(settings: Settings, when_ready: Callable[[str], None] | None = None) -> None:
+    """Serve until SIGTERM or Ctrl-C, then drain. `when_ready` is called with the URL, on a thread of its own."""
+    configure_logs(settings)
+    runtime = Runtime(settings)
+    with _listen(settings) as listener, runtime:
+        config = uvicorn.Config(
+            create_app(runtime),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,  # Above the usual proxy's 60 seconds, so that the proxy is the one to close.
+            timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
+        )
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        log.info("serving", url=url, database=runtime.database.url.get_backend_name(), workers=settings.workers)
+        if when_ready:
+            threading.Thread(target=when_ready, args=(url,), daemon=True).start()
+        _DrainingServer(config, runtime.stopping).run([listener])
+    log.info("stopped")
+
+
+def work(settings: Settings) -> None:
+    """Run jobs until SIGTERM or Ctrl-C, then drain."""
+    if not settings.workers:
+        raise ConfigError("A worker with --workers 0 would do nothing. Give it 1 or more.")
+    configure_logs(settings)
+    runtime = Runtime(settings)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: runtime.stopping.set())
+    with runtime:
+        log.info("working", workers=settings.workers)
+        while not runtime.stopping.is_set():
+            time.sleep(0.2)  # Waiting on the event could deadlock with the handler that sets it.
+    log.info("stopped")
+
+
+def _listen(settings: Settings) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        cure = "Choose another with --host or --port."
+        raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. {cure}") from None
+
+
+class _DrainingServer(uvicorn.Server):
+    """Tells jobs and long polls of a signal at once, and leaves the process alive until they have ended."""
+
+    def __init__(self, config: uvicorn.Config, stopping: threading.Event) -> None:
+        super().__init__(config)
+        self._stopping = stopping
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._stopping.set()
+        self.should_exit = True

@@ -1,0 +1,1 @@
+"""What keeps explanations fast: parsed trees, live black boxes and grouped commits."""

@@ -1,0 +1,21 @@
+"""Stores explanations before they are sent, with one commit for all the requests that are waiting."""
+
+from functools import partial
+
+from treestill_service import _metrics
+from treestill_service._serving.grouping import Grouper
+from treestill_service._storage.database import Database
+from treestill_service._storage.explanations import Answers, Precondition, store_answers
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._writer: Grouper[tuple[Answers, Precondition | None], bool] = Grouper(partial(store_answers, database))
+
+    async def record(self, answers: Answers, precondition: Precondition | None = None) -> bool:
+        """Return once the answers are durable, or with False if the precondition declined them."""
+        stored = await self._writer.submit((answers, precondition))
+        if stored:
+            _metrics.EXPLANATIONS.inc(len(answers.ids))
+            _metrics.DISAGREEMENTS.inc(answers.disagreements)
+        return stored

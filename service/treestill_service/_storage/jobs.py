@@ -1,0 +1,124 @@
+"""A job's row. Every change names the states it may start from, so a job that runs twice ends once."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from treestill_service._ids import new_id, now
+from treestill_service._problems import Problem
+from treestill_service._storage.tables import jobs
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Role = Literal["model", "data", "evaluation"]
+
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+ROLES: tuple[Role, ...] = ("model", "data", "evaluation")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One attempt at a job. It may change the job for as long as the job's lease is its own."""
+
+    job_id: str
+    lease: str
+    attempt: int
+    model: str
+    request: dict[str, Any]
+    files: dict[Role, str]
+    created_by: str | None
+    request_id: str | None
+
+    @property
+    def is_current(self) -> sa.ColumnElement[bool]:
+        return sa.and_(jobs.c.id == self.job_id, jobs.c.status == "running", jobs.c.lease == self.lease)
+
+
+def insert_job(
+    connection: sa.Connection,
+    model: str,
+    request: dict[str, Any],
+    files: dict[Role, str],
+    created_by: str | None,
+    request_id: str | None,
+) -> sa.Row[Any]:
+    moment = now()
+    insertion = jobs.insert().values(
+        id=new_id(moment),
+        model=model,
+        status="queued",
+        progress=0,
+        request=request,
+        attempts=0,
+        beats=0,
+        request_id=request_id,
+        created_at=moment,
+        created_by=created_by,
+        **{f"{role}_sha256": sha256 for role, sha256 in files.items()},
+    )
+    return connection.execute(insertion.returning(jobs)).one()
+
+
+def queued_jobs() -> sa.Select[Any]:
+    """Select the ids of the jobs that wait, oldest first."""
+    return sa.select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.id)
+
+
+def claim_job(connection: sa.Connection, job_id: str) -> Run | None:
+    """Start a run, unless the job has been cancelled or another worker has it."""
+    moment = now()
+    claim = jobs.update().where(jobs.c.id == job_id, jobs.c.status == "queued").returning(jobs)
+    job = connection.execute(
+        claim.values(status="running", lease=new_id(moment), attempts=jobs.c.attempts + 1, started_at=moment)
+    ).first()
+    if job is None:
+        return None
+    return Run(
+        job_id=job.id,
+        lease=job.lease,
+        attempt=job.attempts,
+        model=job.model,
+        request=job.request,
+        files={role: sha256 for role in ROLES if (sha256 := getattr(job, f"{role}_sha256"))},
+        created_by=job.created_by,
+        request_id=job.request_id,
+    )
+
+
+def beat(connection: sa.Connection, run: Run, progress: float, stage: str) -> bool:
+    """Record that the run lives, and how far it is. False means that it must stop."""
+    return _change(connection, run.is_current, progress=progress, stage=stage, beats=jobs.c.beats + 1)
+
+
+def succeed(connection: sa.Connection, run: Run, version: int, outcome: dict[str, Any]) -> bool:
+    return _finish(connection, run.is_current, "succeeded", progress=1, version=version, outcome=outcome)
+
+
+def fail(connection: sa.Connection, run: Run, problem: Problem) -> bool:
+    return _finish(connection, run.is_current, "failed", error={"code": problem.code, "detail": problem.detail})
+
+
+def cancel(connection: sa.Connection, job_id: str, cancelled_by: str | None) -> bool:
+    unfinished = sa.and_(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
+    return _finish(connection, unfinished, "cancelled", cancelled_by=cancelled_by)
+
+
+def requeue(connection: sa.Connection, which: sa.ColumnElement[bool], *, blameless: bool) -> bool:
+    """Take a running job from its run. A `blameless` attempt does not count towards the cap."""
+    return _change(
+        connection,
+        sa.and_(which, jobs.c.status == "running"),
+        status="queued",
+        lease=None,
+        progress=0,
+        stage=None,
+        attempts=jobs.c.attempts - int(blameless),
+    )
+
+
+def _finish(connection: sa.Connection, which: sa.ColumnElement[bool], status: Status, **values: Any) -> bool:
+    return _change(connection, which, status=status, lease=None, stage=None, finished_at=now(), **values)
+
+
+def _change(connection: sa.Connection, which: sa.ColumnElement[bool], **values: Any) -> bool:
+    return connection.execute(jobs.update().where(which).values(**values)).rowcount > 0

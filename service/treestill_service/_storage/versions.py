@@ -1,0 +1,120 @@
+"""Publishing a version, and finding one by its ref."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill_service._ids import now
+from treestill_service._problems import Problem
+from treestill_service._storage.database import upsert
+from treestill_service._storage.jobs import Run
+from treestill_service._storage.tables import aliases, models, version_bodies, version_files, versions
+from treestill_service._storage.tombstones import gone
+
+LATEST = "latest"
+
+_MODEL = sa.bindparam("model", type_=sa.Text)
+_REF: sa.BindParameter[Any] = sa.bindparam("ref")
+_FOUND = sa.select(versions.c.id, versions.c.version, version_bodies.c.version_id).outerjoin(version_bodies)
+_ALIASED = sa.select(aliases.c.version).where(aliases.c.model == _MODEL, aliases.c.alias == _REF).scalar_subquery()
+_BY_NUMBER = _FOUND.where(versions.c.model == _MODEL, versions.c.version == _REF)
+_BY_ALIAS = _FOUND.where(versions.c.model == _MODEL, versions.c.version == _ALIASED)
+_NEWEST = _FOUND.where(versions.c.model == _MODEL).order_by(versions.c.version.desc()).limit(1)
+_LATEST = _NEWEST.where(version_bodies.c.version_id.is_not(None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionBody:
+    """What a distillation made. `tree` is canonical JSON, and `config` has every default written out."""
+
+    tree: str
+    fidelity: dict[str, Any]
+    signature: dict[str, Any]
+    config: dict[str, Any]
+    submitted_config: dict[str, Any]
+    provenance: dict[str, Any]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version(VersionBody):
+    """A published version. `id` is the row's key, and `version` its number within the model."""
+
+    id: int
+    model: str
+    version: int
+    sha256: str
+    model_sha256: str
+    data_sha256: str
+    evaluation_sha256: str | None
+    fingerprint: str
+    summary: dict[str, Any]
+    job_id: str
+    created_at: datetime
+    created_by: str | None
+
+
+def insert_version(
+    connection: sa.Connection, run: Run, body: VersionBody, *, sha256: str, fingerprint: str, summary: dict[str, Any]
+) -> Version:
+    """Give the model its next version. The model's row stays locked until the transaction ends."""
+    first = upsert(connection, models).values(
+        name=run.model, last_version=1, created_at=now(), created_by=run.created_by
+    )
+    counted = first.on_conflict_do_update(index_elements=["name"], set_={"last_version": models.c.last_version + 1})
+    number = connection.execute(counted.returning(models.c.last_version)).scalar_one()
+    record = versions.insert().values(
+        model=run.model,
+        version=number,
+        sha256=sha256,
+        fingerprint=fingerprint,
+        summary=summary,
+        job_id=run.job_id,
+        created_at=now(),
+        created_by=run.created_by,
+        **{f"{role}_sha256": file for role, file in run.files.items()},
+    )
+    version_id = connection.execute(record.returning(versions.c.id)).scalar_one()
+    connection.execute(version_bodies.insert().values(version_id=version_id, **vars(body)))
+    links = [{"version_id": version_id, "role": role, "sha256": file} for role, file in run.files.items()]
+    connection.execute(version_files.insert(), links)
+    return load_version(connection, version_id)
+
+
+def resolve(connection: sa.Connection, model: str, ref: str) -> int:
+    """Return the id of the version that a number, `latest` or an alias names now. Raises 404 or 410."""
+    if ref == LATEST:
+        named = {"model": model}
+        found = connection.execute(_LATEST, named).first() or connection.execute(_NEWEST, named).first()
+    elif ref.isdigit():
+        found = connection.execute(_BY_NUMBER, {"model": model, "ref": int(ref)}).first()
+    else:
+        found = connection.execute(_BY_ALIAS, {"model": model, "ref": ref}).first()
+    if found is None:
+        require_model(connection, model)
+        if ref.isdigit():
+            cure = f"GET /v1/models/{model}/trees lists its versions."
+            raise Problem(404, "version_not_found", f"Model '{model}' has no version {ref}. {cure}")
+        cure = f"Use a version number or 'latest', or set it with PUT /v1/models/{model}/aliases/{ref}."
+        raise Problem(404, "alias_not_found", f"Model '{model}' has no alias '{ref}'. {cure}")
+    if found.version_id is None:
+        raise gone(connection, "version", f"{model}/{found.version}")
+    return int(found.id)
+
+
+def load_version(connection: sa.Connection, version_id: int) -> Version:
+    body = [column for column in version_bodies.c if column is not version_bodies.c.version_id]
+    row = connection.execute(
+        sa.select(versions, *body).outerjoin(version_bodies).where(versions.c.id == version_id)
+    ).one()
+    if row.tree is None:
+        raise gone(connection, "version", f"{row.model}/{row.version}")
+    return Version(**row._asdict())
+
+
+def require_model(connection: sa.Connection, model: str) -> None:
+    if connection.scalar(sa.select(models.c.name).where(models.c.name == model)) is None:
+        cure = "A model exists once its first distillation has succeeded; GET /v1/models lists them."
+        raise Problem(404, "model_not_found", f"There is no model '{model}'. {cure}")

@@ -140,9 +140,9 @@ def connect_callable(
 
     def ask(rows: Columns) -> Evidence:
         evidence, classes = caller.ask(rows, names), _own_classes(owner)
-        is_whole = evidence.outputs[_OUTPUT].dtype.kind in "iu"
-        is_regressor = classes is None and hasattr(owner, "fit") and not is_whole
-        return replace(evidence, classes=classes, is_regressor=is_regressor)
+        may_be_probability = not hasattr(owner, "fit") and not evidence.misfit([_OUTPUT], "positive_probability")
+        is_regressor = classes is None and not may_be_probability
+        return replace(evidence, classes=classes, is_regressor=is_regressor, is_callable=True)
 
     evidence = ask(sample_rows(table, np.ones(len(body.row_numbers), dtype=bool)))
     meaning = decide(evidence, config)

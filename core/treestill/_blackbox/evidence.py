@@ -21,6 +21,7 @@ class Evidence:
     last_operators: dict[str, str] = field(default_factory=dict)
     classes: Classes | None = None  # The model's own, in the order of its columns.
     is_regressor: bool = False
+    is_callable: bool = False
     column_names: list[str] | None = None  # Of a callable that answers with a data frame.
 
     def labels(self) -> list[str]:

@@ -15,11 +15,12 @@ from treestill._tables.wording import counted, listed, pasteable, quoted
 _PURPOSES: dict[Reading, str] = {
     "probabilities": "class probabilities",
     "positive_probability": "the probability of the second of two classes",
-    "values": "numbers to predict",
+    "values": "regression values",
     "logits": "class logits",
     "positive_logit": "the logit of the second of two classes",
     "labels": "class labels",
 }
+_USUAL_CLASS_NUMBERS = set(range(-1, 10))
 
 
 @dataclass(frozen=True)
@@ -154,46 +155,59 @@ def _of_classifier(evidence: Evidence, label: str, scores: list[str]) -> Meaning
 def _of_outputs(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
     values, operator = evidence.values(choices), evidence.last_operator(choices)
     if values.dtype.kind != "f":
-        is_label = values.dtype.kind in "Ob" or evidence.classes or config.classes or config.outputs
-        if (is_label or operator == "ArgMax") and evidence.misfit(choices, "labels") is None:
-            return Meaning(choices, "labels")
-        return Meaning(choices, "values") if evidence.is_regressor and values.shape[1] == 1 else None
+        return _of_labels(evidence, choices, config)
     if values.shape[1] == 1:
         return _of_one_column(evidence, choices, config)
     if evidence.are_probabilities(choices):
         meaning = Meaning(choices, "probabilities")
     elif evidence.are_log_probabilities(choices):
         meaning = Meaning(choices, "logits")
+    elif evidence.is_callable and not (evidence.classes or config.classes):
+        return _guess(choices, "values", "logits")
     else:
         return None
     if not evidence.classes and operator not in ("Softmax", "LogSoftmax"):
-        warning = (
-            f"{listed(choices)} was read as classes, since its values behave as their probabilities do. "
-            f"If they are targets, set the config {pasteable(reading='values')}"
-        )
-        meaning = replace(meaning, warnings=[warning])
+        meaning = _guess(choices, meaning.reading, "values")
     return _beside_label(evidence, meaning)
+
+
+def _of_labels(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
+    values = evidence.values(choices)
+    if values.shape[1] > 1:
+        return _guess(choices, "values", "probabilities") if evidence.is_callable and values.dtype != object else None
+    if evidence.misfit(choices, "labels") is None:
+        if (
+            values.dtype.kind in "Ob"
+            or evidence.classes
+            or config.classes
+            or evidence.last_operator(choices) == "ArgMax"
+        ):
+            return Meaning(choices, "labels")
+        if set(evidence.seen_classes(choices)) <= _USUAL_CLASS_NUMBERS and len(np.unique(values)) > 1:
+            return _guess(choices, "labels", "values")
+    return None if values.dtype == object else _guess(choices, "values", "labels")
 
 
 def _of_one_column(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
     if evidence.last_operator(choices) == "Sigmoid":
-        warning = (
-            f"Output {listed(choices)} ends in a sigmoid, so it was read as the probability of the second of two "
-            f"classes. If it is a number to predict, set the config {pasteable(reading='values')}"
-        )
-        return Meaning(choices, "positive_probability", [] if config.classes else [warning])
+        reading: Reading = "positive_probability"
+        return Meaning(choices, reading) if config.classes else _guess(choices, reading, "values")
+    if (evidence.classes or config.classes) and not (evidence.finite(choices) % 1).any():
+        return Meaning(choices, "labels")
     if config.classes:
         return None
-    if evidence.classes and not (evidence.finite(choices) % 1).any():
-        return Meaning(choices, "labels")
-    if evidence.is_regressor:
+    if evidence.is_regressor and not evidence.classes:
         return Meaning(choices, "values")
-    other: Reading = "positive_logit" if evidence.misfit(choices, "positive_probability") else "positive_probability"
+    is_logit = evidence.misfit(choices, "positive_probability")
+    return _guess(choices, "values", "positive_logit" if is_logit else "positive_probability")
+
+
+def _guess(choices: list[str], reading: Reading, other: Reading) -> Meaning:
     warning = (
-        f"Output {listed(choices)} is assumed to be a regression value, as nothing in the model says otherwise. "
-        f"If it is {_PURPOSES[other]}, set the config {pasteable(reading=other)}"
+        f"The model does not say what its output {listed(choices)} means, so it is assumed to hold "
+        f"{_PURPOSES[reading]}. If it holds {_PURPOSES[other]}, set the config {pasteable(reading=other)}"
     )
-    return Meaning(choices, "values", [warning])
+    return Meaning(choices, reading, [warning])
 
 
 def _inventory(evidence: Evidence) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TextIO
 
@@ -27,9 +28,7 @@ def open_delimited(path: Path, request: Request) -> RawTable:
     separator = max(_SEPARATORS, key=lambda candidate: _score(rows(candidate, strict=False), candidate, request))
     sample = [row for _, row in first_rows(rows(separator, strict=False)) if len(row) > 1]
     padded = bool(sample) and all(
-        cell.startswith(" ") or before.endswith(" ") or not cell
-        for row in sample
-        for before, cell in zip(row, row[1:], strict=False)
+        cell.startswith(" ") or before.endswith(" ") or not cell for row in sample for before, cell in pairwise(row)
     )
     grid = Grid(
         rows=partial(rows, separator, padded=padded, strict=not padded),

@@ -169,7 +169,7 @@ class _BodyReader:
         if self._grid.separated and (len(row) < self._named_width or _extent(row) > self._width):
             raise DataError(
                 f"Row {number}, which starts with {quoted(row[0])}, has {counted(len(row), 'cell')} where the header "
-                f"has {self._width}. Put quotes around cells that hold the separator, and remove notes and cut-off rows."
+                f"has {self._width}. Put quotes around cells that hold the separator, and remove notes and cut rows."
             )
         return [*row[: self._width], *[""] * (self._width - len(row))]
 

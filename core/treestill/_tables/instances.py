@@ -89,9 +89,10 @@ class InstanceReader:
         absent = [name for name in self._names if name not in found]
         if absent:
             others = f" So {'is' if len(absent) == 2 else 'are'} {listed(absent[1:])}." if absent[1:] else ""
+            nearest = suggestion(absent[0], sorted(by_name.keys() - found.values()))
             raise DataError(
-                f"Feature {quoted(absent[0])} is absent.{suggestion(absent[0], sorted(by_name.keys() - found.values()))}"
-                f"{others} Give every feature, as null if its value is missing."
+                f"Feature {quoted(absent[0])} is absent.{nearest}{others} "
+                "Give every feature, as null if its value is missing."
             )
         return [by_name[found[name]] for name in self._names]
 

@@ -54,7 +54,7 @@ class NumberCells:
     def __init__(self, cells: Cells) -> None:
         self.numbers, text = _split(cells)
         self.booleans = np.zeros(len(self.numbers), dtype=bool)
-        self.text = None if text is None else self._without_words(pc.utf8_trim_whitespace(text))
+        self.text: Any = None if text is None else self._without_words(pc.utf8_trim_whitespace(text))
 
     def _without_words(self, text: Any) -> Any:
         words = pc.utf8_lower(text)
@@ -121,7 +121,8 @@ def read_numbers(body: Body, columns: Sequence[Column], decimal: str | None, sem
 
 def _find_mark(body: Body, columns: dict[str, NumberCells]) -> _Mark:
     """Return the mark that most cells leave no doubt about."""
-    votes, reasons = dict.fromkeys(spellings.NUMBER, 0), {}
+    votes = dict.fromkeys(spellings.NUMBER, 0)
+    reasons: dict[str, str] = {}
     for name, cells in columns.items():
         for mark, other in spellings.OTHER_MARK.items():
             if (telling := cells.fits[mark] & ~cells.fits[other]).any():

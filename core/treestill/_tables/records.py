@@ -32,9 +32,12 @@ def _unwrapped(document: Any) -> Iterable[Any]:
     if not isinstance(document, dict):
         return [document]
     header, rows = document.get("columns"), document.get("data")
-    if isinstance(header, list) and isinstance(rows, list):
-        if all(isinstance(row, list) and len(row) == len(header) for row in rows):
-            return (_record(list(zip(map(str, header), row, strict=True))) for row in rows)
+    if (
+        isinstance(header, list)
+        and isinstance(rows, list)
+        and all(isinstance(row, list) and len(row) == len(header) for row in rows)
+    ):
+        return (_record(list(zip(map(str, header), row, strict=True))) for row in rows)
     parts = list(document.values())
     tables = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
     if len(tables) == 1:

@@ -78,7 +78,7 @@ def _choose_sheet(workbook: Any, request: Request) -> str:
     best = [title for title in titles if scores[title] == max(scores.values())]
     if len(best) > 1 and scores[best[0]][0]:
         raise ConfigError(
-            f"The workbook has tables on the sheets {listed(best)}. Choose one in the config: {pasteable(sheet=best[0])}",
+            f"The workbook has tables on the sheets {listed(best)}. Set the config {pasteable(sheet=best[0])}",
             "needs_hint",
         )
     return best[0]

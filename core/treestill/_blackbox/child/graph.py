@@ -1,25 +1,38 @@
 """Look-ups in a model's main graph."""
 
+from collections.abc import Iterable
 from typing import Any
 
-import onnx
-from numpy.typing import NDArray
+import numpy as np
+
+from treestill._blackbox.child.proto import DTYPES, GraphProto, NodeProto, TensorProto
 
 # These change a tensor's shape or type, and not what it means.
 NEUTRAL = frozenset(["Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze"])
-_LARGEST_CONSTANT = 100_000
+_LONGEST_CONSTANT = 100_000
 
 
-def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    return next((onnx.helper.get_attribute_value(found) for found in node.attribute if found.name == name), default)
+def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
+    """Return an attribute that is a whole number, a string, a list of either, or a tensor."""
+    for found in node.attribute:
+        if found.name == name:
+            values = {
+                found.INT: found.i,
+                found.INTS: list(found.ints),
+                found.STRING: _decoded([found.s])[0],
+                found.STRINGS: _decoded(found.strings),
+                found.TENSOR: found.t,
+            }
+            return values.get(found.type, default)
+    return default
 
 
-def decoded(values: Any) -> list[Any]:
-    return [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values]
+def _decoded(strings: Iterable[bytes]) -> list[str]:
+    return [string.decode(errors="replace") for string in strings]
 
 
 class Graph:
-    def __init__(self, graph: onnx.GraphProto) -> None:
+    def __init__(self, graph: GraphProto) -> None:
         self.nodes = list(graph.node)
         self._producers = {name: node for node in self.nodes for name in node.output}
         self._initializers = {tensor.name: tensor for tensor in graph.initializer}
@@ -27,7 +40,7 @@ class Graph:
         self.inputs = [value for value in graph.input if value.name not in weights]
         self.outputs = list(graph.output)
 
-    def origin(self, name: str) -> tuple[str, onnx.NodeProto | None]:
+    def origin(self, name: str) -> tuple[str, NodeProto | None]:
         """Follow a tensor back through neutral nodes, to its name there and the node that made it."""
         node = self._producers.get(name)
         for _ in self.nodes:  # A damaged graph can have a cycle.
@@ -37,10 +50,13 @@ class Graph:
             node = self._producers.get(name)
         return name, node
 
-    def constant(self, name: str) -> NDArray[Any] | None:
-        """Return a small constant, flattened."""
+    def constant(self, name: str) -> list[Any] | None:
+        """Return a constant of numbers or strings, flattened."""
         name, node = self.origin(name)
         tensor = attribute(node, "value") if node and node.op_type == "Constant" else self._initializers.get(name)
-        if not isinstance(tensor, onnx.TensorProto) or any(size > _LARGEST_CONSTANT for size in tensor.dims):
+        if not isinstance(tensor, TensorProto) or tensor.data_type not in DTYPES:
             return None
-        return onnx.numpy_helper.to_array(tensor).ravel()
+        if tensor.raw_data:
+            return np.frombuffer(tensor.raw_data, DTYPES[tensor.data_type])[:_LONGEST_CONSTANT].tolist()
+        numbers = tensor.int64_data or tensor.int32_data or tensor.float_data or tensor.double_data
+        return list(numbers[:_LONGEST_CONSTANT]) or _decoded(tensor.string_data)

@@ -1,22 +1,20 @@
 """Reads from the graph what its inputs take and what its outputs may mean."""
 
-import onnx
+from typing import Any
 
-from treestill._blackbox.child.graph import Graph, attribute, decoded
+from treestill._blackbox.child.graph import Graph, attribute
+from treestill._blackbox.child.proto import DTYPES, ModelProto, NodeProto, TensorProto, ValueInfoProto
 from treestill._blackbox.child.usage import trace_usage
 from treestill._blackbox.description import Classes, Description, InputDescription, OutputDescription
 from treestill._errors import ModelError
 from treestill._tables.wording import quoted
 
 _CLASS_ATTRIBUTES = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
-_TRANSFORMS = {b"LOGISTIC": "Sigmoid", b"SOFTMAX": "Softmax"}
-_FED_TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "STRING", "BOOL"} | {
-    f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)
-}
+_TRANSFORMS = {"LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax"}
 _ONE_ROW = "Treestill explains models of tables: export one whose inputs are tensors of shape [rows, columns]."
 
 
-def describe(model: onnx.ModelProto) -> Description:
+def describe(model: ModelProto) -> Description:
     graph = Graph(model.graph)
     if not graph.inputs:
         raise ModelError(f"The model has no inputs. {_ONE_ROW}")
@@ -24,7 +22,7 @@ def describe(model: onnx.ModelProto) -> Description:
     trace_usage(graph, inputs)
     constants = {value.name: graph.constant(value.name) for value in graph.outputs}
     outputs = [_describe_output(graph, name) for name, values in constants.items() if values is None]
-    listed = [_as_classes(values.tolist()) for values in constants.values() if values is not None]
+    listed = [_as_classes(values) for values in constants.values() if values is not None]
     # A ZipMap's labels come first: inner classifiers of an ensemble may only number the classes.
     ranked = sorted(outputs, key=lambda output: output["last_operator"] != "ZipMap")
     classes = next(filter(None, [*(output["classes"] for output in ranked), *listed]), None)
@@ -34,14 +32,14 @@ def describe(model: onnx.ModelProto) -> Description:
     return {"inputs": inputs, "outputs": outputs, "classes": classes, "is_regressor": is_regressor}
 
 
-def _describe_input(value: onnx.ValueInfoProto) -> InputDescription:
+def _describe_input(value: ValueInfoProto) -> InputDescription:
     name, tensor = quoted(value.name), value.type.tensor_type
     if not value.type.HasField("tensor_type"):
         kind = str(value.type.WhichOneof("value")).removesuffix("_type").replace("_", " ")
         cure = "Export the model without its DictVectorizer, with one input per column." if kind == "map" else _ONE_ROW
         raise ModelError(f"Input {name} is a {kind}, which a table's row cannot feed. {cure}")
-    element = onnx.TensorProto.DataType.Name(tensor.elem_type)
-    if element not in _FED_TYPES:
+    if tensor.elem_type not in DTYPES:
+        element = {number: word for word, number in TensorProto.DataType.items()}.get(tensor.elem_type, "unknown")
         raise ModelError(f"Input {name} has the type {element.lower()}, which cannot be fed. Export it as float32.")
     shape = [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
     if sum(size != 1 for size in shape[1:]) > 1:
@@ -52,7 +50,7 @@ def _describe_input(value: onnx.ValueInfoProto) -> InputDescription:
         )
     return {
         "name": value.name,
-        "dtype": onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name,
+        "dtype": DTYPES[tensor.elem_type],
         "shape": shape if tensor.HasField("shape") else [None, None],
         "usage": {},
     }
@@ -68,21 +66,21 @@ def _describe_output(graph: Graph, name: str) -> OutputDescription:
     return {"name": name, "last_operator": operator, "classes": _classes(graph, node)}
 
 
-def _classes(graph: Graph, node: onnx.NodeProto) -> Classes | None:
+def _classes(graph: Graph, node: NodeProto) -> Classes | None:
     for name in _CLASS_ATTRIBUTES:
         if labels := attribute(node, name):
-            return _as_classes(decoded(labels))
+            return _as_classes(labels)
     # Classifiers without an operator of their own pick the label from a list of the classes.
     if node.op_type in ("ArrayFeatureExtractor", "Gather") and len(node.input) == 2:
         choices, (_, chooser) = graph.constant(node.input[0]), graph.origin(node.input[1])
         if choices is not None and chooser is not None and chooser.op_type == "ArgMax":
-            return _as_classes(choices.tolist())
+            return _as_classes(choices)
     return None
 
 
-def _as_classes(labels: list[object]) -> Classes | None:
+def _as_classes(labels: list[Any]) -> Classes | None:
     if len(set(labels)) != len(labels) or len(labels) < 2:
         return None
-    if all(isinstance(label, int) for label in labels):
-        return [int(label) for label in labels if isinstance(label, int)]
-    return [str(label) for label in labels] if isinstance(labels[0], str) else None
+    if isinstance(labels[0], str):
+        return labels
+    return None if any(label % 1 for label in labels) else [int(label) for label in labels]

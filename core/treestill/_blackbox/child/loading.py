@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any
 
-import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError
 
 from treestill._blackbox.child.faults import is_out_of_memory
+from treestill._blackbox.child.proto import AttributeProto, ModelProto, NodeProto, TensorProto
 from treestill._errors import ModelError
 from treestill._tables.wording import listed
 
@@ -30,8 +30,8 @@ _LOCALE = b"C.UTF-8" if sys.platform == "linux" else b"en_US.UTF-8"
 _OPSET_FOR_IDENTITY = 13
 
 
-def parse(content: bytes) -> onnx.ModelProto:
-    model = onnx.ModelProto()
+def parse(content: bytes) -> ModelProto:
+    model = ModelProto()
     try:
         model.ParseFromString(content)
     except DecodeError as error:
@@ -73,9 +73,9 @@ def _parts(message: Any) -> Iterator[Any]:
                 pending.append(getattr(part, field.name))
 
 
-def _refuse_external_data(model: onnx.ModelProto) -> None:
-    tensors = [part for part in _parts(model) if isinstance(part, onnx.TensorProto)]
-    external = [tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
+def _refuse_external_data(model: ModelProto) -> None:
+    tensors = [part for part in _parts(model) if isinstance(part, TensorProto)]
+    external = [tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
     if external:
         places = [entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"]
         files = sorted({PureWindowsPath(str(place)).name for place in places})
@@ -86,7 +86,7 @@ def _refuse_external_data(model: onnx.ModelProto) -> None:
         )
 
 
-def remove_zip_maps(model: onnx.ModelProto) -> None:
+def remove_zip_maps(model: ModelProto) -> None:
     """Give out the tensor in place of one dictionary for each row, which costs up to twenty times as much."""
     graph = model.graph
     maps = {node.output[0] for node in graph.node if node.op_type == "ZipMap"}
@@ -98,19 +98,19 @@ def remove_zip_maps(model: onnx.ModelProto) -> None:
             del node.attribute[:]
     for value in [*graph.output, *graph.value_info]:
         if value.name in maps:
-            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None))
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
     if not any(opset.domain in ("", "ai.onnx") for opset in model.opset_import):
-        model.opset_import.append(onnx.helper.make_opsetid("", _OPSET_FOR_IDENTITY))
+        model.opset_import.add(domain="", version=_OPSET_FOR_IDENTITY)
 
 
-def use_available_locale(model: onnx.ModelProto) -> None:
+def use_available_locale(model: ModelProto) -> None:
     """StringNormalizer asks for en_US.UTF-8, which slim images lack."""
     for part in _parts(model):
-        if isinstance(part, onnx.NodeProto) and part.op_type == "StringNormalizer":
+        if isinstance(part, NodeProto) and part.op_type == "StringNormalizer":
             locale = next((attribute for attribute in part.attribute if attribute.name == "locale"), None)
             if locale is None:
-                part.attribute.append(onnx.helper.make_attribute("locale", _LOCALE))
-            elif locale.s.lower().startswith(b"en") or not locale.s:
+                part.attribute.add(name="locale", type=AttributeProto.STRING, s=_LOCALE)
+            elif not locale.s.lower().startswith((b"tr", b"az")):  # Only these lower-case in their own way.
                 locale.s = _LOCALE
 
 

@@ -1,8 +1,7 @@
 """Follows each input column through the graph, to the encoder, imputer or tokenizer that reads it."""
 
-import onnx
-
-from treestill._blackbox.child.graph import NEUTRAL, Graph, attribute, decoded
+from treestill._blackbox.child.graph import NEUTRAL, Graph, attribute
+from treestill._blackbox.child.proto import NodeProto
 from treestill._blackbox.description import InputDescription, Usage, row_width
 
 # What each column of a tensor is a copy of: the usage of an input's column, or None.
@@ -29,7 +28,7 @@ def trace_usage(graph: Graph, inputs: list[InputDescription]) -> None:
         described["usage"] = {position: usage for position, usage in described["usage"].items() if usage}
 
 
-def _record(node: onnx.NodeProto, usages: list[Usage]) -> None:
+def _record(node: NodeProto, usages: list[Usage]) -> None:
     levels = _levels(node)
     for usage in usages:
         if node.op_type in _TOKENIZERS:
@@ -42,16 +41,16 @@ def _record(node: onnx.NodeProto, usages: list[Usage]) -> None:
                 usage["strict"] = True
 
 
-def _levels(node: onnx.NodeProto) -> list[str]:
+def _levels(node: NodeProto) -> list[str]:
     names = {
         "OneHotEncoder": ("cats_strings", "cats_int64s"),
         "LabelEncoder": ("keys_strings", "keys_int64s", "classes_strings"),
         "CategoryMapper": ("cats_strings",),
     }.get(node.op_type, ())
-    return next(([str(level) for level in decoded(found)] for name in names if (found := attribute(node, name))), [])
+    return next(([str(level) for level in found] for name in names if (found := attribute(node, name))), [])
 
 
-def _follow(graph: Graph, node: onnx.NodeProto, trails: dict[str, Trail]) -> Trail | None:
+def _follow(graph: Graph, node: NodeProto, trails: dict[str, Trail]) -> Trail | None:
     first = trails.get(node.input[0])
     if node.op_type in NEUTRAL:
         return first
@@ -64,7 +63,7 @@ def _follow(graph: Graph, node: onnx.NodeProto, trails: dict[str, Trail]) -> Tra
     if first is None or len(node.input) < 2:
         return None
     arguments = [graph.constant(name) for name in node.input[1:]]
-    values = [argument.tolist() for argument in arguments if argument is not None and argument.dtype.kind == "i"]
+    values = [argument for argument in arguments if argument and isinstance(argument[0], int)]
     if len(values) < len(arguments):
         return None
     if node.op_type == "ArrayFeatureExtractor" or (node.op_type == "Gather" and attribute(node, "axis") in (1, -1)):

@@ -1,5 +1,6 @@
 import json
 import os
+from typing import get_args
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -9,8 +10,10 @@ import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from tests.render.distilled import distillation
 from tests.support.random_trees import KINDS, random_rows, random_tree
 from treestill import Tree
+from treestill._config import Algorithm, LeafKind
 
 
 def session_of(tree):
@@ -40,6 +43,17 @@ def assert_matches(document, rows):
 def test_the_export_predicts_what_the_tree_predicts(seed):
     document = random_tree(seed)
     assert_matches(document, random_rows(document, seed))
+
+
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+@pytest.mark.parametrize(
+    "config",
+    [{"algorithm": name} for name in get_args(Algorithm)] + [{"leaf": name} for name in get_args(LeafKind)],
+    ids=str,
+)
+def test_the_export_matches_for_every_algorithm_and_leaf_model(task, config):
+    document = distillation(task, max_leaves=3, synthetic_rows=0, stability_runs=0, **config).tree.to_dict()
+    assert_matches(document, random_rows(document, 0, 200))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -163,7 +163,7 @@ def test_a_tree_prints_as_a_scorecard():
         {"id": 2, "n": 400, "mean_score": [-1.5], "leaf": {"intercept": [-1.5], "terms": []}},
     ]
     lines = str(Tree(document)).splitlines()
-    assert "log-odds of default" in lines[1] and "above 0.3, otherwise repaid" in lines[1]
+    assert 'log-odds of "default"' in lines[1] and 'above 0.3, otherwise "repaid"' in lines[1]
     assert lines[4:] == [
         "age <= 41.0000001 or missing",
         "|   Leaf 1: 500 rows (55.6%), mean P(default) 57.4%",

@@ -70,7 +70,8 @@ def _term_lines(tree: Tree, node: Node) -> list[str]:
     if not terms:
         return [] if node["leaf"]["terms"] else ["The same output for every row"]
     count = f"Leading {_MOST_TERMS} of {len(terms)} terms" if len(terms) > _MOST_TERMS else counted(len(terms), "term")
-    lines = [_fitted(f"{count} in {scale_words(tree, score)}:", CARD_TEXT_WIDTH)]
+    scale = "" if tree.task == "regression" else f" in {scale_words(tree, score)}"
+    lines = [_fitted(f"{count}{scale}:", CARD_TEXT_WIDTH)]
     for term in terms[:_MOST_TERMS]:
         coef = f"{signed(term['coef'][score], 3)} × "
         room = CARD_TEXT_WIDTH - text_width(coef, SIZE)

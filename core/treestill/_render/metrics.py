@@ -18,9 +18,11 @@ class Metric:
 
 
 METRICS = {
-    "r2": Metric("R²", "Share of the black box’s variation that the tree reproduces: 1 is all, 0 is none.", ratio),
+    "r2": Metric("R²", "Share of the black box’s variation that the tree reproduces: 1 is all, 0 or less none.", ratio),
     "agreement": Metric("Agreement", "Share of rows where the tree and the black box choose the same class.", percent),
-    "within_tolerance": Metric("Within tolerance", "Share of rows where the gap is at most the tolerance.", percent),
+    "within_tolerance": Metric(
+        "Within tolerance", "Share of rows where the two differ by at most the tolerance.", percent
+    ),
     "macro_f1": Metric("Macro-F1", "Agreement that weighs every class equally, however rare: 1 is perfect.", ratio),
     "rmse": Metric("RMSE", "Root of the mean squared gap between the two outputs; large gaps weigh more."),
     "nrmse": Metric("NRMSE", "RMSE divided by the spread of the black box’s output, so it has no unit."),

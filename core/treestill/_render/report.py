@@ -1,8 +1,6 @@
 """A version and its fidelity report as one printable page, which loads nothing."""
 
-import json
-from collections.abc import Iterator, Mapping
-from datetime import datetime
+from collections.abc import Mapping
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -17,11 +15,10 @@ from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW
 from treestill._render.formulas import NOTATION
 from treestill._render.metrics import ACCURACY_METRICS, METRICS, leaf_fidelity_words
 from treestill._render.report_cards import DIGITS, leaf_cards
+from treestill._render.report_facts import version_facts
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import TASK_WORDS, link_words, score_names
 from treestill._tree.tree import Tree
-
-_FACTS_OF_A_VERSION = {"model": "Model", "version": "Version", "created_at": "Created", "tags": "Tags"}
 
 
 def report_html(version: Mapping[str, Any], report: FidelityReport) -> str:
@@ -41,48 +38,26 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
         "size": size_chart(report),
         "importance": bar_chart("Each feature’s importance.", list(shares), {"": list(shares.values())}),
     }
-    identity = {name: version[key] for key, name in _FACTS_OF_A_VERSION.items() if version.get(key)}
     return _templates.get_template("report.html").render(
         title=_title(version),
-        created=_fact_words(version["created_at"]) if version.get("created_at") else None,
+        created=str(version.get("created_at") or "")[:10],
         report=report,
         measured=report["holdout"] or report["train"],
         rows=ROW_WORDS[report["measured_on"]],
         tree=tree._document,
-        cutoff=tree._cutoff,
         link_words=link_words(tree),
         score_names=score_names(tree),
         charts=charts,
         cards=leaf_cards(tree, report),
         features_used=len(shares),
         warnings=version.get("warnings") or [],
-        provenance=[*_facts(identity), ("Tree SHA-256", tree.sha256), *_facts(version.get("provenance") or {})],
-        settings=[*_facts(version.get("config") or {})],
+        facts=version_facts(version, tree),
     )
 
 
 def _title(version: Mapping[str, Any]) -> str:
     name = str(version.get("model") or "Surrogate tree")
     return f"{name}, version {version['version']}" if version.get("version") else name
-
-
-def _facts(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Flatten a record under its own keys, so that whatever a version recorded is shown, and can be looked up."""
-    for key, value in record.items():
-        if isinstance(value, Mapping):
-            yield from _facts(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            yield f"{prefix}{key}", _fact_words(value)
-
-
-def _fact_words(value: Any) -> str:
-    if isinstance(value, list):
-        if all(isinstance(entry, Mapping) for entry in value):
-            return "; ".join(", ".join(f"{key} {words}" for key, words in _facts(entry)) for entry in value)
-        return ", ".join(map(_fact_words, value))
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="seconds")
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _printable(value: object) -> object:
@@ -115,6 +90,5 @@ _templates.globals |= {
     "MOST_PANELS": MOST_PANELS,
     "MOST_SERIES": MOST_SERIES,
     "NOTATION": NOTATION,
-    "ROW_WORDS": ROW_WORDS,
     "TASK_WORDS": TASK_WORDS,
 }

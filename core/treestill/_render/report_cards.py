@@ -14,7 +14,7 @@ from treestill._tree.tree import Tree
 
 DIGITS = 5
 # A report on a tree that nobody could read must still come quickly. The formulas keep every term.
-_MOST_CURVES, _LEAST_CURVES_A_CHART = 400, 5
+_MOST_CURVES, _LEAST_CURVES_A_CHART = 640, 5
 
 
 @dataclass(frozen=True)

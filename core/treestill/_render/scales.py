@@ -1,6 +1,8 @@
 """Says what a tree's scores mean, and what a node's rows come to."""
 
-from treestill._render.spelling import percent, quoted, rounded
+import json
+
+from treestill._render.spelling import percent, quoted, rounded, visible
 from treestill._tree.conditions import exact_number
 from treestill._tree.document import Node
 from treestill._tree.links import apply_link_to_row
@@ -36,11 +38,11 @@ def scale_words(tree: Tree, score: int) -> str:
     """Name one score's scale, as for an axis."""
     link = tree._document["link"]
     if link == "identity":
-        return str(tree._document["outputs"][score])
+        return f"output “{tree._document['outputs'][score]}”"
     classes = tree.classes or []
     if link == "logistic":
-        return f"log-odds of {classes[1]}"
-    return f"{'softmax' if link == 'softmax' else 'probability'} score of {classes[score]}"
+        return f"log-odds of “{classes[1]}”"
+    return f"{'softmax' if link == 'softmax' else 'probability'} score of “{classes[score]}”"
 
 
 def link_words(tree: Tree) -> str:
@@ -50,7 +52,7 @@ def link_words(tree: Tree) -> str:
         return words
     if tree._cutoff is None:
         return f"{words} The class with the highest probability is chosen."
-    first, second = map(quoted, classes)
+    first, second = (visible(json.dumps(label, ensure_ascii=False)) for label in classes)
     choice = f"The class is {second} if its probability is above {exact_number(tree._cutoff)}, otherwise {first}."
     return f"{words.format(second=second)} {choice}"
 
@@ -67,6 +69,8 @@ def share_of_rows(tree: Tree, node: Node) -> float:
 def output_parts(tree: Tree, output: list[float]) -> list[tuple[str, str]]:
     """Return (name, value) pairs: a binary model's second class, or classes from the likeliest, or every output."""
     classes = tree.classes
+    if tree.task == "regression":
+        return [("output", rounded(output[0]))]  # Exporters name a lone output "variable" or the like.
     if classes is None:
         return [(str(name), rounded(value)) for name, value in zip(tree._document["outputs"], output, strict=True)]
     order = [1] if tree.task == "binary" else sorted(range(len(output)), key=lambda index: -output[index])

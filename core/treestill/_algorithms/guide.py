@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from treestill._algorithms.p_values import adjust_bonferroni, feature_tests
-from treestill._algorithms.scores import residual_directions, varying_columns
+from treestill._algorithms.scores import residual_directions
 from treestill._algorithms.sign_tests import MOST_SIGNS, Results, SignTests
 from treestill._algorithms.slim import Slim
 from treestill._arrays import Floats
@@ -24,22 +24,21 @@ _LEAST_ROWS_AT_THE_MEAN = 10
 class Guide(Slim):
     def choose_cut(self, node: Node, design: Design) -> Cut | None:
         rows = node.rows[: node.n_real]
-        columns = varying_columns(self.sample, rows)
+        tests = SignTests(self.sample, rows)
+        columns, count = tests.columns, tests.candidates
         # Synthetic rows would count as evidence, be it only through the fit that leaves the residuals.
         real = design if len(rows) == len(node.rows) else Design(self.sample, rows, design.terms)
-        if not columns or real.is_exact:
+        if not count or real.is_exact:
             return None
-        tests = SignTests(self.sample, rows, columns)
         results = tests.run(residual_directions(real, MOST_SIGNS))
         z = np.where(tests.numeric_only, self.bootstrap_factor, 1.0) * results.z
 
-        count = len(columns)
         winner = int(z[:count].argmax())
-        if count > 1 and z[count:].max() >= z[winner]:
+        if len(z) > count and z[count:].max() >= z[winner]:
             winner = count + int(z[count:].argmax())
-        self._record(node, columns, tests, results, winner)
+        self._record(node, tests, results, winner)
         first, second = tests.members[winner]
-        if first == second:
+        if first == second or second >= count:
             return self.search(design, [columns[first]])
         return self.search(design, [self._one_of(real, [columns[first], columns[second]], z[[first, second]])])
 
@@ -48,11 +47,11 @@ class Guide(Slim):
         """What to multiply numeric tests by, so that numbers win their fair share when nothing matters."""
         sample, random = self.sample, np.random.default_rng(self.config.seed)
         rows = np.sort(random.permutation(sample.n_real)[:_MOST_ROWS_RESAMPLED])
-        columns = varying_columns(sample, rows)
-        numeric = sum(not sample.n_levels[column] for column in columns)
-        if numeric in (0, len(columns)):
+        tests = SignTests(sample, rows)
+        is_numeric = tests.numeric_only[: tests.candidates]
+        if is_numeric.all() or not is_numeric.any():
             return 1.0
-        tests, design = SignTests(sample, rows, columns), self.leaf.design(sample, rows)
+        design = self.leaf.design(sample, rows)
         basis = design.matrix[:, : design.width] @ design.whitener
         signs = 1 if design.is_exact else residual_directions(design, MOST_SIGNS).shape[1]
         target = sample.target[rows] - design.target_centre
@@ -62,7 +61,7 @@ class Guide(Slim):
             drawn = random.choice(target, len(target)) * design.matrix[:, :1]
             z = tests.run(drawn - basis @ (basis.T @ drawn)).z
             wins += _FACTORS * z[tests.numeric_only].max() >= z[~tests.numeric_only].max()
-        return fair_factor(wins / _RESAMPLES, numeric / len(columns))
+        return fair_factor(wins / _RESAMPLES, float(is_numeric.mean()))
 
     def _one_of(self, design: Design, pair: list[int], curvature: Floats) -> int:
         """Return the member of an interacting pair to split on."""
@@ -80,11 +79,11 @@ class Guide(Slim):
         smaller = min(np.count_nonzero(left), np.count_nonzero(~left))
         return gain_of(design, left) / design.sse if smaller >= _LEAST_ROWS_AT_THE_MEAN else -1.0
 
-    def _record(self, node: Node, columns: list[int], tests: SignTests, results: Results, winner: int) -> None:
-        names = [self.sample.schema.features[column]["name"] for column in columns]
-        adjusted, count = adjust_bonferroni(results.log_p, len(results.log_p)), len(columns)
+    def _record(self, node: Node, tests: SignTests, results: Results, winner: int) -> None:
+        names = [self.sample.schema.features[column]["name"] for column in tests.columns]
+        adjusted, count = adjust_bonferroni(results.log_p, len(results.log_p)), tests.candidates
         evidence = node.evidence
-        evidence["tests"] = feature_tests(names, results.statistics[:count], adjusted[:count])
+        evidence["tests"] = feature_tests(names[:count], results.statistics[:count], adjusted[:count])
         evidence["test"] = "curvature" if winner < count else "interaction"
         evidence["statistic"] = float(results.statistics[winner])
         evidence["p_value"], evidence["log_p_value"] = math.exp(adjusted[winner]), float(adjusted[winner])

@@ -38,7 +38,7 @@ class InstabilityTree(ModelBased):
     def cut(self, design: Design, scores: Floats, column: int) -> Cut | None: ...
 
     def split(self, node: Node, design: Design) -> Cut | str:
-        columns = varying_columns(self.sample, node.rows)
+        columns = varying_columns(self.sample, node.rows, self.sample.split_columns)
         if not columns:
             return "no_admissible_split"
         scores = whitened_scores(design)

@@ -1,5 +1,7 @@
 """A node's residuals and scores, in the unit-free form that the tests of GUIDE, MOB and CTree take."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numba import njit
 
@@ -17,11 +19,11 @@ _MOST_SCORES = 200
 _ROWS_PER_SCORE = 5
 
 
-def varying_columns(sample: Sample, rows: Indices) -> list[int]:
-    """Return the split candidates that are not constant on these rows. Missing counts as a value."""
+def varying_columns(sample: Sample, rows: Indices, columns: Iterable[int]) -> list[int]:
+    """Return the columns that are not constant on these rows. Missing counts as a value."""
     bounds, _, missing = column_summary(sample.x, rows)
     varies = (bounds[:, 0] < bounds[:, 1]) | ((missing > 0) & (missing < len(rows)))
-    return [column for column in sample.split_columns if varies[column]]
+    return [column for column in columns if varies[column]]
 
 
 def residual_directions(design: Design, most: int) -> Floats:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri_exp
 
 from treestill._algorithms.p_values import log_chi_square_p
+from treestill._algorithms.scores import varying_columns
 from treestill._arrays import Floats, Indices, Mask
 from treestill._growth.sample import Sample
 from treestill._growth.search import level_groups
@@ -30,9 +31,16 @@ class Results:
 
 
 class SignTests:
-    """A curvature test per column, then an interaction test per pair. `members` holds each test's two places."""
+    """A curvature test per split candidate, then an interaction test per pair that includes one.
 
-    def __init__(self, sample: Sample, rows: Indices, columns: list[int]) -> None:
+    `columns` starts with the `candidates`. Features that only model follow, as a change in their slope shows in no
+    other test. `members` holds each test's two places in `columns`.
+    """
+
+    def __init__(self, sample: Sample, rows: Indices) -> None:
+        modelling_only = [column for column in sample.leaf_columns if column not in sample.split_columns]
+        self.columns = columns = varying_columns(sample, rows, [*sample.split_columns, *modelling_only])
+        self.candidates = len(set(columns) - set(modelling_only))
         count = len(columns)
         # Fine groupings, coarse ones, and last a single group for curvature tests to be crossed with.
         self._groups = np.zeros((2 * count + 1, len(rows)), dtype=np.uint16)
@@ -46,10 +54,10 @@ class SignTests:
                 self._groups[count + place] = _bins(values, ordered, _MEDIAN)
         self._counts = self._groups.max(axis=1).astype(np.int64) + 1
 
-        singles, pairs = np.arange(count), np.argwhere(~np.tri(count, dtype=bool))
+        singles, pairs = np.arange(self.candidates), np.argwhere(~np.tri(self.candidates, count, dtype=bool))
         self.members = np.vstack([np.column_stack([singles, singles]), pairs])
-        self._crossed = np.vstack([np.column_stack([singles, np.full(count, 2 * count)]), count + pairs])
-        is_numeric = np.array([not sample.n_levels[column] for column in columns])
+        self._crossed = np.vstack([np.column_stack([singles, np.full_like(singles, 2 * count)]), count + pairs])
+        is_numeric = np.array([not sample.n_levels[column] for column in columns], dtype=bool)
         self.numeric_only: Mask = np.asarray(is_numeric[self.members].all(axis=1))
 
     def run(self, residuals: Floats) -> Results:

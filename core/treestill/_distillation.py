@@ -14,6 +14,7 @@ from treestill._errors import ModelError
 from treestill._fidelity.report import fidelity_report
 from treestill._fidelity.rows import Rows, ask, check_answers, count_rows, holdout_size, shuffled
 from treestill._fidelity.shapes import FidelityReport
+from treestill._fidelity.verdict import Finding, answer_findings
 from treestill._fidelity.weakness import percent
 from treestill._fitting import fit_tree
 from treestill._growth.schema import Schema, describe_features
@@ -87,9 +88,8 @@ def run_distillation(
         )
 
         stages.start("measuring fidelity")
-        answered = len(train) + len(holdout)
         report = fidelity_report(
-            fitted, schema, config, black_box, train, holdout or None, answered / rows.asked, stages.advance
+            fitted, schema, config, black_box, train, holdout or None, rows.findings, stages.advance
         )
     if not any(report["spread"]):
         cautions.append(
@@ -106,7 +106,7 @@ def run_distillation(
         "rows": {
             "data": count_rows(table),
             "evaluation": None if unseen is None else count_rows(unseen),
-            "non_finite": rows.asked - answered,
+            "non_finite": rows.non_finite,
             "train": len(train),
             "holdout": len(holdout),
             "synthetic": fitted.synthetic_rows,
@@ -137,8 +137,9 @@ class _Stages:
 class _Gathered:
     train: Rows
     holdout: Rows
-    asked: int
+    non_finite: int
     warnings: list[str]
+    findings: list[Finding]
 
 
 def _gather(
@@ -148,6 +149,7 @@ def _gather(
     order, warnings = shuffled(table, config, "table")
     train = ask(black_box, table, order, progress)
     warnings += check_answers(train, "table")
+    findings: list[Finding] = []
     if unseen is None:
         held = holdout_size(len(order), config)
         holdout, train = train.first(held), train.take(slice(held, None))
@@ -155,11 +157,14 @@ def _gather(
         order, sampling = shuffled(unseen, config, "evaluation table")
         holdout = ask(black_box, unseen, order)
         warnings += [f"Evaluation table: {warning}" for warning in unseen.warnings if warning not in table.warnings]
-        warnings += [*sampling, *check_answers(holdout, "evaluation table"), *_overlap_warning(train, holdout)]
-    gathered = _Gathered(train.answered(), holdout.answered(), len(train) + len(holdout), warnings)
-    if not gathered.train:
+        overlap = _overlap_warning(train, holdout)
+        warnings += [*sampling, *check_answers(holdout, "evaluation table"), *overlap]
+        findings += [Finding("unverified", text) for text in overlap]
+    asked, train, holdout = len(train) + len(holdout), train.answered(), holdout.answered()
+    if not train:
         raise ModelError("The model gave no finite output for any fitting row: lower holdout.", "non_finite_outputs")
-    return gathered
+    answered = len(train) + len(holdout)
+    return _Gathered(train, holdout, asked - answered, warnings, [*findings, *answer_findings(answered / asked)])
 
 
 def _overlap_warning(train: Rows, holdout: Rows) -> list[str]:

@@ -46,10 +46,8 @@ def verify_bundle(document: Any) -> Replay:
     checked = [f"sha256.{name}" for name in BundleHashes.__annotations__]
     try:
         tree = Tree(bundle["tree"])
-        report, columns = (
-            _parse(FidelityReport, bundle["fidelity"], "fidelity."),
-            _parse(list[Column], bundle["columns"], "columns."),
-        )
+        report = _parse(FidelityReport, bundle["fidelity"], "fidelity.")
+        columns = _parse(list[Column], bundle["columns"], "columns.")
     except (TreeFormatError, DataError) as error:
         if not mismatches:
             raise DataError(str(error), code="invalid_bundle") from None

@@ -10,11 +10,13 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from typing_extensions import is_typeddict
 
 from treestill._errors import ConfigError
-from treestill._fidelity.shapes import Diff, FidelityReport
+from treestill._fidelity.shapes import Diff, FidelityReport, Metrics
 
 EVERY = "*"
 # An entry of a list goes by the first of these keys that it has, and otherwise by its position.
 _ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output")
+_INTERVALS = get_type_hints(Metrics)["intervals"]
+_RESAMPLED = [*(name for name, shape in get_type_hints(Metrics).items() if shape == float | None), "near_cutoff"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ def check_path(path: str) -> None:
             if segment not in fields:
                 raise _unknown(path, _no_such(segment, list(fields)))
             shape = _without_null(fields[segment])
+        elif shape == _INTERVALS and segment not in (EVERY, *_RESAMPLED):
+            raise _unknown(path, _no_such(segment, _RESAMPLED))
         elif get_origin(shape) in (list, dict):
             shape = _without_null(get_args(shape)[-1])
         else:

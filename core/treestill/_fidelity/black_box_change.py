@@ -18,7 +18,8 @@ from treestill._growth.schema import Schema, describe_features
 from treestill._tree.tree import Tree
 
 _ROWS_TO_FIND_REGIONS = 20_000
-_MOST_REGIONS = 8
+_MOST_REGIONS, _MOST_CONDITIONS = 8, 4
+_ENOUGH_OF_THE_BEST = 0.9
 _LEAST_REGION_ROWS, _LEAST_REGION_SHARE = 10, 0.005
 _ROWS_TO_SHUFFLE = 2_000
 _SHUFFLED_ROWS_IN_ALL = 40_000
@@ -51,7 +52,7 @@ def black_box_change(versions: tuple[Version, Version], rows: tuple[Rows, Rows],
 
 
 def _fit_regions(versions: tuple[Version, Version], columns: Columns, change: Floats) -> Tree:
-    """Return a small CART of the shift."""
+    """Return the smallest CART of the shift that tells nearly as much as a larger one."""
     known = {feature["name"]: feature for version in versions for feature in version.tree._features}
     columns, change = take(columns, slice(_ROWS_TO_FIND_REGIONS)), change[:_ROWS_TO_FIND_REGIONS]
     categorical = [name for name, feature in known.items() if "levels" in feature]
@@ -59,8 +60,17 @@ def _fit_regions(versions: tuple[Version, Version], columns: Columns, change: Fl
     width = change.shape[1]
     schema = Schema(features, "regression" if width == 1 else "multi_output", None, list(map(str, range(width))))
     least = max(_LEAST_REGION_ROWS, round(_LEAST_REGION_SHARE * len(change)))
-    config = Config(algorithm="cart", max_leaves=_MOST_REGIONS, max_depth=4, min_samples_leaf=least, gamma=0.02)
-    return fit_tree(columns, change, schema, config).tree
+
+    def grow(leaves: int) -> Tree:
+        config = Config(algorithm="cart", max_leaves=leaves, max_depth=_MOST_CONDITIONS, min_samples_leaf=least)
+        return fit_tree(columns, change, schema, config).tree
+
+    def explained(tree: Tree) -> float:
+        return float(tree.predict(columns).var(axis=0).sum())
+
+    # Retraining moves every output a little. Splits on that would only obscure the region that matters.
+    enough = _ENOUGH_OF_THE_BEST * explained(grow(_MOST_REGIONS))
+    return next(tree for tree in map(grow, range(1, _MOST_REGIONS + 1)) if explained(tree) >= enough)
 
 
 def _regions(finder: Tree, columns: Columns, answers: Answers, change: Floats) -> list[Region]:
@@ -82,9 +92,8 @@ def _suspects(versions: tuple[Version, Version], finder: Tree) -> list[str]:
     ranked = sorted(
         (entry for version in versions for entry in version.report["importance"]), key=lambda e: -e["share"]
     )
-    return list(dict.fromkeys([*finder.measures()["split_features"], *(entry["feature"] for entry in ranked)]))[
-        :_MOST_FEATURES
-    ]
+    names = [*finder.measures()["split_features"], *(entry["feature"] for entry in ranked)]
+    return list(dict.fromkeys(names))[:_MOST_FEATURES]
 
 
 def _changed_effects(

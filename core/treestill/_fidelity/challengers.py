@@ -12,6 +12,7 @@ from treestill._fidelity.shapes import Challenger
 from treestill._tree.tree import Tree
 
 _ADDITIVE_TERMS = 40
+_MOST_LINEAR_TERMS = 1_000
 _FEATURES_TO_PAIR = 20
 
 Name = Literal["cart", "linear", "additive", "interactions"]
@@ -40,8 +41,23 @@ class Challengers:
         return [self._of_tree("cart", "CART with as many leaves as the tree, each a constant", tree)]
 
     def linear(self) -> list[Challenger]:
+        description, features = "One linear model", self._refitter.schema.features
+        usable = [feature for feature in features if self._features is None or feature["name"] in self._features]
+        terms = sum(len(feature["levels"]) if "levels" in feature else 1 for feature in usable)
+        if terms > _MOST_LINEAR_TERMS:
+            reason = f"It would have about {terms:,} terms, and one with over {_MOST_LINEAR_TERMS:,} is not fitted."
+            unfitted: Challenger = {
+                "name": "linear",
+                "description": f"{description}.",
+                "rows": 0,
+                "leaves": None,
+                "terms": None,
+                "metrics": None,
+                "unavailable": dict.fromkeys(("leaves", "terms", "metrics"), reason),
+            }
+            return [unfitted]
         tree = self._refitter.other_kind(algorithm="slim", max_leaves=1, leaf_features=self._features)
-        return [self._of_tree("linear", "One linear model", tree)]
+        return [self._of_tree("linear", description, tree)]
 
     def additive(self) -> list[Challenger]:
         """Return the additive model, and the same with a few pairwise interactions."""

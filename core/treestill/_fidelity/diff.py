@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from treestill._audit.reasons import brief
 from treestill._errors import DataError
 from treestill._fidelity.black_box_change import black_box_change
@@ -71,7 +69,7 @@ def _same_rows(
     old, new = ask(before.black_box, old_table, order), ask(after.black_box, table, order)
     warnings += [f"Earlier version: {warning}" for warning in check_answers(old, "table")]
     warnings += [f"Later version: {warning}" for warning in check_answers(new, "table")]
-    both = np.isfinite(old.outputs).all(axis=1) & np.isfinite(new.outputs).all(axis=1)
+    both = old.is_answered() & new.is_answered()
     if not both.any():
         raise DataError("There is no row that both versions' models can answer, so they cannot be compared.")
     return (old.take(both), new.take(both)), list(dict.fromkeys([*table.warnings, *old_table.warnings, *warnings]))

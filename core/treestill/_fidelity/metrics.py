@@ -17,7 +17,7 @@ _DEFAULT_TOLERANCE = 0.25
 # Relative to a value's size, what float64 arithmetic may lose on the way to it.
 ROUNDING = 1e-12
 _ERRORS = ("r2", "rmse", "nrmse", "mae", "p95_error", "max_error")
-_NO_VARIANCE = "The black box gives the same output on all of these rows, so there is no variance to explain."
+NO_VARIANCE = "The black box gives the same output on all of these rows, so there is no variance to explain."
 
 
 def spread_of(outputs: Floats) -> Floats:
@@ -55,7 +55,7 @@ class Yardstick:
         figures = {name: _finite(values[0]) for name, values in sums.figures(sums.blocks.sum(axis=0)[None]).items()}
         figures |= {"p95_error": float(np.quantile(worst, 0.95)), "max_error": float(worst[-1])}
         near = figures.pop("near_cutoff", None)
-        unavailable = {name: _NO_VARIANCE for name, value in figures.items() if value is None}
+        unavailable = {name: NO_VARIANCE for name, value in figures.items() if value is None}
         metrics: dict[str, Any] = {"n": count, "few_rows": count < FEW_ROWS} | dict.fromkeys(_ERRORS) | figures
         if self.tolerance is None:
             metrics["confusion"] = sums.confusion.tolist()
@@ -111,7 +111,7 @@ class _Sums:
         sums = {name: self._add(values) for name, values in parts.items()}
         sums["absolute"] = self._add(errors.mean(axis=1, keepdims=True))
         if yardstick.tolerance is not None:
-            sums["within"] = self._add((errors <= yardstick.tolerance).all(axis=1, keepdims=True))
+            sums["within"] = self._add((errors - yardstick.tolerance).max(axis=1, keepdims=True) <= 0)
         else:
             true, chosen = yardstick.tree._class_indices(truth), yardstick.tree._class_indices(guess)
             self.confusion = np.bincount(true * width + chosen, minlength=width**2).reshape(width, width)

@@ -6,7 +6,7 @@ from treestill._arrays import Floats, Indices, take
 from treestill._audit.reasons import Reason, Reasoner
 from treestill._blackbox.signature import BlackBox
 from treestill._fidelity.metrics import Yardstick
-from treestill._fidelity.rows import Rows
+from treestill._fidelity.rows import Rows, Stream
 from treestill._fidelity.shapes import ReasonCheck, Trial
 
 _ROWS = 300
@@ -16,10 +16,11 @@ _NOISE = 1e-6
 
 
 def check_reasons(
-    yardstick: Yardstick, black_box: BlackBox, rows: Rows, reference: Rows, rng: np.random.Generator
+    yardstick: Yardstick, black_box: BlackBox, rows: Rows, reference: Rows, seed: int
 ) -> ReasonCheck | str:
     """Return how the black box answers when the leading reason is taken away, or why that cannot be tried."""
     tree, rows = yardstick.tree, rows.first(_ROWS)
+    rng = Stream.REASONS.of(seed)
     reasoner = Reasoner(tree, yardstick.spread)
     ranked = [
         reasoner.rank(explanation, tree._label(output))

@@ -1,12 +1,11 @@
 """The further fits that a report needs, on a bounded number of rows and two at a time."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
 
 from treestill._blackbox.signature import BlackBox
 from treestill._config import Config
@@ -20,6 +19,7 @@ _MOST_CELLS = 2_000_000
 _ROWS_HOWEVER_WIDE = 2_000
 _MOST_SYNTHETIC_ROWS = 10_000
 _RESAMPLED_SHARE = 0.8
+_SMALLEST_SCALED_LEAF = 20
 _THREADS = 2
 _SECONDS_BETWEEN_REPORTS = 0.25
 
@@ -51,8 +51,9 @@ class Refitter:
         return self._fit(self.rows, config)
 
     def scaled_leaf_size(self, rows: int) -> int:
-        """Return the `min_samples_leaf` that is the same share of `rows` as the version's is of its own."""
-        return int(np.ceil((self.config.min_samples_leaf or 1) * rows / len(self._train)))
+        """Return the `min_samples_leaf` that is about the same share of `rows` as the version's is of its own."""
+        own = self.config.min_samples_leaf or 1
+        return max(math.ceil(own * rows / len(self._train)), min(own, _SMALLEST_SCALED_LEAF))
 
     @contextmanager
     def pool(self) -> Iterator[ThreadPoolExecutor]:

@@ -1,6 +1,6 @@
 """Puts the fidelity report together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, TypeVar
 
 from treestill._blackbox.signature import BlackBox
@@ -10,15 +10,14 @@ from treestill._fidelity.challengers import Challengers
 from treestill._fidelity.groups import groupings
 from treestill._fidelity.importance import importances
 from treestill._fidelity.leaves import LEAST_ROWS_FOR_AN_INTERVAL, MOST_LEAVES_TO_RESAMPLE, leaf_reports
-from treestill._fidelity.metrics import Yardstick
+from treestill._fidelity.metrics import NO_VARIANCE, Yardstick
 from treestill._fidelity.reason_check import check_reasons
 from treestill._fidelity.refits import Refitter, await_all
 from treestill._fidelity.rows import Rows, Scored, Stream
-from treestill._fidelity.shapes import FidelityReport, SizeCurve, SizePoint
+from treestill._fidelity.shapes import Challenger, FidelityReport, Metrics, SizeCurve, SizePoint, Stability
 from treestill._fidelity.stability import stability
 from treestill._fidelity.verdict import (
     Finding,
-    answer_findings,
     fit_findings,
     part_findings,
     r2_in_words,
@@ -33,7 +32,8 @@ from treestill._tree.tree import Tree
 _SCATTER_ROWS = 500
 _CURVE_SIZES = (1, 2, 4, 8, 16, 32)
 _STABLE_RAND_INDEX = 0.85
-_NO_HOLDOUT = "No rows were held out: set holdout above 0, or give an evaluation table."
+_NO_HOLDOUT = "No rows were held out: raise holdout, or give an evaluation table."
+_NOTHING_HELD_OUT = Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
 
 Section = TypeVar("Section")
 
@@ -46,10 +46,10 @@ def fidelity_report(
     black_box: BlackBox,
     train: Rows,
     holdout: Rows | None,
-    share_answered: float,
+    about_rows: Iterable[Finding],
     progress: Callable[[float], None],
 ) -> FidelityReport:
-    """Measure a tree that was fitted to `train` with the resolved `config`."""
+    """Measure a tree that was fitted to `train` with the resolved `config`. `about_rows` joins the verdict."""
     tree, rng = fitted.tree, Stream.BOOTSTRAP.of(config.seed)
     yardstick = Yardstick.from_fitting_rows(tree, train.outputs, config.tolerance)
     on_train, on_holdout = Scored.by(tree, train), Scored.by(tree, holdout) if holdout else None
@@ -73,34 +73,45 @@ def fidelity_report(
 
     train_metrics = yardstick.measure(train.outputs, on_train.outputs, rng)
     whole = yardstick.measure(scored.rows.outputs, scored.outputs, rng) if holdout else train_metrics
-    curve: SizeCurve = {"measured_on": "validation", "points": list(fitted.curve)}
-    if not fitted.curve:
-        others = [future.result() for future in resized]
-        curve = {"measured_on": measured_on, "points": _curve_points(yardstick, others, scored.rows)}
-    steadiness = (
-        stability(tree, [future.result() for future in refits], refitter.resampled_rows, scored.rows)
-        if refits
-        else "stability_runs is 0."
-    )
-    against_truth = accuracy(config.target, yardstick, scored)
-    reasons = check_reasons(yardstick, black_box, scored.rows, train, Stream.REASONS.of(config.seed))
-    report: FidelityReport = {
+    points = list(fitted.curve) or _curve_points(yardstick, [future.result() for future in resized], scored.rows)
+    curve: SizeCurve = {"measured_on": "validation" if fitted.curve else measured_on, "points": points}
+    has_curve = all(point["r2"] is not None for point in points)
+    resampled = [future.result() for future in refits]
+    steadiness = unless_reason("stability", stability(tree, resampled, refitter.resampled_rows, scored.rows))
+    against_truth = unless_reason("accuracy", accuracy(config.target, yardstick, scored))
+    reasons = unless_reason("reasons", check_reasons(yardstick, black_box, scored.rows, train, config.seed))
+    leaves = leaf_reports(yardstick, on_train, on_holdout, whole, rng)
+    groups = groupings(config.group_by or (), yardstick, scored, whole, rng)
+    challengers = [*cart.result(), *linear.result(), *additive.result()]
+    findings = [
+        *([] if holdout else [_NOTHING_HELD_OUT]),
+        *about_rows,
+        *fit_findings(whole, tree.classes),
+        *reason_findings(reasons),
+        *part_findings(leaves, groups),
+        *_shape_findings(tree, whole, steadiness, challengers),
+    ]
+    if yardstick.tolerance is None:
+        unavailable["tolerance"] = "A classifier agrees by its label."
+    if len(holdout or ()) < LEAST_ROWS_FOR_AN_INTERVAL:
+        unavailable["radius"] = f"A 90% interval needs at least {LEAST_ROWS_FOR_AN_INTERVAL} held-out rows."
+    return {
         "format": 1,
-        "verdict": verdict(whole, "rows", ()),
+        "verdict": verdict(whole, "held-out rows" if holdout else "fitting rows", findings),
         "measured_on": measured_on,
         "train": train_metrics,
         "holdout": whole if holdout else None,
         "tolerance": yardstick.tolerance,
         "spread": yardstick.spread,
         "size": tree.measures(),
-        "leaves": leaf_reports(yardstick, on_train, on_holdout, whole, rng),
-        "groups": groupings(config.group_by or (), yardstick, scored, whole, rng),
-        "stability": unless_reason("stability", steadiness),
-        "challengers": [*cart.result(), *linear.result(), *additive.result()],
-        "curve": curve,
+        "leaves": leaves,
+        "groups": groups,
+        "stability": steadiness,
+        "challengers": challengers,
+        "curve": unless_reason("curve", curve if has_curve else NO_VARIANCE),
         "importance": importances(tree, scored.rows, yardstick.spread),
-        "accuracy": unless_reason("accuracy", against_truth),
-        "reasons": unless_reason("reasons", reasons),
+        "accuracy": against_truth,
+        "reasons": reasons,
         "scatter": {
             "black_box": scored.rows.outputs[:_SCATTER_ROWS].tolist(),
             "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
@@ -108,13 +119,6 @@ def fidelity_report(
         "notes": list(_notes(fitted, refitter, len(train), bool(refits or resized))),
         "unavailable": unavailable,
     }
-    if yardstick.tolerance is None:
-        unavailable["tolerance"] = "A classifier agrees by its label."
-    if not holdout or len(holdout) < LEAST_ROWS_FOR_AN_INTERVAL:
-        unavailable["radius"] = f"A 90% interval needs at least {LEAST_ROWS_FOR_AN_INTERVAL} held-out rows."
-    rows = "held-out rows" if holdout else "fitting rows"
-    report["verdict"] = verdict(whole, rows, _findings(report, tree, share_answered))
-    return report
 
 
 def _sizes_to_try(fitted: Fitted, config: Config) -> list[int]:
@@ -153,15 +157,10 @@ def _notes(fitted: Fitted, refitter: Refitter, fitting_rows: int, refitted: bool
         yield f"With over {MOST_LEAVES_TO_RESAMPLE} leaves, the figures per leaf have no bootstrap intervals."
 
 
-def _findings(report: FidelityReport, tree: Tree, share_answered: float) -> Iterator[Finding]:
-    whole = report["holdout"] or report["train"]
-    if report["holdout"] is None:
-        yield Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
-    yield from fit_findings(whole, tree.classes)
-    yield from reason_findings(report["reasons"])
-    yield from part_findings(report["leaves"], report["groups"])
-    yield from answer_findings(share_answered)
-    steadiness = report["stability"]
+def _shape_findings(
+    tree: Tree, whole: Metrics, steadiness: Stability | None, challengers: list[Challenger]
+) -> Iterator[Finding]:
+    """Say when the splits mean little. That does not lower the grade, which is about the tree's answers."""
     if steadiness and steadiness["rand_index_to_tree"] < _STABLE_RAND_INDEX:
         yield Finding(
             "good",
@@ -169,7 +168,7 @@ def _findings(report: FidelityReport, tree: Tree, share_answered: float) -> Iter
             "to this tree). Read the splits as one description of the black box, not as its own structure.",
         )
     scores: dict[str, float | None] = {
-        rival["name"]: rival["metrics"]["r2"] for rival in report["challengers"] if rival["metrics"]
+        rival["name"]: rival["metrics"]["r2"] for rival in challengers if rival["metrics"]
     }
     for name, kind in (("linear", "One linear model"), ("additive", "One additive model")):
         r2 = scores.get(name)

@@ -48,9 +48,12 @@ class Rows:
     def first(self, count: int) -> Self:
         return self.take(slice(count))
 
+    def is_answered(self) -> Mask:
+        """Mark the rows whose outputs are all finite."""
+        return np.asarray(np.isfinite(self.outputs).all(axis=1))
+
     def answered(self) -> Self:
-        """Return the rows whose outputs are all finite."""
-        finite = np.isfinite(self.outputs).all(axis=1)
+        finite = self.is_answered()
         return self if finite.all() else self.take(finite)
 
 
@@ -106,7 +109,7 @@ def ask(black_box: BlackBox, table: Table, order: Indices, progress: Callable[[f
 
 def check_answers(rows: Rows, name: str) -> list[str]:
     """Warn of the rows without a finite answer, which are left out. Raises `ModelError` if few others remain."""
-    lost = ~np.isfinite(rows.outputs).all(axis=1)
+    lost = ~rows.is_answered()
     if not lost.any():
         return []
     kept = len(rows) - int(lost.sum())

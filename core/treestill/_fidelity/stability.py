@@ -13,8 +13,10 @@ _ROWS_COMPARED = 2_000
 _MOST_SPLITS = 127
 
 
-def stability(tree: Tree, refits: list[Tree], refit_rows: int, rows: Rows) -> Stability:
-    """Compare refits with one another and with the tree, by how they part `rows`."""
+def stability(tree: Tree, refits: list[Tree], refit_rows: int, rows: Rows) -> Stability | str:
+    """Compare refits with one another and with the tree, by how they part `rows`, or say why not."""
+    if not refits:
+        return "stability_runs is 0."
     columns = rows.first(_ROWS_COMPARED).columns
     partitions = [(refit.n_leaves, refit.apply(columns)) for refit in refits]
     pairs = [(one[0] == other[0], rand_index(one[1], other[1])) for one, other in combinations(partitions, 2)]

@@ -79,7 +79,7 @@ def _split_changes(before: list[AppliedSplit], after: list[AppliedSplit]) -> lis
 
 
 def _shared_rows(one: AppliedSplit, other: AppliedSplit) -> float:
-    return np.count_nonzero(one.reached & other.reached) / max(np.count_nonzero(one.reached | other.reached), 1)
+    return int((one.reached & other.reached).sum()) / max(int((one.reached | other.reached).sum()), 1)
 
 
 def _importance_changes(versions: tuple[Version, Version], samples: list[Rows]) -> list[ImportanceChange]:

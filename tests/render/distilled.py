@@ -37,7 +37,7 @@ def probabilities(*logits):
 
 BLACK_BOXES = {
     "regression": (lambda rows: 1e6 * score(rows), {}),
-    "multi_output": (lambda rows: np.column_stack([score(rows), 1e3 * score(rows) ** 2]), {"reading": "values"}),
+    "multi_output": (lambda rows: np.column_stack([score(rows), -1e7 * score(rows) ** 2]), {"reading": "values"}),
     "binary": (lambda rows: probabilities(score(rows)), {"reading": "probabilities", "classes": CLASSES[:2]}),
     "multiclass": (
         lambda rows: probabilities(score(rows), -score(rows)),

@@ -54,7 +54,8 @@ class _Panel:
         _text(self.chart, self.left - 5, zero - 3.5, "0", _LEFT, "right")
         for end in (self.low, self.high):
             if abs(self.height_of(end) - zero) > _SMALL:
-                _text(self.chart, self.left - 5, self.height_of(end) - 3.5, signed(end, 3), _LEFT, "right")
+                words = signed(end, 3) if abs(end) < 1e7 else f"{end:+.2g}"
+                _text(self.chart, self.left - 5, self.height_of(end) - 3.5, words, _LEFT, "right")
 
     def draw(self, curve: Curve, scores: list[int]) -> None:
         chart, left, right = self.chart, self.left, self.left + _PANEL_WIDTH

@@ -25,9 +25,9 @@ def scatter_chart(tree: Tree, report: FidelityReport) -> str:
     black_box = np.reshape(report["scatter"]["black_box"], (-1, len(names)))
     surrogate = np.reshape(report["scatter"]["surrogate"], (-1, len(names)))
     shown = [1] if tree.task == "binary" else range(min(len(names), MOST_PANELS))
-    columns = 2 if len(shown) == 4 else min(len(shown), 3)
-    cell, margin = (400, 360, 240)[columns - 1], 56 if tree.classes else 84
-    side, rows = cell - margin - 18, math.ceil(len(shown) / columns)
+    columns = min(len(shown), 3 if tree.classes and len(shown) != 4 else 2)
+    cell, margin = (400, 360, 240)[columns - 1], 56 if tree.classes else 100
+    side, rows = cell - margin - (18 if tree.classes else 34), math.ceil(len(shown) / columns)
     with new_chart(columns * cell, rows * (side + 72) + 26, "The tree’s output against the black box’s.") as chart:
         for place, output in enumerate(shown):
             row, column = divmod(place, columns)
@@ -58,7 +58,7 @@ def _scatter(axes: Axes, x: Floats, y: Floats, agrees: Mask, words: tuple[str, s
     axes.plot(x[~agrees], y[~agrees], "x", color=ORANGE, markersize=4.5, label=words[1])
     axes.set(xlim=limits, ylim=limits, xlabel="Black box", ylabel="Tree")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(3 if limits[1] > 1e4 else 4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(3 if max(map(abs, limits)) > 1e4 else 4, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(tick_words)
 
 

@@ -24,8 +24,8 @@ def quoted(name: object) -> str:
 
 
 def rounded(number: float, digits: int = 4) -> str:
-    """Print `digits` significant digits, and whole numbers of up to nine digits in full."""
-    if 10**digits - 0.5 <= abs(number) < 1e9:
+    """Print `digits` significant digits, and whole numbers of up to ten digits in full."""
+    if 10**digits - 0.5 <= abs(number) < 1e10:
         return f"{number:.0f}"
     return f"{number + 0.0:.{digits}g}"
 

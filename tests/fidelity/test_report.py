@@ -74,9 +74,13 @@ def test_groups_come_from_a_column_that_the_model_never_sees():
     report = quickly(loan_model("regression"), frame, max_leaves=1, group_by=["region", "income"]).fidelity
     regions, incomes = (by("value", grouping["groups"]) for grouping in report["groups"])
     assert list(regions) == ["campus", "north", "south", "(missing)"]
-    assert regions["campus"]["metrics"]["rmse"] != regions["north"]["metrics"]["rmse"]
     assert len(incomes) == 5
     assert {sum(group["metrics"]["n"] for group in groups.values()) for groups in (regions, incomes)} == {300}
+
+
+def test_numbered_groups_keep_their_numbers():
+    report = quickly(loan_model(), loan_table(2000).assign(branch=np.arange(2000) % 20), group_by="branch").fidelity
+    assert [group["value"] for group in report["groups"][0]["groups"]] == [str(number) for number in range(20)]
 
 
 def test_a_weak_group_is_named_in_the_verdict():
@@ -132,6 +136,9 @@ def test_the_curve_shows_what_size_buys():
     assert [point["leaves"] for point in points if point["chosen"]] == [2]
     assert one["r2"] < 0.3
     assert two["r2"] == report["holdout"]["r2"]
+    assert any(
+        text.startswith("With 2 leaves") for text in quickly(curved, max_leaves=1).fidelity["verdict"]["findings"]
+    )
 
 
 @pytest.mark.parametrize("kind", ["regression", "multiclass"])

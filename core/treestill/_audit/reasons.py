@@ -7,6 +7,7 @@ from typing import NamedTuple
 from treestill._arrays import Value
 from treestill._errors import DataError
 from treestill._tree.document import Label
+from treestill._tree.encoding import level_of
 from treestill._tree.explanation import Contribution, TreeExplanation
 from treestill._tree.tree import Tree
 
@@ -38,10 +39,11 @@ class Reasoner:
 
     def resolve(self, asked: Label) -> Label:
         """Return the class, direction or output that a request names, in the tree's own spelling."""
-        if str(asked) not in self._choices:
+        name = str(level_of(asked))
+        if name not in self._choices:
             choices = ", ".join(f"'{choice}'" for choice in list(self._choices)[:50])
             raise DataError(f"Reasons cannot be given for {asked!r:.60}. Choose one of: {choices}.")
-        return self._choices[str(asked)]
+        return self._choices[name]
 
     def rank(self, explanation: TreeExplanation, subject: Label | None) -> list[Reason]:
         """Return what argues for `subject`, strongest first. A regressor without one gets both directions."""
@@ -56,13 +58,15 @@ class Reasoner:
         fact = f"{reason.feature} is {_spell(reason.value)}"
         if self._classes is not None:
             scale = "score" if self._link == "probability" else "log-odds"
-            return f"{fact}, which raises the {scale} of '{self._classes[reason.output]}' by {brief(reason.effect)}."
+            return (
+                f"{fact}, which raises the {scale} of class '{self._classes[reason.output]}' by {brief(reason.effect)}."
+            )
         moved = "the prediction" if len(self._outputs) == 1 else f"'{self._outputs[reason.output]}'"
         return f"{fact}, which {'raises' if reason.effect > 0 else 'lowers'} {moved} by {brief(abs(reason.effect))}."
 
     def no_reason(self, subject: Label | None) -> str:
         if self._classes is not None:
-            return f"By the tree, no feature makes '{subject}' likelier for this row than for the average row."
+            return f"By the tree, no feature makes class '{subject}' likelier for this row than for the average row."
         if subject in _DIRECTIONS:
             return f"By the tree, no feature makes the prediction {subject} for this row than for the average row."
         return "By the tree, no feature sets this row apart from the average row."

@@ -5,7 +5,7 @@ import pandas as pd
 
 from treestill._arrays import Floats, Indices
 from treestill._fidelity.metrics import Yardstick
-from treestill._fidelity.rows import Scored
+from treestill._fidelity.rows import Scored, is_finite
 from treestill._fidelity.shapes import Accuracy, Scores
 from treestill._tree.document import Label
 from treestill._tree.encoding import factorize, level_of
@@ -25,7 +25,7 @@ def accuracy(target: str | None, yardstick: Yardstick, scored: Scored) -> Accura
     truth = _as_values(values) if classes is None else _as_classes(values, classes)
     if isinstance(truth, str):
         return f"Column '{target}' {truth}"
-    known = np.isfinite(truth).all(axis=1)
+    known = is_finite(truth)
     if not known.any():
         return f"Column '{target}' is missing on every one of these rows."
     black_box, surrogate = (

@@ -39,7 +39,7 @@ def diff(before: Version, after: Version, data: Any, limits: Limits, *, held_out
         summary = [f"The two black boxes cannot be compared. {order}"]
     else:
         model, tree = black_box_change((before, after), rows, order), tree_change((before, after), scored, order)
-        unavailable = {}
+        unavailable = {} if after.tree.classes else dict.fromkeys(("flipped", "flips"), "A regressor has no labels.")
         summary = list(_black_box_summary(model, after.tree))
     summary += [*_setup_summary(before.tree, after.tree), *_tree_summary(tree, fidelity)]
     return {

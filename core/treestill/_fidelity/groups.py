@@ -19,24 +19,28 @@ _BANDS = 5
 # Among very many values, a rare one may identify a person, and the report outlives the table.
 _LEAST_ROWS_TO_NAME = 5
 
+# A group's name, whether it pools rare values, and its rows.
+Part = tuple[str, bool, Indices]
+
 
 def groupings(
     names: Sequence[str], yardstick: Yardstick, scored: Scored, whole: Metrics, rng: np.random.Generator
 ) -> list[Grouping]:
     """Return the groups of each of these columns that the rows have."""
     columns = scored.rows.extra | scored.rows.columns
+    categorical = {feature["name"] for feature in yardstick.tree._features if "levels" in feature}
     return [
-        {"column": name, "groups": _groups(columns[name], yardstick, scored, whole, rng)}
+        {"column": name, "groups": _groups(_divide(columns[name], name in categorical), yardstick, scored, whole, rng)}
         for name in dict.fromkeys(names)
         if name in columns
     ]
 
 
 def _groups(
-    values: np.ndarray, yardstick: Yardstick, scored: Scored, whole: Metrics, rng: np.random.Generator
+    parts: list[Part], yardstick: Yardstick, scored: Scored, whole: Metrics, rng: np.random.Generator
 ) -> list[Group]:
     groups: list[Group] = []
-    for value, pooled, rows in _divide(values):
+    for value, pooled, rows in parts:
         metrics = yardstick.measure(scored.rows.outputs[rows], scored.outputs[rows], rng)
         reason = weakness(metrics, whole, yardstick, "rows")
         groups.append(
@@ -45,11 +49,10 @@ def _groups(
     return groups
 
 
-def _divide(values: np.ndarray) -> list[tuple[str, bool, Indices]]:
-    """Return each group's name, whether it pools rare values, and its rows."""
+def _divide(values: np.ndarray, is_categorical: bool) -> list[Part]:
     codes, levels = factorize(values)
     numbers = values if values.dtype.kind == "f" else None
-    if numbers is not None and len(levels) > _MOST_NUMBERS_TO_NAME:
+    if numbers is not None and not is_categorical and _is_a_quantity(numbers, len(levels)):
         codes, names = _bands(numbers)
         order = list(range(len(names)))
     else:
@@ -64,6 +67,13 @@ def _divide(values: np.ndarray) -> list[tuple[str, bool, Indices]]:
     rows = members(np.where(np.append(named, True)[codes], codes, other))
     labels = {code: names[code] for code in order if code in rows} | {other: _OTHER, -1: _MISSING}
     return [(label, code == other, rows[code]) for code, label in labels.items() if code in rows]
+
+
+def _is_a_quantity(numbers: Floats, distinct: int) -> bool:
+    """Tell amounts, which are cut into bands, from codes such as a region's number."""
+    is_whole = np.array_equal(numbers, np.round(numbers), equal_nan=True)
+    could_be_codes = is_whole and distinct <= min(_MOST_GROUPS, len(numbers) / _LEAST_ROWS_TO_NAME)
+    return distinct > _MOST_NUMBERS_TO_NAME and not could_be_codes
 
 
 def _bands(numbers: Floats) -> tuple[Indices, list[str]]:

@@ -32,6 +32,7 @@ from treestill._tree.tree import Tree
 _SCATTER_ROWS = 500
 _CURVE_SIZES = (1, 2, 4, 8, 16, 32)
 _STABLE_RAND_INDEX = 0.85
+_GAIN_WORTH_MORE_LEAVES = 0.02
 _NO_HOLDOUT = "No rows were held out: raise holdout, or give an evaluation table."
 _NOTHING_HELD_OUT = Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
 
@@ -90,6 +91,7 @@ def fidelity_report(
         *reason_findings(reasons),
         *part_findings(leaves, groups),
         *_shape_findings(tree, whole, steadiness, challengers),
+        *_size_findings(points),
     ]
     if yardstick.tolerance is None:
         unavailable["tolerance"] = "A classifier agrees by its label."
@@ -155,6 +157,15 @@ def _notes(fitted: Fitted, refitter: Refitter, fitting_rows: int, refitted: bool
         yield f"Refits got {refitter.synthetic_rows:,} synthetic rows each, so they vary more than full fits would."
     if fitted.tree.n_leaves > MOST_LEAVES_TO_RESAMPLE:
         yield f"With over {MOST_LEAVES_TO_RESAMPLE} leaves, the figures per leaf have no bootstrap intervals."
+
+
+def _size_findings(points: list[SizePoint]) -> Iterator[Finding]:
+    """Say when a larger tree would be clearly more faithful."""
+    measured = [(point["r2"], point["leaves"], point["chosen"]) for point in points if point["r2"] is not None]
+    for own, size, _ in (point for point in measured if point[2]):
+        best, leaves, _ = max(measured)
+        if leaves > size and best >= own + _GAIN_WORTH_MORE_LEAVES:
+            yield Finding("good", f"With {leaves} leaves, R² would be about {best - own:.2f} higher: see max_leaves.")
 
 
 def _shape_findings(

@@ -11,6 +11,7 @@ from treestill._arrays import Columns, Floats, Indices, Mask, take
 from treestill._blackbox.signature import BlackBox
 from treestill._config import Config
 from treestill._errors import DataError, ModelError
+from treestill._growth.schema import LARGEST_MAGNITUDE
 from treestill._tables.column import Table
 from treestill._tree.tree import Tree
 
@@ -50,7 +51,7 @@ class Rows:
 
     def is_answered(self) -> Mask:
         """Mark the rows whose outputs are all finite."""
-        return np.asarray(np.isfinite(self.outputs).all(axis=1))
+        return is_finite(self.outputs)
 
     def answered(self) -> Self:
         finite = self.is_answered()
@@ -68,6 +69,11 @@ class Scored:
     @classmethod
     def by(cls, tree: Tree, rows: Rows) -> Self:
         return cls(rows, *tree._run(rows.columns))
+
+
+def is_finite(outputs: Floats) -> Mask:
+    """Mark the rows without NaN or infinity. A number too large to square and add up counts as infinite."""
+    return np.abs(outputs).max(axis=1) <= LARGEST_MAGNITUDE
 
 
 def members(labels: Indices) -> dict[int, Indices]:

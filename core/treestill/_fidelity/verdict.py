@@ -126,8 +126,11 @@ def listed(names: Sequence[str], joiner: str = "and") -> str:
 
 
 def r2_in_words(r2: float) -> str:
-    """Print R² to three decimals, without rounding it up to a perfect fit or across a threshold."""
-    return f"{int(r2 * 1000 + 1e-6) / 1000:.3f}" if r2 > -1000 else f"{r2:.3g}"
+    """Print R² to three decimals, without rounding it up to a perfect fit or to a threshold that it misses."""
+    rounded = round(r2, 3)
+    if rounded in (_FAIR_R2, _GOOD_R2, 1.0) and r2 < rounded - 1e-9:
+        rounded -= 0.001
+    return f"{rounded:.3f}" if r2 > -1000 else f"{r2:.3g}"
 
 
 def _variance_findings(metrics: Metrics) -> Iterator[Finding]:

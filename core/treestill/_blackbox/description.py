@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 Classes = list[str] | list[int]
 _ONE_COLUMN = re.compile(r"(.*)\[(\d{1,6})\]", re.DOTALL)
@@ -22,6 +22,7 @@ class InputDescription(TypedDict):
     dtype: str  # NumPy's name for it; "object" is text.
     shape: list[int | None]  # None is a free dimension.
     usage: dict[str, Usage]  # By position in the input.
+    dictionary: NotRequired[str]  # The model's real input, where this is only one key of a dictionary.
 
 
 class OutputDescription(TypedDict):

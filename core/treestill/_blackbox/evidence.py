@@ -65,23 +65,32 @@ class Evidence:
                 return "a row's values do not add up to 1"
         return None
 
-    def are_probabilities(self, choices: Sequence[str]) -> bool:
-        return self.misfit(choices, "probabilities") is None and len(self.finite(choices)) > 0
-
-    def are_log_probabilities(self, choices: Sequence[str]) -> bool:
+    def probability_reading(self, choices: Sequence[str]) -> Reading | None:
+        """Return the reading under which these outputs are class probabilities, if they show that they are."""
         values = self.finite(choices)
-        if values.shape[1] == 1 or not len(values) or (values > ROUNDING).any():
-            return False
-        return bool((np.abs(np.exp(values).sum(axis=1) - 1) <= ROUNDING).all())
+        if values.shape[1] == 1:  # Merely staying between 0 and 1 shows nothing.
+            return "positive_probability" if self.last_operator(choices) == "Sigmoid" else None
+        if not len(values):
+            return None
+        if self.misfit(choices, "probabilities") is None:
+            return "probabilities"
+        are_logarithms = (values <= ROUNDING).all() and (np.abs(np.exp(values).sum(axis=1) - 1) <= ROUNDING).all()
+        return "logits" if are_logarithms else None
+
+    def class_scores(self, choices: Sequence[str], reading: Reading) -> Floats:
+        """Return one column for each class, where the largest is the class that this reading chooses."""
+        scores = self.values(choices).astype(np.float64)
+        if scores.shape[1] > 1:
+            return scores
+        return np.hstack([1 - scores if reading == "positive_probability" else -scores, scores])
 
     def seen_classes(self, choices: Sequence[str]) -> Classes:
         values = self.values(choices)
         seen = sorted(label for label in set(spell_labels(values)) if label is not None)
         return seen if values.dtype == object else sorted(int(label) for label in seen if "inf" not in label)
 
-    def disagreements(self, label: str, choices: Sequence[str], classes: Classes) -> int:
+    def disagreements(self, label: str, scores: Floats, classes: Classes) -> int:
         """Count the rows whose label is not a class with the largest score."""
-        scores = self.values(choices).astype(np.float64)
         position: dict[str | None, int] = {str(name): index for index, name in enumerate(classes)}
         chosen = np.array([position.get(name, -1) for name in spell_labels(self.outputs[label])])
         if scores.shape[1] != len(classes):

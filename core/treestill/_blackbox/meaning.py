@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from treestill._arrays import Floats
 from treestill._blackbox.answers import ROUNDING, softmax
 from treestill._blackbox.description import Classes, split_choice
 from treestill._blackbox.evidence import Evidence
@@ -69,17 +70,18 @@ def _as_told(evidence: Evidence, choices: list[str] | None, reading: Reading) ->
             f"{_options(evidence, [choices])}"
         )
     meaning = Meaning(choices, reading)
-    return _beside_label(evidence, meaning) if reading in ("probabilities", "logits") else meaning
+    return meaning if reading in ("values", "labels") else _beside_label(evidence, meaning)
 
 
 def _beside_label(evidence: Evidence, meaning: Meaning) -> Meaning:
     """Name the classes of chosen scores by the model's label, and say where the two disagree."""
     label = _sole_label(evidence)
-    classes = label and _classes_of_scores(evidence, label, meaning.outputs)
-    if not label or not classes or len(classes) != evidence.values(meaning.outputs).shape[1]:
+    scores = evidence.class_scores(meaning.outputs, meaning.reading)
+    classes = label and _classes_of_scores(evidence, label, scores)
+    if not label or not classes or len(classes) != scores.shape[1]:
         return meaning
     warnings = list(meaning.warnings)
-    if count := evidence.disagreements(label, meaning.outputs, classes):
+    if count := evidence.disagreements(label, scores, classes):
         warnings.append(
             f"In {count:,} of {len(evidence.outputs[label]):,} sample rows the model's label {quoted(label)} is not "
             f"the class that {listed(meaning.outputs)} ranks first. The tree follows the latter."
@@ -88,17 +90,17 @@ def _beside_label(evidence: Evidence, meaning: Meaning) -> Meaning:
 
 
 def _sole_label(evidence: Evidence) -> str | None:
-    labels = evidence.labels()
-    return labels[0] if len(labels) == 1 and evidence.outputs[labels[0]].shape[1] == 1 else None
+    labels = [name for name in evidence.labels() if evidence.outputs[name].shape[1] == 1]
+    return labels[0] if len(labels) == 1 else None
 
 
-def _classes_of_scores(evidence: Evidence, label: str, choices: list[str]) -> Classes | None:
+def _classes_of_scores(evidence: Evidence, label: str, scores: Floats) -> Classes | None:
     if evidence.classes:
         return evidence.classes
-    width, seen = evidence.values(choices).shape[1], evidence.seen_classes([label])
+    width, seen = scores.shape[1], evidence.seen_classes([label])
     if set(seen) <= set(range(width)):
         return list(range(width))
-    return seen if len(seen) == width and not evidence.disagreements(label, choices, seen) else None
+    return seen if len(seen) == width and not evidence.disagreements(label, scores, seen) else None
 
 
 def _of_model(evidence: Evidence, config: Config) -> Meaning | None:
@@ -109,7 +111,7 @@ def _of_model(evidence: Evidence, config: Config) -> Meaning | None:
         return _of_classifier(evidence, label, scores)
     if evidence.labels():
         return None
-    if all(evidence.outputs[name].shape[1] == 1 for name in scores) and evidence.are_probabilities(scores):
+    if all(evidence.outputs[name].shape[1] == 1 for name in scores) and evidence.probability_reading(scores):
         return _of_outputs(evidence, scores, config)
     for name in scores:  # Probabilities beside their own logits say the same thing twice.
         if all(_are_logits_of(evidence, other, name) for other in scores if other != name):
@@ -131,15 +133,11 @@ def _of_classifier(evidence: Evidence, label: str, scores: list[str]) -> Meaning
         groups = [scores]  # One output for each class.
     doubt = "are not probabilities"
     for group in groups:
-        if evidence.last_operator(group) == "Sigmoid" and evidence.values(group).shape[1] == 1:
-            positive = evidence.values(group)
-            if np.array_equal(positive > 0.5, evidence.outputs[label]):
-                return Meaning(group, "positive_probability")
-        reading: Reading = "probabilities" if evidence.are_probabilities(group) else "logits"
-        if reading == "logits" and not evidence.are_log_probabilities(group):
+        if (reading := evidence.probability_reading(group)) is None:
             continue
-        if classes := _classes_of_scores(evidence, label, group):
-            count = evidence.disagreements(label, group, classes)
+        class_scores = evidence.class_scores(group, reading)
+        if classes := _classes_of_scores(evidence, label, class_scores):
+            count = evidence.disagreements(label, class_scores, classes)
             if not count:
                 return Meaning(group, reading, classes=classes)
             doubt = (
@@ -153,22 +151,17 @@ def _of_classifier(evidence: Evidence, label: str, scores: list[str]) -> Meaning
 
 
 def _of_outputs(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
-    values, operator = evidence.values(choices), evidence.last_operator(choices)
+    values = evidence.values(choices)
     if values.dtype.kind != "f":
         return _of_labels(evidence, choices, config)
     if values.shape[1] == 1:
         return _of_one_column(evidence, choices, config)
-    if evidence.are_probabilities(choices):
-        meaning = Meaning(choices, "probabilities")
-    elif evidence.are_log_probabilities(choices):
-        meaning = Meaning(choices, "logits")
-    elif evidence.is_callable and not (evidence.classes or config.classes):
-        return _guess(choices, "values", "logits")
-    else:
-        return None
-    if not evidence.classes and operator not in ("Softmax", "LogSoftmax"):
-        meaning = _guess(choices, meaning.reading, "values")
-    return _beside_label(evidence, meaning)
+    reading = evidence.probability_reading(choices)
+    if reading is None:
+        is_plain_function = evidence.is_callable and not (evidence.classes or config.classes)
+        return _guess(choices, "values", "logits") if is_plain_function else None
+    is_certain = evidence.classes or config.classes or evidence.last_operator(choices) in ("Softmax", "LogSoftmax")
+    return _beside_label(evidence, Meaning(choices, reading) if is_certain else _guess(choices, reading, "values"))
 
 
 def _of_labels(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
@@ -189,8 +182,7 @@ def _of_labels(evidence: Evidence, choices: list[str], config: Config) -> Meanin
 
 
 def _of_one_column(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
-    if evidence.last_operator(choices) == "Sigmoid":
-        reading: Reading = "positive_probability"
+    if reading := evidence.probability_reading(choices):
         return Meaning(choices, reading) if config.classes else _guess(choices, reading, "values")
     if (evidence.classes or config.classes) and not (evidence.finite(choices) % 1).any():
         return Meaning(choices, "labels")

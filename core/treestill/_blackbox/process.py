@@ -36,7 +36,7 @@ class _Child:
         self.lifeline, their_lifeline = socket.socketpair()
         self.plan: wire.Message | None = None
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _SETTINGS
-        environment["PYTHONPATH"] = os.pathsep.join(entry for entry in sys.path if Path(entry).is_absolute())
+        environment["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         descriptors = [theirs.fileno(), their_lifeline.fileno(), model.fileno()]
         with theirs, their_lifeline:
             self.process = subprocess.Popen(

@@ -146,8 +146,8 @@ class _BodyReader:
 
     def read(self, skipped: int, header_row: GridRow | None, warnings: list[str]) -> Body:
         pending, numbers, width = self._pending, self._numbers, self._width
-        chunk_rows = 2 + _CELLS_PER_CHUNK // width
-        repeats = 0
+        chunk_rows = 2 * _ROWS_SEARCHED + _CELLS_PER_CHUNK // width
+        repeats, notes = 0, []
         with closing(self._grid.rows()) as rows:
             for number, row in islice(enumerate(rows, 1), skipped, None):
                 if not (row and (_is_filled(row[0]) or any(map(_is_filled, row)))):
@@ -156,11 +156,24 @@ class _BodyReader:
                     repeats += 1
                 else:
                     if len(pending) >= chunk_rows:
-                        self._flush()
-                    pending.append(row if len(row) == width else self._fitted(row, number))
-                    numbers.append(number)
+                        self._flush(keep=_ROWS_SEARCHED)
+                    fitted = row if len(row) == width else self._fitted(row, number)
+                    if not numbers and self._is_note(fitted):
+                        notes.append(number)
+                    else:
+                        pending.append(fitted)
+                        numbers.append(number)
+        while pending and self._is_note(pending[-1]):
+            pending.pop()
+            notes.append(numbers.pop())
+        if notes:
+            warnings = [
+                *warnings,
+                f"{counted(len(notes), 'row')} at the edge of the table, such as row {notes[0]}, had nothing in the "
+                "model's columns, like units or notes. Such rows are skipped.",
+            ]
         if repeats:
-            warnings = [*warnings, f"The header is repeated in {counted(repeats, 'row')}, which were skipped."]
+            warnings = [*warnings, f"The header is repeated in {counted(repeats, 'row')}. Such rows are skipped."]
         warnings = warnings + self._drop_total()
         self._flush()
         return Body({name: self._grid.pack(chunks) for name, chunks in self._chunks.items()}, numbers, warnings)
@@ -173,6 +186,9 @@ class _BodyReader:
             )
         return [*row[: self._width], *[""] * (self._width - len(row))]
 
+    def _is_note(self, row: GridRow) -> bool:
+        return len(self._positions) > 2 and not any(str(row[at]).strip(" -–—") for at in self._positions.values())
+
     def _drop_total(self) -> list[str]:
         if len(self._pending) < 2:
             return []
@@ -184,9 +200,11 @@ class _BodyReader:
         self._pending.pop()
         return [f"Row {self._numbers.pop()}, labelled {quoted(label)}, was taken for a summary and skipped."]
 
-    def _flush(self) -> None:
+    def _flush(self, keep: int = 0) -> None:
+        """Pack the pending rows but the last few, which may yet turn out to be notes or a total."""
         self._request.check_shape(rows=len(self._numbers))
-        columns = list(zip(*self._pending, strict=True)) or [()] * self._width
+        packed = slice(len(self._pending) - keep)
+        columns = list(zip(*self._pending[packed], strict=True)) or [()] * self._width
         for name, position in self._positions.items():
             self._chunks[name].append(self._grid.pack_chunk(columns[position]))
-        self._pending.clear()
+        del self._pending[packed]

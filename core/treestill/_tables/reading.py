@@ -31,6 +31,8 @@ def read_table(source: Any, columns: Sequence[Column], config: Config, limits: L
     if raw.headerless and len(found) < len(names) == len(raw.names):
         found = dict(zip(names, raw.names, strict=True))
         warnings.append(f"The table has no header, so its columns were taken to be {listed(names)}, in that order.")
+    elif respelled := [f"{quoted(own)} as {quoted(name)}" for name, own in found.items() if own != name]:
+        warnings.append(f"Some columns were read under another name: {', '.join(respelled[:30])}.")
     if absent := [name for name in names if name not in found]:
         raise DataError(f"{absent_columns(absent, raw.names, found.values())} Add or rename what the model needs.")
     extra = match_names(_extra_names(config), raw.names)

@@ -18,8 +18,10 @@ def describe(model: ModelProto) -> Description:
     graph = Graph(model.graph)
     if not graph.inputs:
         raise ModelError(f"The model has no inputs. {_ONE_ROW}")
-    inputs = [_describe_input(value) for value in graph.inputs]
+    keys = {value.name: _dictionary_keys(graph, value.name) for value in graph.inputs}
+    inputs = [_describe_input(value) for value in graph.inputs if not keys[value.name]]
     trace_usage(graph, inputs)
+    inputs += [key for described in keys.values() for key in described]
     constants = {value.name: graph.constant(value.name) for value in graph.outputs}
     outputs = [_describe_output(graph, name) for name, values in constants.items() if values is None]
     listed = [_as_classes(values) for values in constants.values() if values is not None]
@@ -32,12 +34,31 @@ def describe(model: ModelProto) -> Description:
     return {"inputs": inputs, "outputs": outputs, "classes": classes, "is_regressor": is_regressor}
 
 
+def _dictionary_keys(graph: Graph, name: str) -> list[InputDescription]:
+    """Present the keys of a DictVectorizer's input as inputs. Its vocabulary spells a level as "home=rent"."""
+    readers = [node for node in graph.nodes if node.op_type == "DictVectorizer" and name in node.input]
+    levels: dict[str, list[str]] = {}
+    for node in readers:
+        for word in attribute(node, "string_vocabulary", []):
+            key, is_level, level = word.partition("=")
+            levels.setdefault(key, []).extend([level] if is_level else [])
+    return [
+        {
+            "name": key,
+            "dtype": "object" if known else "float32",
+            "shape": [1, 1],
+            "usage": {"0": {"levels": known}} if known else {},
+            "dictionary": name,
+        }
+        for key, known in levels.items()
+    ]
+
+
 def _describe_input(value: ValueInfoProto) -> InputDescription:
     name, tensor = quoted(value.name), value.type.tensor_type
     if not value.type.HasField("tensor_type"):
         kind = str(value.type.WhichOneof("value")).removesuffix("_type").replace("_", " ")
-        cure = "Export the model without its DictVectorizer, with one input per column." if kind == "map" else _ONE_ROW
-        raise ModelError(f"Input {name} is a {kind}, which a table's row cannot feed. {cure}")
+        raise ModelError(f"Input {name} is a {kind}, which a table's row cannot feed. {_ONE_ROW}")
     if tensor.elem_type not in DTYPES:
         element = {number: word for word, number in TensorProto.DataType.items()}.get(tensor.elem_type, "unknown")
         raise ModelError(f"Input {name} has the type {element.lower()}, which cannot be fed. Export it as float32.")

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -64,13 +65,16 @@ def _parts(message: Any) -> Iterator[Any]:
     while pending:
         part = pending.pop()
         yield part
-        for field in part.DESCRIPTOR.fields:
-            if field.message_type is None:
-                continue
-            if field.is_repeated:
-                pending.extend(getattr(part, field.name))
-            elif part.HasField(field.name):
-                pending.append(getattr(part, field.name))
+        for name, is_repeated in _message_fields(part.DESCRIPTOR):
+            if is_repeated:
+                pending.extend(getattr(part, name))
+            elif part.HasField(name):
+                pending.append(getattr(part, name))
+
+
+@cache
+def _message_fields(descriptor: Any) -> list[tuple[str, bool]]:
+    return [(field.name, field.is_repeated) for field in descriptor.fields if field.message_type is not None]
 
 
 def _refuse_external_data(model: ModelProto) -> None:

@@ -19,6 +19,7 @@ class Runner:
     def __init__(self, session: Any, inputs: list[InputDescription]) -> None:
         self._session = session
         self._inputs = inputs
+        self._dictionaries = {each["name"]: each["dictionary"] for each in inputs if "dictionary" in each}
         self._feeds: list[tuple[str, Any, Any, list[int]]] = []
         self._outputs: list[str] = []
         self._batch_rows: int | None = None
@@ -62,10 +63,13 @@ class Runner:
         return {name: np.concatenate([part[name] for part in parts])[:rows] for name in parts[0]}
 
     def _run_once(self, numbers: NDArray[np.float64], texts: NDArray[Any]) -> Outputs:
-        feeds = {
+        feeds: dict[str, Any] = {
             name: (texts if dtype.hasobject else numbers)[:, chosen].astype(dtype, order="C").reshape(shape)
             for name, dtype, chosen, shape in self._feeds
         }
+        for key, dictionary in self._dictionaries.items():
+            value = feeds.pop(key).item()
+            feeds.setdefault(dictionary, {}).update({f"{key}={value}": 1.0} if isinstance(value, str) else {key: value})
         rows, outputs = len(numbers), {}
         for name, value in zip(self._outputs, self._session.run(self._outputs, feeds), strict=True):
             if _is_per_row(value, rows):

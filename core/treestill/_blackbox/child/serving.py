@@ -13,13 +13,14 @@ from treestill._blackbox.description import Description
 
 
 def serve(channel: socket.socket, model_file: int, memory_bytes: int) -> None:
+    channel.setblocking(True)  # The parent may have a default timeout for its sockets.
     wire.send(channel, {})  # Ready: the time limit for loading starts now.
     try:
         runner, description = _load(model_file)
+        wire.send(channel, {"description": description})
     except Exception as error:
         wire.send(channel, explain(error, "loaded", memory_bytes))
         return
-    wire.send(channel, {"description": description})
     while True:
         try:
             request, arrays = wire.receive(channel, memory_bytes)

@@ -81,12 +81,24 @@ def test_being_missing_can_be_the_split(algorithm):
     assert ((model.apply(frame) == 2) == frame.z.isna()).all()
 
 
-def test_sixty_levels_are_parted_by_their_slopes(algorithm):
+@pytest.mark.parametrize("leaf_features", [["x"], None], ids=["only splitting", "modelling too"])
+def test_sixty_levels_are_parted_by_their_slopes(algorithm, leaf_features):
     frame, noise = table(4000)
     codes = np.arange(4000) % 60
     frame["shop"] = [f"s{code:02}" for code in codes]
-    split = root_of(algorithm, frame, frame.x * np.where(codes % 3, 1, -1) + noise, leaf_features=["x"])["split"]
+    y = frame.x * np.where(codes % 3, 1, -1) + noise
+    split = root_of(algorithm, frame, y, leaf_features=leaf_features, split_features=["z", "shop"])["split"]
     assert split["left_levels"] == [f"s{code:02}" for code in range(0, 60, 3)]
+
+
+def test_many_levels_that_only_shift_the_output_give_even_p_values(algorithm):
+    p_values = []
+    for seed in range(40):
+        frame, noise = table(1500, seed)
+        frame["shop"] = np.arange(1500) % 30
+        root = root_of(algorithm, frame, frame.x + frame.shop + noise, categorical=["shop"], split_features=["shop"])
+        p_values.append(root["evidence"]["p_value"])
+    assert 0.35 < np.mean(p_values) < 0.7
 
 
 def test_a_hundred_design_columns_split_only_when_they_should(algorithm):

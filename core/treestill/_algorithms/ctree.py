@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treestill._algorithms.instability import InstabilityTree, Tested, level_spread
+from treestill._algorithms.instability import MANY_LEVELS, InstabilityTree, Tested, level_spread
 from treestill._algorithms.p_values import adjust_sidak, log_chi_square_p
 from treestill._algorithms.scores import group_sums, running_norms
 from treestill._arrays import Floats, Indices, Mask
@@ -15,7 +15,6 @@ from treestill._growth.search import gain_of, level_cut, level_groups, order_lev
 
 _FEWEST_ROWS_TO_SPLIT = 20
 _LEAST_SHARE_OF_A_SIDE = 0.01
-_MOST_LEVELS_ENUMERATED = 16
 _TIE = 1e-10
 
 
@@ -25,11 +24,11 @@ class CTree(InstabilityTree):
     def split(self, node: Node, design: Design) -> Cut | str:
         return "min_samples_split" if node.n_real < _FEWEST_ROWS_TO_SPLIT else super().split(node, design)
 
-    def test(self, node: Node, scores: Floats, columns: list[int]) -> Tested:
+    def test(self, design: Design, scores: Floats, columns: list[int]) -> Tested:
         spreads, df = np.empty(len(columns)), np.empty(len(columns))
         for index, column in enumerate(columns):
-            values, n_levels = self.sample.x[node.rows, column], self.sample.n_levels[column]
-            spreads[index], df[index] = level_spread(scores, values, n_levels) if n_levels else _trend(scores, values)
+            spread = level_spread if self.sample.n_levels[column] else _trend
+            spreads[index], df[index] = spread(design, scores, column)
         statistics = (len(scores) - 1) * spreads
         return Tested(["permutation"] * len(columns), statistics, log_chi_square_p(statistics, df))
 
@@ -46,16 +45,16 @@ class CTree(InstabilityTree):
         return cut and replace(cut, gain=gain_of(design, cut.goes_left(values)))
 
 
-def _trend(scores: Floats, values: Floats) -> tuple[float, int]:
+def _trend(design: Design, scores: Floats, column: int) -> tuple[float, int]:
     """Return the scores' sum of squares along a number, and along whether it is missing, with their df."""
+    values = design.sample.x[design.rows, column]
     missing = np.isnan(values)
-    spread, df = level_spread(scores, 1.0 * missing, 2) if missing.any() else (0.0, 0)
     given = values[~missing]
+    directions = [missing - missing.mean()] if missing.any() else []
     if extent := np.ptp(given):
-        centred = np.where(missing, 0.0, values - given.mean()) / extent
-        spread += float(((centred @ scores) ** 2).sum() / (centred @ centred))
-        df += scores.shape[1]
-    return spread, df
+        directions.append(np.where(missing, 0.0, values - given.mean()) / extent)
+    spread = sum(((direction @ scores) ** 2).sum() / (direction @ direction) for direction in directions)
+    return float(spread), scores.shape[1] * len(directions)
 
 
 def _most_different(norms: Floats, n_left: Floats | Indices, n: int, least: int) -> tuple[int, float]:
@@ -90,6 +89,6 @@ def _best_level_set(scores: Floats, values: Floats, column: int, n_levels: int, 
 def _left_sides(sums: Floats, sizes: Floats) -> Mask:
     """Return the (candidates, levels) partitions to try: all, or of many levels those along one order."""
     count = len(sizes)
-    if count <= _MOST_LEVELS_ENUMERATED:
+    if count <= MANY_LEVELS:
         return np.arange(1, 2**count - 1, 2)[:, None] >> np.arange(count) & 1 == 1
     return np.argsort(order_levels(sums, sizes)) < np.arange(1, count)[:, None]

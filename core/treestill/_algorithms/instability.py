@@ -14,6 +14,9 @@ from treestill._growth.design import Design
 from treestill._growth.node import Cut, Node
 from treestill._growth.search import level_groups
 
+# Up to this many levels, tests and cuts are partykit's.
+MANY_LEVELS = 16
+
 
 @dataclass(frozen=True)
 class Tested:
@@ -29,7 +32,7 @@ class InstabilityTree(ModelBased):
     attempts: int
 
     @abstractmethod
-    def test(self, node: Node, scores: Floats, columns: list[int]) -> Tested: ...
+    def test(self, design: Design, scores: Floats, columns: list[int]) -> Tested: ...
 
     @abstractmethod
     def adjust(self, log_p: Floats) -> Floats: ...
@@ -42,7 +45,7 @@ class InstabilityTree(ModelBased):
         if not columns:
             return "no_admissible_split"
         scores = whitened_scores(design)
-        tested = self.test(node, scores, columns)
+        tested = self.test(design, scores, columns)
         adjusted = self.adjust(tested.log_p)
         names = [self.sample.schema.features[column]["name"] for column in columns]
         tests = node.evidence["tests"] = feature_tests(names, tested.statistics, adjusted)
@@ -59,8 +62,19 @@ class InstabilityTree(ModelBased):
         return found or ("no_admissible_split" if significant else "alpha")
 
 
-def level_spread(scores: Floats, values: Floats, n_levels: int) -> tuple[float, int]:
+def level_spread(design: Design, scores: Floats, column: int) -> tuple[float, int]:
     """Return Σ ‖a level's sum of scores‖² / its rows, and the degrees of freedom. Missing is one more level."""
-    present, groups = level_groups(values, n_levels)
+    n_levels = design.sample.n_levels[column]
+    present, groups = level_groups(design.sample.x[design.rows, column], n_levels)
     sums, sizes = group_sums(scores, groups, len(present))
-    return float((sums**2).sum(axis=1) @ (1 / sizes)), scores.shape[1] * (len(present) - 1)
+    free = scores.shape[1]
+    if len(present) > MANY_LEVELS:
+        # A level's own dummy makes one score per output sum to 0 in every level. partykit counts those in the df
+        # all the same, and with many levels they then drown any signal.
+        terms = [term for term in design.terms if term.column == column]
+        fitted = np.isin(
+            present, [term.levels[0] if term.levels else n_levels for term in terms if len(term.levels) < 2]
+        )
+        fitted |= np.count_nonzero(~fitted) == 1  # the reference level, unless it stands for several
+        free -= math.ceil(free / len(design.kept)) * int(np.count_nonzero(fitted & (sizes > 1)))
+    return float((sums**2).sum(axis=1) @ (1 / sizes)), max(free, 0) * (len(present) - 1)

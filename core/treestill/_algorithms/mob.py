@@ -9,7 +9,7 @@ from treestill._algorithms.p_values import adjust_bonferroni, adjust_sidak, log_
 from treestill._algorithms.scores import running_norms
 from treestill._arrays import Floats
 from treestill._growth.design import Design
-from treestill._growth.node import Cut, Node
+from treestill._growth.node import Cut
 from treestill._growth.search import best_cut
 
 _TRIM = 0.1
@@ -19,20 +19,19 @@ _BONFERRONI_BELOW = 0.001
 class Mob(InstabilityTree):
     attempts = 1
 
-    def test(self, node: Node, scores: Floats, columns: list[int]) -> Tested:
+    def test(self, design: Design, scores: Floats, columns: list[int]) -> Tested:
         n, k = scores.shape
         first = max(math.ceil(_TRIM * n), self.least)
         shares = np.arange(first, n - first + 1) / n
         variances = shares * (1 - shares)
         results = []
         for column in columns:
-            values = self.sample.x[node.rows, column]
-            if n_levels := self.sample.n_levels[column]:
-                spread, df = level_spread(scores, values, n_levels)
+            if self.sample.n_levels[column]:
+                spread, df = level_spread(design, scores, column)
                 results.append(("chi-square", n * spread, log_chi_square_p(n * spread, df)[0]))
             else:
                 # Ties keep the rows' order, as in partykit. Missing values come last, as one more tie.
-                norms = running_norms(scores, np.argsort(values, kind="stable"))
+                norms = running_norms(scores, np.argsort(self.sample.x[design.rows, column], kind="stable"))
                 statistic = (norms[first : n - first + 1] / variances).max()
                 results.append(("supLM", statistic, log_sup_lm_p(statistic, k, first / n)))
         names, statistics, log_p = zip(*results, strict=True)

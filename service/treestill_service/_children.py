@@ -58,6 +58,8 @@ class Child(Generic[Result]):
         self._call = (settings, structlog.contextvars.get_contextvars(), work, arguments)
 
     def __enter__(self) -> Self:
+        # The fork server would otherwise import from the working directory, where a user's file may shadow a module.
+        os.environ["PYTHONSAFEPATH"] = "1"
         with contextlib.ExitStack() as stack:
             directory = stack.enter_context(scratch_directory())
             self._pipe, theirs = _processes.Pipe(duplex=False)

@@ -1,7 +1,8 @@
 """Structured logs on standard error. They hold no keys and no feature values."""
 
+import contextlib
 import logging
-import sys
+import os
 import traceback
 from typing import Any
 
@@ -12,10 +13,12 @@ from treestill_service._settings import Settings
 
 log = structlog.get_logger()
 
+_STANDARD_ERROR = 2
+
 
 def configure_logs(settings: Settings) -> None:
     """Write one line per event: JSON, or plain text when a person is watching."""
-    as_text = settings.log_format == "text" or (settings.log_format == "auto" and sys.stderr.isatty())
+    as_text = settings.log_format == "text" or (settings.log_format == "auto" and os.isatty(_STANDARD_ERROR))
     renderer = structlog.dev.ConsoleRenderer() if as_text else structlog.processors.JSONRenderer(_to_json)
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     structlog.configure(
@@ -26,7 +29,7 @@ def configure_logs(settings: Settings) -> None:
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _LineWriter(),
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(handlers=[_LibraryHandler()], level=max(level, logging.WARNING), force=True)
@@ -42,6 +45,16 @@ def log_failure(event: str, error: BaseException) -> None:
 
 def _to_json(event: Any, **_options: Any) -> str:
     return orjson.dumps(event, default=str).decode()
+
+
+class _LineWriter:
+    """One system call a line, so that processes' lines never mix. A full disk loses the line, and not the request."""
+
+    def msg(self, line: str) -> None:
+        with contextlib.suppress(OSError):
+            os.write(_STANDARD_ERROR, f"{line}\n".encode(errors="replace"))
+
+    debug = info = warning = error = msg
 
 
 class _LibraryHandler(logging.Handler):

@@ -1,3 +1,11 @@
 """Imported once by the process that children are forked from, so that no job waits for its libraries."""
 
-import treestill_service._jobs.distillation  # noqa: F401
+# ruff: noqa: F401
+import numba
+
+import treestill._distillation
+import treestill_service._cli
+import treestill_service._jobs.distillation
+
+# The first compiled call in a process sets the compiler up, which takes most of a second.
+numba.njit(lambda: None)()

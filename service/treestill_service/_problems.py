@@ -25,7 +25,7 @@ class Problem(TreestillError):
     def __init__(self, status: int, code: str, detail: str, extra: dict[str, Any] | None = None) -> None:
         super().__init__(detail, code)
         self.status = status
-        self.detail = detail
+        self.detail = detail.encode(errors="replace").decode()  # A quoted cell may not be valid Unicode.
         self.extra = extra or {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,17 +1,21 @@
 """The two long-running processes: the API, and a worker without one."""
 
+import asyncio
 import math
 import signal
 import socket
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
 
 import uvicorn
 
 from treestill._errors import ConfigError
 from treestill_service._http.app import create_app
+from treestill_service._http.origins import require_keys_to_listen
+from treestill_service._keyring import Keyring
 from treestill_service._logs import configure_logs, log
 from treestill_service._runtime import Runtime
 from treestill_service._settings import Settings
@@ -21,7 +25,7 @@ def serve(settings: Settings, when_ready: Callable[[str], None] | None = None) -
     """Serve until SIGTERM or Ctrl-C, then drain. `when_ready` is called with the URL, on a thread of its own."""
     configure_logs(settings)
     runtime = Runtime(settings)
-    with _listen(settings) as listener, runtime:
+    with _listen(settings, runtime.keyring) as listener, runtime:
         config = uvicorn.Config(
             create_app(runtime),
             lifespan="off",
@@ -56,10 +60,12 @@ def work(settings: Settings) -> None:
     log.info("stopped")
 
 
-def _listen(settings: Settings) -> socket.socket:
+def _listen(settings: Settings, keyring: Keyring) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+        address = socket.getaddrinfo(settings.host or None, settings.port, family, flags=socket.AI_PASSIVE)[0][4]
+        require_keys_to_listen(str(address[0]), keyring)
+        return socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         cure = "Choose another with --host or --port."
         raise ConfigError(f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. {cure}") from None
@@ -71,6 +77,11 @@ class _DrainingServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, stopping: threading.Event) -> None:
         super().__init__(config)
         self._stopping = stopping
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        # The default has only a few threads, which some large uploads could all occupy.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
+        await super().startup(sockets)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._stopping.set()

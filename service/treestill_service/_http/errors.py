@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
+from treestill_service._http.parameters import NAME_RULE
 from treestill_service._problems import Problem, problem_of
 
 MEDIA_TYPE = "application/problem+json"
@@ -28,8 +29,7 @@ _MEANINGS = {
     507: "The server's disk is full.",
 }
 _RETRY_AFTER = {429: "10", 503: "2"}
-_NAME_RULE = "a name starts with a letter, and has at most 64 letters, digits, '_', '.' or '-'"
-_PATTERN_MEANINGS = {"name": _NAME_RULE, "alias": _NAME_RULE, "ref": "use a version number, 'latest' or an alias"}
+_PATTERN_MEANINGS = {"name": NAME_RULE, "alias": NAME_RULE, "ref": "use a version number, 'latest' or an alias"}
 
 
 class ProblemDocument(BaseModel):
@@ -64,7 +64,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
         title=HTTPStatus(problem.status).phrase,
         status=problem.status,
         code=problem.code,
-        detail=problem.detail.encode(errors="replace").decode(),
+        detail=problem.detail,
         request_id=request.scope.get("request_id"),
         **problem.extra,
     )

@@ -48,7 +48,7 @@ class Worker:
             except Exception as error:
                 problem = problem_of(error)
                 if problem.passing:
-                    self._retry(run, blameless=True)
+                    self._retry(run, blameless=problem.code == "shutting_down")
                 else:
                     self._fail(run, problem)
 
@@ -74,11 +74,11 @@ class Worker:
         with self._database.write() as connection:
             if jobs.requeue(connection, run.is_current, blameless=blameless):
                 self._queue.announce(connection, run.job_id)
-                log.warning("job_requeued", crashed=not blameless)
+                log.warning("job_requeued", counted=not blameless)
 
     def _fail(self, run: Run, problem: Problem) -> None:
         with self._database.write() as connection:
-            if jobs.fail(connection, run, problem):
+            if jobs.fail(connection, run, problem, started=run.attempt <= self._settings.job_attempts):
                 log.warning("job_failed", code=problem.code)
 
 
@@ -110,7 +110,7 @@ class _Pulse:
 
 def _keeps_crashing(attempts: int) -> Problem:
     cure = "The usual cause is too little memory: lower max_rows or synthetic_rows, or give the worker more."
-    return Problem(422, "job_crashed", f"The process that ran this job died each of {attempts} times. {cure}")
+    return Problem(422, "job_crashed", f"The job lost its process or its worker in each of {attempts} tries. {cure}")
 
 
 def _out_of_time(seconds: float) -> Problem:

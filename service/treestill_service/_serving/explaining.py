@@ -68,6 +68,7 @@ def _write_up(
     }
     bodies, disagreements = [], 0
     for index, instance in enumerate(question.instances):
+        heading = {"id": ids[index], "prediction_id": prediction_ids[index], **shared, "instance": instance}
         try:
             body = version.explainer.explain(
                 rows.rows[index],
@@ -77,11 +78,12 @@ def _write_up(
                 production=question.production_scores[index] if question.production_scores else None,
                 warnings=rows.warnings[index],
             )
+            bodies.append(orjson.dumps(heading | body))
+        except orjson.JSONEncodeError as error:
+            raise DataError(f"instances[{index}] is too deeply nested or too odd to be stored: {error}.") from None
         except DataError as error:
             raise DataError(f"instances[{index}]: {error}", error.code) from None
         disagreements += body["agrees"] is False
-        heading = {"id": ids[index], "prediction_id": prediction_ids[index], **shared, "instance": instance}
-        bodies.append(orjson.dumps(heading | body))
     return Answers(
         model=stored.model,
         version=stored.version,

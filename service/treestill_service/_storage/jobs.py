@@ -94,8 +94,10 @@ def succeed(connection: sa.Connection, run: Run, version: int, outcome: dict[str
     return _finish(connection, run.is_current, "succeeded", progress=1, version=version, outcome=outcome)
 
 
-def fail(connection: sa.Connection, run: Run, problem: Problem) -> bool:
-    return _finish(connection, run.is_current, "failed", error={"code": problem.code, "detail": problem.detail})
+def fail(connection: sa.Connection, run: Run, problem: Problem, *, started: bool = True) -> bool:
+    """End a job with its error. A run that never `started` is not counted as an attempt."""
+    error = {"code": problem.code, "detail": problem.detail}
+    return _finish(connection, run.is_current, "failed", error=error, attempts=run.attempt - (not started))
 
 
 def cancel(connection: sa.Connection, job_id: str, cancelled_by: str | None) -> bool:

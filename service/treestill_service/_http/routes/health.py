@@ -1,5 +1,6 @@
 """Liveness, readiness and metrics."""
 
+import asyncio
 from typing import Literal, get_args
 
 import sqlalchemy as sa
@@ -19,6 +20,8 @@ from treestill_service._storage.tables import jobs
 
 router = APIRouter(tags=["health"], generate_unique_id_function=lambda route: route.name)
 
+_PATIENCE_SECONDS = 4
+
 
 class Health(TypedDict):
     status: Literal["ok"]
@@ -31,13 +34,15 @@ async def check_liveness() -> Health:
 
 
 @router.get("/readyz", responses=problems(503))
-def check_readiness(request: Request) -> Health:
+async def check_readiness(request: Request) -> Health:
     """Answers 200 when the database does and the server is not shutting down. It needs no key."""
     runtime = runtime_of(request)
     if runtime.stopping.is_set():
         raise Problem(503, "shutting_down", "The server is shutting down.")
-    with runtime.database.read() as connection:
-        connection.execute(sa.select(jobs.c.id).limit(1)).all()
+    try:
+        await asyncio.wait_for(asyncio.to_thread(_query, runtime.database), _PATIENCE_SECONDS)
+    except TimeoutError:
+        raise Problem(503, "database_unavailable", "The database is too slow to answer.") from None
     return {"status": "ok"}
 
 
@@ -54,6 +59,11 @@ def get_metrics(request: Request, _: MayRead) -> Response:
     except sa.exc.SQLAlchemyError:
         _metrics.DATABASE_UP.set(0)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _query(database: Database) -> None:
+    with database.read() as connection:
+        connection.execute(sa.select(jobs.c.id).limit(1)).all()
 
 
 def _count_jobs(database: Database) -> None:

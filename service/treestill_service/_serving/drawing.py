@@ -1,0 +1,30 @@
+"""Draws pictures and reports away from the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import orjson
+from cachetools import LRUCache
+
+Drawn = TypeVar("Drawn")
+
+# One thread, so that however many people open reports, explanations keep most of the process.
+_thread = ThreadPoolExecutor(1, thread_name_prefix="drawing")
+_reports: LRUCache[bytes, str] = LRUCache(64 * 2**20, getsizeof=len)
+
+
+async def draw(drawing: Callable[..., Drawn], *arguments: Any) -> Drawn:
+    return await asyncio.get_running_loop().run_in_executor(_thread, drawing, *arguments)
+
+
+def report_markup(version: dict[str, Any], report: Any, whole_file: bool) -> str:
+    """Pass this to `draw`. Of a version document only the tags can change, so the result is kept."""
+    from treestill._render.report import report_body, report_html
+
+    key = orjson.dumps([version["job_id"], version.get("tags"), whole_file])
+    markup = _reports.get(key) or (report_html if whole_file else report_body)(version, report)
+    if len(markup) <= _reports.maxsize:
+        _reports[key] = markup
+    return markup

@@ -1,0 +1,74 @@
+"""A model that loops, eats memory or crashes harms only its own job or query."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.service.runaway_models import greedy_model, looping_model
+from tests.service.watching import all_end, job_of, mid_job, model_processes
+from tests.support import samples
+from tests.support.deployment import eventually
+
+TRAP = samples.ROW | {"debt": 1e6}
+
+
+def test_only_its_own_job_fails(deployment):
+    server = deployment.serve(workers=2, model_seconds=6)
+
+    crashing = server.submit("crashes", looping_model())
+    mid_job(server).send_signal(signal.SIGSEGV)
+    assert server.finish(crashing)["error"]["code"] == "model_crashed"
+    looping, greedy, sound = (
+        server.submit("m", model) for model in (looping_model(), greedy_model(), samples.loan_model())
+    )
+
+    assert server.finish(looping)["error"]["code"] == "model_timeout"
+    assert server.finish(greedy)["error"]["code"] == "model_memory"
+    assert server.finish(sound)["version"] == 1
+    assert model_processes(server) == []
+
+
+def test_only_its_own_query_fails(deployment):
+    server = deployment.serve(workers=2, model_seconds=6, live_models=2)
+    models = {"loops": looping_model(1000), "greedy": greedy_model(1000), "sound": samples.loan_model()}
+    for submission in [server.submit(name, model) for name, model in models.items()]:
+        assert server.finish(submission)["status"] == "succeeded"
+
+    def answers(name):
+        return server.explain(name, [samples.ROW])[0]["black_box"] is not None
+
+    assert answers("sound")
+    with ThreadPoolExecutor(1) as threads:
+        stuck = threads.submit(server.explain, "loops", [TRAP])
+        eventually(lambda: len(model_processes(server)) == 2)
+        assert answers("sound")
+        assert not stuck.done()
+    for [failed], cause in ((stuck.result(), "time limit"), (server.explain("greedy", [TRAP]), "memory")):
+        assert (failed["black_box"], failed["agrees"]) == (None, None)
+        assert any(cause in warning for warning in failed["warnings"])
+        assert server.get(f"/v1/explanations/{failed['id']}") == failed
+    assert all(map(answers, models))
+
+    eventually(lambda: len(model_processes(server)) == 2)
+    crashed = model_processes(server)
+    for process in crashed:
+        process.send_signal(signal.SIGSEGV)
+    all_end(crashed)
+    assert all(map(answers, reversed(models)))
+
+
+def test_cancelling_and_the_time_limit_stop_the_work(deployment):
+    server = deployment.serve(job_seconds=3000, model_seconds=3000)
+    submission = server.submit("m", looping_model())
+    model = mid_job(server)
+    working = [model, model.parent()]
+
+    server.post(f"{submission.headers['location']}/cancel")
+    all_end(working)
+    assert (job_of(server, submission)["status"], job_of(server, submission)["version"]) == ("cancelled", None)
+
+    server.kill()
+    server = deployment.serve(job_seconds=2, model_seconds=3000)
+    error = server.finish(server.submit("m", looping_model()))["error"]
+    assert error["code"] == "time_limit"
+    assert "TREESTILL_JOB_SECONDS" in error["detail"]
+    all_end(model_processes(server))

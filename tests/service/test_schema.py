@@ -1,0 +1,48 @@
+"""The migrations, and what the database itself guarantees."""
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from tests.support import samples
+from treestill_service._storage.tables import metadata
+
+
+def test_the_last_migration_matches_the_tables(server, shared_deployment):
+    options = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith("procrastinate_")}
+    with shared_deployment.database() as database, database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
+        inspector = sa.inspect(connection)
+        for table in metadata.tables.values():
+            assert inspector.get_pk_constraint(table.name)["constrained_columns"] == table.primary_key.columns.keys()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE versions SET sha256 = 'x'",
+        "UPDATE version_bodies SET tree = '{}'",
+        "UPDATE explanations SET prediction_id = 'x'",
+        "UPDATE explanation_bodies SET body = '{}'",
+        "UPDATE file_chunks SET position = position",
+        "DELETE FROM versions",
+        "DELETE FROM explanations",
+    ],
+)
+def test_the_database_refuses_to_rewrite_history(server, shared_deployment, loans, statement):
+    server.explain(loans, [samples.ROW], black_box=False)
+
+    with pytest.raises(sa.exc.IntegrityError, match="immutable"):
+        shared_deployment.query(statement)
+
+
+def test_migrate_prepares_a_database_and_refuses_one_from_a_later_release(deployment):
+    result = deployment.run("migrate")
+    assert (result.returncode, result.stdout) == (0, "The database is at schema 0001.\n")
+    assert deployment.query("SELECT id FROM jobs") == []
+
+    deployment.query("UPDATE alembic_version SET version_num = '9999'")
+    result = deployment.run("migrate")
+    assert result.returncode == 2
+    assert "later release" in result.stderr

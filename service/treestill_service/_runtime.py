@@ -7,6 +7,7 @@ from treestill_service._analyses import Analyses
 from treestill_service._jobs.housekeeping import Housekeeper
 from treestill_service._jobs.queue import queue_for
 from treestill_service._jobs.worker import Worker
+from treestill_service._keyring import Keyring
 from treestill_service._serving.black_boxes import BlackBoxes
 from treestill_service._serving.catalogue import Catalogue
 from treestill_service._serving.ledger import Ledger
@@ -21,6 +22,7 @@ class Runtime:
         self.settings = settings
         self.database = open_database(settings)
         self.stopping = threading.Event()
+        self.keyring = Keyring(self.database)
         self.queue = queue_for(self.database)
         self.catalogue = Catalogue(settings, self.database)
         self.ledger = Ledger(self.database)

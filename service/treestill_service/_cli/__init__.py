@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from treestill._errors import TreestillError
-from treestill_service._cli import service
+from treestill_service._cli import keys, service
 
 COULD_NOT_RUN = 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(service.commands)
+app.add_typer(keys.commands)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,43 +1,50 @@
 """Who is asking, and whether they may. Every route names the scope that it needs."""
 
+import asyncio
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import Depends, Request
 
+from treestill_service._http.origins import require_own_page
+from treestill_service._keyring import LOCAL_USER, Keyring, Principal, Scope
 from treestill_service._problems import Problem
+from treestill_service._storage.keys import hash_secret, session_key_name
 
-Scope = Literal["read", "explain", "distill", "admin"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Principal:
-    """`name` goes into the records that a request makes. Null `models` means every model."""
-
-    name: str | None
-    scopes: frozenset[Scope]
-    models: frozenset[str] | None = None
-
-    def may_see(self, model: str) -> bool:
-        return self.models is None or model in self.models
-
-    def visible(self, model_column: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
-        """Return the condition that keeps a list to this principal's models."""
-        return sa.true() if self.models is None else model_column.in_(self.models)
-
-    def require(self, scope: Scope, model: str | None = None) -> None:
-        if scope not in self.scopes:
-            raise Problem(403, "forbidden", f"This needs a key with the scope '{scope}'.")
-        if model is not None and not self.may_see(model):
-            raise Problem(403, "forbidden", f"This key is limited to other models than '{model}'.")
-
-
-_LOCAL_USER = Principal(name=None, scopes=frozenset(get_args(Scope)))
+SESSION_COOKIE = "treestill_session"
 
 
 async def authenticate(request: Request) -> Principal:
-    return _LOCAL_USER
+    """Go by the Authorization header if there is one, and otherwise by a browser's session."""
+    runtime = request.app.state.runtime
+    keyring: Keyring = runtime.keyring
+    try:
+        await keyring.refresh()
+    except sa.exc.SQLAlchemyError:
+        # The metrics report the outage, so they go by the keys as last seen.
+        if request.scope["path"] != "/metrics":
+            raise
+    if not keyring.required:
+        return LOCAL_USER
+    if header := request.headers.get("authorization"):
+        scheme, _, secret = header.partition(" ")
+        if scheme.lower() != "bearer":
+            raise Problem(401, "invalid_key", "Send the key as 'Authorization: Bearer KEY'.")
+        return holder_of(keyring, secret)
+    if cookie := request.cookies.get(SESSION_COOKIE):
+        require_own_page(request)
+        key_name = await asyncio.to_thread(session_key_name, runtime.database, cookie)
+        if principal := keyring.by_name.get(key_name or ""):
+            return principal
+        raise Problem(401, "session_ended", "Your session has ended. Sign in again.")
+    raise Problem(401, "missing_key", "This server needs a key. Send it as 'Authorization: Bearer KEY'.")
+
+
+def holder_of(keyring: Keyring, secret: str) -> Principal:
+    if principal := keyring.by_hash.get(hash_secret(secret.strip())):
+        return principal
+    raise Problem(401, "invalid_key", "That key is unknown or has been revoked. `treestill keys create` makes one.")
 
 
 @dataclass(frozen=True)
@@ -45,16 +52,23 @@ class Requires:
     """A dependency that checks a scope, and the model in the path's `{name}` if there is one."""
 
     scope: Scope
+    alternative: Scope | None = None
 
     async def __call__(self, request: Request) -> Principal:
         if "principal" not in request.scope:
             request.scope["principal"] = await authenticate(request)
         principal: Principal = request.scope["principal"]
-        principal.require(self.scope, request.path_params.get("name"))
+        scope = self.alternative if self.alternative and principal.may(self.alternative) else self.scope
+        principal.require(scope, request.path_params.get("name"))
         return principal
+
+
+def guards_of(route: Any) -> list[Requires]:
+    return [needed.call for needed in route.dependant.dependencies if isinstance(needed.call, Requires)]
 
 
 MayRead = Annotated[Principal, Depends(Requires("read"))]
 MayExplain = Annotated[Principal, Depends(Requires("explain"))]
 MayDistill = Annotated[Principal, Depends(Requires("distill"))]
 MayAdminister = Annotated[Principal, Depends(Requires("admin"))]
+MayFollowJobs = Annotated[Principal, Depends(Requires("read", "distill"))]

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StringConstr
 from treestill_service._ids import timestamp
 
 NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
+NAME_RULE = "a name starts with a letter, and has at most 64 letters, digits, '_', '.' or '-'"
 REF_PATTERN = r"^([0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,63})$"
 
 ModelName = Annotated[str, Path(pattern=NAME_PATTERN, description="The model's name.", examples=["loans"])]

@@ -9,7 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
 from treestill._limits import size_in_words
-from treestill_service._http.access import Requires
+from treestill_service._http.access import guards_of
 from treestill_service._http.errors import problems
 from treestill_service._problems import Problem
 from treestill_service._runtime import Runtime
@@ -44,7 +44,7 @@ class _Route(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        guards = [needed.call for needed in self.dependant.dependencies if isinstance(needed.call, Requires)]
+        guards = guards_of(self)
         takes_json = getattr(self.body_field and self.body_field.field_info, "media_type", "") == "application/json"
 
         async def guarded(request: Request) -> Response:

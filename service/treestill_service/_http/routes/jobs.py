@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fastapi import Query, Request
 from pydantic import BaseModel, Field
 
-from treestill_service._http.access import MayDistill, MayRead, Principal
+from treestill_service._http.access import MayDistill, MayFollowJobs, MayRead, Principal
 from treestill_service._http.errors import problems
 from treestill_service._http.paging import Page, Paging
 from treestill_service._http.parameters import NAME_PATTERN, RecordId, Timestamp
@@ -72,7 +72,7 @@ def list_jobs(
 @router.get("/v1/jobs/{id}", responses=problems(404))
 async def get_job(
     request: Request,
-    principal: MayRead,
+    principal: MayFollowJobs,
     job_id: RecordId,
     wait: Annotated[float, Query(ge=0, allow_inf_nan=False, description="Seconds to wait for the job to end.")] = 0,
 ) -> Job:

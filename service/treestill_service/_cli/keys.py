@@ -1,0 +1,112 @@
+"""The commands that manage API keys. They work on the database, so the first key needs no other."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+import typer
+
+from treestill._errors import ConfigError
+from treestill_service._cli.options import DatabaseUrl, DataDir
+from treestill_service._ids import timestamp
+from treestill_service._settings import Settings
+
+if TYPE_CHECKING:
+    from treestill_service._storage.database import Database
+
+commands = typer.Typer(name="keys", help="Create, list and revoke API keys.", no_args_is_help=True)
+
+KeyName = Annotated[str, typer.Argument(help="The key's name, which records and logs show.")]
+
+
+@commands.command()
+def create(
+    name: KeyName,
+    scope: Annotated[list[str], typer.Option(help="read, explain, distill or admin. Repeat it, or use commas.")],
+    model: Annotated[list[str] | None, typer.Option(help="Limit the key to this model. Repeat it for more.")] = None,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Make a key and print it. It cannot be shown again."""
+    from treestill_service._keyring import Scope
+    from treestill_service._storage.keys import create_key
+
+    scopes, models = _split(scope), _split(model or [])
+    for unknown in set(scopes) - set(get_args(Scope)):
+        raise ConfigError(f"There is no scope {unknown!r}. The scopes are: {', '.join(get_args(Scope))}.")
+    _check_names(name, *models)
+    with _changing_keys(data_dir=data_dir, database_url=database_url) as database:
+        typer.echo(create_key(database, name, scopes, models))
+        place = "Postgres" if database.is_postgres else database.path
+    typer.echo(f"Made the key '{name}' in {place}. Keep it now: only its hash is stored.", err=True)
+
+
+@commands.command("list")
+def list_keys(
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Show every key's name, scopes and models, revoked ones too."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from treestill_service._storage.keys import all_keys
+
+    with _opened(data_dir=data_dir, database_url=database_url) as database:
+        keys = [
+            {"name": row.name, "scopes": row.scopes, "models": row.models}
+            | {"created_at": timestamp(row.created_at), "revoked_at": row.revoked_at and timestamp(row.revoked_at)}
+            for row in all_keys(database)
+        ]
+    if as_json:
+        typer.echo(json.dumps(keys, indent=2))
+        return
+    headings = ("Name", "Scopes", "Models", "Created", "Revoked")
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for key in keys:
+        dates = key["created_at"][:10], (key["revoked_at"] or "")[:10]
+        table.add_row(key["name"], ", ".join(key["scopes"]), ", ".join(key["models"] or ["(all)"]), *dates)
+    Console().print(table)
+
+
+@commands.command()
+def revoke(name: KeyName, data_dir: DataDir = None, database_url: DatabaseUrl = None) -> None:
+    """End a key and its browser sessions, on every server, for good."""
+    from treestill_service._storage.keys import revoke_key
+
+    _check_names(name)
+    with _changing_keys(data_dir=data_dir, database_url=database_url) as database:
+        revoke_key(database, name)
+    typer.echo(f"Revoked the key '{name}'.")
+
+
+def _split(values: list[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",")]
+
+
+def _check_names(*names: str) -> None:
+    from treestill_service._http.parameters import NAME_PATTERN, NAME_RULE
+
+    for name in names:
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise ConfigError(f"{name!r:.20} cannot name a key or a model: {NAME_RULE}.")
+
+
+def _opened(**flags: Any) -> contextlib.closing["Database"]:
+    from treestill_service._storage.migration import open_database
+
+    return contextlib.closing(open_database(Settings.load(**flags)))
+
+
+@contextlib.contextmanager
+def _changing_keys(**flags: Any) -> Iterator["Database"]:
+    """End only once every running server's copy of the keys has expired."""
+    from treestill_service._keyring import FRESH_SECONDS
+
+    with _opened(**flags) as database:
+        yield database
+    time.sleep(FRESH_SECONDS)

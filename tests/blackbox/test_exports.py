@@ -1,5 +1,8 @@
 """Layouts of scikit-learn exports that the zoo does not have."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from tests.blackbox.models import FRAME, answers, pasted_configs
-from treestill import ConfigError
+from treestill import ConfigError, distill
 
 ARRAY = FRAME.to_numpy(np.float32)
 LABELS = np.array(["low", "mid", "high"])[np.digitize(FRAME.a, [-0.4, 0.4])]
@@ -67,6 +70,13 @@ def test_a_level_that_a_strict_encoder_refuses_costs_only_its_row(tmp_path):
     assert "'9' (it knows '1', '2', '5')" in warnings
 
 
+def test_identifiers_stay_out_of_the_tree_and_the_record():
+    frame = pd.DataFrame({"a": np.linspace(-1, 1, 200, dtype="f"), "who": [f"person{index}" for index in range(200)]})
+    result = distill(to_onnx(encoded(["who"]).fit(frame, frame.a > 0), frame[:1]), frame, algorithm="slim")
+    assert "person" not in str([result.tree.to_dict(), result.provenance, result.fidelity, result.warnings])
+    assert any("'who'" in warning and "cannot follow" in warning for warning in result.warnings)
+
+
 def test_an_input_of_numbers_and_one_of_text_share_the_columns_by_their_cells():
     frame = MIXED.assign(town=["x", "y"] * 20)[["a", "zone", "code", "town"]]
     pipeline = encoded([2, 3]).fit(frame, LABELS)
@@ -95,3 +105,14 @@ def test_names_that_the_exporter_makes_equal_are_asked_about(names):
         answers(model, frame)
     outputs = answers(model, frame, **pasted_configs(str(raised.value))[0])[0]
     np.testing.assert_allclose(outputs, pipeline.predict_proba(frame), atol=1e-5)
+
+
+def test_the_documented_export_needs_no_config(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "exporting.md").read_text(encoding="utf-8")
+    table, export = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(table + export, names)
+    outputs, _, warnings = answers("sklearn.onnx", "all.csv")
+    np.testing.assert_allclose(outputs, names["model"].predict_proba(names["frame"]), atol=1e-5)
+    assert warnings == ""

@@ -103,8 +103,11 @@ def test_a_graph_traced_on_one_row_is_run_row_by_row():
     np.testing.assert_allclose(answers(model, FRAME)[0], SUMS, atol=1e-5)
 
 
-def test_a_graph_that_mixes_rows_is_run_row_by_row():
-    model = build([*row_sums(result="sum"), node("CumSum", ["sum", "axis"], ["y"])], axis=0)
+@pytest.mark.parametrize("batch", [None, 8])
+def test_a_graph_that_mixes_rows_is_run_row_by_row(batch):
+    model = build(
+        [*row_sums(result="sum"), node("CumSum", ["sum", "axis"], ["y"])], [tensor("x", shape=(batch, 3))], axis=0
+    )
     outputs, _, warnings = answers(model, FRAME)
     assert "each row is run alone" in warnings
     np.testing.assert_allclose(outputs, SUMS, atol=1e-5)
@@ -113,6 +116,11 @@ def test_a_graph_that_mixes_rows_is_run_row_by_row():
 def test_a_random_model_is_refused():
     with pytest.raises(ModelError, match="different answers to the same rows"):
         answers(build([node("RandomNormalLike", ["x"], ["noise"]), *row_sums("noise")]), FRAME)
+
+
+def test_a_model_with_no_finite_output_says_so():
+    with pytest.raises(ModelError, match="not finite for any sample row"):
+        answers(build([node("Softmax", ["x"], ["y"])]), FRAME.assign(a=np.nan))
 
 
 def test_infinite_outputs_become_nan():

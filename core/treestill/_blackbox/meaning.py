@@ -9,7 +9,7 @@ from treestill._blackbox.answers import ROUNDING, softmax
 from treestill._blackbox.description import Classes, split_choice
 from treestill._blackbox.evidence import Evidence
 from treestill._config import Config, Reading
-from treestill._errors import ConfigError
+from treestill._errors import ConfigError, ModelError
 from treestill._tables.names import suggestion
 from treestill._tables.wording import counted, listed, pasteable, quoted
 
@@ -39,6 +39,12 @@ def decide(evidence: Evidence, config: Config) -> Meaning:
         return _as_told(evidence, config.outputs, config.reading)
     meaning = _of_outputs(evidence, config.outputs, config) if config.outputs else _of_model(evidence, config)
     if meaning is None:
+        if evidence.scores() and not any(len(evidence.finite([name])) for name in evidence.scores()):
+            raise ModelError(
+                "The model's outputs are not finite for any sample row. Look for missing values, which networks "
+                "cannot take, and for columns in the wrong order.",
+                "non_finite_outputs",
+            )
         raise _ask(evidence, config.outputs)
     return meaning
 

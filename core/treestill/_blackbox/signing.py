@@ -10,6 +10,7 @@ from treestill._blackbox.meaning import Meaning
 from treestill._blackbox.signature import Signature
 from treestill._config import Config
 from treestill._errors import ConfigError
+from treestill._growth.schema import describe_features
 from treestill._tables.column import Column, Table
 from treestill._tables.wording import listed, pasteable
 from treestill._tree.document import TaskKind
@@ -39,7 +40,7 @@ def sign(
         task = "binary" if len(classes) == 2 else "multiclass"
     is_labelled = meaning.reading == "labels"
     signature = Signature(
-        columns=[_flagged(column, table) for column in columns],
+        columns=[_without_identifiers(_flagged(column, table), table) for column in columns],
         task=task,
         classes=classes,
         output_names=output_names,
@@ -58,6 +59,18 @@ def _flagged(column: Column, table: Table) -> Column:
         return column
     values = table.columns[column.name]
     return column.model_copy(update={"is_flag": bool(((values == 0) | (values == 1) | np.isnan(values)).all())})
+
+
+def _without_identifiers(column: Column, table: Table) -> Column:
+    """An encoder's levels can be people's identifiers. Keep those out of the signature, which is stored for good."""
+    if column.type != "text" or not column.known_levels:
+        return column
+    values = table.columns[column.name]
+    (feature,), _ = describe_features({column.name: values})
+    are_needed = not column.accepts_unknown and not set(values) <= {*column.known_levels}
+    if are_needed or not feature.get("opaque"):
+        return column
+    return column.model_copy(update={"known_levels": None, "accepts_unknown": True})
 
 
 def _value_names(evidence: Evidence, choices: list[str]) -> list[str]:

@@ -21,6 +21,8 @@ from treestill._tables.text import open_text
 _SEPARATORS = "\t;|,"
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _LINE_LENGTH_PER_COLUMN = 2000
+_BLOCK = 2**18
+_WITHOUT_BLANKS = str.maketrans("", "", f"{_SEPARATORS} \r")
 
 
 def open_delimited(path: Path, request: Request) -> RawTable:
@@ -35,8 +37,25 @@ def open_delimited(path: Path, request: Request) -> RawTable:
         pack=partial(pa.chunked_array, type=pa.string()),
         pack_chunk=partial(pa.array, type=pa.string()),
         separated=True,
+        least_rows=partial(_count_rows, path, request),
     )
     return replace(open_grid(grid, request), semicolons=separator == ";", padded=padded)
+
+
+def _count_rows(path: Path, request: Request) -> int:
+    """Count rows without splitting them into cells, so that a table past the limit is refused before it is held."""
+    most = request.limits.table_rows
+    with path.open("rb") as binary:
+        if sum(block.count(b"\n") for block in iter(partial(binary.read, _BLOCK), b"")) < most:
+            return 0
+    count, is_quoted = 0, False
+    with open_text(path, request.config.encoding) as file:
+        while count < 2 * most + 1000 and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
+            parts = block.split('"')
+            lines = "x".join(parts[is_quoted::2]).translate(_WITHOUT_BLANKS).split("\n")
+            count += len(lines) - lines.count("")
+            is_quoted ^= len(parts) % 2 == 0
+    return count
 
 
 def _score(rows: Rows, separator: str, request: Request) -> tuple[int, int, bool]:
@@ -49,7 +68,7 @@ def _score(rows: Rows, separator: str, request: Request) -> tuple[int, int, bool
     alike = max(widths.values(), default=0)
     if alike < min(2, len(sample)):
         alike = 0
-    names = max((expected_names_in(row, request.expected) for row in sample if len(row) > 1), default=0)
+    names = max((expected_names_in(row, request.expected_keys) for row in sample if len(row) > 1), default=0)
     return (names if names > 1 else 0), alike, not alike and separator == ","
 
 

@@ -1,7 +1,6 @@
 """Opens tables that are already in memory: data frames, arrays, records and dicts of columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ def is_array(data: Any) -> bool:
 
 
 def open_in_memory(data: Any, request: Request) -> RawTable:
-    if isinstance(data, list | tuple) and not is_array(data):
+    if isinstance(data, list | tuple) and not (data and is_array(data)):
         return open_records(data, request)
     frame = as_frame(data)
     request.check_shape(*frame.shape)
@@ -38,7 +37,7 @@ def open_in_memory(data: Any, request: Request) -> RawTable:
     def load(wanted: Sequence[str]) -> Body:
         return Body({name: _cells(columns[name]) for name in wanted}, range(1, len(frame) + 1))
 
-    return replace(RawTable(list(columns), load, index_names=list(index)), headerless=is_array(data))
+    return RawTable(list(columns), load, index_names=list(index), headerless=is_array(data))
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -46,8 +45,8 @@ def as_frame(data: Any) -> pd.DataFrame:
         return data
     try:
         if is_array(data):
-            array = np.ma.filled(data.astype(object), None) if np.ma.isMaskedArray(data) else data
-            if np.ndim(array := array if isinstance(array, np.ndarray) else np.array(array, dtype=object)) != 2:
+            array = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)
+            if array.ndim != 2:
                 raise DataError(f"An array must have rows and columns, but this one has the shape {array.shape}.")
             return pd.DataFrame(array, columns=positional_names(array.shape[1])).infer_objects()
         if isinstance(data, Mapping | np.ndarray | pd.Series | list | tuple):

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -22,6 +22,7 @@ NumberedRow = tuple[int, GridRow]
 
 _ROWS_SEARCHED = 100
 _CELLS_PER_CHUNK = 50_000
+_LETTER = re.compile(r"[^\W\d_]")
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|average|mean", re.IGNORECASE)
 
 
@@ -33,6 +34,7 @@ class Grid:
     pack: Callable[[list[Sequence[Any]]], Cells]  # Chunks of one column, each from `pack_chunk`.
     pack_chunk: Callable[[Sequence[Any]], Any]
     separated: bool  # Cells are told apart by a separator, so a row of another length is a fault.
+    least_rows: Callable[[], int] = lambda: 0  # A quick count of the rows that are not blank, if there is one.
 
 
 def _is_filled(cell: Any) -> bool:
@@ -54,12 +56,13 @@ def first_rows(rows: Rows) -> list[NumberedRow]:
         return list(islice(((number, row) for number, row in numbered if any(map(_is_filled, row))), _ROWS_SEARCHED))
 
 
-def expected_names_in(row: GridRow, expected: Collection[str]) -> int:
-    names = {loose_name(_name(cell)[:200]) for cell in row}
-    return sum(loose_name(name) in names for name in expected if not _is_number(name))
+def expected_names_in(row: GridRow, keys: frozenset[str]) -> int:
+    """Count the names in a row. Numbers are left out, as a row of data could hold them."""
+    words = (cell for cell in row if isinstance(cell, str) and _LETTER.search(cell)) if keys else ()
+    return len(keys.intersection(loose_name(word.strip()[:200]) for word in words))
 
 
-def _find_header(sample: list[NumberedRow], expected: Collection[str]) -> tuple[int, bool]:
+def _find_header(sample: list[NumberedRow], expected: frozenset[str]) -> tuple[int, bool]:
     """Return the position of the table's first row in the sample, and whether that row is a header."""
     filled = [sum(map(_is_filled, row)) for _, row in sample]
     usual = Counter(reversed(filled)).most_common(1)[0][0]
@@ -74,7 +77,8 @@ def _find_header(sample: list[NumberedRow], expected: Collection[str]) -> tuple[
         if any(map(_is_number, sample[index][1])) or filled[index] <= filled[start]:
             break
         start = index
-    if not _is_data(sample[start][1]):
+    is_named = len(expected) > 1 and expected <= {loose_name(_name(cell)) for cell in sample[start][1]}
+    if is_named or not _is_data(sample[start][1]):
         return start, True
     # The first full row is data. Above it may be sparser data, and a header with gaps.
     while start and _is_data(sample[start - 1][1]):
@@ -98,7 +102,7 @@ def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTab
     if not sample:
         raise DataError("The table is empty. It needs a header and rows.")
     request.check_shape(columns=max(sum(map(_is_filled, row)) for _, row in sample) - 1)
-    start, has_header = _find_header(sample, request.expected)
+    start, has_header = _find_header(sample, request.expected_keys)
     number, first = sample[start]
     if has_header:
         header = [_name(cell) for cell in first]
@@ -108,7 +112,7 @@ def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTab
     else:
         header = positional_names(max(_extent(row) for _, row in sample[start:]))
     names = [name for name in header if name]
-    request.check_shape(columns=len(names))
+    request.check_shape(rows=grid.least_rows() - start - has_header, columns=len(names))
     warnings = list(notes)
     if start:
         warnings.append(f"The table starts in row {number}. The text above it was skipped.")
@@ -151,7 +155,7 @@ class _BodyReader:
         with closing(self._grid.rows()) as rows:
             for number, row in islice(enumerate(rows, 1), skipped, None):
                 if not (row and (_is_filled(row[0]) or any(map(_is_filled, row)))):
-                    self._request.check_shape(rows=(number - skipped) // 2)  # Blank rows take time too.
+                    self._request.check_shape(rows=(number - skipped) // 4)  # Blank rows take time too.
                 elif row == header_row:
                     repeats += 1
                 else:

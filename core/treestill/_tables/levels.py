@@ -15,6 +15,7 @@ from treestill._tables.wording import counted, listed, quoted
 
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
 _LEVELS_NAMED = 5
+_MANY_LEVELS = 60
 _LEVELS_COMPARED = 1000
 
 
@@ -67,8 +68,9 @@ class Levels:
         column = self._column
         commonest = sorted(counts, key=lambda level: -counts[level])[:_LEVELS_COMPARED]
         twins = [level for level in commonest if self._twin(level)]
-        # Very many unknown levels are identifiers, and a warning is stored for good: it does not copy them.
-        named = twins if len(counts) > 10 * _LEVELS_NAMED else list(dict.fromkeys(twins + commonest))
+        # Very many levels are identifiers, and a warning is stored for good: it does not copy them.
+        are_identifiers = len(counts) > 1 and max(len(counts), len(self._known)) > _MANY_LEVELS
+        named = twins if are_identifiers else list(dict.fromkeys(twins + commonest))
         examples = "; ".join(map(self._beside_nearest, named[:_LEVELS_NAMED]))
         effect = "The model treats unknown levels alike" if column.accepts_unknown else "The model refuses such rows"
         return (
@@ -83,7 +85,7 @@ class Levels:
             nearest = nearest_name(level, known[:_LEVELS_COMPARED])
         if nearest is not None:
             return f"{quoted(level)} (it knows {quoted(nearest)})"
-        return f"{quoted(level)} (it knows {listed(known, 8)})" if len(known) <= 50 else quoted(level)
+        return f"{quoted(level)} (it knows {listed(known, 8)})" if len(known) <= _MANY_LEVELS else quoted(level)
 
     def _twin(self, level: str) -> str | None:
         return self._by_essence.get(_essence(level))

@@ -78,18 +78,20 @@ class NumberCells:
         """Mark the cells that are no number under either decimal mark."""
         return self.written & ~self.fits["."] & ~self.fits[","]
 
-    def plain(self) -> Floats | None:
-        """Return the numbers if all are written as programs write them, which is quick to find out."""
+    def parse_plain(self) -> bool:
+        """Fill in `numbers` if Arrow can read every cell as it stands."""
         try:
-            parsed = np.array(self.text.cast(pa.float64()), dtype=np.float64)
+            self._fill(self.text)
         except pa.ArrowInvalid:
-            return None
-        return None if np.isnan(parsed[self.written]).any() else np.where(self.written, parsed, self.numbers)
+            return False
+        return not np.isnan(self.numbers[self.written]).any()
 
-    def parse(self, mark: str) -> Floats:
+    def parse(self, mark: str) -> None:
         text = pc.replace_substring_regex(self.text, f"{spellings.GROUPING}|[{spellings.OTHER_MARK[mark]}]", "")
-        text = pc.replace_substring(pc.replace_substring(text, mark, "."), spellings.MINUS, "-")
-        return np.where(self.written, np.array(text.cast(pa.float64()), dtype=np.float64), self.numbers)
+        self._fill(pc.replace_substring(pc.replace_substring(text, mark, "."), spellings.MINUS, "-"))
+
+    def _fill(self, text: Any) -> None:
+        np.copyto(self.numbers, np.asarray(text.cast(pa.float64())), where=self.written)
 
 
 @dataclass(frozen=True)
@@ -100,22 +102,28 @@ class _Mark:
 
 
 def read_numbers(body: Body, columns: Sequence[Column], decimal: str | None, semicolons: bool) -> dict[str, Floats]:
+    if not semicolons and decimal != "," and (numbers := _read_plain(body, columns)) is not None:
+        return numbers
     cells = {column.name: NumberCells(body.cells[column.name]) for column in columns}
-    numbers = {name: column.numbers for name, column in cells.items()}
-    written = {name: column for name, column in cells.items() if column.text is not None}
-    plain = {} if semicolons or decimal == "," else {name: column.plain() for name, column in written.items()}
-    if len(plain) == len(written) and all(values is not None for values in plain.values()):
-        numbers |= {name: values for name, values in plain.items() if values is not None}
-    else:
-        for column in columns:
-            if column.name in written and (words := written[column.name].words()).any():
-                raise body.fault(column.name, _first(words), spellings.not_a_value(column))
-        mark = _Mark(decimal, "the config says so", declared=True) if decimal else _find_mark(body, written)
-        for name, column_cells in written.items():
-            _refuse_other_readings(body, name, column_cells, mark, semicolons)
-            numbers[name] = column_cells.parse(mark.mark)
+    written = {name: each for name, each in cells.items() if each.text is not None}
     for column in columns:
-        _refuse_unfit(body, column, numbers[column.name], cells[column.name].booleans)
+        if column.name in written and (words := written[column.name].words()).any():
+            raise body.fault(column.name, _first(words), spellings.not_a_value(column))
+    mark = _Mark(decimal, "the config says so", declared=True) if decimal else _find_mark(body, written)
+    for name, each in written.items():
+        _refuse_other_readings(body, name, each, mark, semicolons)
+        each.parse(mark.mark)
+    return {column.name: _checked(body, column, cells[column.name]) for column in columns}
+
+
+def _read_plain(body: Body, columns: Sequence[Column]) -> dict[str, Floats] | None:
+    """Read a table whose numbers are all written as programs write them: quickly, and one column at a time."""
+    numbers = {}
+    for column in columns:
+        cells = NumberCells(body.cells[column.name])
+        if cells.text is not None and not cells.parse_plain():
+            return None
+        numbers[column.name] = _checked(body, column, cells)
     return numbers
 
 
@@ -154,7 +162,9 @@ def _refuse_other_readings(body: Body, name: str, cells: NumberCells, found: _Ma
         raise body.fault(name, index, complaint)
 
 
-def _refuse_unfit(body: Body, column: Column, numbers: Floats, booleans: Mask) -> None:
+def _checked(body: Body, column: Column, cells: NumberCells) -> Floats:
+    """Return the numbers, if the model's input can hold them all."""
+    numbers, booleans = cells.numbers, cells.booleans
     present = ~np.isnan(numbers)
     beyond_flags = present & (numbers != 0) & (numbers != 1)
     if column.type == "boolean":
@@ -170,3 +180,4 @@ def _refuse_unfit(body: Body, column: Column, numbers: Floats, booleans: Mask) -
     if unfit.any():
         index = _first(unfit)
         raise body.fault(column.name, index, str(spellings.number_fault(column, float(numbers[index]))))
+    return numbers

@@ -47,6 +47,9 @@ def _read(path: Path, names: list[str], rows: int, request: Request) -> pa.Table
                 size += sum(map(_unpacked_size, batch.columns))
                 request.check_size(size, "unpacks to at least")
                 batch.validate(full=True)
+                for values in batch.columns:
+                    if pa.types.is_temporal(values.type):
+                        pc.unique(values).to_pylist()  # Fails on dates that Python cannot hold.
                 batches.append(batch)
         return pa.Table.from_batches(batches) if batches else schema.empty_table()
 
@@ -63,5 +66,5 @@ def _reading() -> Iterator[None]:
         yield
     except TreestillError:
         raise
-    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise DataError("The Parquet file is damaged, incomplete or encrypted. Write it again.") from error

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from treestill._config import Config
 from treestill._errors import DataError, LimitError
 from treestill._limits import Limits, size_in_words
+from treestill._tables.names import loose_name
 from treestill._tables.wording import quoted
 
 # An Arrow array where a column has one type, or a NumPy array of objects where each cell has its own.
@@ -20,6 +22,10 @@ class Request:
     expected: Collection[str]  # Names that the header may hold.
     config: Config
     limits: Limits
+
+    @cached_property
+    def expected_keys(self) -> frozenset[str]:
+        return frozenset(map(loose_name, self.expected))
 
     def check_shape(self, rows: int = 0, columns: int = 0) -> None:
         if rows > self.limits.table_rows:

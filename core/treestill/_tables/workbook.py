@@ -86,6 +86,6 @@ def _choose_sheet(workbook: Any, request: Request) -> str:
 
 def _score(sheet: Any, request: Request) -> tuple[bool, bool, int, bool]:
     rows = [row for _, row in first_rows(_sheet_rows(sheet))]
-    names = max((expected_names_in(row, request.expected) for row in rows), default=0)
+    names = max((expected_names_in(row, request.expected_keys) for row in rows), default=0)
     is_table = sum(len(row) - row.count("") > 1 for row in rows) > 2
     return bool(rows), sheet.sheet_state == "visible", names, is_table

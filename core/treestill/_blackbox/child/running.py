@@ -23,14 +23,15 @@ class Runner:
         self._feeds: list[tuple[str, Any, Any, list[int]]] = []
         self._outputs: list[str] = []
         self._batch_rows: int | None = None
-        self._probing = False
+        self._probing = self._row_by_row = False
 
     def follow(self, plan: Message) -> None:
         """Take the positions of each input's columns, the outputs to give, and how to batch."""
         names = [output.name for output in self._session.get_outputs()]
         self._outputs = list(dict.fromkeys(split_choice(choice, names)[0] for choice in plan["outputs"]))
         self._probing = plan["probing"]
-        self._feeds, self._batch_rows = [], 1 if plan["row_by_row"] else None
+        self._row_by_row = plan["row_by_row"]
+        self._feeds, self._batch_rows = [], 1 if self._row_by_row else None
         for described in self._inputs:
             positions, declared = plan["positions"][described["name"]], described["shape"]
             if len(declared) < 2 and (len(positions) > 1 or not declared):  # One row, with no batch dimension.
@@ -44,8 +45,10 @@ class Runner:
 
     def run(self, numbers: NDArray[np.float64], texts: NDArray[Any]) -> Outputs:
         """Return each output as (rows, columns). Probing leaves out those that do not have that form."""
-        if self._batch_rows is not None:
-            return self._in_batches(numbers, texts, self._batch_rows, pad=True)
+        if size := self._batch_rows:
+            copies = size if self._row_by_row else 1  # Alone in a fixed batch, a row has only itself for company.
+            outputs = self._in_batches(numbers.repeat(copies, 0), texts.repeat(copies, 0), size, pad=True)
+            return {name: values[::copies] for name, values in outputs.items()}
         try:
             return self._run_once(numbers, texts)
         except Exception as error:

@@ -1,11 +1,9 @@
-"""The two long-running processes: the API, and a worker without one."""
+"""The process that serves the API."""
 
 import asyncio
 import math
-import signal
 import socket
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
@@ -42,21 +40,6 @@ def serve(settings: Settings, when_ready: Callable[[str], None] | None = None) -
         if when_ready:
             threading.Thread(target=when_ready, args=(url,), daemon=True).start()
         _DrainingServer(config, runtime.stopping).run([listener])
-    log.info("stopped")
-
-
-def work(settings: Settings) -> None:
-    """Run jobs until SIGTERM or Ctrl-C, then drain."""
-    if not settings.workers:
-        raise ConfigError("A worker with --workers 0 would do nothing. Give it 1 or more.")
-    configure_logs(settings)
-    runtime = Runtime(settings)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: runtime.stopping.set())
-    with runtime:
-        log.info("working", workers=settings.workers)
-        while not runtime.stopping.is_set():
-            time.sleep(0.2)  # Waiting on the event could deadlock with the handler that sets it.
     log.info("stopped")
 
 

@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     data_dir: Path = Path("treestill-data")
     database_url: SecretStr | None = None
     workers: int = Field(1, ge=0)
+    pulse_file: Path | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 

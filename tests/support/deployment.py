@@ -56,13 +56,13 @@ class Deployment:
         ours = {f"TREESTILL_{name.upper()}": str(value) for name, value in (self.settings | settings).items()}
         return inherited | ours | {"TMPDIR": str(self.directory / "tmp"), "OMP_NUM_THREADS": "1"}
 
-    def serve(self, *, wait=True, **settings):
-        server = Server(self.environment(port=free_port(), **settings), self._log_path())
+    def serve(self, *flags, wait=True, **settings):
+        server = Server(flags, self.environment(port=free_port(), **settings), self._log_path())
         self._processes.append(server)
         return server.start(wait=wait)
 
-    def worker(self, *, wait=True, **settings):
-        worker = Process("worker", self.environment(**settings), self._log_path())
+    def worker(self, *flags, wait=True, **settings):
+        worker = Process(["worker", *flags], self.environment(**settings), self._log_path())
         self._processes.append(worker)
         return worker.start(wait=wait)
 
@@ -97,7 +97,7 @@ class Process:
     def start(self, *, wait=True):
         self._starts = len(self.events("serving", "working")) + 1
         with self._log_path.open("ab") as log:
-            self._popen = subprocess.Popen([*COMMAND, self._command], env=self._environment, stdout=log, stderr=log)
+            self._popen = subprocess.Popen([*COMMAND, *self._command], env=self._environment, stdout=log, stderr=log)
         return self.wait_until_ready() if wait else self
 
     def wait_until_ready(self):
@@ -133,8 +133,8 @@ class Process:
 class Server(Process):
     """`treestill serve`, with a client for it in `http`."""
 
-    def __init__(self, environment, log_path):
-        super().__init__("serve", environment, log_path)
+    def __init__(self, flags, environment, log_path):
+        super().__init__(["serve", *flags], environment, log_path)
         self.port = int(environment["TREESTILL_PORT"])
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, timeout=300, trust_env=False)

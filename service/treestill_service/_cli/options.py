@@ -15,3 +15,6 @@ DatabaseUrl = Annotated[
     str | None, Option(help="A postgresql:// URL, in place of SQLite.", envvar="TREESTILL_DATABASE_URL")
 ]
 Workers = Annotated[int | None, Option(help="Jobs to run at a time.", envvar="TREESTILL_WORKERS", show_default="1")]
+PulseFile = Annotated[
+    Path | None, Option(help="Touch this file while the database answers.", envvar="TREESTILL_PULSE_FILE")
+]

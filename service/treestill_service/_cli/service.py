@@ -4,7 +4,7 @@ import contextlib
 
 import typer
 
-from treestill_service._cli.options import DatabaseUrl, DataDir, Host, Port, Workers
+from treestill_service._cli.options import DatabaseUrl, DataDir, Host, Port, PulseFile, Workers
 from treestill_service._settings import Settings
 
 commands = typer.Typer()
@@ -25,13 +25,15 @@ def serve(
 
 
 @commands.command()
-def worker(database_url: DatabaseUrl = None, data_dir: DataDir = None, workers: Workers = None) -> None:
+def worker(
+    database_url: DatabaseUrl = None, data_dir: DataDir = None, workers: Workers = None, pulse_file: PulseFile = None
+) -> None:
     """Run jobs for the servers that share this database."""
-    from treestill_service import _server
+    from treestill_service._working import work
 
     if database_url is None and data_dir is None:
         raise typer.BadParameter("A worker needs the database of the server it works for.", param_hint="--database-url")
-    _server.work(Settings.load(database_url=database_url, data_dir=data_dir, workers=workers))
+    work(Settings.load(database_url=database_url, data_dir=data_dir, workers=workers, pulse_file=pulse_file))
 
 
 @commands.command()

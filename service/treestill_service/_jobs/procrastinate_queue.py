@@ -62,7 +62,7 @@ class ProcrastinateQueue:
         app = procrastinate.App(connector=connector)
         app.task(name=_TASK)(deliver)
         # Opening the pool would wait half a minute for a database that is down; this fails at once.
-        self._database.read().close()
+        self._database.ping()
         async with app.open_async():
             worker = asyncio.create_task(
                 app.run_worker_async(

@@ -62,6 +62,11 @@ class Database:
             connection.exec_driver_sql("BEGIN" if self.is_postgres else "BEGIN IMMEDIATE")
             yield connection
 
+    def ping(self) -> None:
+        """Raise unless the database answers."""
+        with self.read() as connection:
+            connection.exec_driver_sql("SELECT version_num FROM alembic_version").all()
+
     def close(self) -> None:
         self._engine.dispose()
 

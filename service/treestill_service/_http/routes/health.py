@@ -40,7 +40,7 @@ async def check_readiness(request: Request) -> Health:
     if runtime.stopping.is_set():
         raise Problem(503, "shutting_down", "The server is shutting down.")
     try:
-        await asyncio.wait_for(asyncio.to_thread(_query, runtime.database), _PATIENCE_SECONDS)
+        await asyncio.wait_for(asyncio.to_thread(runtime.database.ping), _PATIENCE_SECONDS)
     except TimeoutError:
         raise Problem(503, "database_unavailable", "The database is too slow to answer.") from None
     return {"status": "ok"}
@@ -59,11 +59,6 @@ def get_metrics(request: Request, _: MayRead) -> Response:
     except sa.exc.SQLAlchemyError:
         _metrics.DATABASE_UP.set(0)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
-
-
-def _query(database: Database) -> None:
-    with database.read() as connection:
-        connection.execute(sa.select(jobs.c.id).limit(1)).all()
 
 
 def _count_jobs(database: Database) -> None:

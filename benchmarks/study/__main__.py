@@ -6,6 +6,8 @@ Run `python -m benchmarks.study`.
 import argparse
 import math
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import pandas as pd
 
@@ -33,20 +35,22 @@ def cell(runs, published, decimals):
 
 
 def report(published, runs):
-    """Print one block, and return the promised figures that it misses."""
+    """Return one block's table, and the promised figures that it misses."""
+    scenario, black_box = published.iloc[0][["scenario", "black_box"]]
+    runs = runs or PROTOCOLS[scenario].runs
     figures = [figure for figure in _DECIMALS if published[figure].notna().any()]
-    print("| algorithm | settings | range of leaves |", " | ".join(figures), "|")
-    print("|---" * (3 + len(figures)) + "|")
+    lines = [["algorithm", "settings", "range of leaves", *figures], ["---"] * (3 + len(figures))]
     misses = []
     for row, ours in repeat(published, runs):
         theirs = row._asdict()
         cells = [cell(ours[name], theirs[name], _DECIMALS[name]) if pd.notna(theirs[name]) else "" for name in figures]
         spread = f"{ours.leaves.min()}-{ours.leaves.max()} ({row.fewest}-{row.most})"
-        print("|", " | ".join([row.algorithm, row.settings, spread, *cells]), "|", flush=True)
+        lines.append([row.algorithm, row.settings, spread, *cells])
         if row.settings in ("gamma=0.05", "alpha=0.05"):
             missed = [name for name, bound in _PROMISED.items() if abs(ours[name].mean() - theirs[name]) > bound]
-            misses += [f"{row.scenario}, {row.black_box}, {row.algorithm}: {name}" for name in missed]
-    return misses
+            misses += [f"{scenario}, {black_box}, {row.algorithm}: {name}" for name in missed]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"\n{scenario}, {black_box}: {runs} runs\n\n{table}", misses
 
 
 def main():
@@ -57,13 +61,14 @@ def main():
     if unknown := set(arguments.scenarios) - PROTOCOLS.keys():
         parser.error(f"unknown scenario: {', '.join(sorted(unknown))}")
 
-    print(f"Ours (published). * marks a gap of more than {_STANDARD_ERRORS} standard errors.")
+    print(f"Ours (published). * marks a gap of more than {_STANDARD_ERRORS} standard errors.", flush=True)
     misses = []
-    for (scenario, black_box), published in PUBLISHED.groupby(["scenario", "black_box"], sort=False):
-        if scenario in arguments.scenarios:
-            runs = arguments.runs or PROTOCOLS[scenario].runs
-            print(f"\n{scenario}, {black_box}: {runs} runs\n")
-            misses += report(published, runs)
+    chosen = PUBLISHED[PUBLISHED.scenario.isin(arguments.scenarios)]
+    blocks = [block for _, block in chosen.groupby(["scenario", "black_box"], sort=False)]
+    with ProcessPoolExecutor() as pool:
+        for table, missed in pool.map(partial(report, runs=arguments.runs), blocks):
+            print(table, flush=True)
+            misses += missed
     print("\nAt 0.05, beyond 0.6 leaves or 0.003 of test R²:", "; ".join(misses) or "none")
     return bool(misses)
 

@@ -50,7 +50,7 @@ class ModelTreeRegressor(_ModelTreeSettings, TreeRegressor):
 
     The parameters are the config keys of the same names; None means the algorithm's own default.
     `split_features`, `leaf_features` and `categorical` take column names or positions.
-    After `fit`, `tree_` is the `Tree`.
+    `cutoff` concerns classifiers only. After `fit`, `tree_` is the `Tree`.
     """
 
 

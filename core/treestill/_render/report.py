@@ -3,21 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from treestill._fidelity.shapes import FidelityReport
-from treestill._render import spelling
 from treestill._render.bar_chart import MOST_BARS, bar_chart
 from treestill._render.diagram import draw_tree
 from treestill._render.effect_chart import MOST_SERIES
 from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
 from treestill._render.formulas import NOTATION
-from treestill._render.metrics import ACCURACY_METRICS, METRICS, leaf_fidelity_words
+from treestill._render.metrics import ACCURACY_METRICS
 from treestill._render.report_cards import DIGITS, leaf_cards
 from treestill._render.report_facts import version_facts
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
-from treestill._render.scales import TASK_WORDS, link_words, score_names
+from treestill._render.scales import link_words, score_names
+from treestill._render.templating import template_environment
 from treestill._tree.tree import Tree
 
 
@@ -60,35 +59,13 @@ def _title(version: Mapping[str, Any]) -> str:
     return f"{name}, version {version['version']}" if version.get("version") else name
 
 
-def _printable(value: object) -> object:
-    return spelling.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-_templates = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    finalize=_printable,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters |= {
-    "counted": spelling.counted,
-    "percent": spelling.percent,
-    "ratio": spelling.ratio,
-    "rounded": spelling.rounded,
-    "signed": spelling.signed,
-    "thousands": "{:,}".format,
-    "fidelity_words": leaf_fidelity_words,
-}
+_templates = template_environment()
 _templates.globals |= {
     "ACCURACY_METRICS": ACCURACY_METRICS,
     "CHALLENGER_NAMES": CHALLENGER_NAMES,
     "DIGITS": DIGITS,
-    "METRICS": METRICS,
     "MOST_BARS": MOST_BARS,
     "MOST_PANELS": MOST_PANELS,
     "MOST_SERIES": MOST_SERIES,
     "NOTATION": NOTATION,
-    "TASK_WORDS": TASK_WORDS,
 }

@@ -14,6 +14,7 @@ from treestill_service._http.middleware import Observer
 from treestill_service._http.origins import LocalOnly
 from treestill_service._http.routes import ROUTERS
 from treestill_service._runtime import Runtime
+from treestill_service._web.pages import PAGE_ROUTERS
 
 _KEY_SCHEME = {
     "type": "http",
@@ -49,7 +50,7 @@ def create_app(runtime: Runtime | None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.runtime = runtime
-    for router in ROUTERS:
+    for router in (*ROUTERS, *PAGE_ROUTERS):
         app.include_router(router)
     if runtime is not None:
         app.add_middleware(LocalOnly, keyring=runtime.keyring)

@@ -1,4 +1,4 @@
-"""Sends every error as an RFC 9457 problem document."""
+"""Sends every error as an RFC 9457 problem document, or to a person at a browser as a page."""
 
 from http import HTTPStatus
 from typing import Any
@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from treestill_service._http.parameters import NAME_RULE
 from treestill_service._problems import Problem, problem_of
+from treestill_service._web.layout import error_page
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -60,6 +61,8 @@ async def answer_error(request: Request, error: Exception) -> Response:
     if problem.status == HTTPStatus.UNAUTHORIZED:
         headers["WWW-Authenticate"] = "Bearer"
     request.scope["problem_code"] = problem.code
+    if page := error_page(request, problem, headers):
+        return page
     document = ProblemDocument(
         title=HTTPStatus(problem.status).phrase,
         status=problem.status,

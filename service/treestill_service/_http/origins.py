@@ -31,7 +31,7 @@ def require_own_page(request: Request) -> None:
 
 
 def refuse_other_sites(request: Request) -> None:
-    """Browsers send Sec-Fetch-Site over HTTPS and to loopback. Unlike Origin, it needs no Host, which proxies change."""
+    """Prefer Sec-Fetch-Site, sent over HTTPS and to loopback: Origin is compared with Host, which proxies change."""
     if request.method not in _SAFE_METHODS:
         site = request.headers.get("sec-fetch-site")
         if site != "same-origin" if site else _has_foreign_origin(request.headers):

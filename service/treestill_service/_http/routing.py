@@ -25,6 +25,11 @@ def api_router(tag: str) -> APIRouter:
     )
 
 
+def page_router() -> APIRouter:
+    """Return a router for pages of the web view, which the OpenAPI spec leaves out."""
+    return APIRouter(route_class=_Route, include_in_schema=False)
+
+
 def runtime_of(request: Request) -> Runtime:
     runtime: Runtime = request.app.state.runtime
     return runtime

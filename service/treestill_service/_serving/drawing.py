@@ -5,14 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import orjson
 from cachetools import LRUCache
 
 Drawn = TypeVar("Drawn")
 
 # One thread, so that however many people open reports, explanations keep most of the process.
 _thread = ThreadPoolExecutor(1, thread_name_prefix="drawing")
-_reports: LRUCache[bytes, str] = LRUCache(64 * 2**20, getsizeof=len)
+_reports: LRUCache[tuple[str, bool], str] = LRUCache(64 * 2**20, getsizeof=len)
 
 
 async def draw(drawing: Callable[..., Drawn], *arguments: Any) -> Drawn:
@@ -20,10 +19,10 @@ async def draw(drawing: Callable[..., Drawn], *arguments: Any) -> Drawn:
 
 
 def report_markup(version: dict[str, Any], report: Any, whole_file: bool) -> str:
-    """Pass this to `draw`. Of a version document only the tags can change, so the result is kept."""
+    """Pass this to `draw`. A version never changes, so the result is kept."""
     from treestill._render.report import report_body, report_html
 
-    key = orjson.dumps([version["job_id"], version.get("tags"), whole_file])
+    key = version["job_id"], whole_file
     markup = _reports.get(key) or (report_html if whole_file else report_body)(version, report)
     if len(markup) <= _reports.maxsize:
         _reports[key] = markup

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from treestill_service._problems import Problem
@@ -62,3 +63,18 @@ def find_explanation(connection: sa.Connection, explanation_id: str, may_see: Ca
     if row.body is None:
         raise gone(connection, "explanation", explanation_id)
     return row
+
+
+def stored_bodies(connection: sa.Connection, ids: Sequence[str]) -> list[bytes]:
+    """Return the explanations of one request, whose ids are consecutive. Raises 410 if any has been erased."""
+    query = select_explanations().where(explanations.c.id.between(ids[0], ids[-1])).order_by(explanations.c.id)
+    rows = connection.execute(query).all()
+    for row in rows:
+        if row.body is None:
+            raise gone(connection, "explanation", row.id)
+    return [row.body.encode() for row in rows]
+
+
+def read_explanation(database: Database, explanation_id: str, may_see: Callable[[str], bool]) -> dict[str, Any]:
+    with database.read() as connection:
+        return dict(orjson.loads(find_explanation(connection, explanation_id, may_see).body))

@@ -3,7 +3,6 @@
 import asyncio
 from typing import Annotated, Any, Literal
 
-import orjson
 from fastapi import Query, Request, Response
 
 from treestill._render.diagram import draw_tree
@@ -19,7 +18,7 @@ from treestill_service._problems import Problem
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.drawing import draw, report_markup
 from treestill_service._storage.database import Database
-from treestill_service._storage.explanations import find_explanation
+from treestill_service._storage.explanations import read_explanation
 
 router = api_router("exports")
 
@@ -105,12 +104,12 @@ async def drawn_report(request: Request, served: ServedVersion, *, whole_file: b
 
 
 def _leaf_of(database: Database, principal: Principal, explanation_id: str, served: ServedVersion) -> int:
-    with database.read() as connection:
-        row = find_explanation(connection, explanation_id, principal.may_see)
-    if (row.model, row.version) != (served.stored.model, served.stored.version):
-        detail = f"That explanation is of version {row.version} of '{row.model}'. Ask for that version's picture."
+    stored = read_explanation(database, explanation_id, principal.may_see)
+    model, version = stored["model"], stored["version"]
+    if (model, version) != (served.stored.model, served.stored.version):
+        detail = f"That explanation is of version {version} of '{model}'. Ask for that version's picture."
         raise Problem(422, "invalid_request", detail)
-    return int(orjson.loads(row.body)["leaf"])
+    return int(stored["leaf"])
 
 
 def _saved_as(served: ServedVersion, suffix: str, disposition: str) -> dict[str, str]:

@@ -1,0 +1,112 @@
+"""Puts a stored explanation into words and pictures. Every figure comes from the record, and none is worked out anew."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from markupsafe import Markup
+
+from treestill._render.diagram import draw_tree
+from treestill._render.scales import leading_score, link_words, output_parts, scale_words
+from treestill._render.spelling import percent, rounded, value_words
+from treestill._tree.conditions import exact_number, level_set
+from treestill._tree.document import ALL_NUMBERS
+from treestill._tree.tree import Tree
+from treestill_service._serving.catalogue import ServedVersion
+
+_MOST_WATERFALLS = 6
+_OPERATORS = {"<=": "≤", ">": ">", "in": "in", "not in": "not in"}
+
+
+def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | None) -> dict[str, Any]:
+    """Pass this to `draw`. A withdrawn version has no tree, and so no pictures and no names for its outputs."""
+    tree = served.tree if served else None
+    scores = range(len(explanation["score"]))
+    view = {
+        "answers": {who: _headline(tree, explanation[who]) for who in ("black_box", "surrogate")},
+        "outputs": _output_rows(tree, explanation),
+        "path": [_test_row(tree, step, step["mean_output"]) for step in explanation["path"]],
+        "stumps": [_test_row(tree, stump, stump["output"]) for stump in explanation.get("stumps", ())],
+        "scales": [scale_words(tree, score) if tree else f"score {score + 1}" for score in scores],
+        "row": _row(explanation, served),
+        "pictures": None,
+    }
+    if served is not None:
+        view["pictures"] = {
+            "tree": Markup(draw_tree(served.tree, explanation["leaf"], served.report)),
+            "waterfalls": _waterfalls(served.tree, explanation),
+            "link_words": link_words(served.tree),
+            "tolerance": served.report["tolerance"],
+        }
+    return view
+
+
+def _headline(tree: Tree | None, answer: Mapping[str, Any] | None) -> dict[str, str] | None:
+    if answer is None:
+        return None
+    parts = _output_words(tree, answer["output"])
+    if answer["label"] is not None:
+        return {"figure": str(answer["label"]), "detail": parts}
+    if len(answer["output"]) == 1:
+        return {"figure": rounded(answer["output"][0], 6), "detail": ""}
+    return {"figure": f"{len(answer['output'])} outputs", "detail": parts}
+
+
+def _output_words(tree: Tree | None, output: list[float]) -> str:
+    if tree is None or tree.task == "regression":
+        return ", ".join(map(rounded, output))
+    parts = [f"{name} = {figure}" for name, figure in output_parts(tree, output)]
+    return ", ".join(parts[:3]) + (", …" if parts[3:] else "")
+
+
+def _output_rows(tree: Tree | None, explanation: Mapping[str, Any]) -> list[dict[str, str]]:
+    is_classifier = explanation["surrogate"]["label"] is not None
+
+    def spell(number: float) -> str:
+        return percent(number) if is_classifier else rounded(number, 6)
+
+    rows = []
+    for index in range(len(explanation["surrogate"]["output"])):
+        name = f"Output {index + 1}"
+        if tree is not None and tree.task != "regression":
+            name = f"P({tree.classes[index]})" if tree.classes else str(tree._document["outputs"][index])
+        row = {"name": "Output" if tree and tree.task == "regression" else name}
+        for who in ("black_box", "surrogate", "production"):
+            row[who] = spell(explanation[who]["output"][index]) if explanation[who] else "n/a"
+        interval = explanation["interval"]
+        rows.append(row | {"interval": " to ".join(map(spell, interval[index])) if interval else "n/a"})
+    return rows
+
+
+def _test_row(tree: Tree | None, test: Mapping[str, Any], output: list[float]) -> dict[str, Any]:
+    if test["op"] == "is missing":
+        condition = "is missing"
+    elif test.get("threshold") == ALL_NUMBERS:
+        condition = "is not missing"
+    else:
+        against = exact_number(test["threshold"]) if "threshold" in test else level_set(test["levels"])
+        condition = f"{_OPERATORS[test['op']]} {against}"
+    return {**test, "condition": condition, "mean": _output_words(tree, output)}
+
+
+def _row(explanation: Mapping[str, Any], served: ServedVersion | None) -> list[tuple[str, str]]:
+    """Return the instance as it was sent, which may be a list in the order of the model's columns."""
+    instance = explanation["instance"]
+    if not isinstance(instance, Mapping):
+        names = [column.name for column in served.signature.columns] if served else range(1, len(instance) + 1)
+        instance = dict(zip(names, instance, strict=True))
+    plain = (type(None), bool, float)
+    return [
+        (str(name), value_words(value) if isinstance(value, plain) else str(value)) for name, value in instance.items()
+    ]
+
+
+def _waterfalls(tree: Tree, explanation: Mapping[str, Any]) -> list[tuple[str, Markup]]:
+    """Draw the score that the reasons are about, or each output of a regressor that has several."""
+    from treestill._render.waterfall import waterfall_chart
+
+    scores = [leading_score(tree, (explanation["black_box"] or explanation["surrogate"])["output"])]
+    if tree.task == "multi_output":
+        scores = list(range(len(explanation["score"])))[:_MOST_WATERFALLS]
+    elif tree.classes and len(explanation["score"]) > 1 and explanation["reasons_for"] in tree.classes:
+        scores = [tree.classes.index(explanation["reasons_for"])]
+    return [(scale_words(tree, score), Markup(waterfall_chart(tree, explanation, score))) for score in scores]

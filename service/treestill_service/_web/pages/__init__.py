@@ -1,0 +1,13 @@
+"""The pages, one file per group."""
+
+from treestill_service._web.pages import assets, diffs, explaining, explanations, models, signing_in, uploading
+
+PAGE_ROUTERS = [
+    models.router,
+    uploading.router,
+    explaining.router,
+    explanations.router,
+    diffs.router,
+    signing_in.router,
+    assets.router,
+]

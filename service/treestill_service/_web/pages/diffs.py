@@ -1,0 +1,44 @@
+"""The diff of two versions."""
+
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from markupsafe import Markup
+
+from treestill_service._governance.comparison import compare
+from treestill_service._http.access import MayRead
+from treestill_service._http.parameters import REF_PATTERN, ModelName
+from treestill_service._http.routing import page_router, runtime_of
+from treestill_service._serving.catalogue import ServedVersion
+from treestill_service._serving.drawing import draw
+from treestill_service._web.layout import page
+
+router = page_router()
+
+Side = Annotated[str, Query(pattern=REF_PATTERN)]
+
+
+@router.get("/models/{name}/diff")
+async def show_diff(request: Request, _: MayRead, name: ModelName, before: Side, after: Side) -> Response:
+    runtime = runtime_of(request)
+    sides = [await runtime.catalogue.find(name, ref) for ref in (before, after)]
+    diff = await runtime.analyses.run(compare, *(side.stored for side in sides))
+    return page(request, "diff.html", name=name, sides=sides, diff=diff, charts=await draw(_charts, diff, sides))
+
+
+def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
+    from treestill._render.bar_chart import bar_chart
+    from treestill._render.diagram import draw_tree
+
+    def bars(title: str, entries: list[Any], series: dict[str, str]) -> Markup:
+        shown = [entry for entry in entries if any(entry[key] >= 0.0005 for key in series.values())]
+        shares = {name: [entry[key] for entry in shown] for name, key in series.items()}
+        return Markup(bar_chart(title, [entry["feature"] for entry in shown], shares) if shown else "")
+
+    changed_effects = diff["black_box"]["features"] if diff["black_box"] else []
+    versions = {f"{key}: version {diff[key]}": key for key in ("before", "after")}
+    return {
+        "effects": bars("Each feature’s share of the change in the black box.", changed_effects, {"": "share"}),
+        "importance": bars("Each feature’s importance, before and after.", diff["tree"]["importances"], versions),
+        "trees": [Markup(draw_tree(side.tree, report=side.report)) for side in sides],
+    }

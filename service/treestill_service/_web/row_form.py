@@ -1,0 +1,93 @@
+"""The form for one row: its fields, and the instance that they spell."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from treestill._render.spelling import counted, rounded, value_words
+from treestill._tree.document import Feature
+from treestill._tree.encoding import clean_row
+from treestill_service._http.routing import parse_json
+from treestill_service._problems import Problem
+from treestill_service._serving.catalogue import ServedVersion
+
+_MOST_CHOICES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    """A text box, or a list of `choices` by value. Those values are JSON, which no browser respells."""
+
+    key: str
+    label: str
+    text: str
+    hint: str
+    choices: dict[str, str] | None = None
+
+
+def typical_entries(served: ServedVersion) -> dict[str, str]:
+    return _entries(served, {feature["name"]: feature.get("typical") for feature in served.tree._features})
+
+
+def entries_of(served: ServedVersion, instance: Any) -> dict[str, str]:
+    return _entries(served, clean_row(served.tree._features, served.reader.read([instance]).rows[0]))
+
+
+def row_fields(served: ServedVersion, entries: Mapping[str, str]) -> list[Field]:
+    fields = []
+    for key, feature in _keyed(served):
+        text, choices = entries.get(key, ""), None
+        if _is_a_choice(feature):
+            choices = {json.dumps(level): level for level in feature["levels"]} | {"": "(missing)"}
+            choices.setdefault(text, f"{text} (unseen)")
+        fields.append(Field(key=key, label=feature["name"], text=text, hint=_hint(feature), choices=choices))
+    return fields
+
+
+def instance_of(served: ServedVersion, entries: Mapping[str, str]) -> Any:
+    """Return what a program would have sent: the pasted row if there is one, or else the fields, typed."""
+    if pasted := entries.get("row", "").strip():
+        return parse_json(pasted.encode(), "The pasted row")
+    cells = {}
+    for key, feature in _keyed(served):
+        if key not in entries:
+            raise Problem(422, "invalid_request", f"The form has no field for '{feature['name']}'. Load it again.")
+        text = entries[key]
+        cells[feature["name"]] = (
+            parse_json(text.encode(), "A choice") if text and _is_a_choice(feature) else text or None
+        )
+    row = served.reader.read([cells]).rows[0]
+    return {name: int(value) if _is_whole(value) else value for name, value in row.items()}  # type: ignore[arg-type]
+
+
+def _entries(served: ServedVersion, row: Mapping[str, Any]) -> dict[str, str]:
+    def spell(feature: Feature, value: Any) -> str:
+        if value is None:
+            return ""
+        if _is_a_choice(feature):
+            return json.dumps(value)
+        return value if isinstance(value, str) else value_words(value)
+
+    return {key: spell(feature, row[feature["name"]]) for key, feature in _keyed(served)}
+
+
+def _keyed(served: ServedVersion) -> list[tuple[str, Feature]]:
+    """Fields go by position, since a feature's name may be any text."""
+    return [(f"feature-{index}", feature) for index, feature in enumerate(served.tree._features)]
+
+
+def _is_a_choice(feature: Feature) -> bool:
+    return 0 < len(feature.get("levels", ())) <= _MOST_CHOICES and not feature.get("opaque")
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+
+
+def _hint(feature: Feature) -> str:
+    if feature.get("opaque"):
+        return "Free text, which the tree does not follow"
+    if "range" in feature:
+        return "Seen from {} to {}".format(*(rounded(end, 6) for end in feature["range"]))
+    return counted(len(feature["levels"]), "known level") if "levels" in feature else ""

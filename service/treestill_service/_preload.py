@@ -4,6 +4,8 @@
 import numba
 
 import treestill._distillation
+import treestill._fidelity.diff
+import treestill._fidelity.evaluation
 import treestill_service._cli
 import treestill_service._jobs.distillation
 

@@ -47,6 +47,11 @@ class Form:
     files: dict[str, Upload] = field(default_factory=dict)
     fields: dict[str, bytes] = field(default_factory=dict)
 
+    def content(self) -> dict[str, str]:
+        """Return a hash of each part, which is the same however the form was encoded."""
+        fields = {name: hashlib.sha256(text).hexdigest() for name, text in self.fields.items()}
+        return fields | {name: upload.sha256 for name, upload in self.files.items()}
+
     def text(self, name: str) -> str | None:
         try:
             return self.fields[name].decode().strip() if name in self.fields else None
@@ -89,6 +94,12 @@ async def receive_form(request: Request, spec: FormSpec) -> AsyncIterator[Form]:
             if name not in receiver.form.files:
                 raise missing_file(name)
         yield receiver.form
+
+
+def json_field(description: str, schema: dict[str, Any], example: str) -> dict[str, Any]:
+    """Describe a form field that holds JSON."""
+    content = {"contentMediaType": "application/json", "contentSchema": schema}
+    return {"type": "string", "description": description, **content, "examples": [example]}
 
 
 def missing_file(name: str) -> Problem:

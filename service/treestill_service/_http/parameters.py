@@ -14,10 +14,14 @@ REF_PATTERN = r"^([0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,63})$"
 
 ModelName = Annotated[str, Path(pattern=NAME_PATTERN, description="The model's name.", examples=["loans"])]
 Ref = Annotated[str, Path(pattern=REF_PATTERN, description="A version number, `latest` or an alias.", examples=["1"])]
+RefText = Annotated[str, StringConstraints(pattern=REF_PATTERN)]
 RecordId = Annotated[str, Path(alias="id", pattern=r"^[^\x00]*$")]
 
 # Text for a column of its own. Postgres cannot hold a NUL, nor index a long value.
 ShortText = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
+
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=r"^[^\x00]*$")]
+VersionNumber = Annotated[int, Field(ge=1, le=999_999_999)]
 
 Timestamp = Annotated[datetime, PlainSerializer(timestamp), WithJsonSchema({"type": "string", "format": "date-time"})]
 Instances = Annotated[

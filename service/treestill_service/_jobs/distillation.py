@@ -1,38 +1,78 @@
-"""A job's work, which runs in a child: distil, then publish in one transaction."""
+"""A job's work, which runs in a child: distil and judge, then publish and promote in one transaction."""
 
 import hashlib
+import json
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.metadata import version as release_of
 from typing import TYPE_CHECKING, Any
 
-import rfc8785
+import sqlalchemy as sa
 
+from treestill._audit.shapes import GateResult
 from treestill._config import Config
 from treestill_service._children import Workshop
+from treestill_service._governance.comparison import judge_body, local_copy
+from treestill_service._governance.promotion import promote
+from treestill_service._ids import now
 from treestill_service._jobs.request import JobRequest
 from treestill_service._logs import log
 from treestill_service._problems import problem_of
 from treestill_service._storage import jobs
-from treestill_service._storage.files import fetch_file
+from treestill_service._storage.gate_runs import record_gate_run
 from treestill_service._storage.jobs import Role, Run
-from treestill_service._storage.versions import VersionBody, insert_version
+from treestill_service._storage.versions import (
+    Version,
+    VersionBody,
+    append_tags,
+    create_model,
+    find_twin,
+    insert_version,
+    load_version,
+    lock_model,
+)
 
 if TYPE_CHECKING:
     from treestill._distillation import Distillation
 
-_FITTING_SHARE = 0.97
+_FITTING_SHARE = 0.95
 _PATIENCE_SECONDS = 120
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Draft(VersionBody):
+    """A version that has no number yet."""
+
+    sha256: str
+    summary: dict[str, Any]
+
+
 def distil_and_publish(workshop: Workshop, run: Run) -> None:
+    request = JobRequest.model_validate(run.request)
+    with workshop.database.read() as connection:
+        twin = find_twin(connection, run.model, _fingerprint(run.files, request.config))
+    made = twin or _distil(workshop, run, request)
+    result = None
+    if request.gate is not None:
+        workshop.report(_FITTING_SHARE, "judging the gate")
+        result = judge_body(workshop, request.gate, run.model, made, run.files, request.baseline_version)
+    workshop.report(_FITTING_SHARE, "publishing")
+    _through_outages(lambda: _publish(workshop, run, request, made, result))
+
+
+def _fingerprint(files: dict[Role, str], config: dict[str, Any]) -> str:
+    """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
+    resolved = Config.parse(config).resolved().model_dump(mode="json")
+    inputs = {"files": files, "config": resolved, "release": release_of("treestill")}
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
     from treestill._distillation import run_distillation
 
-    request = JobRequest.model_validate(run.request)
     workshop.report(0, "fetching the files")
-    paths = {
-        role: fetch_file(workshop.database, sha256, workshop.directory / role) for role, sha256 in run.files.items()
-    }
+    paths = {role: local_copy(workshop, sha256) for role, sha256 in run.files.items()}
     distillation = run_distillation(
         paths["model"],
         paths["data"],
@@ -41,38 +81,53 @@ def distil_and_publish(workshop: Workshop, run: Run) -> None:
         workshop.settings.limits,
         lambda share, stage: workshop.report(share * _FITTING_SHARE, stage),
     )
-    workshop.report(_FITTING_SHARE, "publishing")
-    _through_outages(lambda: _publish(workshop, run, request, distillation))
-
-
-def fingerprint_of(files: dict[Role, str], config: dict[str, Any]) -> str:
-    """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
-    resolved = Config.parse(config).resolved().model_dump(mode="json")
-    inputs: Any = {"files": files, "config": resolved, "release": release_of("treestill")}
-    return hashlib.sha256(rfc8785.dumps(inputs)).hexdigest()
-
-
-def _publish(workshop: Workshop, run: Run, request: JobRequest, distillation: "Distillation") -> None:
-    tree = distillation.tree
-    body = VersionBody(
-        tree=tree.to_json(),
+    return _Draft(
+        tree=distillation.tree.to_json(),
         fidelity=dict(distillation.fidelity),
         signature=distillation.signature.model_dump(mode="json"),
         config=distillation.config,
         submitted_config=request.config,
         provenance={**distillation.provenance, "file_names": request.file_names},
         warnings=distillation.warnings,
+        sha256=distillation.tree.sha256,
+        summary=_summary(distillation),
     )
-    fingerprint = fingerprint_of(run.files, request.config)
+
+
+def _publish(
+    workshop: Workshop, run: Run, request: JobRequest, made: Version | _Draft, result: GateResult | None
+) -> None:
     with workshop.database.write() as connection:
         # This locks the job's row: from here on it can be neither cancelled nor given to another worker.
         if not jobs.beat(connection, run, _FITTING_SHARE, "publishing"):
             return
-        version = insert_version(
-            connection, run, body, sha256=tree.sha256, fingerprint=fingerprint, summary=_summary(distillation)
-        )
-        jobs.succeed(connection, run, version.version, outcome={})
-    log.info("job_succeeded", version=version.version)
+        create_model(connection, run)
+        lock_model(connection, run.model)
+        version = _version_of(connection, run, request, made)
+        outcome: dict[str, Any] = {"reused": version.job_id != run.job_id}
+        if outcome["reused"]:
+            append_tags(connection, version.id, request.tags, now(), run.created_by)
+        gate = None
+        if request.gate is not None and result is not None:
+            authorship = {"created_by": run.created_by, "job_id": run.job_id}
+            baseline = request.baseline_version
+            gate = record_gate_run(connection, version, request.gate, result, baseline_version=baseline, **authorship)
+            outcome["gate"] = gate.model_dump(mode="json")
+        if request.promote is not None:
+            promotion = promote(connection, run, request.promote, version.version, gate, request.last_move_seen)
+            outcome["promotion"] = promotion.model_dump(mode="json")
+        jobs.succeed(connection, run, version.version, outcome)
+    log.info("job_succeeded", version=version.version, reused=outcome["reused"])
+
+
+def _version_of(connection: sa.Connection, run: Run, request: JobRequest, made: Version | _Draft) -> Version:
+    if isinstance(made, Version):
+        return load_version(connection, made.id)  # This raises if it has been withdrawn meanwhile.
+    fingerprint = _fingerprint(run.files, request.config)
+    # A job with the same inputs may have finished while this one ran.
+    return find_twin(connection, run.model, fingerprint) or insert_version(
+        connection, run, made, sha256=made.sha256, fingerprint=fingerprint, summary=made.summary, tags=request.tags
+    )
 
 
 def _summary(distillation: "Distillation") -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from treestill._audit.gate import Gate
 from treestill_service._storage.jobs import Role
 
 
@@ -14,3 +15,8 @@ class JobRequest(BaseModel):
 
     config: dict[str, Any]
     file_names: dict[Role, str]
+    tags: dict[str, str] = {}
+    gate: Gate | None = None
+    promote: str | None = None
+    baseline_version: int | None = None
+    last_move_seen: int = 0  # The id of the model's newest alias move, when the upload began.

@@ -129,7 +129,7 @@ version_files = sa.Table(
     _required("sha256", Name, index=True),
 )
 
-# Tags are appended: the last row of a name holds its value.
+# A version's own tags have its `created_at`. Later rows come from jobs that reused it.
 version_tags = sa.Table(
     "version_tags",
     metadata,

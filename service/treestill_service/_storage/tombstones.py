@@ -1,9 +1,10 @@
 """What a client is told of something that has been erased."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from treestill_service._documents import Tombstone
 from treestill_service._ids import timestamp
 from treestill_service._problems import Problem
 from treestill_service._storage.tables import erasures, tombstones
@@ -25,5 +26,9 @@ def gone(connection: sa.Connection, kind: Kind, subject: str) -> Problem:
     if stone is None:
         return Problem(410, code, f"{wording.format(subject)} outside Treestill: there is no tombstone.")
     when = timestamp(stone.created_at)
-    tombstone = {"id": stone.id, "created_at": when, "created_by": stone.created_by, "reason": stone.reason}
+    tombstone = tombstone_document(stone).model_dump(mode="json")
     return Problem(410, code, f"{wording.format(subject)} at {when}: {stone.reason}", {"tombstone": tombstone})
+
+
+def tombstone_document(row: sa.Row[Any]) -> Tombstone:
+    return Tombstone.model_validate(row._asdict())

@@ -1,30 +1,45 @@
-"""Making explanations, and fetching a stored one."""
+"""Making explanations."""
 
+import asyncio
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 
-from fastapi import Request, Response
+import orjson
+from fastapi import Query, Request, Response
 from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
-from treestill._audit.shapes import ExplanationBody
 from treestill._tree.document import Label
-from treestill_service._http.access import MayExplain, MayRead
+from treestill_service._documents import Explanation
+from treestill_service._http.access import MayExplain, Principal
 from treestill_service._http.errors import problems
+from treestill_service._http.idempotency import HEADER, idempotency_key
 from treestill_service._http.parameters import (
+    REF_PATTERN,
     VERSION_PATH,
     Instances,
     ModelName,
-    RecordId,
     Ref,
     RequestBody,
     ShortText,
-    Timestamp,
 )
-from treestill_service._http.routing import api_router, runtime_of
+from treestill_service._http.routing import api_router, json_response, runtime_of
+from treestill_service._http.times import Time, parse_time
+from treestill_service._ids import now, timestamp
+from treestill_service._problems import Problem
+from treestill_service._runtime import Runtime
+from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.explaining import Question, explain
-from treestill_service._storage.explanations import find_explanation
+from treestill_service._storage.aliases import version_as_of
+from treestill_service._storage.database import Database
+from treestill_service._storage.explanations import stored_bodies
+from treestill_service._storage.idempotency import IdempotencyKey
+from treestill_service._storage.versions import LATEST
 
 router = api_router("explanations")
+
+_CLOCK_SKEW = timedelta(minutes=5)
+_PROBLEMS = problems(400, 404, 410, 413, 415, 507)
 
 
 class ExplanationRequest(RequestBody):
@@ -39,6 +54,9 @@ class ExplanationRequest(RequestBody):
     production_scores: list[float | list[float] | None] | None = Field(
         None, description="What production gave, one per instance. It is stored, and checked against the model file."
     )
+    as_of: Time | None = Field(
+        None, description="Use the version that the alias pointed to then, and mark the answer as retrospective."
+    )
 
     @model_validator(mode="after")
     def _require_one_each(self) -> Self:
@@ -48,45 +66,112 @@ class ExplanationRequest(RequestBody):
         return self
 
 
-class Explanation(ExplanationBody):
-    """One row's explanation, exactly as it was stored."""
-
-    id: Annotated[str, Field(examples=["06630c4a1f2b3c9d41e07a55b2000000"])]
-    prediction_id: Annotated[str | None, Field(examples=["loan-1042"])]
-    created_at: Timestamp
-    created_by: Annotated[str | None, Field(description="The name of the key that asked.")]
-    model: Annotated[str, Field(examples=["loans"])]
-    version: Annotated[int, Field(examples=[1])]
-    tree_sha256: str
-    model_sha256: str
-    instance: Annotated[dict[str, Any], Field(description="As it was sent.")]
+class KServeRequest(ExplanationRequest):
+    instances: list[dict[str, Any] | list[Any]] = Field(  # type: ignore[assignment]
+        min_length=1, description="Objects, or lists in the order of the tree's `features`."
+    )
 
 
 class Explanations(TypedDict):
     explanations: list[Explanation]
 
 
-def explanations_response(bodies: list[bytes]) -> Response:
-    return Response(b'{"explanations":[%b]}' % b",".join(bodies), media_type="application/json")
+class KServeAnswer(Explanations):
+    """A prediction is the black box's label, value or values. It is null where the black box gave none."""
+
+    predictions: list[Label | float | list[float] | None]
 
 
 @router.post(
-    f"{VERSION_PATH}/explanations", response_model=Explanations, responses=problems(400, 404, 410, 413, 415, 507)
+    f"{VERSION_PATH}/explanations",
+    response_model=Explanations,
+    responses=_PROBLEMS,
+    openapi_extra={"parameters": [HEADER]},
 )
 async def create_explanations(
     request: Request, principal: MayExplain, name: ModelName, ref: Ref, body: ExplanationRequest
 ) -> Response:
     """Explain each instance. All the explanations are stored before the reply, or none is."""
+    bodies = await _answer(request, principal, name, ref, body)
+    return Response(b'{"explanations":[%b]}' % b",".join(bodies), media_type="application/json")
+
+
+@router.post(
+    "/v1/models/{name}:explain",
+    response_model=KServeAnswer,
+    responses=_PROBLEMS,
+    openapi_extra={"parameters": [HEADER]},
+)
+async def explain_for_kserve(
+    request: Request,
+    principal: MayExplain,
+    name: ModelName,
+    body: KServeRequest,
+    ref: Annotated[str, Query(pattern=REF_PATTERN, description="A version number, `latest` or an alias.")] = LATEST,
+) -> Response:
+    """The KServe V1 protocol. The explanations are stored like any others."""
+    bodies = await _answer(request, principal, name, ref, body)
+    predictions = [_prediction(orjson.loads(text)) for text in bodies]
+    return json_response({"predictions": predictions, "explanations": list(map(orjson.Fragment, bodies))})
+
+
+async def _answer(
+    request: Request, principal: Principal, model: str, ref: str, body: ExplanationRequest
+) -> list[bytes]:
+    """Return the stored explanations: new ones, or those that this request was given the first time."""
     runtime = runtime_of(request)
-    served = await runtime.catalogue.find(name, ref)
-    answers = await explain(runtime.black_boxes, served, Question(**vars(body), asked_by=principal.name))
-    await runtime.ledger.record(answers)
-    return explanations_response(answers.bodies)
+    key = idempotency_key(request, principal, await request.json())
+    if key is not None and (earlier := await asyncio.to_thread(_recall, runtime.database, key)):
+        return earlier
+    asked = vars(body).copy()
+    if (as_of := asked.pop("as_of") or _as_of_in_query(request)) is not None:
+        asked["stamp"] = {"retrospective": True, "as_of": timestamp(as_of), "alias": ref}
+        ref = str(await asyncio.to_thread(_version_then, runtime, model, ref, as_of))
+    served = await runtime.catalogue.find(model, ref)
+    if isinstance(body, KServeRequest):
+        asked["instances"] = [_named(served, instance) for instance in body.instances]
+    answers = await explain(runtime.black_boxes, served, Question(**asked, asked_by=principal.name))
+    if key is None:
+        await runtime.ledger.record(answers)
+    elif not await runtime.ledger.record(answers, lambda connection: key.claim(connection, answers.ids)):
+        return await asyncio.to_thread(_recall, runtime.database, key)
+    return answers.bodies
 
 
-@router.get("/v1/explanations/{id}", response_model=Explanation, responses=problems(404, 410))
-def get_explanation(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
-    """A stored explanation, byte for byte as it was first sent."""
-    with runtime_of(request).database.read() as connection:
-        row = find_explanation(connection, explanation_id, principal.may_see)
-    return Response(row.body, media_type="application/json")
+def _recall(database: Database, key: IdempotencyKey) -> list[bytes]:
+    with database.read() as connection:
+        ids = key.recall(connection)
+        return stored_bodies(connection, ids) if ids else []
+
+
+def _as_of_in_query(request: Request) -> datetime | None:
+    """The look-ups take times in the query. Ignoring one here would answer with today's version."""
+    if not request.scope["query_string"] or "as_of" not in request.query_params:
+        return None
+    try:
+        return parse_time(request.query_params["as_of"])
+    except ValueError as error:
+        raise Problem(422, "invalid_request", f"'as_of' in the query: {error}.") from None
+
+
+def _version_then(runtime: Runtime, model: str, ref: str, as_of: datetime) -> int:
+    if as_of > now() + _CLOCK_SKEW:
+        raise Problem(422, "invalid_request", f"as_of is in the future: it is now {timestamp(now())}.")
+    with runtime.database.read() as connection:
+        return version_as_of(connection, model, ref, as_of)
+
+
+def _named(served: ServedVersion, instance: Any) -> Any:
+    """Store a list with its features' names. One of the wrong length is left for the reader to refuse."""
+    names = served.tree.feature_names
+    fits = isinstance(instance, list) and len(instance) == len(names)
+    return dict(zip(names, instance, strict=True)) if fits else instance
+
+
+def _prediction(explanation: Explanation) -> Label | float | list[float] | None:
+    answer = explanation["black_box"]
+    if answer is None:
+        return None
+    if answer["label"] is not None:
+        return answer["label"]
+    return answer["output"][0] if len(answer["output"]) == 1 else answer["output"]

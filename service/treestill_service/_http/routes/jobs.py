@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import Query, Request
-from pydantic import BaseModel, Field
 
+from treestill_service._documents import Job
 from treestill_service._http.access import MayDistill, MayFollowJobs, MayRead, Principal
 from treestill_service._http.errors import problems
 from treestill_service._http.paging import Page, Paging
-from treestill_service._http.parameters import NAME_PATTERN, RecordId, Timestamp
+from treestill_service._http.parameters import NAME_PATTERN, RecordId
 from treestill_service._http.routing import api_router, runtime_of
 from treestill_service._logs import log
 from treestill_service._problems import Problem
@@ -24,29 +24,6 @@ router = api_router("jobs")
 
 _LONGEST_WAIT_SECONDS = 3600
 _POLL_SECONDS = 0.15
-
-
-class JobError(BaseModel):
-    code: str = Field(examples=["invalid_data"])
-    detail: str = Field(examples=["The table has no column 'income'. Did you mean 'Income_gross'?"])
-
-
-class Job(BaseModel):
-    """A distillation, from its submission to its end."""
-
-    id: str = Field(examples=["06630c4a1f2b3c9d41e07a55b2000000"])
-    model: str = Field(examples=["loans"])
-    status: Status
-    progress: float = Field(description="From 0 to 1.", examples=[0.4])
-    stage: str | None = Field(description="What a running job is doing, in words.", examples=["growing the tree"])
-    version: int | None = Field(description="The version that the job published.")
-    error: JobError | None
-    attempts: int = Field(description="Above 1 if a worker died while running it.")
-    created_at: Timestamp
-    created_by: str | None = Field(description="The name of the key that submitted it.")
-    started_at: Timestamp | None
-    finished_at: Timestamp | None
-    cancelled_by: str | None
 
 
 def job_document(row: sa.Row[Any]) -> Job:

@@ -1,59 +1,25 @@
 """Models, their versions, and a version's tree and fidelity report."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import orjson
 import sqlalchemy as sa
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, Field
 
 from treestill._fidelity.shapes import FidelityReport
-from treestill._tree.document import TaskKind, TreeDocument
+from treestill_service._documents import ModelSummary, Tag, VersionDocument, VersionSummary
 from treestill_service._http.access import MayRead
 from treestill_service._http.errors import problems
 from treestill_service._http.paging import Page, Paging
-from treestill_service._http.parameters import VERSION_PATH, ModelName, Ref, Timestamp
+from treestill_service._http.parameters import VERSION_PATH, ModelName, Ref
 from treestill_service._http.routing import api_router, json_response, runtime_of
 from treestill_service._ids import timestamp
-from treestill_service._storage.tables import models, version_bodies, versions
-from treestill_service._storage.versions import Version, require_model
+from treestill_service._storage.aliases import aliases_of
+from treestill_service._storage.tables import models, version_bodies, version_tags, versions
+from treestill_service._storage.versions import Version, published_tags, require_model, resolve
 
 router = api_router("versions")
-
-
-class ModelSummary(BaseModel):
-    name: str = Field(examples=["loans"])
-    latest_version: int | None = Field(description="Null if every version has been withdrawn.", examples=[3])
-    created_at: Timestamp
-    created_by: str | None
-
-
-class VersionRecord(BaseModel):
-    model: str = Field(examples=["loans"])
-    version: int = Field(examples=[1])
-    sha256: str = Field(description="The SHA-256 of `tree` as RFC 8785 canonical JSON.")
-    created_at: Timestamp
-    created_by: str | None = Field(description="The name of the key that submitted it.")
-    job_id: str
-
-
-class VersionSummary(VersionRecord):
-    algorithm: str = Field(examples=["auto"])
-    task: TaskKind
-    leaves: int = Field(examples=[8])
-    holdout_r2: float | None = Field(examples=[0.97])
-    grade: str = Field(description="The fidelity report's verdict.", examples=["good"])
-    withdrawn: bool
-
-
-class VersionDocument(VersionRecord):
-    """An immutable version."""
-
-    config: dict[str, Any] = Field(description="Every setting, with defaults and inferred values written out.")
-    submitted_config: dict[str, Any] = Field(examples=[{"max_leaves": 8}])
-    provenance: dict[str, Any] = Field(description="Hashes of the files, the seed, libraries, and what was inferred.")
-    warnings: list[str]
-    tree: TreeDocument
 
 
 def version_document(stored: Version) -> dict[str, Any]:
@@ -68,7 +34,7 @@ def list_models(request: Request, principal: MayRead, paging: Paging) -> Page[Mo
     latest = sa.select(sa.func.max(versions.c.version)).join(version_bodies).where(versions.c.model == models.c.name)
     query = sa.select(models, latest.scalar_subquery().label("latest_version")).where(principal.visible(models.c.name))
     with runtime_of(request).database.read() as connection:
-        return paging.fetch(connection, query, models.c.name, lambda row: ModelSummary(**row._asdict()))
+        return paging.fetch(connection, query, models.c.name, partial(_model_summary, connection))
 
 
 @router.get("/v1/models/{name}/trees", responses=problems(404))
@@ -78,13 +44,23 @@ def list_versions(
     name: ModelName,
     paging: Paging,
     order: Annotated[Literal["oldest", "newest"], Query(description="Which come first.")] = "oldest",
+    tag: Annotated[
+        str | None,
+        Query(pattern=r"^[^=\x00]+=[^\x00]*$", description="Only those sent with this tag, as NAME=VALUE."),
+    ] = None,
 ) -> Page[VersionSummary]:
     """A model's versions."""
     withdrawn = version_bodies.c.version_id.is_(None).label("withdrawn")
     query = sa.select(versions, withdrawn).outerjoin(version_bodies).where(versions.c.model == name)
+    if tag is not None:
+        tag_name, _equals, value = tag.partition("=")
+        query = query.where(
+            versions.c.id.in_(sa.select(version_tags.c.version_id).filter_by(name=tag_name, value=value))
+        )
     with runtime_of(request).database.read() as connection:
         require_model(connection, name)
-        return paging.fetch(connection, query, versions.c.version, _summary, descending=order == "newest")
+        present = partial(_version_summary, connection, aliases_of(connection, name))
+        return paging.fetch(connection, query, versions.c.version, present, descending=order == "newest")
 
 
 @router.get(VERSION_PATH, response_model=VersionDocument, responses=problems(404, 410))
@@ -101,5 +77,18 @@ async def get_fidelity(request: Request, _: MayRead, name: ModelName, ref: Ref) 
     return json_response(served.report)
 
 
-def _summary(row: sa.Row[Any]) -> VersionSummary:
-    return VersionSummary(**row._asdict(), **row.summary)
+@router.get(f"{VERSION_PATH}/tags", responses=problems(404, 410))
+def list_tags(request: Request, _: MayRead, name: ModelName, ref: Ref, paging: Paging) -> Page[Tag]:
+    """The tags of every job that published or reused a version, oldest first."""
+    with runtime_of(request).database.read() as connection:
+        query = sa.select(version_tags).where(version_tags.c.version_id == resolve(connection, name, ref))
+        return paging.fetch(connection, query, version_tags.c.id, lambda row: Tag.model_validate(row._asdict()))
+
+
+def _model_summary(connection: sa.Connection, row: sa.Row[Any]) -> ModelSummary:
+    return ModelSummary(**row._asdict(), aliases=aliases_of(connection, row.name))
+
+
+def _version_summary(connection: sa.Connection, aliases: dict[str, int], row: sa.Row[Any]) -> VersionSummary:
+    own = [alias for alias, version in aliases.items() if version == row.version]
+    return VersionSummary(**row._asdict(), **row.summary, tags=published_tags(connection, row.id), aliases=own)

@@ -1,0 +1,1 @@
+"""The work behind evaluations, diffs, gates, promotion and erasure."""

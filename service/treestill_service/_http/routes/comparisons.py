@@ -1,0 +1,81 @@
+"""Diffs between versions, and gates on versions that exist."""
+
+import asyncio
+from functools import partial
+from typing import Annotated
+
+import sqlalchemy as sa
+from fastapi import Path, Request, Response
+from pydantic import Field
+
+from treestill._audit.gate import Check, Gate
+from treestill_service._documents import GateRun, VersionDiff
+from treestill_service._governance.comparison import compare, judge_version
+from treestill_service._http.access import MayDistill, MayRead
+from treestill_service._http.errors import problems
+from treestill_service._http.paging import Page, Paging
+from treestill_service._http.parameters import (
+    REF_PATTERN,
+    VERSION_PATH,
+    ModelName,
+    Ref,
+    RefText,
+    RequestBody,
+    VersionNumber,
+)
+from treestill_service._http.routing import api_router, json_response, runtime_of
+from treestill_service._storage.gate_runs import gate_run_document, record_gate_run
+from treestill_service._storage.tables import gate_runs
+from treestill_service._storage.versions import find_version
+
+router = api_router("validation")
+
+
+class GateRequest(RequestBody):
+    checks: list[Check] = Field(min_length=1, examples=[[{"metric": "holdout.r2", "min": 0.9}]])
+    baseline: VersionNumber | RefText | None = Field(
+        None, description="The version that relative checks compare with. Without one they are skipped."
+    )
+
+
+@router.get(f"{VERSION_PATH}/diff/{{other}}", response_model=VersionDiff, responses=problems(404, 410, 429))
+async def get_diff(
+    request: Request,
+    _: MayRead,
+    name: ModelName,
+    ref: Ref,
+    other: Annotated[str, Path(pattern=REF_PATTERN, description="The version to compare it with.", examples=["2"])],
+) -> Response:
+    """What changed from `ref` to `other`, on the same rows: in the black box, and apart from that, in the tree."""
+    runtime = runtime_of(request)
+    before, after = await runtime.catalogue.find(name, ref), await runtime.catalogue.find(name, other)
+    return json_response(await runtime.analyses.run(compare, before.stored, after.stored))
+
+
+@router.post(f"{VERSION_PATH}/gates", responses=problems(400, 404, 410, 413, 415, 429, 507))
+async def run_gate(request: Request, principal: MayDistill, name: ModelName, ref: Ref, body: GateRequest) -> GateRun:
+    """Judge a version, and append the run to its history. A gate that fails answers 200 too. No alias moves."""
+    runtime = runtime_of(request)
+    gate = Gate.parse({"checks": body.checks})
+    version = (await runtime.catalogue.find(name, ref)).stored
+    baseline = None
+    if body.baseline is not None:
+        baseline = (await runtime.catalogue.find(name, str(body.baseline))).stored.version
+    result = await runtime.analyses.run(judge_version, gate, version, baseline)
+
+    def keep() -> GateRun:
+        with runtime.database.write() as connection:
+            return record_gate_run(
+                connection, version, gate, result, baseline_version=baseline, created_by=principal.name
+            )
+
+    return await asyncio.to_thread(keep)
+
+
+@router.get(f"{VERSION_PATH}/gates", responses=problems(404, 410))
+def list_gate_runs(request: Request, _: MayRead, name: ModelName, ref: Ref, paging: Paging) -> Page[GateRun]:
+    """Every judgement of a version, oldest first."""
+    with runtime_of(request).database.read() as connection:
+        version = find_version(connection, name, ref)
+        query = sa.select(gate_runs).where(gate_runs.c.version_id == version.id)
+        return paging.fetch(connection, query, gate_runs.c.id, partial(gate_run_document, version))

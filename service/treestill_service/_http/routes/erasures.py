@@ -1,0 +1,117 @@
+"""Erasing personal data, and the tombstones that it leaves."""
+
+from typing import Self
+
+import sqlalchemy as sa
+from fastapi import Request
+from pydantic import BaseModel, Field, model_validator
+
+from treestill_service._documents import Tombstone
+from treestill_service._governance import erasure
+from treestill_service._http.access import MayAdminister, MayRead
+from treestill_service._http.errors import problems
+from treestill_service._http.paging import Page, Paging
+from treestill_service._http.parameters import (
+    NAME_PATTERN,
+    VERSION_PATH,
+    ModelName,
+    Reason,
+    Ref,
+    RequestBody,
+    ShortText,
+    VersionNumber,
+)
+from treestill_service._http.routing import api_router, runtime_of
+from treestill_service._http.times import Time
+from treestill_service._problems import Problem
+from treestill_service._storage.lookup import Search
+from treestill_service._storage.tables import erasures, explanations, tombstones
+from treestill_service._storage.tombstones import tombstone_document
+from treestill_service._storage.versions import LATEST, require_model
+
+router = api_router("erasure")
+
+_PROBLEMS = problems(400, 404, 409, 410, 413, 415)
+
+
+class RemovalRequest(RequestBody):
+    reason: Reason = Field(description="Why. It is kept for good, so put no personal data in it.")
+
+
+class ErasureRequest(RemovalRequest):
+    """An explanation is erased if it matches all that is given."""
+
+    prediction_id: ShortText | None = Field(None, examples=["loan-1042"])
+    before: Time | None = Field(None, description="Stored before this time.")
+    model: str | None = Field(None, pattern=NAME_PATTERN, description="By default, every model that the key may see.")
+    version: VersionNumber | None = None
+    dry_run: bool = Field(False, description="Only count them.")
+
+    @model_validator(mode="after")
+    def _refuse_to_erase_everything(self) -> Self:
+        if self.prediction_id is None and self.before is None:
+            raise ValueError("say which explanations to erase, with 'prediction_id' or 'before'")
+        if self.version is not None and self.model is None:
+            raise ValueError("'version' needs 'model'")
+        return self
+
+
+class Erasure(BaseModel):
+    erased: int = Field(description="How many were erased or, in a dry run, would be.", examples=[2])
+    tombstone: Tombstone | None = Field(description="Null if nothing was erased.")
+
+
+class Removal(BaseModel):
+    versions: list[str] = Field(description="The versions that it affected.", examples=[["loans/1", "loans/2"]])
+    tombstone: Tombstone
+
+
+@router.post("/v1/erasures", responses=problems(400, 404, 413, 415))
+def erase_explanations(request: Request, principal: MayAdminister, body: ErasureRequest) -> Erasure:
+    """Erase explanations for good, by prediction id or by age. Each answers 410 afterwards."""
+    database = runtime_of(request).database
+    if body.model is not None:
+        principal.require("admin", body.model)
+        with database.read() as connection:
+            require_model(connection, body.model)
+    visible = principal.visible(explanations.c.model)
+    search = Search(
+        visible=visible, prediction_id=body.prediction_id, model=body.model, version=body.version, until=body.before
+    )
+    if body.dry_run:
+        return Erasure(erased=sum(map(len, search.batches(database))), tombstone=None)
+    criteria = body.model_dump(mode="json", include={"prediction_id", "before", "version"}, exclude_none=True)
+    count, stone = erasure.erase_explanations(database, search, criteria, erasure.Warrant(principal.name, body.reason))
+    return Erasure(erased=count, tombstone=stone)
+
+
+@router.post(f"{VERSION_PATH}/purge", responses=_PROBLEMS)
+def purge_tables(
+    request: Request, principal: MayAdminister, name: ModelName, ref: Ref, body: RemovalRequest
+) -> Removal:
+    """Delete a version's reference and evaluation tables, from every version that has them. The trees go on serving."""
+    warrant = erasure.Warrant(principal.name, body.reason)
+    affected, stone = erasure.purge_tables(runtime_of(request).database, name, ref, principal.may_see, warrant)
+    return Removal(versions=affected, tombstone=stone)
+
+
+@router.post(f"{VERSION_PATH}/withdraw", responses=_PROBLEMS)
+def withdraw_version(
+    request: Request, principal: MayAdminister, name: ModelName, ref: Ref, body: RemovalRequest
+) -> Removal:
+    """Delete a version that no alias points to. Its number is never used again, and its explanations stay."""
+    if ref == LATEST:  # Sent twice, this would withdraw two versions.
+        raise Problem(422, "invalid_request", f"Name the version to withdraw by its number, not as '{LATEST}'.")
+    warrant = erasure.Warrant(principal.name, body.reason)
+    affected, stone = erasure.withdraw_version(runtime_of(request).database, name, ref, warrant)
+    return Removal(versions=affected, tombstone=stone)
+
+
+@router.get("/v1/tombstones")
+def list_tombstones(request: Request, principal: MayRead, paging: Paging) -> Page[Tombstone]:
+    """Every act of erasure, oldest first."""
+    covered = sa.select(erasures).join(explanations, explanations.c.id == erasures.c.subject)
+    across_models = covered.where(erasures.c.tombstone_id == tombstones.c.id, principal.visible(explanations.c.model))
+    query = sa.select(tombstones).where(principal.visible(tombstones.c.model) | across_models.exists())
+    with runtime_of(request).database.read() as connection:
+        return paging.fetch(connection, query, tombstones.c.id, tombstone_document)

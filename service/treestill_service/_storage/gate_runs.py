@@ -1,0 +1,41 @@
+"""Each judgement of a version, appended to its history."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill._audit.gate import Gate
+from treestill._audit.shapes import GateResult
+from treestill_service._documents import GateRun
+from treestill_service._ids import new_id, now
+from treestill_service._storage.tables import gate_runs
+from treestill_service._storage.versions import Version
+
+
+def record_gate_run(
+    connection: sa.Connection,
+    version: Version,
+    gate: Gate,
+    result: GateResult,
+    *,
+    baseline_version: int | None,
+    created_by: str | None,
+    job_id: str | None = None,
+) -> GateRun:
+    moment = now()
+    insertion = gate_runs.insert().values(
+        id=new_id(moment),
+        version_id=version.id,
+        baseline_version=baseline_version,
+        gate=gate.model_dump(mode="json", exclude_none=True),
+        passed=result["passed"],
+        result=result,
+        job_id=job_id,
+        created_at=moment,
+        created_by=created_by,
+    )
+    return gate_run_document(version, connection.execute(insertion.returning(gate_runs)).one())
+
+
+def gate_run_document(version: Version, row: sa.Row[Any]) -> GateRun:
+    return GateRun.model_validate(row._asdict() | row.result | {"model": version.model, "version": version.version})

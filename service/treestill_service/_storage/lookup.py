@@ -1,0 +1,67 @@
+"""Finding stored explanations by prediction id, model, version and time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill_service._documents import Tombstone
+from treestill_service._ids import id_floor, now
+from treestill_service._storage.database import Database
+from treestill_service._storage.explanations import select_explanations
+from treestill_service._storage.tables import erasures, explanation_bodies, explanations, tombstones
+from treestill_service._storage.tombstones import gone, tombstone_document
+
+_BATCH = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """`visible` keeps it to the caller's models. `since` is inclusive, and `until` is not."""
+
+    visible: sa.ColumnElement[bool]
+    prediction_id: str | None = None
+    model: str | None = None
+    version: int | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def query(self) -> sa.Select[Any]:
+        """Select the records that have not been erased, each with its `body`, in no order."""
+        return select_explanations().where(self._matches(), explanation_bodies.c.id.is_not(None))
+
+    def batches(self, database: Database, *columns: sa.Column[Any]) -> Iterator[list[sa.Row[Any]]]:
+        """Yield the id and `columns` of all that is stored by now, oldest first. No connection is held between."""
+        key = explanations.c.id
+        query = self.query().with_only_columns(key, *columns).where(key < id_floor(now())).order_by(key).limit(_BATCH)
+        last = ""
+        while True:
+            with database.read() as connection:
+                rows = list(connection.execute(query.where(key > last)))
+            if not rows:
+                return
+            yield rows
+            last = rows[-1].id
+
+    def tombstones(self, connection: sa.Connection) -> list[Tombstone]:
+        """Return the tombstones of a prediction id's erased explanations. Raises 410 if it has no others."""
+        if self.prediction_id is None:
+            return []
+        covered = sa.and_(erasures.c.kind == "explanation", erasures.c.subject == explanations.c.id)
+        erased = sa.select(erasures.c.tombstone_id).join(explanations, covered).where(self._matches())
+        stones = connection.execute(sa.select(tombstones).where(tombstones.c.id.in_(erased)).order_by("id")).all()
+        if stones and connection.execute(self.query().limit(1)).first() is None:
+            newest = erased.with_only_columns(sa.func.max(erasures.c.subject))
+            raise gone(connection, "explanation", connection.execute(newest).scalar_one())
+        return [tombstone_document(stone) for stone in stones]
+
+    def _matches(self) -> sa.ColumnElement[bool]:
+        exact = {"prediction_id": self.prediction_id, "model": self.model, "version": self.version}
+        conditions = [explanations.c[name] == value for name, value in exact.items() if value is not None]
+        if self.since is not None:
+            conditions.append(explanations.c.id >= id_floor(self.since))
+        if self.until is not None:
+            conditions.append(explanations.c.id < id_floor(self.until))
+        return sa.and_(self.visible, *conditions)

@@ -1,18 +1,21 @@
 """The `treestill` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
 import sys
+import traceback
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from treestill._errors import TreestillError
-from treestill_service._cli import keys, service
-
-COULD_NOT_RUN = 2
+from treestill_service._cli import browsing, demo, distill, keys, service
+from treestill_service._cli.exits import COULD_NOT_RUN
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(service.commands)
+app.add_typer(demo.commands)
+app.add_typer(distill.commands)
+app.add_typer(browsing.commands)
 app.add_typer(keys.commands)
 
 
@@ -30,3 +33,6 @@ def main() -> None:
     except TreestillError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(COULD_NOT_RUN)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(COULD_NOT_RUN)  # Python's own status, 1, would read as a gate that failed.

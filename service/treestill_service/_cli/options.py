@@ -18,3 +18,9 @@ Workers = Annotated[int | None, Option(help="Jobs to run at a time.", envvar="TR
 PulseFile = Annotated[
     Path | None, Option(help="Touch this file while the database answers.", envvar="TREESTILL_PULSE_FILE")
 ]
+
+Url = Annotated[
+    str | None, Option(help="The server's address.", envvar="TREESTILL_URL", show_default="http://127.0.0.1:8000")
+]
+ApiKey = Annotated[str | None, Option(help="A key, if the server has keys.", envvar="TREESTILL_API_KEY")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.", envvar="TREESTILL_JSON")]

@@ -1,0 +1,147 @@
+"""`treestill distill`: upload, wait, judge and promote, for a CI job."""
+
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from treestill._errors import ConfigError, TreestillError
+from treestill_service._cli.files import read_pairs, read_settings
+from treestill_service._cli.options import ApiKey, Url
+
+if TYPE_CHECKING:
+    from treestill._fidelity.shapes import FidelityReport
+    from treestill_service._documents import Job
+    from treestill_service.client import Client
+
+commands = typer.Typer()
+
+Format = Literal["table", "json", "markdown", "junit"]
+
+_SUFFIXES: dict[str, Format] = {".json": "json", ".md": "markdown", ".xml": "junit"}
+
+
+def _flag(name: str, text: str, **options: Any) -> Any:
+    return typer.Option(f"--{name}", help=text, envvar=f"TREESTILL_{name.upper()}", **options)
+
+
+@commands.command()
+def distill(
+    name: Annotated[str, typer.Argument(help="The model's name.")],
+    model: Annotated[Path, _flag("model", "The ONNX file.")],
+    data: Annotated[Path | None, _flag("data", "Reference rows. By default, the base's.")] = None,
+    evaluation: Annotated[Path | None, _flag("evaluation", "Rows to measure on, in place of a holdout.")] = None,
+    config: Annotated[Path | None, _flag("config", "How to distil, as TOML. By default, the base's.")] = None,
+    gate: Annotated[Path | None, _flag("gate", "Checks that the version must pass, as TOML.")] = None,
+    promote: Annotated[str | None, _flag("promote", "The alias to move if the gate passes.", metavar="ALIAS")] = None,
+    base: Annotated[
+        str | None, _flag("base", "The version to take left-out parts from.", metavar="REF", show_default="--promote")
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        _flag("baseline", "The version that the gate compares with.", metavar="REF", show_default="--promote"),
+    ] = None,
+    tag: Annotated[list[str] | None, _flag("tag", "A tag. Repeat it for more.", metavar="NAME=VALUE")] = None,
+    form: Annotated[Format | None, _flag("format", "How to print the result.", show_default="table")] = None,
+    output: Annotated[
+        list[Path] | None, _flag("output", "Also write the result to a .json, .md or .xml file. Repeat it for more.")
+    ] = None,
+    timeout: Annotated[
+        int | None, _flag("timeout", "Cancel the job after this long.", metavar="SECONDS", min=1, max=10**6)
+    ] = None,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Distil a model on a server, judge it and promote it. Exits 1 if the gate fails, and 2 if it could not run."""
+    from treestill_service._cli import outcomes
+    from treestill_service.client import Client
+
+    files = {path: _format_of(path, form) for path in output or ()}
+    parts = {"evaluation": evaluation, "config": read_settings(config, "config"), "gate": read_settings(gate, "gate")}
+    parts |= {"model": model, "data": data, "tags": read_pairs(tag or [], "tag"), "baseline": baseline}
+    with Client(url, api_key) as client:
+        typer.echo(f"Uploading {model.name}.", err=True)
+        job = _wait(client, _submit(client, name, base, promote, parts), timeout)
+        report = _report_of(client, job)
+    writers = {
+        "table": outcomes.as_table,
+        "json": outcomes.as_json,
+        "markdown": outcomes.as_markdown,
+        "junit": outcomes.as_junit,
+    }
+    typer.echo(writers[form or "table"](job, report))
+    for path, kind in files.items():
+        _write(path, writers[kind](job, report) + "\n")
+    if fault := outcomes.fault_of(job):
+        typer.echo(f"Error: {fault}", err=True)
+    raise typer.Exit(outcomes.exit_status(job))
+
+
+def _format_of(path: Path, printed: Format | None) -> Format:
+    """Also empty the file: a bad path then stops the run before it promotes, and no stale result survives."""
+    kind = _SUFFIXES.get(path.suffix.lower(), printed)
+    if kind is None:
+        raise ConfigError(f"End the name of {path} in {', '.join(_SUFFIXES)}, or give --format.")
+    _write(path, "")
+    return kind
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _submit(client: "Client", name: str, base: str | None, promote: str | None, parts: dict[str, Any]) -> "Job":
+    if base is None and promote is not None and (parts["data"] is None or parts["config"] is None):
+        try:
+            return client.submit(name, promote=promote, base=promote, **parts)
+        except TreestillError as error:
+            # A first run has no alias yet. Asking beforehand would need a key that may read.
+            if error.code not in ("model_not_found", "alias_not_found"):
+                raise
+    if base is None and parts["data"] is None:
+        why = f"'{promote}' points to no version of '{name}' yet" if promote else "there is no --base or --promote"
+        raise ConfigError(f"Give --data: {why}, so there is no table to reuse.")
+    return client.submit(name, promote=promote, base=base, **parts)
+
+
+def _wait(client: "Client", job: "Job", timeout: int | None) -> "Job":
+    """A pipeline that is stopped takes its job with it, so that nothing is promoted behind its back."""
+    from treestill_service._cli.progress import follow
+
+    for number in (signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, signal.default_int_handler)
+    typer.echo(f"Job {job.id}", err=True)
+    try:
+        signal.alarm(timeout or 0)
+        return follow(client, job)
+    except KeyboardInterrupt:
+        timed_out = timeout is not None and signal.alarm(0) == 0
+        typer.echo(f"Cancelling the job{', as --timeout has passed' if timed_out else ''}.", err=True)
+        try:
+            return client.cancel(job)
+        except TreestillError as error:
+            if error.code != "job_finished":
+                raise
+            return client.job(job.id)
+    finally:
+        signal.alarm(0)
+
+
+def _report_of(client: "Client", job: "Job") -> "FidelityReport | None":
+    """The job's result stands without these, which a key that may only distil cannot read."""
+    if job.version is None:
+        return None
+    from treestill._render.spelling import visible
+
+    try:
+        for warning in client.version(job.model, job.version).warnings:
+            typer.echo(f"Warning: {visible(warning)}", err=True)
+        return client.fidelity(job.model, job.version)
+    except TreestillError as error:
+        typer.echo(f"The version's warnings and fidelity are not shown. {error}", err=True)
+        return None

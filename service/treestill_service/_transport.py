@@ -1,0 +1,115 @@
+"""The client's HTTP: its retries, and its errors."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import httpx
+import orjson
+
+from treestill._errors import ConfigError, DataError, TreestillError
+
+File = str | os.PathLike[str] | bytes
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_PASSING = (429, 502, 503, 504)
+# A diff or an evaluation answers when it is done, and the server gives it ten minutes.
+_TIMEOUT = httpx.Timeout(660, connect=10)
+_LONGEST_PAUSE_SECONDS = 5
+
+
+class ApiError(TreestillError):
+    """The server refused, or could not be reached, and then `status` is None. `problem` is its whole answer."""
+
+    def __init__(
+        self, message: str, code: str, status: int | None = None, problem: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(message, code)
+        self.status = status
+        self.problem = problem or {}
+
+
+class Transport:
+    def __init__(self, url: str, api_key: str | None, patience: float) -> None:
+        headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        if not all(value.isascii() and value.isprintable() for value in headers.values()):
+            raise ConfigError("The API key holds a character that no key has. Copy it again.")
+        address = _address(url)
+        self._shown = str(address.copy_with(userinfo=b""))
+        # A proxy from the environment cannot reach this machine's own server.
+        proxied = address.host not in _LOOPBACK
+        self._http = httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT, trust_env=proxied)
+        self._patience = patience
+        self._has_answered = False
+
+    def close(self) -> None:
+        self._http.close()
+
+    def upload(self, path: str, files: Mapping[str, File], fields: Mapping[str, str], key: str) -> Any:
+        with contextlib.ExitStack() as opened:
+            parts: dict[str, Any] = {name: (None, text.encode(errors="replace")) for name, text in fields.items()}
+            for role, file in files.items():
+                if isinstance(file, bytes):
+                    parts[role] = (role, file)
+                    continue
+                try:
+                    parts[role] = (Path(file).name, opened.enter_context(Path(file).open("rb")))
+                except OSError as error:
+                    raise DataError(f"The {role} file {file} cannot be read: {error.strerror}.") from None
+            return self.send("POST", path, files=parts, key=key)
+
+    def send(self, method: str, path: str, *, json: Any = None, key: str | None = None, **options: Any) -> Any:
+        """Return the answer's JSON. A request that stores something needs a `key`, which makes it safe to repeat."""
+        headers = {"Idempotency-Key": key} if key else {}
+        if json is not None:
+            headers["Content-Type"], options["content"] = "application/json", _encode(json)
+        failing_since, pause = None, 0.25
+        while True:
+            try:
+                return self._attempt(method, path, headers=headers, **options)
+            except ApiError as error:
+                # A server that has never answered is more likely a wrong URL than a restart.
+                passing = self._has_answered if error.status is None else error.status in _PASSING
+                failing_since = failing_since or time.monotonic()
+                if not passing or time.monotonic() + pause > failing_since + self._patience:
+                    raise
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def _attempt(self, method: str, path: str, **options: Any) -> Any:
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.RequestError as error:
+            cure = "Start it with 'treestill serve', or name another with --url or TREESTILL_URL."
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise ApiError(f"The server at {self._shown} did not answer: {cause}. {cure}", "unreachable") from None
+        self._has_answered = True
+        status = response.status_code
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            answer = response.json()
+            if response.is_success:
+                return answer
+            raise ApiError(answer["detail"], answer["code"], status, answer)
+        cure = f"It points to {response.headers['location']}." if response.has_redirect_location else "Check the URL."
+        detail = f"{self._shown} answered {status} {response.reason_phrase}, but not as Treestill does. {cure}"
+        raise ApiError(detail, "unexpected_response", status)
+
+
+def _address(url: str) -> httpx.URL:
+    with contextlib.suppress(httpx.InvalidURL):
+        address = httpx.URL(url)
+        if address.scheme in ("http", "https") and address.host:
+            return address
+    raise ConfigError(f"The server's URL must start with http:// or https://, as {DEFAULT_URL} does.")
+
+
+def _encode(body: Any) -> bytes:
+    try:
+        return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONEncodeError as error:
+        raise DataError(f"The request cannot be written as JSON: {error}.") from None

@@ -1,0 +1,187 @@
+"""A typed client for Treestill's HTTP API. docs/client.md has examples."""
+
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Self, cast
+from urllib.parse import quote
+
+from treestill._audit.shapes import Bundle, Replay
+from treestill._fidelity.shapes import FidelityReport
+from treestill_service._documents import (
+    AliasMove,
+    Explanation,
+    Job,
+    ModelSummary,
+    StoredEvaluation,
+    VersionDiff,
+    VersionDocument,
+    VersionSummary,
+)
+from treestill_service._transport import DEFAULT_URL, ApiError, File, Transport
+
+__all__ = ["ApiError", "Client"]
+
+Ref = int | str
+Time = datetime | str
+
+
+class Client:
+    """Every refusal raises `ApiError`. No retry stores anything twice.
+
+    `url` and `api_key` default to TREESTILL_URL and TREESTILL_API_KEY. While a server that has answered before is
+    away, or says to try later, a request is sent again for up to `patience` seconds.
+    """
+
+    def __init__(self, url: str | None = None, api_key: str | None = None, *, patience: float = 60) -> None:
+        self.url = (url or os.environ.get("TREESTILL_URL") or DEFAULT_URL).rstrip("/")
+        self._transport = Transport(self.url, api_key or os.environ.get("TREESTILL_API_KEY"), patience)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def submit(
+        self,
+        name: str,
+        model: File | None = None,
+        data: File | None = None,
+        *,
+        evaluation: File | None = None,
+        config: Mapping[str, Any] | None = None,
+        gate: Mapping[str, Any] | None = None,
+        tags: Mapping[str, str] | None = None,
+        promote: str | None = None,
+        base: Ref | None = None,
+        baseline: Ref | None = None,
+    ) -> Job:
+        """Start a distillation. A file is a path or bytes. With `base`, parts left out come from that version."""
+        files = {"model": model, "data": data, "evaluation": evaluation}
+        fields = {"config": config, "gate": gate, "tags": tags, "promote": promote, "base": base, "baseline": baseline}
+        return Job.model_validate(self._upload(_path("models", name, "distillations"), files, fields))
+
+    def wait(self, job: Job, progress: Callable[[Job], None] | None = None) -> Job:
+        """Return the job once it has ended, however it did. `progress` is given each state on the way."""
+        while job.status in ("queued", "running"):
+            job = self.job(job.id, wait=0.5 if progress else 30)
+            if progress:
+                progress(job)
+        return job
+
+    def job(self, job_id: str, *, wait: float = 0) -> Job:
+        return Job.model_validate(self._get(_path("jobs", job_id), wait=wait))
+
+    def cancel(self, job: Job) -> Job:
+        return Job.model_validate(self._transport.send("POST", _path("jobs", job.id, "cancel")))
+
+    def models(self) -> Iterator[ModelSummary]:
+        return map(ModelSummary.model_validate, self._items(_path("models")))
+
+    def versions(self, name: str, *, tag: str | None = None) -> Iterator[VersionSummary]:
+        """Oldest first. `tag` is NAME=VALUE."""
+        return map(VersionSummary.model_validate, self._items(_path("models", name, "trees"), tag=tag))
+
+    def version(self, name: str, ref: Ref = "latest") -> VersionDocument:
+        return VersionDocument.model_validate(self._get(_path("models", name, "trees", ref)))
+
+    def fidelity(self, name: str, ref: Ref = "latest") -> FidelityReport:
+        return cast(FidelityReport, self._get(_path("models", name, "trees", ref, "fidelity")))
+
+    def evaluate(
+        self, name: str, data: File, ref: Ref = "latest", *, config: Mapping[str, Any] | None = None
+    ) -> StoredEvaluation:
+        path = _path("models", name, "trees", ref, "evaluations")
+        return cast(StoredEvaluation, self._upload(path, {"data": data}, {"config": config}))
+
+    def diff(self, name: str, before: Ref, after: Ref) -> VersionDiff:
+        return cast(VersionDiff, self._get(_path("models", name, "trees", before, "diff", after)))
+
+    def alias(self, name: str, alias: str, *, as_of: Time | None = None) -> AliasMove:
+        return AliasMove.model_validate(self._get(_path("models", name, "aliases", alias), as_of=as_of))
+
+    def set_alias(
+        self, name: str, alias: str, version: Ref, *, expected_version: int | None = None, reason: str | None = None
+    ) -> AliasMove:
+        """With `expected_version`, move it only if it points there."""
+        body = _given(version=version, expected_version=expected_version, reason=reason)
+        return AliasMove.model_validate(self._transport.send("PUT", _path("models", name, "aliases", alias), json=body))
+
+    def explain(
+        self,
+        name: str,
+        instances: Sequence[Mapping[str, Any]],
+        ref: Ref = "latest",
+        *,
+        prediction_ids: Sequence[str | None] | None = None,
+        black_box: bool = True,
+        reasons_for: str | int | None = None,
+        production_scores: Sequence[float | Sequence[float] | None] | None = None,
+        as_of: Time | None = None,
+        idempotency_key: str | None = None,
+    ) -> list[Explanation]:
+        """Explain rows, which the server stores. None and NaN are missing values."""
+        body = _given(
+            instances=instances,
+            prediction_ids=prediction_ids,
+            black_box=black_box,
+            reasons_for=reasons_for,
+            production_scores=production_scores,
+            as_of=as_of,
+        )
+        path, key = _path("models", name, "trees", ref, "explanations"), idempotency_key or str(uuid.uuid4())
+        return cast(list[Explanation], self._transport.send("POST", path, json=body, key=key)["explanations"])
+
+    def explanation(self, explanation_id: str) -> Explanation:
+        return cast(Explanation, self._get(_path("explanations", explanation_id)))
+
+    def find_explanations(
+        self,
+        *,
+        prediction_id: str | None = None,
+        model: str | None = None,
+        version: int | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+    ) -> Iterator[Explanation]:
+        """Stored explanations, oldest first."""
+        filters = {"prediction_id": prediction_id, "model": model, "version": version, "since": since, "until": until}
+        return self._items(_path("explanations"), **filters)
+
+    def replay(self, explanation_id: str) -> Replay:
+        return cast(Replay, self._get(_path("explanations", explanation_id, "replay")))
+
+    def bundle(self, explanation_id: str) -> Bundle:
+        return cast(Bundle, self._get(_path("explanations", explanation_id, "bundle")))
+
+    def _get(self, path: str, **parameters: Any) -> Any:
+        return self._transport.send("GET", path, params=_given(**parameters) or None)
+
+    def _items(self, path: str, **parameters: Any) -> Iterator[Any]:
+        page = self._get(path, limit=500, **parameters)
+        yield from page["items"]
+        while page["next"]:
+            page = self._get(page["next"])
+            yield from page["items"]
+
+    def _upload(self, path: str, files: Mapping[str, File | None], fields: Mapping[str, Any]) -> Any:
+        texts = {
+            name: json.dumps(dict(value), default=str) if isinstance(value, Mapping) else str(value)
+            for name, value in _given(**fields).items()
+        }
+        return self._transport.upload(path, _given(**files), texts, key=str(uuid.uuid4()))
+
+
+def _path(*segments: Ref) -> str:
+    return "/".join(["/v1", *(quote(str(segment), safe="", errors="replace") for segment in segments)])
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    present = {name: value for name, value in values.items() if value is not None}
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in present.items()}

@@ -148,12 +148,17 @@ def test_a_sequence_input_is_refused():
         answers(build([node("SequenceLength", ["x"], ["y"])], inputs), FRAME)
 
 
-@pytest.mark.parametrize("extra", ["index", "Unnamed: 0", "outcome"])
+@pytest.mark.parametrize("extra", ["index", "ID", "Unnamed: 0", "outcome"])
 def test_an_index_or_the_target_does_not_count_towards_an_unnamed_input(extra):
     frame = FRAME.copy()
     frame.insert(0, extra, range(len(frame)))
     config = {"target": extra} if extra == "outcome" else {}
     assert answers(build(row_sums()), frame, **config)[1].inputs == {"x": ["a", "b", "c"]}
+
+
+def test_an_identifier_that_does_not_count_the_rows_is_asked_about():
+    with pytest.raises(ConfigError, match=r'"x": \["a", "b", "c"\]'):
+        answers(build(row_sums()), FRAME.assign(id=range(500, 540))[["id", "a", "b", "c"]])
 
 
 def test_an_index_never_stands_in_for_a_missing_column():

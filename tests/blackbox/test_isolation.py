@@ -83,12 +83,29 @@ def test_an_endless_loop_fails_its_query_and_the_next_is_answered():
         assert black_box.predict(ORDINARY).tolist() == [[3]]
 
 
+def test_loading_has_the_time_limit_too():
+    products = [node("MatMul", [f"m{step}", f"m{step}"], [f"m{step + 1}"]) for step in range(1000)]
+    nodes = [node("ConstantOfShape", ["shape"], ["m0"]), *products, node("ReduceSum", ["m1000"], ["folded"])]
+    with pytest.raises(ModelError, match="did not load within its time limit"):
+        answers(
+            build([*nodes, node("Add", ["x", "folded"], ["y"])], shape=[2000, 2000]), FRAME, Limits(model_seconds=0.5)
+        )
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the memory limit.")
 def test_a_greedy_model_fails_its_query_and_the_next_is_answered():
     with connected(greedy_model(), model_memory_bytes=2**30)[0] as black_box:
         with pytest.raises(ModelError, match="memory limit of 1 GB"):
             black_box.predict({name: np.full(1, 4e8) for name in "abc"})
         assert black_box.predict(ORDINARY).tolist() == [[3]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the memory limit.")
+def test_a_batch_that_does_not_fit_is_split():
+    nodes = [node("Tile", ["x", "repeats"], ["wide"]), node("ReduceMax", ["wide", "axes"], ["y"])]
+    rows = np.tile(FRAME, (25, 1))
+    outputs = answers(build(nodes, repeats=[1, 50_000], axes=[1]), rows, Limits(model_memory_bytes=2**29))[0]
+    np.testing.assert_allclose(outputs.ravel(), rows.max(axis=1), atol=1e-6)
 
 
 def test_a_crash_fails_its_query_and_the_next_is_answered_though_the_file_is_gone(tmp_path):
@@ -202,6 +219,18 @@ def hidden_in(place):
 def test_external_tensors_are_refused_wherever_they_are(place):
     with pytest.raises(ModelError, match=r"separate file \('notes.txt'\)"):
         answers(hidden_in(place), FRAME)
+
+
+def test_the_runtime_could_not_read_the_file_either(tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private" / "notes.txt").write_text("1234")
+    script = (
+        "import sys; from treestill._blackbox.child.loading import start_session as load; load(sys.stdin.buffer.read())"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", script], input=hidden_in("initializer"), capture_output=True, cwd=tmp_path
+    )
+    assert b"/dev/null/private/notes.txt" in result.stderr
 
 
 @pytest.mark.parametrize(("model", "message"), [(b"", "is empty"), (b"a,b\n1,2\n", "not an ONNX"), (3, "not int")])

@@ -29,6 +29,7 @@ class Feeder:
         self._process = process
         self._numbers = [column for column in columns if column.type != "text"]
         self._texts = [column for column in columns if column.type == "text"]
+        self._missing_texts = np.array([column.missing_text for column in self._texts], dtype=object)
         self._required = [index for index, column in enumerate(self._numbers) if not column.accepts_missing]
         self._strict_numbers = [
             (index, np.array(column.known_levels, dtype=np.float64))
@@ -69,9 +70,10 @@ class Feeder:
     def _pack(self, columns: Columns) -> tuple[NDArray[np.float64], NDArray[Any]]:
         rows = len(columns[(self._numbers or self._texts)[0].name])
         numbers = np.array([columns[column.name] for column in self._numbers], dtype=np.float64)
-        texts = np.empty((rows, len(self._texts)), dtype=object)
-        for index, column in enumerate(self._texts):
-            texts[:, index] = [column.missing_text if text is None else text for text in columns[column.name].tolist()]
+        texts = np.array([columns[column.name] for column in self._texts], dtype=object)
+        texts = texts.reshape(len(self._texts), rows).T
+        if None in texts:
+            texts = np.where(np.equal(texts, np.array(None)), self._missing_texts, texts)
         return numbers.reshape(len(self._numbers), rows).T, texts
 
     def _usable(self, numbers: NDArray[np.float64], texts: NDArray[Any]) -> Mask:

@@ -12,6 +12,7 @@ from treestill._config import Config
 from treestill._errors import ConfigError, DataError
 from treestill._tables.column import Column, ColumnType
 from treestill._tables.names import absent_columns, exported_name, match_names, nearest_name, suggestion
+from treestill._tables.numbers import NumberCells
 from treestill._tables.raw import RawTable
 from treestill._tables.reading import infer_column, load
 from treestill._tables.wording import counted, listed, pasteable, quoted
@@ -120,7 +121,7 @@ def _map_by_order(
 ) -> None:
     taken = set(mapping.used())
     free = [name for name in possible_features(raw) if name not in taken]
-    without_index = free[1:] if free and _PERHAPS_AN_INDEX.fullmatch(free[0]) else free
+    without_index = free[1:] if free and _may_be_an_index(free[0], raw) else free
     without_extra = [name for name in without_index if name not in extra]
     widths = {each["name"]: _width(each, is_sole) for each in unmapped}
     named = [name for name, width in widths.items() if width == 1]
@@ -136,6 +137,14 @@ def _map_by_order(
             )
             return
     raise _ask(widths, free, without_extra)
+
+
+def _may_be_an_index(name: str, raw: RawTable) -> bool:
+    if name.lower() not in ("id", "no", "no.", "nr"):
+        return bool(_PERHAPS_AN_INDEX.fullmatch(name))
+    cells = NumberCells(load(raw, {name: name}).cells[name])
+    is_numeric = cells.text is None or cells.parse_plain()
+    return is_numeric and cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
 
 
 def _share_out(

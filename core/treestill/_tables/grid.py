@@ -21,6 +21,7 @@ Rows = Generator[GridRow, None, None]
 NumberedRow = tuple[int, GridRow]
 
 _ROWS_SEARCHED = 100
+_CELLS_SEARCHED = 100_000
 _CELLS_PER_CHUNK = 50_000
 _LETTER = re.compile(r"[^\W\d_]")
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|average|mean", re.IGNORECASE)
@@ -51,9 +52,15 @@ def _name(cell: Any) -> str:
 
 def first_rows(rows: Rows) -> list[NumberedRow]:
     """Return the first rows that are not blank, numbered as a spreadsheet shows them."""
+    sample, cells = [], 0
     with closing(rows):
-        numbered = islice(enumerate(rows, 1), 100 * _ROWS_SEARCHED)
-        return list(islice(((number, row) for number, row in numbered if any(map(_is_filled, row))), _ROWS_SEARCHED))
+        for number, row in islice(enumerate(rows, 1), 100 * _ROWS_SEARCHED):
+            if any(map(_is_filled, row)):
+                sample.append((number, row))
+                cells += len(row)
+            if len(sample) == _ROWS_SEARCHED or cells > _CELLS_SEARCHED:
+                break
+    return sample
 
 
 def expected_names_in(row: GridRow, keys: frozenset[str]) -> int:
@@ -101,18 +108,17 @@ def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTab
     sample = first_rows(grid.rows())
     if not sample:
         raise DataError("The table is empty. It needs a header and rows.")
-    request.check_shape(columns=max(sum(map(_is_filled, row)) for _, row in sample) - 1)
     start, has_header = _find_header(sample, request.expected_keys)
     number, first = sample[start]
     if has_header:
         header = [_name(cell) for cell in first]
-        refuse_duplicates(header, f"The header in row {number}")
         if grid.separated and _has_bare_row_names(header, [row for _, row in sample[start + 1 :]]):
             header.insert(0, "")
     else:
         header = positional_names(max(_extent(row) for _, row in sample[start:]))
     names = [name for name in header if name]
     request.check_shape(rows=grid.least_rows() - start - has_header, columns=len(names))
+    refuse_duplicates(header, f"The header in row {number}")
     warnings = list(notes)
     if start:
         warnings.append(f"The table starts in row {number}. The text above it was skipped.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from treestill._tables.column import Column
 from treestill._tables.names import loose_name, nearest_name
-from treestill._tables.spellings import readings
+from treestill._tables.spellings import MISSING, readings
 from treestill._tables.wording import counted, listed, quoted
 
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
@@ -81,6 +81,8 @@ class Levels:
     def _beside_nearest(self, level: str) -> str:
         known = self._column.known_levels or []
         nearest = self._twin(level)
+        if nearest is None and level.lower() in MISSING:
+            return f"{quoted(level)} (a level here: leave missing text empty)"
         if nearest is None and not self._column.is_number:
             nearest = nearest_name(level, known[:_LEVELS_COMPARED])
         if nearest is not None:

@@ -9,7 +9,9 @@ from treestill._tables.column import Column
 MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "none", "nil", "missing"]
 ) | {"\\n", "?", ".", "-", "--", "–", "—"}
-BOOLEANS = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(["false", "f", "no", "n"], 0.0)
+_TRUE = ["true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero"]  # The last are Excel's, in other languages.
+_FALSE = ["false", "f", "no", "n", "off", "falsch", "faux", "falso"]
+BOOLEANS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
 MINUS = "−"
 # Digit grouping that is never a decimal mark: spaces of three widths, and apostrophes.
 GROUPING = "[ \u00a0\u202f\u2009'’]"

@@ -6,7 +6,7 @@ from treestill._blackbox.wire import Message
 from treestill._errors import ModelError
 from treestill._limits import size_in_words
 
-_OUT_OF_MEMORY = re.compile(r"bad_alloc|bad allocation|Failed to allocate|alloc failed|out of memory", re.IGNORECASE)
+_OUT_OF_MEMORY = re.compile(r"bad.alloc|(failed to|cannot) allocate|alloc failed|out of memory", re.IGNORECASE)
 _NOISE = [
     r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
     r"\S+\.(?:cc|cpp|h|hpp):\d+ (?:[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])?|\w+)",
@@ -29,6 +29,8 @@ def explain(error: Exception, stage: str, memory_bytes: int) -> Message:
             "error": f"{cause} Export a smaller one, or raise the limit model_memory_bytes.",
             "code": "model_memory",
         }
+    if stage == "loaded" and isinstance(error, LookupError | TypeError | UnicodeError):
+        return {"error": "The model's graph is damaged. Copy or export it again.", "code": "invalid_model"}
     return {"error": _reworded(str(error), stage), "code": "invalid_model" if stage == "loaded" else "model_failed"}
 
 

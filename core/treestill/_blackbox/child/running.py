@@ -20,7 +20,8 @@ class Runner:
         self._session = session
         self._inputs = inputs
         self._dictionaries = {each["name"]: each["dictionary"] for each in inputs if "dictionary" in each}
-        self._feeds: list[tuple[str, Any, Any, list[int]]] = []
+        self._dtypes = {each["dtype"] for each in inputs}
+        self._feeds: list[tuple[str, str, Any, list[int]]] = []
         self._outputs: list[str] = []
         self._batch_rows: int | None = None
         self._probing = self._row_by_row = False
@@ -41,7 +42,7 @@ class Runner:
                 self._batch_rows = declared[0] or self._batch_rows
             is_run = positions == list(range(positions[0], positions[-1] + 1))
             chosen = slice(positions[0], positions[-1] + 1) if is_run else positions
-            self._feeds.append((described["name"], np.dtype(described["dtype"]), chosen, shape))
+            self._feeds.append((described["name"], described["dtype"], chosen, shape))
 
     def run(self, numbers: NDArray[np.float64], texts: NDArray[Any]) -> Outputs:
         """Return each output as (rows, columns). Probing leaves out those that do not have that form."""
@@ -66,8 +67,9 @@ class Runner:
         return {name: np.concatenate([part[name] for part in parts])[:rows] for name in parts[0]}
 
     def _run_once(self, numbers: NDArray[np.float64], texts: NDArray[Any]) -> Outputs:
+        typed = {dtype: texts if dtype == "object" else numbers.astype(dtype) for dtype in self._dtypes}
         feeds: dict[str, Any] = {
-            name: (texts if dtype.hasobject else numbers)[:, chosen].astype(dtype, order="C").reshape(shape)
+            name: np.ascontiguousarray(typed[dtype][:, chosen]).reshape(shape)
             for name, dtype, chosen, shape in self._feeds
         }
         for key, dictionary in self._dictionaries.items():

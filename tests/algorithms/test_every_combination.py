@@ -110,3 +110,13 @@ def test_degenerate_tables_give_sound_trees(algorithm, leaf):
 def test_a_senseless_combination_is_refused_by_name(settings, named):
     with pytest.raises(ConfigError, match=named):
         fit(FRAME, "regression", outputs_for(FRAME, "regression"), **settings)
+
+
+@pytest.mark.parametrize("leaf", ["linear", "lasso"])
+@pytest.mark.parametrize("algorithm", MODEL_BASED)
+def test_with_a_hundred_columns_the_leaves_still_generalise(algorithm, leaf):
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, (2000, 100))
+    y = x[:, 0] + 4 * x[:, 1] + 3 * x[:, 1] * x[:, 2] + random.normal(0, 0.05, 2000)
+    model = ModelTreeRegressor(algorithm, leaf=leaf).fit(x[:1500], y[:1500])
+    assert model.score(x[1500:], y[1500:]) > 0.93

@@ -1,5 +1,6 @@
 """What the strategies share: fit the leaf model in each node, and split no node that it fits exactly."""
 
+import math
 from abc import ABC, abstractmethod
 
 from treestill._config import Config
@@ -8,6 +9,10 @@ from treestill._growth.node import Cut, Node
 from treestill._growth.sample import Sample
 from treestill._growth.terms import LeafFit
 from treestill._leaves.base import LeafModel, term_budget
+
+# A least-squares fit with about as many columns as rows passes through them all, and is wild in between.
+_ROWS_PER_COLUMN = 2
+_WIDE_MODEL = 32
 
 
 class ModelBased(ABC):
@@ -22,11 +27,23 @@ class ModelBased(ABC):
 
     def propose(self, node: Node) -> Cut | str:
         assert node.design is not None
-        return "exact_fit" if node.design.is_exact else self.split(node, node.design)
+        if node.design.is_exact:
+            return "exact_fit"
+        return "too_few_rows_for_model" if self._too_wide_to_split(node.design) else self.split(node, node.design)
 
     @abstractmethod
     def split(self, node: Node, design: Design) -> Cut | str:
         """Return the split of a node that has error left, or the reason to stop."""
+
+    def least_rows(self, design: Design) -> int:
+        """Return the fewest real rows that a side may have: more than `min_samples_leaf` under a wide model."""
+        # Hinges do not count, since a smaller node takes fewer.
+        columns = min(len(design.kept), 1 + sum(term.basis != "above" for term in design.terms))
+        real_share = self.sample.count_real(design.rows) / len(design.rows)
+        return max(self.least, math.ceil(_ROWS_PER_COLUMN * columns * real_share) if columns > _WIDE_MODEL else 0)
+
+    def _too_wide_to_split(self, design: Design) -> bool:
+        return self.sample.count_real(design.rows) < 2 * self.least_rows(design)
 
     def basis_to_search(self, design: Design, fit: LeafFit) -> Design:
         """Return the node's whole basis, or just the leaf's terms if no leaf could use it all.
@@ -34,7 +51,10 @@ class ModelBased(ABC):
         Otherwise the search would take for explained what the leaves have to leave out.
         """
         budget, rank = term_budget(self.config), len(design.kept)
-        if (budget is None or rank - 1 <= budget) and 2 * rank <= len(design.rows):
+        if self.sample.count_real(design.rows) < 2 * self.least:
+            return design  # no split will be searched for
+        rows_enough = _ROWS_PER_COLUMN * rank <= len(design.rows) and not self._too_wide_to_split(design)
+        if rows_enough and (budget is None or rank - 1 <= budget):
             return design
         used = [term for term, coef in zip(fit.terms, fit.coef, strict=True) if coef.any()]
         return design if len(used) == rank - 1 else Design(self.sample, design.rows, used, fit.fill)

@@ -37,7 +37,7 @@ class CTree(InstabilityTree):
 
     def cut(self, design: Design, scores: Floats, column: int) -> Cut | None:
         values = self.sample.x[design.rows, column]
-        least = max(self.least, math.ceil(_LEAST_SHARE_OF_A_SIDE * len(values)))
+        least = max(self.least_rows(design), math.ceil(_LEAST_SHARE_OF_A_SIDE * len(values)))
         if n_levels := self.sample.n_levels[column]:
             cut = _best_level_set(scores, values, column, n_levels, least)
         else:

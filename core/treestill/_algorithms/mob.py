@@ -21,7 +21,7 @@ class Mob(InstabilityTree):
 
     def test(self, design: Design, scores: Floats, columns: list[int]) -> Tested:
         n, k = scores.shape
-        first = max(math.ceil(_TRIM * n), self.least)
+        first = max(math.ceil(_TRIM * n), self.least_rows(design))
         shares = np.arange(first, n - first + 1) / n
         variances = shares * (1 - shares)
         results = []
@@ -42,4 +42,4 @@ class Mob(InstabilityTree):
         return np.where(small, adjust_bonferroni(log_p, len(log_p)), adjust_sidak(log_p, len(log_p)))
 
     def cut(self, design: Design, scores: Floats, column: int) -> Cut | None:
-        return best_cut(design, [column], self.least)
+        return best_cut(design, [column], self.least_rows(design))

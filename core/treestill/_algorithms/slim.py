@@ -33,4 +33,4 @@ class Slim(ModelBased):
 
     def search(self, design: Design, columns: Sequence[int]) -> Cut | None:
         quantiles = _QUANTILES if len(design.rows) > _ROWS_SEARCHED_IN_FULL else None
-        return best_cut(design, columns, self.least, quantiles)
+        return best_cut(design, columns, self.least_rows(design), quantiles)

@@ -29,7 +29,7 @@ class TreeEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit a tree to exactly these rows, in their order. Text, boolean and category columns are categorical."""
-        vars(self).pop("tree_", None)  # a failed fit must not leave the old tree with new names or classes
+        self.__dict__.pop("tree_", None)  # a failed fit must not leave the old tree with new names or classes
         table = as_table(X, self)
         validate_data(self, X if hasattr(X, "columns") else table, y, skip_check_array=True)
         names = column_names(table, getattr(self, "feature_names_in_", None))

@@ -38,9 +38,20 @@ def test_a_close_fit_through_a_proxy_is_poor_because_its_reasons_are_false():
     assert "not true of the black box" in report["verdict"]["summary"]
 
 
+def test_only_explanations_that_name_a_proxy_warn_of_it():
+    frame, usable = table().assign(proxy=lambda rows: 2 * rows["a"]), ["proxy", "b"]
+    result = quickly(lambda rows: rows["a"] + 2 * rows["b"], frame, split_features=usable, leaf_features=usable)
+    trials = result.fidelity["reasons"]["by_feature"]
+    assert [(trial["feature"], trial["doubtful"]) for trial in trials] == [("b", False), ("proxy", True)]
+    assert result.fidelity["verdict"]["grade"] == "fair"
+    explainer, row = Explainer(result.tree, result.fidelity), {"a": 0.4, "proxy": 0.8, "b": -0.5, "c": 0, "kind": "x"}
+    assert "names 'proxy'" in explainer.explain(row)["warnings"][0]
+    assert explainer.explain(row, reasons_for="lower")["warnings"] == []
+
+
 def test_a_model_that_gives_only_labels_is_not_condemned_for_seldom_moving():
-    report = quickly(lambda rows: np.where(rows["a"] > 0.9, "rare", "usual"), table(3000), algorithm="cart").fidelity
-    assert report["reasons"]["leading"]["confirmed"] < 0.8
+    report = quickly(lambda rows: np.where(rows["a"] > 0.96, "rare", "usual"), table(5000), algorithm="cart").fidelity
+    assert report["reasons"]["leading"]["confirmed"] < 0.5
     assert report["verdict"]["reliable"]
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 from treestill._audit.reasons import Reasoner, brief
 from treestill._audit.shapes import ExplanationBody, LeafFidelity, Production
 from treestill._errors import DataError
-from treestill._fidelity.shapes import FidelityReport, LeafReport
+from treestill._fidelity.shapes import FeatureTrial, FidelityReport, LeafReport
 from treestill._tree.document import Label
 from treestill._tree.encoding import clean_row
 from treestill._tree.explanation import Answer, explain_row
@@ -29,6 +29,8 @@ class Explainer:
         self._tolerance = report["tolerance"] or []
         self._reasoner = Reasoner(tree, self._spread)
         self._leaves = {leaf["leaf"]: leaf for leaf in report["leaves"]}
+        trials = report["reasons"]["by_feature"] if report["reasons"] else []
+        self._doubts = {trial["feature"]: _doubt(trial) for trial in trials if trial["doubtful"]}
         self._is_poor = report["verdict"]["grade"] == "poor"
 
     def explain(
@@ -55,7 +57,8 @@ class Explainer:
         reasons = self._reasoner.rank(own, subject)[: _MOST_REASONS - len(opening)]
         sentences = [self._reasoner.sentence(reason) for reason in reasons] or [self._reasoner.no_reason(subject)]
 
-        own["warnings"] = [*warnings, *own["warnings"], *self._cautions(leaf, failure, logged)]
+        doubts = [self._doubts[reason.feature] for reason in reasons if reason.feature in self._doubts]
+        own["warnings"] = [*warnings, *own["warnings"], *doubts, *self._cautions(leaf, failure, logged)]
         return {
             **own,
             "black_box": answer,
@@ -133,6 +136,13 @@ class Explainer:
             yield f"This row is in a weak leaf. {leaf['weak_reason']}"
         if self._is_poor:
             yield "This tree's fidelity is poor: do not rely on its explanations. Its fidelity report says why."
+
+
+def _doubt(trial: FeatureTrial) -> str:
+    return (
+        f"The reason that names '{trial['feature']}' may be the tree's and not the black box's: where it was the "
+        f"leading reason, the black box bore it out on {round(trial['confirmed'] * trial['n'])} of {trial['n']} rows."
+    )
 
 
 def _leaf_fidelity(leaf: LeafReport) -> LeafFidelity | None:

@@ -101,7 +101,10 @@ def brief(number: float) -> str:
 def _spell(value: Value) -> str:
     if value is None:
         return "missing"
-    return f"'{value:.80}'" if isinstance(value, str) else f"{value:.10g}"
+    if isinstance(value, str):
+        return f"'{value:.80}'"
+    # Seven digits hide the tail that a float32 grows in float64.
+    return f"{value:.0f}" if 1e7 <= abs(value) < 1e15 else f"{value:.7g}"
 
 
 def _log_odds(scores: list[float], index: int) -> float:

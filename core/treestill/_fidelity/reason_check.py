@@ -6,11 +6,16 @@ from treestill._arrays import Floats, Indices, take
 from treestill._audit.reasons import Reason, Reasoner
 from treestill._blackbox.signature import BlackBox
 from treestill._fidelity.metrics import Yardstick
-from treestill._fidelity.rows import Rows, Stream
-from treestill._fidelity.shapes import ReasonCheck, Trial
+from treestill._fidelity.rows import Rows, Stream, members
+from treestill._fidelity.shapes import FeatureTrial, ReasonCheck, Trial
+from treestill._fidelity.verdict import MOST_CONTRADICTED
+from treestill._fidelity.weakness import LEAST_ROWS_TO_JUDGE
+from treestill._growth.schema import LARGEST_MAGNITUDE
+from treestill._tree.encoding import factorize
 
 _ROWS = 300
 _DRAWS = 16
+_REFERENCE_ROWS = 10_000
 # Float32 arithmetic differs by about this much, relative to the output, between batches of the same rows.
 _NOISE = 1e-6
 
@@ -33,40 +38,60 @@ def check_reasons(
     names = tree.feature_names
     named = np.array([names.index(reason.feature) for reason in leading])
     other = (named + rng.integers(1, max(len(names), 2), len(named))) % len(names)
-    donors = rng.integers(len(reference), size=len(rows) * _DRAWS)
-    trials = [
-        _trial(
-            yardstick, rows.outputs, _ask_with_replaced(black_box, rows, reference, donors, names, features), leading
-        )
+    moves, by_chance = (
+        _moves(yardstick, rows.outputs, _ask_with_replaced(black_box, rows, reference, names, features, rng), leading)
         for features in (named, other)
-    ]
-    return {"n": len(rows), "draws": _DRAWS, "leading": trials[0], "random": trials[1]}
+    )
+    by_feature = [_feature_trial(names[feature], moves[chosen]) for feature, chosen in members(named).items()]
+    return {
+        "n": len(rows),
+        "draws": _DRAWS,
+        "leading": _trial(moves),
+        "random": _trial(by_chance),
+        "by_feature": sorted(by_feature, key=lambda trial: -trial["n"]),
+    }
 
 
 def _ask_with_replaced(
-    black_box: BlackBox, rows: Rows, reference: Rows, donors: Indices, names: list[str], features: Indices
+    black_box: BlackBox, rows: Rows, reference: Rows, names: list[str], features: Indices, rng: np.random.Generator
 ) -> Floats:
-    """Return the (rows, draws, outputs) answers once each row's feature has its donors' values."""
+    """Return the (rows, draws, outputs) answers once each row's feature has reference values.
+
+    One is drawn from each equal part of the sorted values, as a few plain draws would often miss a long tail.
+    """
     columns = take(rows.columns, np.repeat(np.arange(len(rows)), _DRAWS))
-    replaced = np.repeat(features, _DRAWS)
-    for feature in np.unique(features):
-        name, chosen = names[feature], replaced == feature
-        columns[name][chosen] = reference.columns[name][donors[chosen]]
+    for feature, chosen in members(np.repeat(features, _DRAWS)).items():
+        values = reference.columns[names[feature]][:_REFERENCE_ROWS]
+        ordered = values[np.argsort(values if values.dtype.kind == "f" else factorize(values)[0], kind="stable")]
+        places = (chosen % _DRAWS * len(ordered) + rng.integers(len(ordered), size=len(chosen))) // _DRAWS
+        columns[names[feature]][chosen] = ordered[places]
     return black_box.predict(columns).reshape(len(rows), _DRAWS, -1)
 
 
-def _trial(yardstick: Yardstick, before: Floats, after: Floats, leading: list[Reason]) -> Trial:
+def _moves(yardstick: Yardstick, before: Floats, after: Floats, leading: list[Reason]) -> Floats:
+    """Return how far each row's mean answer moved the way its leading reason implies."""
     every, output = np.arange(len(before)), np.array([reason.output for reason in leading])
     own = before[every, output]
     falls = own[:, None] - after[every, :, output]
-    answered = np.isfinite(falls)
+    answered = np.abs(falls) <= LARGEST_MAGNITUDE
     moves = np.where(answered, falls, 0.0).sum(axis=1) / np.maximum(answered.sum(axis=1), 1)
-    moves *= np.sign([reason.effect for reason in leading])
     spread = np.array(yardstick.spread)[output]
-    noise = _NOISE * np.minimum(np.abs(own), spread)
+    moves[np.abs(moves) <= _NOISE * np.minimum(np.abs(own), spread)] = 0.0
     units = spread if yardstick.tree.task == "multi_output" else 1.0
+    return moves * np.sign([reason.effect for reason in leading]) / units
+
+
+def _trial(moves: Floats) -> Trial:
     return {
-        "confirmed": float((moves > noise).mean()),
-        "contradicted": float((moves < -noise).mean()),
-        "mean_move": float((moves / units).mean()),
+        "confirmed": float((moves > 0).mean()),
+        "contradicted": float((moves < 0).mean()),
+        "mean_move": float(moves.mean()),
     }
+
+
+def _feature_trial(feature: str, moves: Floats) -> FeatureTrial:
+    trial = _trial(moves)
+    doubtful = len(moves) >= LEAST_ROWS_TO_JUDGE and (
+        trial["contradicted"] > MOST_CONTRADICTED or trial["confirmed"] <= trial["contradicted"]
+    )
+    return {"feature": feature, "n": len(moves), **trial, "doubtful": doubtful}

@@ -154,7 +154,9 @@ def _notes(fitted: Fitted, refitter: Refitter, fitting_rows: int, refitted: bool
             "and the challengers did not get them."
         )
     if refitted and refitter.synthetic_rows < fitted.synthetic_rows:
-        yield f"Refits got {refitter.synthetic_rows:,} synthetic rows each, so they vary more than full fits would."
+        yield f"To save time, refits got only {refitter.synthetic_rows:,} synthetic rows each."
+    if refitted and refitter.config.algorithm == "auto":
+        yield "Refits searched for splits as the tree did, but skipped its fine-tuning of terms and thresholds."
     if fitted.tree.n_leaves > MOST_LEAVES_TO_RESAMPLE:
         yield f"With over {MOST_LEAVES_TO_RESAMPLE} leaves, the figures per leaf have no bootstrap intervals."
 

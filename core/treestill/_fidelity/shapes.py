@@ -168,6 +168,14 @@ class Trial(TypedDict):
     mean_move: float
 
 
+class FeatureTrial(Trial):
+    """The `n` rows whose leading reason was this feature. Explanations that name a `doubtful` one warn of it."""
+
+    feature: str
+    n: int
+    doubtful: bool
+
+
 class ReasonCheck(TypedDict):
     """On `n` rows, a feature was replaced by `draws` reference values: the leading reason's, then a random one."""
 
@@ -175,6 +183,7 @@ class ReasonCheck(TypedDict):
     draws: int
     leading: Trial
     random: Trial
+    by_feature: list[FeatureTrial]
 
 
 class Scatter(TypedDict):

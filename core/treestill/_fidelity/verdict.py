@@ -23,7 +23,8 @@ _GOOD_AGREEMENT, _FAIR_AGREEMENT = 0.9, 0.8
 _LEAST_RECALL = 0.5
 _GOOD_WEAK_SHARE = 0.2
 _GOOD_CONFIRMED, _FAIR_CONFIRMED = 0.8, 0.5
-_MOST_CONTRADICTED = 0.3
+MOST_CONTRADICTED = 0.3
+_GOOD_DOUBTFUL_SHARE = 0.1
 _GOOD_SHARE_ANSWERED = 0.8
 _MOST_NAMED = 5
 
@@ -102,9 +103,17 @@ def reason_findings(check: ReasonCheck | None) -> Iterator[Finding]:
         f"{percent(leading['confirmed'])} of {check['n']:,} rows and the other way for "
         f"{percent(leading['contradicted'])}; a random feature moves it as said for {percent(chance)}."
     )
+    if doubtful := [trial for trial in check["by_feature"] if trial["doubtful"]]:
+        names = listed([trial["feature"] for trial in doubtful], "or")
+        share = sum(trial["n"] for trial in doubtful) / check["n"]
+        yield Finding(
+            "fair" if share > _GOOD_DOUBTFUL_SHARE else "good",
+            f"The black box often does not bear out reasons that name {names}, which lead for {percent(share)} of "
+            "the rows: the tree may credit a feature with the effect of a correlated one. They carry a warning.",
+        )
     # A model that gives only labels seldom moves at all, so a low rate alone does not condemn its reasons.
     no_better_than_chance = leading["confirmed"] < _FAIR_CONFIRMED and leading["confirmed"] <= 2 * chance
-    if no_better_than_chance or leading["contradicted"] > _MOST_CONTRADICTED:
+    if no_better_than_chance or leading["contradicted"] > MOST_CONTRADICTED:
         yield Finding("poor", f"The reasons are often not true of the black box. {text}")
     else:
         yield Finding("fair" if leading["confirmed"] < _GOOD_CONFIRMED else "good", text)

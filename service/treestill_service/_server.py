@@ -1,6 +1,7 @@
 """The process that serves the API."""
 
 import asyncio
+import gc
 import math
 import socket
 import threading
@@ -65,6 +66,9 @@ class _DrainingServer(uvicorn.Server):
         # The default has only a few threads, which some large uploads could all occupy.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
         await super().startup(sockets)
+        # Otherwise each full collection walks all that was imported, and stalls every request meanwhile.
+        gc.freeze()
+        gc.set_threshold(20_000)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._stopping.set()

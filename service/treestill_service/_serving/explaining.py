@@ -13,7 +13,7 @@ from treestill._tree.document import Label
 from treestill_service._ids import new_ids, now, timestamp
 from treestill_service._serving.black_boxes import BlackBoxes
 from treestill_service._serving.catalogue import ServedVersion
-from treestill_service._storage.explanations import Answers
+from treestill_service._storage.answers import Answers
 
 Result = TypeVar("Result")
 

@@ -4,8 +4,8 @@ from functools import partial
 
 from treestill_service import _metrics
 from treestill_service._serving.grouping import Grouper
+from treestill_service._storage.answers import Answers, Precondition, store_answers
 from treestill_service._storage.database import Database
-from treestill_service._storage.explanations import Answers, Precondition, store_answers
 
 
 class Ledger:

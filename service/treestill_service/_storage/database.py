@@ -3,16 +3,19 @@
 import contextlib
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from treestill._errors import ConfigError
 from treestill_service._settings import Settings
 
+_TRUSTED_SECONDS = 0.25
 _SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=67108864")
 # A host that has vanished is noticed within seconds, not after the system's two hours.
 _POSTGRES_DEFAULTS = {
@@ -36,14 +39,16 @@ class Database:
             self.url,
             connect_args=driver_options,
             hide_parameters=True,
-            pool_pre_ping=self.is_postgres,
+            pool_use_lifo=True,
             pool_size=6,
             max_overflow=10,
             pool_timeout=10,
         )
         # SQLite has one writer, and makes the others poll. Within a process they wait in line instead.
         self._turn = contextlib.nullcontext() if self.is_postgres else threading.Lock()
-        if not self.is_postgres:
+        if self.is_postgres:
+            sa.event.listen(self._engine, "checkout", _test_if_idle)
+        else:
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
 
     @property
@@ -86,6 +91,17 @@ def _url_of(settings: Settings) -> sa.URL:
         if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
             return sa.URL.create("sqlite", database=str(Path(url.database or "").resolve()))
     raise ConfigError("The database URL must look like postgresql://user:password@host/name or sqlite:///file.db.")
+
+
+def _test_if_idle(connection: psycopg.Connection[Any], record: Any, _proxy: Any) -> None:
+    """Replace a connection that died unused. Testing a busy one too would double the cost of a query."""
+    moment = time.monotonic()
+    if moment - record.info.get("used_at", moment) > _TRUSTED_SECONDS:
+        try:
+            connection.execute("SELECT 1")
+        except psycopg.Error:
+            raise sa.exc.DisconnectionError from None
+    record.info["used_at"] = moment
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: Any) -> None:

@@ -1,8 +1,6 @@
 """Stored explanations: a permanent record, and beside it the text that the client was sent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import orjson
@@ -12,40 +10,6 @@ from treestill_service._problems import Problem
 from treestill_service._storage.database import Database
 from treestill_service._storage.tables import explanation_bodies, explanations
 from treestill_service._storage.tombstones import gone
-
-# Runs first in the transaction that would store a request's explanations. If it returns False, they are not stored.
-Precondition = Callable[[sa.Connection], bool]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Answers:
-    """One request's explanations, which are stored all together or not at all. `bodies` are JSON."""
-
-    model: str
-    version: int
-    created_at: datetime
-    created_by: str | None
-    ids: list[str]
-    prediction_ids: Sequence[str | None]
-    bodies: list[bytes]
-    disagreements: int
-
-
-def store_answers(database: Database, requests: Sequence[tuple[Answers, Precondition | None]]) -> list[bool]:
-    """Store the answers to several requests with one commit, and say of each whether it was stored."""
-    with database.write() as connection:
-        admitted = [precondition is None or precondition(connection) for _, precondition in requests]
-        records, bodies = [], []
-        for (answers, _), wanted in zip(requests, admitted, strict=True):
-            if wanted:
-                shared = {name: getattr(answers, name) for name in ("model", "version", "created_at", "created_by")}
-                for id_, prediction_id, body in zip(answers.ids, answers.prediction_ids, answers.bodies, strict=True):
-                    records.append({"id": id_, "prediction_id": prediction_id, **shared})
-                    bodies.append({"id": id_, "body": body.decode()})
-        if records:
-            connection.execute(explanations.insert(), records)
-            connection.execute(explanation_bodies.insert(), bodies)
-    return admitted
 
 
 def select_explanations() -> sa.Select[Any]:

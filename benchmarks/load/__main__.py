@@ -1,0 +1,100 @@
+"""The service under load, as ratios within one run: `python -m benchmarks.load [PART ...]`. It needs Postgres."""
+
+import hashlib
+import random
+import statistics
+import sys
+
+import psutil
+
+from benchmarks.load.bench import set_up
+from benchmarks.load.traffic import request, send
+from tests.support.deployment import eventually
+
+EXPLAIN = "/v1/models/load/trees/live/explanations"
+ROUNDS = 3
+SECONDS = 3
+
+
+def single_rows(bench, path=EXPLAIN, *, black_box=False):
+    bodies = (
+        {"instances": [row], "prediction_ids": [f"row-{index}"], "black_box": black_box}
+        for index, row in enumerate(bench.rows)
+    )
+    return [request(path, bench.key, body) for body in bodies]
+
+
+def report(what, ratio, aim, figures):
+    print(f"{what:<42} {ratio:5.2f}×   {aim:<24} {figures}", flush=True)
+
+
+def rates(bench):
+    """Rounds alternate between the cases, so that a slow moment of the machine falls on all of them."""
+    batch = request(EXPLAIN, bench.key, {"instances": bench.rows[:1000], "black_box": False})
+    cases = [
+        (bench.echo_port, single_rows(bench, "/echo")),
+        (bench.server.port, single_rows(bench)),
+        (bench.server.port, single_rows(bench, black_box=True)),
+        (bench.server.port, [batch]),
+    ]
+    for case in cases:
+        send(*case, seconds=0.5)
+    rounds = [[send(*case, seconds=SECONDS).rate for case in cases] for _ in range(ROUNDS)]
+    echo, stored, checked, batches = map(statistics.median, zip(*rounds, strict=True))
+    report(
+        "Stored explanations / echo",
+        stored / echo,
+        "at least 0.15, aim 0.30",
+        f"{stored:,.0f} and {echo:,.0f} a second",
+    )
+    report("With the black box / without", checked / stored, "at least 0.5", f"{checked:,.0f} a second")
+    rows = batches * 1000
+    report("Cost of a row: batch of 1,000 / alone", stored / rows, "at most 0.2", f"{rows:,.0f} rows a second")
+
+
+def latency(bench):
+    server, requests = bench.server, single_rows(bench)
+    idle = send(server.port, requests, seconds=ROUNDS * SECONDS).milliseconds(99)
+    job = server.submit("busy", *bench.files, config={"stability_runs": 100}).headers["location"]
+    eventually(lambda: server.get(job)["progress"] > 0)
+    busy = send(server.port, requests, seconds=ROUNDS * SECONDS).milliseconds(99)
+    server.post(f"{job}/cancel")  # This is refused if the job has ended, which would have spoilt the measurement.
+    report("p99 latency: during a job / idle", busy / idle, "at most 3", f"{busy:.1f} and {idle:.1f} ms")
+
+
+def memory(bench):
+    requests, process = single_rows(bench), psutil.Process(bench.server.pid)
+    sizes = []
+    for count in (5_000, 100_000):
+        send(bench.server.port, requests, count=count)
+        sizes.append(process.memory_info().rss / 2**20)
+    before, after = sizes
+    report("Memory: after 100,000 requests / before", after / before, "flat", f"{after:.0f} and {before:.0f} MB")
+
+
+def look_up(bench):
+    """The records are made in the database, with short bodies: through the API they would take gigabytes."""
+    medians, made = [], 0
+    for total in (10_000, 1_000_000):
+        numbers = f"FROM generate_series({made}, {total - 1}) AS n, lpad(to_hex(n), 32, '0') AS id"
+        bench.deployment.query(f"INSERT INTO explanations SELECT id, 'load', 1, md5(n::text), now(), 'load' {numbers}")
+        bench.deployment.query(f"INSERT INTO explanation_bodies SELECT id, '{{}}' {numbers}")
+        made = total
+        wanted = (hashlib.md5(b"%d" % number).hexdigest() for number in random.Random(0).sample(range(total), 1500))
+        requests = [request(f"/v1/explanations?prediction_id={one}", bench.key) for one in wanted]
+        medians.append(send(bench.server.port, requests, count=len(requests), connections=1).milliseconds(50))
+    few, many = medians
+    report("Look-up: 1,000,000 records / 10,000", many / few, "at most 2", f"{many:.2f} and {few:.2f} ms")
+
+
+def main(names):
+    # Look-up needs a table that holds nothing else, and so a database of its own.
+    for group in ((rates, latency, memory), (look_up,)):
+        if parts := [part for part in group if not names or part.__name__ in names]:
+            with set_up() as bench:
+                for part in parts:
+                    part(bench)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,73 @@
+"""What the load is put on: one API process with a key on a durable Postgres, a distilled model, and the peer."""
+
+import contextlib
+import socket
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from skl2onnx import to_onnx
+from sklearn.ensemble import GradientBoostingClassifier
+
+from tests.support.deployment import Deployment, Server, eventually
+from tests.support.postgres import Cluster, free_port
+
+FEATURES = 12
+
+
+@dataclass(frozen=True)
+class Bench:
+    deployment: Deployment
+    server: Server
+    key: str
+    echo_port: int
+    files: tuple[bytes, bytes]
+    rows: list[dict]
+
+
+@contextlib.contextmanager
+def set_up():
+    with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(Cluster(durable=True))
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        deployment = stack.enter_context(Deployment(directory, cluster.url))
+        key = deployment.run("keys", "create", "load", "--scope", "admin").stdout.strip()
+        server = deployment.serve()
+        server.http.headers["Authorization"] = f"Bearer {key}"
+        model, table = _boosted_classifier()
+        files = (model, table.to_parquet())
+        server.distil("load", *files, config={"stability_runs": 0})
+        server.http.put("/v1/models/load/aliases/live", json={"version": 1}).raise_for_status()
+        yield Bench(deployment, server, key, stack.enter_context(_echo_server()), files, table.to_dict("records"))
+
+
+def _boosted_classifier():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(5000, FEATURES)).round(3)
+    score = x @ random.normal(size=FEATURES) / 2 + 2 * x[:, 0] * (x[:, 1] > 0) + np.abs(x[:, 2])
+    classifier = GradientBoostingClassifier(random_state=0).fit(
+        x, (score + random.logistic(size=len(x)) > 0).astype(int)
+    )
+    model = to_onnx(classifier, x[:1].astype(np.float32))
+    return model.SerializeToString(), pd.DataFrame(x, columns=[f"feature_{index}" for index in range(FEATURES)])
+
+
+@contextlib.contextmanager
+def _echo_server():
+    port = free_port()
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.load.echo:app", f"--port={port}", "--log-level=warning"]
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command) as process:
+        try:
+            eventually(is_listening)
+            yield port
+        finally:
+            process.kill()

@@ -69,6 +69,11 @@ def test_a_change_in_one_region_of_a_retrained_model_is_located_even_by_a_poor_t
     assert min(change["features"][0]["share"], region["share_of_change"]) > 0.85
 
 
+def test_a_reversed_effect_is_found_where_it_acts_on_few_rows():
+    before, after = (version_of(lambda rows, k=k: rows["b"] + k * rows["c"] * (rows["a"] > 0.7)) for k in (3, -1))
+    assert [(sign["feature"], sign["after"]) for sign in compared(before, after)["tree"]["signs"]] == [("c", "lowers")]
+
+
 def test_a_changed_level_is_located():
     def after(rows):
         return two_regimes(rows) - 2 * (rows["kind"] == "x")

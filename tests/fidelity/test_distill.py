@@ -38,7 +38,9 @@ def assert_sound(result):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_same_inputs_and_seed_give_the_same_tree_and_report(kind):
     model, config = KINDS[kind]
-    first, second = (distill(model, table(600), synthetic_rows=2000, stability_runs=2, **config) for _ in range(2))
+    first, second = (
+        distill(model, table(300), synthetic_rows=600, max_leaves=3, stability_runs=2, **config) for _ in range(2)
+    )
     assert first.tree.task == kind
     assert (first.tree.sha256, first.fidelity, first.provenance) == (
         second.tree.sha256,

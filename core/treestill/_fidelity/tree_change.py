@@ -13,14 +13,15 @@ from treestill._fidelity.shifts import Answers
 from treestill._fidelity.splits import AppliedSplit, applied_splits
 from treestill._fidelity.version import Version
 from treestill._fidelity.weakness import LEAST_ROWS_TO_JUDGE
-from treestill._tree.encoding import encode
+from treestill._tree.encoding import UNSEEN, encode
 from treestill._tree.measures import rand_index
 from treestill._tree.tree import Tree
 
 _MOST_SPLITS = 255
 _LEAST_SHARED_ROWS = 0.5
-# An effect has a sign only if it is at least this share of all effects, and follows the feature this closely.
-_LEAST_SHARE, _LEAST_CORRELATION = 0.02, 0.5
+# An effect has a sign only if it is at least this share of all effects, and this much of it, net, goes one way.
+_LEAST_SHARE, _LEAST_ONE_WAY = 0.02, 0.5
+_ROWS_FOR_SIGNS = 2_000
 
 Direction = Literal["raises", "lowers"]
 
@@ -107,28 +108,33 @@ def _sign_changes(trees: tuple[Tree, Tree], samples: list[Rows], order: list[int
 
 def _directions(tree: Tree, rows: Rows) -> Iterator[tuple[tuple[str, str | None, int], Direction]]:
     """Yield which way each number, and each level, clearly pushes each output."""
-    matrix = encode(tree._features, rows.columns)
-    effects = {name: _per_output(tree, effect) for name, effect in effects_of(tree, matrix).items()}
-    least = _LEAST_SHARE * sum(np.abs(effect).mean(axis=0) for effect in effects.values())
-    for column, feature in enumerate(tree._features):
-        name, given = feature["name"], ~np.isnan(matrix[:, column])
-        if name not in effects or given.sum() < LEAST_ROWS_TO_JUDGE:
-            continue
-        values, effect = matrix[given, column], effects[name][given]
-        effect -= effect.mean(axis=0)
+    matrix = encode(tree._features, rows.first(_ROWS_FOR_SIGNS).columns)
+    moves = dict(_moves(tree, matrix))
+    least = _LEAST_SHARE * sum(np.abs(move).mean(axis=0) for move in moves.values())
+    for column, move in moves.items():
+        feature, values = tree._features[column], matrix[:, column]
+        name = feature["name"]
         pushes: dict[str | None, Floats] = {}
         if "levels" in feature:
-            for code, chosen in members(values.astype(np.intp)).items():
-                if code >= 0 and len(chosen) >= LEAST_ROWS_TO_JUDGE:
-                    mean = effect[chosen].mean(axis=0)
+            for code, chosen in members(np.nan_to_num(values, nan=UNSEEN).astype(np.intp)).items():
+                if code != UNSEEN and len(chosen) >= LEAST_ROWS_TO_JUDGE:
+                    mean = move[chosen].mean(axis=0)
                     pushes[feature["levels"][code]] = mean * (np.abs(mean) > least)
-        else:
-            trend = ((values - values.mean())[:, None] * effect).mean(axis=0)
-            is_steady = np.abs(trend) > _LEAST_CORRELATION * values.std() * effect.std(axis=0)
-            pushes[None] = trend * (is_steady & (np.abs(effect).mean(axis=0) > least))
+        elif len(values) >= LEAST_ROWS_TO_JUDGE:
+            trend = (np.nan_to_num(np.sign(values - np.roll(values, 1)))[:, None] * move).mean(axis=0)
+            pushes[None] = trend * (np.abs(trend) > np.maximum(least, _LEAST_ONE_WAY * np.abs(move).mean(axis=0)))
         for level, push in pushes.items():
             for output in np.flatnonzero(push).tolist():
                 yield (name, level, output), "raises" if push[output] > 0 else "lowers"
+
+
+def _moves(tree: Tree, matrix: Floats) -> Iterator[tuple[int, Floats]]:
+    """Yield, per column that the tree uses, how much higher each row scores than with another row's value there."""
+    scores = tree._evaluator.run(matrix)[1]
+    for name in effects_of(tree, matrix):
+        column, swapped = tree._evaluator.column[name], matrix.copy()
+        swapped[:, column] = np.roll(matrix[:, column], 1)
+        yield column, _per_output(tree, scores - tree._evaluator.run(swapped)[1])
 
 
 def _per_output(tree: Tree, effect: Floats) -> Floats:

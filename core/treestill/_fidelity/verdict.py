@@ -77,7 +77,10 @@ def fit_findings(metrics: Metrics, classes: Sequence[Label] | None) -> Iterator[
         and near["agreement"] < _GOOD_AGREEMENT
     ):
         text = f"On the {near['n']:,} rows where the black box's decision is close, the labels agree for"
-        yield Finding("good", f"{text} {percent(near['agreement'])}: check `agrees` before explaining such a row.")
+        yield Finding(
+            "good",
+            f"{text} {percent(near['agreement'])}: for such a row, check that they agree before using its reasons.",
+        )
 
 
 def part_findings(leaves: Sequence[LeafReport] | Sequence[LeafShift], groups: Sequence[Grouping]) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 
 import pytest
@@ -14,7 +15,7 @@ BACKENDS = ["sqlite", "postgres"]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-def _without_postgres(reason):
+def _skip_outside_ci(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
@@ -25,7 +26,7 @@ def postgres_url():
         yield url
         return
     if not postgres.find_binaries():
-        _without_postgres(f"Postgres is not installed. Install it, or set {postgres.URL_VARIABLE}.")
+        _skip_outside_ci(f"Postgres is not installed. Install it, or set {postgres.URL_VARIABLE}.")
     with postgres.Cluster() as cluster:
         yield cluster.url
 
@@ -34,7 +35,7 @@ def postgres_url():
 def private_postgres():
     """A Postgres server that one test may stop and start."""
     if not postgres.find_binaries():
-        _without_postgres("This test restarts Postgres, so it needs the server's binaries installed.")
+        _skip_outside_ci("This test restarts Postgres, so it needs the server's binaries installed.")
     with postgres.Cluster() as cluster:
         yield cluster
 
@@ -79,3 +80,28 @@ def loans(server):
 def name():
     """A model name that no other test uses."""
     return f"model-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session", params=BACKENDS)
+def second_deployment(request, tmp_path_factory):
+    """Another shared database, for what would disturb `server`: API keys."""
+    with _deploy(request, tmp_path_factory.mktemp(request.param)) as deployed:
+        yield deployed
+
+
+# Playwright holds this thread's event loop for as long as it runs, so it must not outlast a module.
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        _skip_outside_ci("This test needs a browser. Install Debian's chromium package.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        context.set_default_timeout(120_000)
+        yield context.new_page()

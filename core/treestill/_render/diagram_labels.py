@@ -66,13 +66,14 @@ def card_lines(tree: Tree, node: Node, fidelity: LeafReport | None) -> list[Line
 
 def _term_lines(tree: Tree, node: Node) -> list[str]:
     score = leading_score(tree, mean_output(tree, node))
-    terms = leading_terms(tree, node["id"], score)
+    terms = leading_terms(tree, node["id"], score)[:_MOST_TERMS]
     if not terms:
         return [] if node["leaf"]["terms"] else ["The same output for every row"]
-    count = f"Leading {_MOST_TERMS} of {len(terms)} terms" if len(terms) > _MOST_TERMS else counted(len(terms), "term")
+    in_all = sum(bool(term["coef"][score]) for term in node["leaf"]["terms"])
+    count = f"Leading {len(terms)} of {in_all} terms" if in_all > len(terms) else counted(in_all, "term")
     scale = "" if tree.task == "regression" else f" in {scale_words(tree, score)}"
     lines = [_fitted(f"{count}{scale}:", CARD_TEXT_WIDTH)]
-    for term in terms[:_MOST_TERMS]:
+    for term in terms:
         coef = f"{signed(term['coef'][score], 3)} × "
         room = CARD_TEXT_WIDTH - text_width(coef, SIZE)
         if term["basis"] == "in":

@@ -45,10 +45,11 @@ def leaf_curves(tree: Tree, leaf_id: int) -> list[Curve]:
 
 
 def leading_terms(tree: Tree, leaf_id: int, score: int) -> list[Term]:
-    """Return the leaf's terms that act on this score, from the one that can move it most."""
+    """Return the leaf's terms that act on this score, from the one that can move it most, less rounding noise."""
     curves = leaf_curves(tree, leaf_id)
     spreads = [pair for curve in curves for pair in zip(curve.spreads[:, score], curve.terms, strict=True)]
-    return [term for _, term in sorted(spreads, key=lambda pair: -pair[0]) if term["coef"][score]]
+    ranked = sorted(spreads, key=lambda pair: -pair[0])
+    return [term for spread, term in ranked if term["coef"][score] and spread >= 1e-6 * ranked[0][0]]
 
 
 def _curve(tree: Tree, leaf: Leaf, feature: Feature, condition: RuleCondition | None) -> Curve:

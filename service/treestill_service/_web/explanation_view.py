@@ -1,4 +1,4 @@
-"""Puts a stored explanation into words and pictures. Every figure comes from the record, and none is worked out anew."""
+"""Puts a stored explanation into words and pictures. Its figures come from the record, and are not recomputed."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
     """Pass this to `draw`. A withdrawn version has no tree, and so no pictures and no names for its outputs."""
     tree = served.tree if served else None
     scores = range(len(explanation["score"]))
-    view = {
+    view: dict[str, Any] = {
         "answers": {who: _headline(tree, explanation[who]) for who in ("black_box", "surrogate")},
         "outputs": _output_rows(tree, explanation),
         "path": [_test_row(tree, step, step["mean_output"]) for step in explanation["path"]],
@@ -35,6 +35,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
             "tree": Markup(draw_tree(served.tree, explanation["leaf"], served.report)),
             "waterfalls": _waterfalls(served.tree, explanation),
             "link_words": link_words(served.tree),
+            "mirrored": len(scores) == 1 and explanation["reasons_for"] in (served.tree.classes or [])[:1],
             "tolerance": served.report["tolerance"],
         }
     return view
@@ -54,7 +55,7 @@ def _headline(tree: Tree | None, answer: Mapping[str, Any] | None) -> dict[str, 
 def _output_words(tree: Tree | None, output: list[float]) -> str:
     if tree is None or tree.task == "regression":
         return ", ".join(map(rounded, output))
-    parts = [f"{name} = {figure}" for name, figure in output_parts(tree, output)]
+    parts = [f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{figure}" for name, figure in output_parts(tree, output)]
     return ", ".join(parts[:3]) + (", …" if parts[3:] else "")
 
 
@@ -66,10 +67,8 @@ def _output_rows(tree: Tree | None, explanation: Mapping[str, Any]) -> list[dict
 
     rows = []
     for index in range(len(explanation["surrogate"]["output"])):
-        name = f"Output {index + 1}"
-        if tree is not None and tree.task != "regression":
-            name = f"P({tree.classes[index]})" if tree.classes else str(tree._document["outputs"][index])
-        row = {"name": "Output" if tree and tree.task == "regression" else name}
+        name = tree._document["outputs"][index] if tree else f"output {index + 1}"
+        row = {"name": f"P({name})" if is_classifier else str(name)}
         for who in ("black_box", "surrogate", "production"):
             row[who] = spell(explanation[who]["output"][index]) if explanation[who] else "n/a"
         interval = explanation["interval"]

@@ -58,7 +58,7 @@ def instance_of(served: ServedVersion, entries: Mapping[str, str]) -> Any:
             parse_json(text.encode(), "A choice") if text and _is_a_choice(feature) else text or None
         )
     row = served.reader.read([cells]).rows[0]
-    return {name: int(value) if _is_whole(value) else value for name, value in row.items()}  # type: ignore[arg-type]
+    return {name: _as_typed(value) for name, value in row.items()}
 
 
 def _entries(served: ServedVersion, row: Mapping[str, Any]) -> dict[str, str]:
@@ -81,8 +81,9 @@ def _is_a_choice(feature: Feature) -> bool:
     return 0 < len(feature.get("levels", ())) <= _MOST_CHOICES and not feature.get("opaque")
 
 
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+def _as_typed(value: Any) -> Any:
+    """The reader makes every number a float, but whoever typed 37 should find 37 in the record."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
 
 
 def _hint(feature: Feature) -> str:

@@ -44,7 +44,7 @@ async def get_rules(
     """One rule per leaf, with its merged conditions and its formulas. They all come on one page."""
     served = await runtime_of(request).catalogue.find(name, ref)
     accepted = (entry.partition(";")[0].strip().lower() for entry in request.headers.get("accept", "").split(","))
-    chosen = form or next(filter(None, map(_RULE_FORMATS.get, accepted)), "json")
+    chosen = form or next((_RULE_FORMATS[kind] for kind in accepted if kind in _RULE_FORMATS), "json")
     headers = {"Vary": "Accept"}
     if chosen == "json":
         return json_response({"items": await asyncio.to_thread(rules, served.tree), "next": None}, headers=headers)

@@ -40,14 +40,15 @@ def show_model(request: Request, principal: MayRead, name: ModelName, paging: Pa
 
 
 @router.get("/models/{name}/trees/{ref}")
-async def show_report(request: Request, _: MayRead, name: ModelName, ref: Ref) -> Response:
+async def show_report(request: Request, _: MayRead, name: ModelName, ref: Ref, reused: bool = False) -> Response:
     served = await runtime_of(request).catalogue.find(name, ref)
     report = Markup(await drawn_report(request, served, whole_file=False))
-    return page(request, "version.html", version=served.stored, report=report)
+    return page(request, "version.html", version=served.stored, report=report, reused=reused)
 
 
 def _open_jobs(connection: sa.Connection, principal: Principal, **only: str) -> list[sa.Row[Any]]:
-    """Return those of the latest jobs that have published nothing, and so are listed nowhere else."""
+    """Return those of the latest jobs that are unfinished, or that failed and have not been made good since."""
     query = sa.select(jobs).filter_by(**only).where(principal.visible(jobs.c.model))
-    latest = connection.execute(query.order_by(jobs.c.id.desc()).limit(_RECENT_JOBS))
-    return [job for job in latest if job.status != "succeeded"]
+    latest = connection.execute(query.order_by(jobs.c.id.desc()).limit(_RECENT_JOBS)).all()
+    succeeded = {job.model: job.id for job in reversed(latest) if job.status == "succeeded"}
+    return [job for job in latest if job.finished_at is None or job.id > succeeded.get(job.model, "")]

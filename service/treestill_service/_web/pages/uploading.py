@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
+import orjson
 from fastapi import Request, Response
 
 from treestill._config import Algorithm
@@ -11,11 +12,11 @@ from treestill._errors import TreestillError
 from treestill_service._http.access import MayDistill, MayRead
 from treestill_service._http.multipart import Form, FormSpec, receive_form
 from treestill_service._http.parameters import NAME_PATTERN, NAME_RULE, RecordId
+from treestill_service._http.routes.distillations import submit_form
 from treestill_service._http.routes.jobs import cancel_job, visible_job
 from treestill_service._http.routing import json_response, page_router, runtime_of
-from treestill_service._jobs.submission import Orders, admit, submit
+from treestill_service._jobs.submission import admit
 from treestill_service._problems import Problem, problem_of
-from treestill_service._storage.files import Upload
 from treestill_service._storage.jobs import Role
 from treestill_service._web.layout import accepts_pages, page, redirect
 
@@ -35,7 +36,7 @@ def show_upload_form(request: Request, _: MayRead, __: MayDistill, name: str = "
 
 @router.post("/upload")
 async def upload(request: Request, principal: MayRead, _: MayDistill) -> Response:
-    runtime, entries = runtime_of(request), {}
+    entries = {}
     try:
         async with receive_form(request, _FORM) as form:
             entries = {field: form.text(field) or "" for field in _FORM.fields}
@@ -43,11 +44,9 @@ async def upload(request: Request, principal: MayRead, _: MayDistill) -> Respons
             if not re.fullmatch(NAME_PATTERN, name):
                 raise Problem(422, "invalid_request", f"The model cannot be called {name!r:.80}: {NAME_RULE}.")
             principal.require("distill", name)
-            last_move = await asyncio.to_thread(admit, runtime, name)
-            orders = Orders(base=None, tags={}, gate=None, promote=None, baseline=None, last_move_seen=last_move)
-            origin = {"created_by": principal.name, "request_id": request.scope["request_id"], "key": None}
-            files = cast(dict[Role, Upload], form.files)
-            job = await asyncio.to_thread(submit, runtime, name, files, _config_of(form), orders, **origin)
+            last_move_seen = await asyncio.to_thread(admit, runtime_of(request), name)
+            as_the_api_takes_it = Form(form.files, {"config": orjson.dumps(_config_of(form))})
+            job = await submit_form(request, principal, name, as_the_api_takes_it, last_move_seen)
     except TreestillError as error:
         if not accepts_pages(request):
             raise
@@ -59,7 +58,7 @@ async def upload(request: Request, principal: MayRead, _: MayDistill) -> Respons
 def show_job(request: Request, principal: MayRead, job_id: RecordId) -> Response:
     job = visible_job(runtime_of(request).database, principal, job_id)
     if job.status == "succeeded":
-        return redirect(f"/models/{job.model}/trees/{job.version}")
+        return redirect(f"/models/{job.model}/trees/{job.version}{'?reused=true' if job.reused else ''}")
     return page(request, "job.html", job=job)
 
 

@@ -1,5 +1,6 @@
 """The `treestill` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
+import io
 import sys
 import traceback
 from importlib.metadata import version
@@ -28,6 +29,8 @@ def _treestill(show_version: Annotated[bool, typer.Option("--version", help="Pri
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no failure.
     try:
         app(prog_name="treestill")
     except TreestillError as error:

@@ -34,6 +34,8 @@ def demo(
     api_key: ApiKey = None,
 ) -> None:
     """Start the service, distil a bundled loan model through its API, show the result, and keep serving."""
+    from rich.console import Console
+
     from treestill_service import _server
 
     settings = Settings.load(host=host, port=port, data_dir=data_dir, database_url=database_url)
@@ -48,6 +50,7 @@ def demo(
             os.kill(os.getpid(), signal.SIGTERM)
 
     _server.serve(settings.model_copy(update={"workers": settings.workers or 1, **quiet}), when_ready=tour)
+    Console(stderr=True).show_cursor()  # Ctrl-C can end the progress bar's thread before it does so.
     if failures:
         raise failures[0]
 

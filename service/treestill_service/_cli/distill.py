@@ -48,7 +48,7 @@ def distill(
         list[Path] | None, _flag("output", "Also write the result to a .json, .md or .xml file. Repeat it for more.")
     ] = None,
     timeout: Annotated[
-        int | None, _flag("timeout", "Cancel the job after this long.", metavar="SECONDS", min=1, max=10**6)
+        int | None, _flag("timeout", "Cancel the job after this long.", metavar="SECONDS", min=1)
     ] = None,
     url: Url = None,
     api_key: ApiKey = None,
@@ -57,6 +57,9 @@ def distill(
     from treestill_service._cli import outcomes
     from treestill_service.client import Client
 
+    inputs = {path.resolve() for path in (model, data, evaluation, config, gate) if path}
+    if clash := [path for path in output or () if path.resolve() in inputs]:
+        raise ConfigError(f"--output would overwrite {clash[0]}, which is an input. Give it another name.")
     files = {path: _format_of(path, form) for path in output or ()}
     parts = {"evaluation": evaluation, "config": read_settings(config, "config"), "gate": read_settings(gate, "gate")}
     parts |= {"model": model, "data": data, "tags": read_pairs(tag or [], "tag"), "baseline": baseline}
@@ -113,23 +116,19 @@ def _wait(client: "Client", job: "Job", timeout: int | None) -> "Job":
     """A pipeline that is stopped takes its job with it, so that nothing is promoted behind its back."""
     from treestill_service._cli.progress import follow
 
-    for number in (signal.SIGTERM, signal.SIGALRM):
-        signal.signal(number, signal.default_int_handler)
-    typer.echo(f"Job {job.id}", err=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        signal.alarm(timeout or 0)
-        return follow(client, job)
-    except KeyboardInterrupt:
-        timed_out = timeout is not None and signal.alarm(0) == 0
-        typer.echo(f"Cancelling the job{', as --timeout has passed' if timed_out else ''}.", err=True)
+        typer.echo(f"Job {job.id}", err=True)
+        return follow(client, job, timeout)
+    except (KeyboardInterrupt, TimeoutError) as cause:
+        why = "--timeout has passed" if isinstance(cause, TimeoutError) else "Interrupted"
+        typer.echo(f"{why}: cancelling the job.", err=True)
         try:
             return client.cancel(job)
         except TreestillError as error:
             if error.code != "job_finished":
                 raise
             return client.job(job.id)
-    finally:
-        signal.alarm(0)
 
 
 def _report_of(client: "Client", job: "Job") -> "FidelityReport | None":

@@ -1,5 +1,9 @@
 """Follows a job on standard error: with a bar on a terminal, and a line per stage in a log."""
 
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -9,29 +13,39 @@ from treestill_service.client import Client
 _WIDTH = 20
 
 
-def follow(client: Client, job: Job) -> Job:
-    """Return the job once it has ended."""
+def follow(client: Client, job: Job, seconds: float | None = None) -> Job:
+    """Return the job once it has ended, or raise `TimeoutError` after `seconds`."""
+    started = time.monotonic()
     console = Console(stderr=True)
-    if not console.is_interactive:
-        return _follow_in_lines(client, job, console)
+    with _bar(console) if console.is_interactive else _lines(console) as show:
+
+        def watch(now: Job) -> None:
+            show(now)
+            if seconds is not None and now.finished_at is None and time.monotonic() - started > seconds:
+                raise TimeoutError
+
+        show(job)
+        return client.wait(job, watch)
+
+
+@contextlib.contextmanager
+def _bar(console: Console) -> Iterator[Callable[[Job], None]]:
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console) as bar:
-        task = bar.add_task(_stage(job), total=1)
-        return client.wait(job, lambda now: bar.update(task, completed=now.progress, description=_stage(now)))
+        task = bar.add_task("", total=1)
+        yield lambda job: bar.update(task, completed=job.progress, description=_stage(job))
 
 
-def _follow_in_lines(client: Client, job: Job, console: Console) -> Job:
+@contextlib.contextmanager
+def _lines(console: Console) -> Iterator[Callable[[Job], None]]:
     shown: set[str] = set()
 
-    def show(now: Job) -> None:
-        if _stage(now) not in shown:
-            shown.add(_stage(now))
-            console.out(
-                f"[{'#' * round(now.progress * _WIDTH):{_WIDTH}}] {now.progress:4.0%} {_stage(now)}", highlight=False
-            )
+    def show(job: Job) -> None:
+        if (stage := _stage(job)) not in shown:
+            shown.add(stage)
+            console.out(f"[{'#' * round(job.progress * _WIDTH):{_WIDTH}}] {job.progress:4.0%} {stage}", highlight=False)
 
-    show(job)
-    return client.wait(job, show)
+    yield show
 
 
 def _stage(job: Job) -> str:

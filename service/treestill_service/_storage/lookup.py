@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from treestill_service._documents import Tombstone
-from treestill_service._ids import id_floor, now
+from treestill_service._ids import id_floor
 from treestill_service._storage.database import Database
 from treestill_service._storage.explanations import select_explanations
 from treestill_service._storage.tables import erasures, explanation_bodies, explanations, tombstones
@@ -22,6 +22,7 @@ class Search:
     """`visible` keeps it to the caller's models. `since` is inclusive, and `until` is not."""
 
     visible: sa.ColumnElement[bool]
+    id: str | None = None
     prediction_id: str | None = None
     model: str | None = None
     version: int | None = None
@@ -35,7 +36,9 @@ class Search:
     def batches(self, database: Database, *columns: sa.Column[Any]) -> Iterator[list[sa.Row[Any]]]:
         """Yield the id and `columns` of all that is stored by now, oldest first. No connection is held between."""
         key = explanations.c.id
-        query = self.query().with_only_columns(key, *columns).where(key < id_floor(now())).order_by(key).limit(_BATCH)
+        with database.read() as connection:
+            newest = connection.scalar(sa.select(sa.func.max(key))) or ""
+        query = self.query().with_only_columns(key, *columns).where(key <= newest).order_by(key).limit(_BATCH)
         last = ""
         while True:
             with database.read() as connection:
@@ -58,7 +61,7 @@ class Search:
         return [tombstone_document(stone) for stone in stones]
 
     def _matches(self) -> sa.ColumnElement[bool]:
-        exact = {"prediction_id": self.prediction_id, "model": self.model, "version": self.version}
+        exact = {name: getattr(self, name) for name in ("id", "prediction_id", "model", "version")}
         conditions = [explanations.c[name] == value for name, value in exact.items() if value is not None]
         if self.since is not None:
             conditions.append(explanations.c.id >= id_floor(self.since))

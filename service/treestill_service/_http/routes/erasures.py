@@ -42,6 +42,7 @@ class ErasureRequest(RemovalRequest):
     """An explanation is erased if it matches all that is given."""
 
     prediction_id: ShortText | None = Field(None, examples=["loan-1042"])
+    id: ShortText | None = Field(None, description="One explanation's own id.")
     before: Time | None = Field(None, description="Stored before this time.")
     model: str | None = Field(None, pattern=NAME_PATTERN, description="By default, every model that the key may see.")
     version: VersionNumber | None = None
@@ -49,8 +50,8 @@ class ErasureRequest(RemovalRequest):
 
     @model_validator(mode="after")
     def _refuse_to_erase_everything(self) -> Self:
-        if self.prediction_id is None and self.before is None:
-            raise ValueError("say which explanations to erase, with 'prediction_id' or 'before'")
+        if self.prediction_id is None and self.id is None and self.before is None:
+            raise ValueError("say which explanations to erase, with 'prediction_id', 'id' or 'before'")
         if self.version is not None and self.model is None:
             raise ValueError("'version' needs 'model'")
         return self
@@ -74,13 +75,11 @@ def erase_explanations(request: Request, principal: MayAdminister, body: Erasure
         principal.require("admin", body.model)
         with database.read() as connection:
             require_model(connection, body.model)
-    visible = principal.visible(explanations.c.model)
-    search = Search(
-        visible=visible, prediction_id=body.prediction_id, model=body.model, version=body.version, until=body.before
-    )
+    exact = body.model_dump(include={"id", "prediction_id", "model", "version"})
+    search = Search(visible=principal.visible(explanations.c.model), until=body.before, **exact)
     if body.dry_run:
         return Erasure(erased=sum(map(len, search.batches(database))), tombstone=None)
-    criteria = body.model_dump(mode="json", include={"prediction_id", "before", "version"}, exclude_none=True)
+    criteria = body.model_dump(mode="json", exclude={"reason", "dry_run", "model"}, exclude_none=True)
     count, stone = erasure.erase_explanations(database, search, criteria, erasure.Warrant(principal.name, body.reason))
     return Erasure(erased=count, tombstone=stone)
 

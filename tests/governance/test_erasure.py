@@ -1,0 +1,150 @@
+"""Personal data can go, and leaves a tombstone."""
+
+import hashlib
+
+import pytest
+
+from tests.support import samples
+from tests.support.deployment import problem
+from tests.support.samples import ROW
+from treestill_service.client import ApiError
+
+WHY = {"reason": "Request 2291"}
+
+
+def own_table(name):
+    """A table that no other test has, since a purge takes a file from every version."""
+    return samples.loan_table().assign(customer=f"customer-of-{name}").to_csv(index=False).encode()
+
+
+def tombstone_at(response, code):
+    problem(response, 410, code)
+    return response.json()["tombstone"]
+
+
+def on_disk(deployment, text):
+    """Postgres reuses dead rows' space in its own time, so only SQLite's files can be searched."""
+    files = (deployment.directory / "data").glob("treestill.db*")
+    return any(text.encode() in file.read_bytes() for file in files)
+
+
+def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
+    server, shared_deployment, loans, retrained, name
+):
+    secret = f"surname-of-{name}"
+    request = {"json": {"instances": [ROW | {"surname": secret}], "prediction_ids": [name]}}
+    keyed = {"url": f"/v1/models/{loans}/trees/1/explanations", "headers": {"Idempotency-Key": name}, **request}
+    (first,) = server.http.post(**keyed).json()["explanations"]
+    server.http.post(f"/v1/models/{retrained}/trees/1/explanations", **request)
+    (bystander,) = server.explain(loans, [ROW], prediction_ids=[f"{name}-2"])
+    assert server.post("/v1/erasures", prediction_id=name, dry_run=True, **WHY) == {"erased": 2, "tombstone": None}
+    assert on_disk(shared_deployment, secret) == (shared_deployment.backend == "sqlite")
+
+    erasure = server.post("/v1/erasures", prediction_id=name, **WHY)
+    stone = erasure["tombstone"]
+    assert (erasure["erased"], stone["reason"], stone["criteria"]) == (2, WHY["reason"], {"prediction_id": name})
+    by_id = [f"/{first['id']}{suffix}" for suffix in ("", "/replay", "/bundle")]
+    for path in (*by_id, f"?prediction_id={name}", f"/export?prediction_id={name}"):
+        assert tombstone_at(server.http.get(f"/v1/explanations{path}"), "explanation_erased") == stone
+    assert tombstone_at(server.http.post(**keyed), "explanation_erased") == stone
+    assert server.get("/v1/explanations", since=first["created_at"])["items"] == [bystander]
+    assert stone in server.get("/v1/tombstones")["items"]
+    assert not on_disk(shared_deployment, secret)
+    assert server.post("/v1/erasures", prediction_id=name, **WHY) == {"erased": 0, "tombstone": None}
+
+    later = server.explain(loans, [ROW], prediction_ids=[name])
+    assert server.get("/v1/explanations", prediction_id=name) == {"items": later, "next": None, "tombstones": [stone]}
+
+
+def test_erasing_by_age_keeps_the_newer_and_other_models(server, loans, name):
+    server.distil(name)
+    server.explain(name, samples.loan_rows(1200), black_box=False)
+    (other,), (newer,) = server.explain(loans, [ROW]), server.explain(name, [ROW])
+    assert server.post("/v1/erasures", before=newer["created_at"], model=name, **WHY)["erased"] == 1200
+    assert server.get(f"/v1/models/{name}/explanations")["items"] == [newer]
+    assert server.get(f"/v1/explanations/{other['id']}") == other
+    assert server.post("/v1/erasures", id=other["id"], **WHY)["erased"] == 1
+
+
+@pytest.mark.parametrize("body", [WHY, {"prediction_id": "x"}, {"prediction_id": "x", "reason": " "}])
+def test_an_erasure_needs_a_subject_and_a_reason(server, body):
+    problem(server.http.post("/v1/erasures", json=body), 422, "invalid_request")
+
+
+def test_a_purged_table_goes_from_every_version_and_their_trees_still_serve(server, shared_deployment, client, name):
+    table, path = own_table(name), f"/v1/models/{name}/trees"
+    server.distil(name, data=table)
+    client.wait(client.submit(name, samples.loan_model(debt_effect=1.0), base=1))
+    failed = server.finish(server.submit(name, data=table, config={"target": "absent"}))
+    assert server.http.get(f"{path}/2/tables/data").content == table
+
+    purge = server.post(f"{path}/1/purge", **WHY)
+    assert purge["versions"] == [f"{name}/1", f"{name}/2"]
+    based = server.http.post(f"/v1/models/{name}/distillations", files={"base": (None, "2")})
+    again = server.http.post(f"{path}/2/purge", json=WHY)
+    for response in (server.http.get(f"{path}/2/tables/data"), server.http.get(f"{path}/1/diff/2"), based, again):
+        assert tombstone_at(response, "table_purged") == purge["tombstone"]
+    assert client.job(failed["id"]).error.code == "table_purged"
+    assert shared_deployment.query(f"SELECT 1 FROM files WHERE sha256 = '{hashlib.sha256(table).hexdigest()}'") == []
+    assert not on_disk(shared_deployment, f"customer-of-{name}")
+    assert client.replay(server.explain(name, [ROW], 1)[0]["id"])["match"]
+
+    assert server.distil(name, data=table)["version"] == 3
+    assert client.diff(name, 3, 2)["rows_from"] == 3
+
+
+def test_a_withdrawn_version_is_gone_and_its_number_is_not_used_again(server, shared_deployment, client, name):
+    mistake, path = own_table(name), f"/v1/models/{name}/trees/2"
+    server.distil(name)
+    server.distil(name, data=mistake, promote="production")
+    (made,) = server.explain(name, [ROW])
+    problem(server.http.post(f"{path}/withdraw", json=WHY), 409, "version_in_use")
+    problem(server.http.post(f"/v1/models/{name}/trees/latest/withdraw", json=WHY), 422, "invalid_request")
+    client.set_alias(name, "production", 1)
+
+    stone = server.post(f"{path}/withdraw", **WHY)["tombstone"]
+    parts = ("", "/fidelity", "/model.onnx", "/tables/data", "/rules", "/gates", "/evaluations", "/diff/1")
+    for gone in (*(path + part for part in parts), f"/v1/explanations/{made['id']}/replay"):
+        assert tombstone_at(server.http.get(gone), "version_withdrawn") == stone
+    for refused in (
+        lambda: client.set_alias(name, "production", 2),
+        lambda: client.explain(name, [ROW], "production", as_of=made["created_at"]),
+        lambda: client.explain(name, [ROW], "latest", as_of=made["created_at"]),
+    ):
+        with pytest.raises(ApiError, match="withdrawn"):
+            refused()
+    assert not on_disk(shared_deployment, f"customer-of-{name}")
+    assert client.explanation(made["id"]) == made
+    assert [version.withdrawn for version in client.versions(name)] == [False, True]
+    for as_of in (None, stone["created_at"]):
+        (now,) = client.explain(name, [ROW], as_of=as_of)
+        assert (now["version"], now["agrees"]) == (1, True)
+    assert server.distil(name, data=mistake)["version"] == 3
+
+
+def test_a_key_for_one_model_finds_and_erases_nothing_of_another(deployment):
+    limits = {"everything": (), "cards": ("--model", "cards")}
+    keys = {name: deployment.run("keys", "create", name, "--scope", "admin", *limit) for name, limit in limits.items()}
+    server = deployment.serve()
+
+    def act_as(name):
+        server.http.headers["Authorization"] = f"Bearer {keys[name].stdout.strip()}"
+
+    act_as("everything")
+    for model in ("loans", "cards"):
+        server.distil(model)
+        server.explain(model, [ROW, ROW], prediction_ids=["shared", model])
+    server.post("/v1/erasures", prediction_id="loans", **WHY)
+
+    act_as("cards")
+    assert {made["model"] for made in server.get("/v1/explanations")["items"]} == {"cards"}
+    assert len(server.http.get("/v1/explanations/export").text.splitlines()) == 2
+    assert server.get("/v1/explanations", prediction_id="loans")["items"] == []
+    problem(server.http.get("/v1/explanations?model=loans"), 403, "forbidden")
+    problem(server.http.post("/v1/models/cards/trees/1/purge", json=WHY), 403, "forbidden")
+    erasure = server.post("/v1/erasures", prediction_id="shared", **WHY)
+    assert (erasure["erased"], erasure["tombstone"]["created_by"]) == (1, "cards")
+    assert server.get("/v1/tombstones")["items"] == [erasure["tombstone"]]
+
+    act_as("everything")
+    assert [made["model"] for made in server.get("/v1/explanations", prediction_id="shared")["items"]] == ["loans"]

@@ -1,0 +1,77 @@
+"""A validator asks how far a tree can be trusted."""
+
+import hashlib
+
+import pytest
+
+from tests.support import samples
+from tests.support.deployment import problem
+from treestill import Tree
+from treestill_service.client import ApiError
+
+
+def test_the_validators_workflow(server, client, name):
+    config = samples.QUICK | {"stability_runs": 2, "group_by": ["region"]}
+    assert client.wait(client.submit(name, samples.loan_model(), samples.loan_csv(), config=config)).version == 1
+
+    version, report = client.version(name), client.fidelity(name)
+    assert Tree.from_dict(version.tree).sha256 == version.sha256
+    assert (report["verdict"]["grade"], report["holdout"]["n"]) == ("good", 120)
+    low, high = report["holdout"]["intervals"]["r2"]
+    assert 0.9 < low <= report["holdout"]["r2"] <= high
+    assert [group["value"] for group in report["groups"][0]["groups"]] in (["north", "south"], ["south", "north"])
+    assert report["stability"]["runs"] == 2
+    assert report["verdict"]["summary"][:40] in server.http.get(f"/v1/models/{name}/trees/1/report.html").text
+
+    young = samples.loan_table(900, seed=5).query("age < 40")
+    rows = young.to_csv(index=False).encode()
+    evaluation = client.evaluate(name, rows)
+    assert (evaluation["version"], evaluation["metrics"]["n"]) == (1, len(young))
+    assert evaluation["data_sha256"] == hashlib.sha256(rows).hexdigest()
+    assert evaluation["leaf_shift"] > 0.4
+    assert sum(leaf["shift"] for leaf in evaluation["leaves"]) == pytest.approx(0)
+
+    path = f"/v1/models/{name}/trees/1/evaluations"
+    assert server.get(path)["items"] == [evaluation] == [server.get(f"{path}/{evaluation['id']}")]
+    assert client.fidelity(name) == report
+
+
+def test_a_poor_tree_gets_a_poor_verdict_and_its_explanations_say_so(server, name):
+    server.distil(name, config=samples.QUICK | {"max_leaves": 1, "leaf": "constant"})
+    verdict = server.get(f"/v1/models/{name}/trees/1/fidelity")["verdict"]
+    assert (verdict["grade"], verdict["reliable"]) == ("poor", False)
+    assert any("do not rely" in warning for warning in server.explain(name, [samples.ROW])[0]["warnings"])
+
+
+def test_a_diff_locates_the_one_changed_effect(client, retrained):
+    diff = client.diff(retrained, 1, "latest")
+    assert (diff["before"], diff["after"], diff["rows_from"], diff["n"]) == (1, 2, 2, 120)
+    assert {effect["feature"] for effect in diff["black_box"]["features"][:2]} == {"age", "debt"}
+    assert "age <=" in diff["black_box"]["regions"][0]["rule"]
+    assert diff["black_box"]["flipped"] > 0.1
+    assert diff["black_box"]["mean_shift"][1] < 0
+    assert [(sign["feature"], sign["after"]) for sign in diff["tree"]["signs"]] == [("debt", "lowers")]
+
+
+def test_a_new_config_changes_the_tree_and_not_the_black_box(server, client, name):
+    server.distil(name)
+    client.wait(client.submit(name, base=1, config=samples.QUICK | {"max_leaves": 1}))
+    diff = client.diff(name, 1, 2)
+    assert (diff["black_box"]["changed"], diff["tree"]["changed"]) == (False, True)
+
+
+def test_an_evaluation_that_cannot_be_read_is_refused_and_not_kept(server, client, name):
+    server.distil(name)
+    path = f"/v1/models/{name}/trees/1/evaluations"
+    with pytest.raises(ApiError, match="debt") as refusal:
+        client.evaluate(name, samples.loan_table().drop(columns="debt").to_csv(index=False).encode())
+    assert refusal.value.status == 422
+    with pytest.raises(ApiError, match="cannot set 'max_leaves'"):
+        client.evaluate(name, samples.loan_csv(), config={"max_leaves": 2})
+    problem(server.http.get(f"{path}/absent"), 404, "evaluation_not_found")
+    assert server.get(path)["items"] == []
+
+    files = {"data": samples.loan_table().to_csv(index=False).encode("utf-16")}
+    options = {"files": files, "data": {"config": '{"encoding": "utf-16"}'}, "headers": {"Idempotency-Key": name}}
+    first, second = (server.http.post(path, **options).json() for _ in range(2))
+    assert server.get(path)["items"] == [first] == [second]

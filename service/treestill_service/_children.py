@@ -66,7 +66,10 @@ class Child(Generic[Result]):
             stack.enter_context(self._pipe)
             with theirs:
                 self._process = _processes.Process(target=_run, args=(theirs, directory, *self._call))
-                self._process.start()
+                try:
+                    self._process.start()
+                except (EOFError, ConnectionError):  # The fork server was killed. The next child starts another.
+                    raise ChildDied from None
             stack.callback(self._kill)
             self._cleanup = stack.pop_all()
         return self
@@ -107,6 +110,8 @@ def _run(
 ) -> None:
     os.setsid()
     os.nice(_NICENESS)
+    with contextlib.suppress(OSError):  # When memory runs out, Linux should kill this process and not the server.
+        Path("/proc/self/oom_score_adj").write_text("500")
     os.set_inheritable(pipe.fileno(), False)
     threading.Thread(target=_end_with_parent, args=(directory,), daemon=True).start()
     configure_logs(settings)

@@ -124,7 +124,7 @@ def test_postgres_crashes_under_load(private_postgres, tmp_path):
             try:
                 interrupted = server.submit("m", config=samples.QUICK | {"seed": 1})
                 mid_job(worker)
-                private_postgres.stop()
+                private_postgres.crash()
                 eventually(lambda: len(refused) > 20 and worker.events("worker_reconnecting"))
                 problem(server.http.get("/readyz"), 503, "database_unavailable")
                 problem(server.submit("m"), 503, "database_unavailable")

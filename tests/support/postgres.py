@@ -4,9 +4,11 @@ import contextlib
 import os
 import pwd
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -41,28 +43,39 @@ class Cluster:
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         port = free_port()
         self.url = f"postgresql://treestill@127.0.0.1:{port}/postgres"
-        self._options = f"-p {port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'} -c max_connections=200"
-        self._run("initdb", "-U", "treestill", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        self._options = ["-p", str(port), "-h", "127.0.0.1", "-k", "", "-N", "200", *([] if durable else ["-F"])]
+        initdb = self._spawn("initdb", "-U", "treestill", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        assert initdb.wait() == 0, self._log()
 
     def __enter__(self):
         self.start()
         return self
 
     def __exit__(self, *_exception):
-        with contextlib.suppress(subprocess.CalledProcessError):
-            self.stop()
+        self.crash()
         shutil.rmtree(self._directory)
 
     def start(self):
-        self._run("pg_ctl", "start", "-w", "-l", self._directory / "log", "-o", self._options)
+        """Not through pg_ctl, whose daemon would outlive an interrupted run."""
+        self._server = self._spawn("postgres", *self._options)
+        while True:
+            assert self._server.poll() is None, self._log()
+            with contextlib.suppress(psycopg.OperationalError):
+                return psycopg.connect(self.url).close()
+            time.sleep(0.05)
 
-    def stop(self, mode="immediate"):
-        """`immediate` is a crash, and `fast` an administrator's restart."""
-        self._run("pg_ctl", "stop", "-w", "-m", mode)
+    def crash(self):
+        """Stop without a checkpoint, so that the next start has to recover."""
+        self._server.send_signal(signal.SIGQUIT)
+        self._server.wait()
 
-    def _run(self, program, *arguments):
+    def _spawn(self, program, *arguments):
         command = [self._binaries / program, "-D", self._directory / "data", *arguments]
-        subprocess.run(command, check=True, capture_output=True, cwd=self._directory, **self._account)
+        with (self._directory / "log").open("ab") as log:
+            return subprocess.Popen(command, stdout=log, stderr=log, cwd=self._directory, **self._account)
+
+    def _log(self):
+        return (self._directory / "log").read_text()
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ _TASK = "distil"
 _HEARTBEAT_SECONDS = 5
 _STALLED_SECONDS = 60
 _RECONNECT_SECONDS = 1
+_WATCH_SECONDS = 0.5
 
 _UNDELIVERED = sa.text(
     "NOT EXISTS (SELECT 1 FROM procrastinate_jobs AS delivery "
@@ -30,7 +31,8 @@ _UNDELIVERED = sa.text(
 class ProcrastinateQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._conninfo = database.url.set(drivername="postgresql").render_as_string(hide_password=False)
+        self._libpq_options = database.url.translate_connect_args(username="user", database="dbname")
+        self._libpq_options.update(database.url.query)
         # Never opened: it writes through the connection of the caller's transaction.
         self._announcer = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
@@ -58,7 +60,7 @@ class ProcrastinateQueue:
                     log.warning("worker_reconnecting")
 
     async def _work(self, deliver: Callable[..., Any], slots: int, stopping: threading.Event) -> None:
-        connector = procrastinate.PsycopgConnector(conninfo=self._conninfo, min_size=1, max_size=2, timeout=3)
+        connector = procrastinate.PsycopgConnector(kwargs=self._libpq_options, min_size=1, max_size=2, timeout=2)
         app = procrastinate.App(connector=connector)
         app.task(name=_TASK)(deliver)
         # Opening the pool would wait half a minute for a database that is down; this fails at once.
@@ -68,6 +70,7 @@ class ProcrastinateQueue:
                 app.run_worker_async(
                     concurrency=slots,
                     install_signal_handlers=False,
+                    shutdown_graceful_timeout=0,
                     delete_jobs="always",
                     fetch_job_polling_interval=2,
                     update_heartbeat_interval=_HEARTBEAT_SECONDS,
@@ -75,8 +78,11 @@ class ProcrastinateQueue:
                 )
             )
             sweeper = asyncio.create_task(_discard_stalled_deliveries(app))
-            while not (stopping.is_set() or worker.done()):
-                await asyncio.wait([worker], timeout=0.2)
+            # An outage can also end the worker's listener and heartbeat unnoticed, so any outage gets a new worker.
+            with contextlib.suppress(sa.exc.SQLAlchemyError):
+                while not (stopping.is_set() or worker.done()):
+                    await asyncio.to_thread(self._database.ping)
+                    await asyncio.wait([worker], timeout=_WATCH_SECONDS)
             worker.cancel()
             sweeper.cancel()
             await asyncio.gather(worker, sweeper, return_exceptions=True)

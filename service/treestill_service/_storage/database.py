@@ -20,11 +20,14 @@ _SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "j
 # A host that has vanished is noticed within seconds, not after the system's two hours.
 _POSTGRES_DEFAULTS = {
     "application_name": "treestill",
+    "client_encoding": "utf8",
     "connect_timeout": "5",
     "keepalives_idle": "10",
     "keepalives_interval": "3",
     "tcp_user_timeout": "20000",
 }
+# A process that freezes or vanishes in mid-transaction must not keep its locks.
+_POSTGRES_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
 class Database:
@@ -64,7 +67,7 @@ class Database:
     def write(self) -> Iterator[sa.Connection]:
         """Run a block in one transaction. Keep it short, and never nest it: SQLite has a single writer."""
         with self._turn, self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN" if self.is_postgres else "BEGIN IMMEDIATE")
+            connection.exec_driver_sql(_POSTGRES_BEGIN if self.is_postgres else "BEGIN IMMEDIATE")
             yield connection
 
     def ping(self) -> None:

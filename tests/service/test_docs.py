@@ -1,0 +1,55 @@
+"""The service's pages say what it does."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from treestill_service._http.parameters import VERSION_PATH
+from treestill_service._http.spec import spec_text
+from treestill_service._settings import Settings
+
+ROOT = Path(__file__).parents[2]
+API, OPERATIONS, INPUTS = ((ROOT / "docs" / f"{page}.md").read_text() for page in ("api", "operations", "inputs"))
+
+
+def test_the_walk_through_runs(server, name, tmp_path):
+    script = "".join(re.findall(r"```sh\n(.*?)```", API, re.DOTALL))
+    for written, used in {"http://127.0.0.1:8000": server.url, "/loans/": f"/{name}/", "/tmp/": f"{tmp_path}/"}.items():
+        script = script.replace(written, used)
+
+    result = subprocess.run(["sh", "-e", "-c", script], cwd=ROOT, capture_output=True, text=True)
+
+    assert result.returncode == 0, result.stderr
+    [explanation] = json.loads((tmp_path / "answer.json").read_text())["explanations"]
+    assert (explanation["model"], explanation["agrees"]) == (name, True)
+    assert result.stdout.count(explanation["id"]) == 2
+
+
+@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+def test_a_backup_of_a_running_server_can_be_served(deployment, tmp_path):
+    job = deployment.serve(workers=0, data_dir=tmp_path / "treestill-data").submit("m").json()
+    [program] = re.findall(r"python -c '(.*)'", OPERATIONS)
+
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+    (tmp_path / "restored").mkdir()
+    (tmp_path / "backup.db").rename(tmp_path / "restored" / "treestill.db")
+    assert deployment.serve(workers=0, data_dir=tmp_path / "restored").get("/v1/jobs")["items"] == [job]
+
+
+def test_the_table_of_routes_is_the_specs():
+    paths = json.loads(spec_text())["paths"]
+    served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
+
+    listed = re.findall(r"`((?:GET|POST|PUT|DELETE) [^`]+)`", API)
+    assert {route.replace("…", VERSION_PATH) for route in listed} == served
+
+
+def test_every_setting_is_described():
+    names = map(str.upper, Settings.model_fields)
+
+    assert [name for name in names if f"`{name}`" not in OPERATIONS and f"`TREESTILL_{name}`" not in INPUTS] == []

@@ -1,14 +1,17 @@
 """From labelled rows to a frozen tree: the one entry that the estimators and `distill` share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from treestill._algorithms.catalogue import grow_published
-from treestill._arrays import Columns, Floats
+from treestill._arrays import Columns, Floats, Indices
+from treestill._auto.fit import grow_auto
+from treestill._auto.recipe import Recipe
+from treestill._auto.sizing import CurvePoint
+from treestill._auto.stand_ins import stand_ins
 from treestill._config import Config
 from treestill._errors import DataError
 from treestill._growth.design import Design
@@ -16,6 +19,7 @@ from treestill._growth.freeze import freeze
 from treestill._growth.grower import Progress
 from treestill._growth.sample import Sample
 from treestill._growth.schema import LARGEST_MAGNITUDE, Schema
+from treestill._growth.synthetic import add_synthetic_rows
 from treestill._growth.threads import one_blas_thread
 from treestill._leaves.linear import linear_terms
 from treestill._tree.encoding import encode
@@ -24,13 +28,7 @@ from treestill._tree.tree import Tree
 
 _ROWS_TO_CHOOSE_A_SCALE = 20_000
 _MOST_CERTAIN_ROWS = 0.05
-
-
-class CurvePoint(TypedDict):
-    leaves: int
-    terms: int
-    r2: float | None
-    chosen: bool
+_SHARE_OF_THE_TIME_ASKING = 0.2
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,7 @@ def fit_tree(
     *,
     black_box: Callable[[Columns], Floats] | None = None,
     progress: Progress | None = None,
+    recipe: Recipe = Recipe(),  # noqa: B008 - it is immutable
 ) -> Fitted:
     """Fit a tree to exactly these rows, in their order. `outputs` is (rows, outputs).
 
@@ -58,15 +57,31 @@ def fit_tree(
         raise DataError("There are no rows to fit a tree to.")
     if not np.abs(outputs).max() <= LARGEST_MAGNITUDE:
         raise DataError("The outputs to fit must be finite and below 1e60.")
-    config = config.resolved()
-    if config.algorithm == "auto":
-        config = config.model_copy(update={"max_leaves": config.max_leaves or 8})
+    config, report = config.resolved(), progress or (lambda share: None)
     with one_blas_thread():
         sample = Sample.create(schema, encode(schema.features, columns), outputs, config)
-        if schema.classes is not None and config.leaf != "constant":
-            sample = _on_better_scale(sample)
-        root = grow_published(sample, config, progress or (lambda share: None))
-        return Fitted(freeze(root, sample, config))
+        parents: Indices = np.empty((0, 2), dtype=np.int64)
+        avoided: set[int] = set()
+        if black_box and config.synthetic_rows and isinstance(columns, dict):
+            if config.algorithm == "auto" and config.split_features is None and recipe.avoids_stand_ins:
+                avoided = stand_ins(sample, columns, black_box, config.seed)
+                sample = replace(sample, split_columns=tuple(j for j in sample.split_columns if j not in avoided))
+            asking, report = _part(report, 0, _SHARE_OF_THE_TIME_ASKING), _part(report, _SHARE_OF_THE_TIME_ASKING, 1)
+            sample, parents = add_synthetic_rows(sample, columns, black_box, config.synthetic_rows, config.seed, asking)
+        if len(schema.classes or ()) > 1 and config.leaf != "constant":
+            # Only `auto`'s sparse leaves are fitted to the probabilities themselves, which suits any black box.
+            is_direct = config.algorithm == "auto" and config.leaf == "sparse" and recipe.fits_probabilities
+            sample = sample.on_log_odds() if is_direct else _on_better_scale(sample)
+
+        if config.algorithm != "auto":
+            return Fitted(freeze(grow_published(sample, config, report), sample, config), [], len(parents))
+        root, curve = grow_auto(sample, parents, config, recipe, report)
+        settings = {"stand_ins": [schema.features[column]["name"] for column in sorted(avoided)]}
+        return Fitted(freeze(root, sample, config), curve, len(parents), settings)
+
+
+def _part(progress: Progress, start: float, end: float) -> Progress:
+    return lambda share: progress(start + (end - start) * share)
 
 
 def _on_better_scale(sample: Sample) -> Sample:

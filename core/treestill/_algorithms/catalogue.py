@@ -18,7 +18,6 @@ from treestill._leaves.base import LeafModel
 from treestill._leaves.catalogue import leaf_model
 
 _STRATEGIES: dict[str, Callable[[Sample, LeafModel, Config], Strategy]] = {
-    "auto": Slim,
     "slim": Slim,
     "guide": Guide,
     "mob": Mob,

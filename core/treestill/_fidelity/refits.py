@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 
+from treestill._auto.recipe import Recipe
 from treestill._blackbox.signature import BlackBox
 from treestill._config import Config
 from treestill._fidelity.rows import Rows, Stream
@@ -20,6 +21,8 @@ _ROWS_HOWEVER_WIDE = 2_000
 _MOST_SYNTHETIC_ROWS = 10_000
 _RESAMPLED_SHARE = 0.8
 _SMALLEST_SCALED_LEAF = 20
+# The search for splits keeps its full effort: a greedier one repeats itself more, and would overstate stability.
+_WITHOUT_FINE_TUNING = Recipe(exchanges_terms=False, refines=False)
 _THREADS = 2
 _SECONDS_BETWEEN_REPORTS = 0.25
 
@@ -48,7 +51,7 @@ class Refitter:
     def other_kind(self, **settings: Any) -> Tree:
         """Fit another kind of model to the real rows alone."""
         config = Config(cutoff=self.config.cutoff, seed=self.config.seed, synthetic_rows=0, **settings)
-        return self._fit(self.rows, config)
+        return self._fit(self.rows, config, Recipe())
 
     def scaled_leaf_size(self, rows: int) -> int:
         """Return the `min_samples_leaf` that is about the same share of `rows` as the version's is of its own."""
@@ -68,11 +71,13 @@ class Refitter:
 
     def _fit_alike(self, rows: Rows, **settings: Any) -> Tree:
         settings |= {"synthetic_rows": self.synthetic_rows, "min_samples_leaf": self.scaled_leaf_size(len(rows))}
-        return self._fit(rows, self.config.model_copy(update=settings))
+        return self._fit(rows, self.config.model_copy(update=settings), _WITHOUT_FINE_TUNING)
 
-    def _fit(self, rows: Rows, config: Config) -> Tree:
+    def _fit(self, rows: Rows, config: Config, recipe: Recipe) -> Tree:
         predict = self._black_box.predict if config.synthetic_rows else None
-        return fit_tree(rows.columns, rows.outputs, self.schema, config, black_box=predict, progress=self._go_on).tree
+        return fit_tree(
+            rows.columns, rows.outputs, self.schema, config, black_box=predict, progress=self._go_on, recipe=recipe
+        ).tree
 
     def _go_on(self, share: float) -> None:
         if self._abandoned.is_set():

@@ -1,7 +1,7 @@
 """The mutable tree that exists only while growing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,17 @@ class Cut:
             left = np.isin(values, self.left_levels)
         left[np.isnan(values)] = larger_is_left if self.missing_left is None else self.missing_left
         return left
+
+    def covering(self, values: Floats, goes_left: Mask) -> "Cut":
+        """Return the cut as it was applied to other rows than its own: with their levels and missing values."""
+        missing = np.isnan(values)
+        cut = replace(self, missing_left=bool(goes_left[missing][0]) if missing.any() else None)
+        if self.threshold is not None:
+            return cut
+        left, right = (np.bincount(values[side & ~missing].astype(np.int64)) for side in (goes_left, ~goes_left))
+        return replace(
+            cut, left_levels=tuple(left.nonzero()[0].tolist()), right_levels=tuple(right.nonzero()[0].tolist())
+        )
 
 
 @dataclass(eq=False)

@@ -54,16 +54,23 @@ class Sample:
     def has_missing(self) -> list[bool]:
         return [feature.get("has_missing", True) for feature in self.schema.features]
 
+    @cached_property
+    def weights(self) -> Floats:
+        """`weight`, written out where all rows count alike."""
+        return np.ones(len(self.x)) if self.weight is None else self.weight
+
+    @property
+    def all_rows(self) -> Indices:
+        return np.arange(len(self.x))
+
     def count_real(self, rows: Indices) -> int:
         return len(rows) if self.n_real == len(self.x) else int(np.searchsorted(rows, self.n_real))
 
     def take(self, rows: Indices) -> Self:
         """Return the sample of these rows, which must be ascending."""
         weight = None if self.weight is None else self.weight[rows]
-        n_real = self.count_real(rows)
-        return replace(
-            self, x=self.x[rows], outputs=self.outputs[rows], target=self.target[rows], weight=weight, n_real=n_real
-        )
+        x, outputs, target = (array.take(rows, axis=0) for array in (self.x, self.outputs, self.target))
+        return replace(self, x=x, outputs=outputs, target=target, weight=weight, n_real=self.count_real(rows))
 
     def on_log_odds(self) -> Self:
         """Return a classifier's sample on the log-odds scale, weighted towards the rows in doubt."""

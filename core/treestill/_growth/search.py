@@ -126,7 +126,7 @@ def _best_level_set(design: Design, column: int, least: int, to_beat: float) -> 
         grams = group_grams(design.matrix, *order_by_group(groups, len(present)))
         sizes = np.bincount(groups[: design.sample.count_real(design.rows)], minlength=len(present))
         sse, found = scan_subsets(grams, design.width, design.residual_gram, sizes, least, to_beat, _TIE * design.sse)
-        left = np.flatnonzero(found >> np.arange(len(present)) & 1)
+        left: Indices = np.flatnonzero(found >> np.arange(len(present)) & 1)
     else:
         ranking = order_levels(*group_scores(design, design.matrix, groups, len(present)))
         order, starts = order_by_group(np.argsort(ranking)[groups], len(present))

@@ -12,6 +12,7 @@ from treestill._tree.document import Basis, Stump
 
 BASIS_CODES = {basis: code for code, basis in enumerate(get_args(Basis))}
 _LINEAR, _SQUARE, _ABOVE, _BELOW, _STEP, _IN, _MISSING = range(len(BASIS_CODES))
+_BLOCK_ROWS = 64
 
 
 class Term(NamedTuple):
@@ -73,27 +74,41 @@ def pack_terms(terms: Sequence[Term], fill: Mapping[int, float]) -> PackedTerms:
 def write_term_values(packed: PackedTerms, x: Floats, rows: Indices, centre: Floats, out: Floats, first: int) -> None:
     """Write each term's value, less its centre, into `out` from column `first` on."""
     columns, bases, knots, fills, members = packed
-    for i in range(len(rows)):
-        row = rows[i]
+    block = np.zeros(_BLOCK_ROWS)
+    # A block of rows at a time, so that the basis is looked at once per block and each loop has no branch.
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        count = min(_BLOCK_ROWS, len(rows) - start)
+        some_rows, into = rows[start:], out[start:]
         for t in range(len(columns)):
-            value, basis = x[row, columns[t]], bases[t]
-            missing = np.isnan(value)
-            number = fills[t] if missing else value
-            if basis == _LINEAR:
-                result = number
-            elif basis == _ABOVE:
-                result = max(number - knots[t], 0.0)
-            elif basis == _BELOW:
-                result = max(knots[t] - number, 0.0)
-            elif basis == _STEP:
-                result = 1.0 * (number > knots[t])
+            basis, knot, column, place = bases[t], knots[t], np.uint64(columns[t]), np.uint64(first + t)
+            for i in range(count):
+                block[i] = x[np.uint64(some_rows[i]), column]
+            if basis == _MISSING:
+                for i in range(count):
+                    block[i] = 1.0 * np.isnan(block[i])
             elif basis == _IN:
-                result = 1.0 * members[t, int(value)] if 0 <= value < members.shape[1] else 0.0
-            elif basis == _SQUARE:
-                result = number * number
+                for i in range(count):
+                    block[i] = 1.0 * members[t, int(block[i])] if 0 <= block[i] < members.shape[1] else 0.0
             else:
-                result = 1.0 * missing
-            out[i, first + t] = result - centre[t]
+                _apply_basis(block, basis, knot, fills[t])
+            shift = centre[t]
+            for i in range(count):
+                into[i, place] = block[i] - shift
+
+
+@njit(cache=True, nogil=True)
+def _apply_basis(block: Floats, basis: int, knot: float, fill: float) -> None:
+    for i in range(len(block)):
+        number = fill if np.isnan(block[i]) else block[i]
+        if basis == _ABOVE:
+            number = number - knot if number > knot else 0.0
+        elif basis == _BELOW:
+            number = knot - number if number < knot else 0.0
+        elif basis == _STEP:
+            number = 1.0 if number > knot else 0.0
+        elif basis == _SQUARE:
+            number *= number
+        block[i] = number
 
 
 @njit(cache=True, nogil=True)

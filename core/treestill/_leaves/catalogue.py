@@ -7,6 +7,7 @@ from treestill._leaves.base import LeafModel, term_budget
 from treestill._leaves.lasso import LassoLeaf, PolynomialLeaf
 from treestill._leaves.linear import ConstantLeaf, LinearLeaf
 from treestill._leaves.ridge import RidgeLeaf
+from treestill._leaves.sparse import SparseLeaf
 from treestill._leaves.splines import GamLeaf, SplineLeaf
 
 _WITH_TERMS: dict[str | None, Callable[[int | None], LeafModel]] = {
@@ -16,7 +17,7 @@ _WITH_TERMS: dict[str | None, Callable[[int | None], LeafModel]] = {
     "polynomial": PolynomialLeaf,
     "spline": SplineLeaf,
     "gam": GamLeaf,
-    "sparse": LinearLeaf,
+    "sparse": SparseLeaf,
 }
 
 

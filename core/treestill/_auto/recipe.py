@@ -1,0 +1,12 @@
+"""The ingredients of `auto` that no config key names. The report's refits and the benchmarks vary them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    search_effort: float = 1.0  # 0 keeps the first, greedy tree
+    exchanges_terms: bool = True
+    fits_probabilities: bool = True  # otherwise a classifier's weighted log-odds
+    refines: bool = True  # thresholds and knots, on all rows
+    avoids_stand_ins: bool = True

@@ -1,0 +1,1 @@
+"""Sparse leaves: a few one-feature terms, chosen from many candidates."""

@@ -13,6 +13,8 @@ import pytest
 from tests.support import samples
 from tests.support.deployment import problem
 from tests.support.samples import ROW
+from treestill_service._storage.lookup import Search
+from treestill_service._storage.tables import explanations
 from treestill_service.client import ApiError, Client
 
 
@@ -87,6 +89,14 @@ def test_look_up_by_id_model_version_and_time(server, loans, retrained, name):
     assert server.get(f"/v1/explanations?prediction_id={name}&since={unescaped}")["items"] == made[1:]
     first = server.get("/v1/explanations", prediction_id=name, limit=2)
     assert server.get(first["next"]) == {"items": made[2:], "next": None}
+
+
+@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+def test_a_look_up_by_prediction_id_uses_its_index_whatever_else_is_asked(deployment):
+    deployment.run("migrate")
+    search = Search(visible=explanations.c.model.in_(["loans"]), prediction_id="loan-1", model="loans", version=1)
+    query = search.query().order_by(explanations.c.id).compile(compile_kwargs={"literal_binds": True})
+    assert "(prediction_id=?)" in deployment.query(f"EXPLAIN QUERY PLAN {query}")[0].detail
 
 
 @pytest.mark.parametrize(

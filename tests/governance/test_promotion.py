@@ -86,6 +86,7 @@ def test_relative_checks_score_both_versions_on_the_same_rows(server, client, na
     again = server.post(path, **checks, baseline="live")
     assert (again["checks"], again["baseline_version"]) == (worse["gate"]["checks"], 1)
     assert statuses(server.post(path, checks=[{"metric": "stability.rand_index", "min": 0}])) == ["failed"]
+    problem(server.http.post(path, json=gate({"metric": "holdout.r3", "min": 0})), 422, "invalid_gate")
     assert len(server.get(path)["items"]) == 3
 
 

@@ -50,7 +50,8 @@ def test_a_diff_locates_the_one_changed_effect(client, retrained):
     assert "age <=" in diff["black_box"]["regions"][0]["rule"]
     assert diff["black_box"]["flipped"] > 0.1
     assert diff["black_box"]["mean_shift"][1] < 0
-    assert [(sign["feature"], sign["after"]) for sign in diff["tree"]["signs"]] == [("debt", "lowers")]
+    # Debt only counts for the young, so being young changes sign with it.
+    assert {sign["feature"]: sign["after"] for sign in diff["tree"]["signs"]} == {"debt": "lowers", "age": "raises"}
 
 
 def test_a_new_config_changes_the_tree_and_not_the_black_box(server, client, name):

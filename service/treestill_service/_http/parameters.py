@@ -1,10 +1,20 @@
 """Parameters and field types that several routes share."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Path
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StringConstraints, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StringConstraints,
+    ValidationError,
+    WithJsonSchema,
+    WrapValidator,
+)
 
 from treestill_service._ids import timestamp
 
@@ -12,9 +22,21 @@ NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
 NAME_RULE = "a name starts with a letter, and has at most 64 letters, digits, '_', '.' or '-'"
 REF_PATTERN = r"^([0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,63})$"
 
+
+def or_else(advice: str) -> WrapValidator:
+    """Give a union one error, in place of one for each of its members."""
+
+    def validate(value: Any, handler: Callable[[Any], Any]) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(advice) from None
+
+    return WrapValidator(validate)
+
+
 ModelName = Annotated[str, Path(pattern=NAME_PATTERN, description="The model's name.", examples=["loans"])]
 Ref = Annotated[str, Path(pattern=REF_PATTERN, description="A version number, `latest` or an alias.", examples=["1"])]
-RefText = Annotated[str, StringConstraints(pattern=REF_PATTERN)]
 RecordId = Annotated[str, Path(alias="id", pattern=r"^[^\x00]*$")]
 
 # Text for a column of its own. Postgres cannot hold a NUL, nor index a long value.
@@ -22,6 +44,10 @@ ShortText = Annotated[str, StringConstraints(min_length=1, max_length=256, patte
 
 Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000, pattern=r"^[^\x00]*$")]
 VersionNumber = Annotated[int, Field(ge=1, le=999_999_999)]
+VersionOrRef = Annotated[
+    VersionNumber | Annotated[str, StringConstraints(pattern=REF_PATTERN)],
+    or_else("use a version number, 'latest' or an alias"),
+]
 
 Timestamp = Annotated[datetime, PlainSerializer(timestamp), WithJsonSchema({"type": "string", "format": "date-time"})]
 Instances = Annotated[

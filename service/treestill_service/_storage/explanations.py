@@ -31,8 +31,8 @@ def find_explanation(connection: sa.Connection, explanation_id: str, may_see: Ca
 
 def stored_bodies(connection: sa.Connection, ids: Sequence[str]) -> list[bytes]:
     """Return the explanations of one request, whose ids are consecutive. Raises 410 if any has been erased."""
-    query = select_explanations().where(explanations.c.id.between(ids[0], ids[-1])).order_by(explanations.c.id)
-    rows = connection.execute(query).all()
+    key = explanations.c.id
+    rows = connection.execute(select_explanations().where(key >= ids[0], key <= ids[-1]).order_by(key)).all()
     for row in rows:
         if row.body is None:
             raise gone(connection, "explanation", row.id)

@@ -67,4 +67,8 @@ class Search:
             conditions.append(explanations.c.id >= id_floor(self.since))
         if self.until is not None:
             conditions.append(explanations.c.id < id_floor(self.until))
-        return sa.and_(self.visible, *conditions)
+        matches = sa.and_(self.visible, *conditions)
+        if self.prediction_id is None:
+            return matches
+        # No index can serve a CASE. Without it, SQLite would choose the model's, and read all of its records.
+        return sa.and_(explanations.c.prediction_id == self.prediction_id, sa.case((matches, 1), else_=0) == 1)

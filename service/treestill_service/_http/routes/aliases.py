@@ -10,7 +10,7 @@ from treestill_service._documents import AliasMove
 from treestill_service._http.access import MayDistill, MayRead
 from treestill_service._http.errors import problems
 from treestill_service._http.paging import Page, Paging
-from treestill_service._http.parameters import NAME_PATTERN, ModelName, Reason, RefText, RequestBody, VersionNumber
+from treestill_service._http.parameters import NAME_PATTERN, ModelName, Reason, RequestBody, VersionNumber, VersionOrRef
 from treestill_service._http.routing import api_router, runtime_of
 from treestill_service._http.times import Time
 from treestill_service._problems import Problem
@@ -26,7 +26,7 @@ Alias = Annotated[str, Path(pattern=NAME_PATTERN, examples=["production"])]
 
 
 class AliasRequest(RequestBody):
-    version: VersionNumber | RefText = Field(description="A number, or a ref to resolve now.", examples=[2])
+    version: VersionOrRef = Field(description="A number, or a ref to resolve now.", examples=[2])
     expected_version: VersionNumber | None = Field(
         None, description="Move only if the alias points here, or with null, is not set. Leave it out to move anyway."
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import sqlalchemy as sa
 from fastapi import Path, Request, Response
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from treestill._audit.gate import Check, Gate
 from treestill_service._documents import GateRun, VersionDiff
@@ -19,9 +19,8 @@ from treestill_service._http.parameters import (
     VERSION_PATH,
     ModelName,
     Ref,
-    RefText,
     RequestBody,
-    VersionNumber,
+    VersionOrRef,
 )
 from treestill_service._http.routing import api_router, json_response, runtime_of
 from treestill_service._storage.gate_runs import gate_run_document, record_gate_run
@@ -32,8 +31,8 @@ router = api_router("validation")
 
 
 class GateRequest(RequestBody):
-    checks: list[Check] = Field(min_length=1, examples=[[{"metric": "holdout.r2", "min": 0.9}]])
-    baseline: VersionNumber | RefText | None = Field(
+    checks: list[SkipValidation[Check]] = Field(min_length=1, examples=[[{"metric": "holdout.r2", "min": 0.9}]])
+    baseline: VersionOrRef | None = Field(
         None, description="The version that relative checks compare with. Without one they are skipped."
     )
 

@@ -22,6 +22,7 @@ from treestill_service._http.parameters import (
     Ref,
     RequestBody,
     ShortText,
+    or_else,
 )
 from treestill_service._http.routing import api_router, json_response, runtime_of
 from treestill_service._http.times import Time, parse_time
@@ -67,7 +68,7 @@ class ExplanationRequest(RequestBody):
 
 
 class KServeRequest(ExplanationRequest):
-    instances: list[dict[str, Any] | list[Any]] = Field(  # type: ignore[assignment]
+    instances: list[Annotated[dict[str, Any] | list[Any], or_else("give an object, or a list of values")]] = Field(  # type: ignore[assignment]
         min_length=1, description="Objects, or lists in the order of the tree's `features`."
     )
 

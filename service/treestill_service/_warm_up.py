@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from treestill import distill
+from treestill import ModelTreeRegressor, distill
 from treestill._config import Algorithm, LeafKind
 
 _ROWS = 1500
@@ -27,6 +27,9 @@ def warm_up() -> None:
         for config in configs:
             result = distill(partial(_black_box, n_classes), table, max_leaves=3, stability_runs=0, **reading, **config)
         result.tree.predict(table.sample(_LARGE_BATCH, replace=True, random_state=0))
+    # Only a large table has its features screened and binned.
+    wide = random.normal(size=(_LARGE_BATCH // 2, 30))
+    ModelTreeRegressor(algorithm="slim", max_depth=1).fit(wide, np.abs(wide[:, 0]))
 
 
 def _black_box(n_classes: int, rows: pd.DataFrame) -> Any:

@@ -21,6 +21,8 @@ from treestill_service._storage.files import Upload
 
 _FIELD_BYTES = 2**20
 _SILENCE_SECONDS = 120
+# A nameless part this short is a file's path, sent in place of the file.
+_PATH_BYTES = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,7 +185,7 @@ class _Receiver:
         if part not in self._spec.files:
             if self._text.strip():
                 self.form.fields[part] = bytes(self._text)
-        elif self._size and filename is None:
+        elif filename is None and 0 < self._size < _PATH_BYTES:
             cure = f"With curl, put @ before the path: -F {part}=@FILE."
             raise Problem(422, "missing_file", f"'{part}' was sent as text, not as a file. {cure}")
         elif self._size:

@@ -122,11 +122,13 @@ def test_a_leaf_where_the_classifier_is_certain_has_no_terms():
     assert min(effects) > 1
 
 
-def test_outputs_count_alike_whatever_their_units():
+@pytest.mark.parametrize("algorithm", ["auto", "slim"])
+def test_outputs_count_alike_whatever_their_units(algorithm):
     def black_box(rows):
-        return np.column_stack([1e6 * rows.x1, 1e-3 * np.where(rows.x2 > 0, rows.x3, -rows.x3)])
+        return np.column_stack([1e6 * (rows.x1 + 0.1 * rows.x1**2), 1e-3 * np.where(rows.x2 > 0, rows.x3, -rows.x3)])
 
-    assert quickly(black_box, uniform(1500, 3), reading="values").fidelity["holdout"]["r2"] > 0.99
+    result = quickly(black_box, uniform(1500, 3), reading="values", algorithm=algorithm, max_leaves=2)
+    assert result.fidelity["holdout"]["r2"] > 0.99
 
 
 def test_noise_alone_is_not_fitted():

@@ -83,7 +83,9 @@ def test_relative_checks_score_both_versions_on_the_same_rows(server, client, na
     assert client.alias(name, "live").version == 1
 
     path = f"/v1/models/{name}/trees/2/gates"
-    again = server.post(path, **checks, baseline="live")
+    request = {"json": checks | {"baseline": "live"}, "headers": {"Idempotency-Key": name}}
+    again, retried = (server.http.post(path, **request).json() for _ in range(2))
+    assert retried == again
     assert (again["checks"], again["baseline_version"]) == (worse["gate"]["checks"], 1)
     assert statuses(server.post(path, checks=[{"metric": "stability.rand_index", "min": 0}])) == ["failed"]
     problem(server.http.post(path, json=gate({"metric": "holdout.r3", "min": 0})), 422, "invalid_gate")

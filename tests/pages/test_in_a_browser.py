@@ -172,6 +172,21 @@ def test_a_failed_upload_says_why_and_keeps_the_form(page, server, name):
     page.wait_for_url(f"**/models/{name}/trees/1")
 
 
+@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+def test_a_waiting_job_survives_a_reload_and_can_be_cancelled(page, faults, deployment):
+    server = deployment.serve(workers=0)
+    page.goto(f"{server.url}/upload")
+    fill_upload_form(page, "loans", samples.loan_csv())
+    page.get_by_role("button", name="Upload and distil").click()
+    page.wait_for_url("**/jobs/*")
+    page.reload()
+    expect(page.get_by_role("progressbar", name="Waiting for a worker")).to_be_visible()
+    press(page, "button", "Cancel")
+    expect(page.get_by_role("alert")).to_contain_text("The job was cancelled.")
+    assert server.get("/v1/jobs")["items"][0]["status"] == "cancelled"
+    assert faults == []
+
+
 @on_one_database
 def test_the_api_docs_and_the_exports_open_without_the_internet(page, faults, server, loans):
     page.goto(f"{server.url}/docs")

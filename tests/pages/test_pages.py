@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -84,6 +85,14 @@ def test_a_page_never_claims_an_agreement_that_was_not_found(server, reader, nam
     for explanation, verdict in [(disputed, "✗ The tree disagrees"), (unchecked, "? The tree was not checked")]:
         text = words(reader.get(f"/explanations/{explanation['id']}"))
         assert verdict in text and "tree agrees" not in text
+
+
+def test_a_retrospective_explanation_says_so(server, reader, name):
+    server.distil(name, promote="live")
+    (explanation,) = server.explain(name, [samples.ROW], "live", as_of=datetime.now(UTC).isoformat())
+    assert "Retrospective It was made after the event, with the version that “live” pointed to on 20" in words(
+        reader.get(f"/explanations/{explanation['id']}")
+    )
 
 
 def test_look_up_lists_several_matches_and_says_when_there_is_none(server, reader, loans, name):

@@ -1,6 +1,7 @@
 """The published algorithms by name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from treestill._algorithms.additive import grow_additive
@@ -30,6 +31,16 @@ def grow_published(sample: Sample, config: Config, progress: Progress) -> Node:
     """Grow, and where the algorithm says so prune, the tree that a resolved config names."""
     if config.algorithm == "additive":
         return grow_additive(sample, config, progress)
+    if sample.schema.task != "multi_output":
+        return _grow_model_based(sample, config, progress)
+    units = sample.output_units()
+    root = _grow_model_based(replace(sample, target=sample.target / units), config, progress)
+    for leaf in root.leaves():
+        leaf.fit = replace(leaf.fit, intercept=leaf.fit.intercept * units, coef=leaf.fit.coef * units)
+    return root
+
+
+def _grow_model_based(sample: Sample, config: Config, progress: Progress) -> Node:
     strategy = partial(_STRATEGIES[config.algorithm], sample, leaf_model(config))
     if config.pruning == "cost_complexity":
         return grow_and_prune(sample, strategy, config, progress)

@@ -49,4 +49,5 @@ def with_disjoint_sets(sample: Sample, fit: LeafFit, column: int) -> list[Term]:
 
 def _level_weights(sample: Sample, column: int) -> Floats:
     codes = sample.x[:, column]
-    return np.bincount(codes[codes >= 0].astype(np.int64), sample.weights[codes >= 0], sample.n_levels[column]) * 1.0
+    given = codes >= 0
+    return np.bincount(codes[given].astype(np.int64), sample.weights[given], sample.n_levels[column]).astype(np.float64)

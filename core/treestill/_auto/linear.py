@@ -1,6 +1,5 @@
 """Recognises a black box that is a linear or logistic model, and recovers its coefficients."""
 
-
 from treestill._auto.losses import Loss
 from treestill._growth.design import Design
 from treestill._growth.sample import Sample

@@ -39,9 +39,7 @@ class Loss:
 
     def __init__(self, sample: Sample) -> None:
         self.is_quadratic = sample.link in ("identity", "probability")
-        spread = sample.outputs.std(axis=0)
-        is_scaled = sample.schema.task == "multi_output" and spread > 1e-12 * np.abs(sample.outputs[0])
-        self.unit = np.where(is_scaled, spread, 1.0)
+        self.unit = sample.output_units()
         self.score_unit = self.unit[1:] if sample.link == "logistic" else self.unit
 
     def of_rows(self, outputs: Floats, scores: Floats) -> Floats:

@@ -63,6 +63,13 @@ class Sample:
     def all_rows(self) -> Indices:
         return np.arange(len(self.x))
 
+    def output_units(self) -> Floats:
+        """Return what to divide the outputs by, so that several regression outputs count alike."""
+        if self.schema.task != "multi_output":
+            return np.ones(self.outputs.shape[1])
+        spread = self.outputs[: self.n_real].std(axis=0)
+        return np.where(spread > 1e-12 * np.abs(self.outputs[0]), spread, 1.0)
+
     def count_real(self, rows: Indices) -> int:
         return len(rows) if self.n_real == len(self.x) else int(np.searchsorted(rows, self.n_real))
 

@@ -109,9 +109,15 @@ def _publish(
             append_tags(connection, version.id, request.tags, now(), run.created_by)
         gate = None
         if request.gate is not None and result is not None:
-            authorship = {"created_by": run.created_by, "job_id": run.job_id}
-            baseline = request.baseline_version
-            gate = record_gate_run(connection, version, request.gate, result, baseline_version=baseline, **authorship)
+            gate = record_gate_run(
+                connection,
+                version,
+                request.gate,
+                result,
+                baseline_version=request.baseline_version,
+                created_by=run.created_by,
+                job_id=run.job_id,
+            )
             outcome["gate"] = gate.model_dump(mode="json")
         if request.promote is not None:
             promotion = promote(connection, run, request.promote, version.version, gate, request.last_move_seen)

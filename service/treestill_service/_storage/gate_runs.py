@@ -8,8 +8,9 @@ from treestill._audit.gate import Gate
 from treestill._audit.shapes import GateResult
 from treestill_service._documents import GateRun
 from treestill_service._ids import new_id, now
+from treestill_service._storage.idempotency import IdempotencyKey
 from treestill_service._storage.tables import gate_runs
-from treestill_service._storage.versions import Version
+from treestill_service._storage.versions import Version, load_version
 
 
 def record_gate_run(
@@ -21,10 +22,16 @@ def record_gate_run(
     baseline_version: int | None,
     created_by: str | None,
     job_id: str | None = None,
+    key: IdempotencyKey | None = None,
 ) -> GateRun:
+    """Append a run, or return the one that was appended under the same `key`."""
     moment = now()
+    run_id = new_id(moment)
+    if key is not None and not key.claim(connection, [run_id]):
+        earlier = connection.execute(sa.select(gate_runs).where(gate_runs.c.id.in_(key.recall(connection)))).one()
+        return gate_run_document(load_version(connection, earlier.version_id), earlier)
     insertion = gate_runs.insert().values(
-        id=new_id(moment),
+        id=run_id,
         version_id=version.id,
         baseline_version=baseline_version,
         gate=gate.model_dump(mode="json", exclude_none=True),

@@ -31,6 +31,8 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
         "pictures": None,
     }
     if served is not None:
+        if served.signature.reading == "labels" and explanation["black_box"]:
+            view["answers"]["black_box"]["detail"] = "It gives a class and no probability, which counts as 100%."
         view["pictures"] = {
             "tree": Markup(draw_tree(served.tree, explanation["leaf"], served.report)),
             "waterfalls": _waterfalls(served.tree, explanation),
@@ -45,8 +47,8 @@ def _headline(tree: Tree | None, answer: Mapping[str, Any] | None) -> dict[str, 
     if answer is None:
         return None
     parts = _output_words(tree, answer["output"])
-    if answer["label"] is not None:
-        return {"figure": str(answer["label"]), "detail": parts}
+    if (label := answer["label"]) is not None:
+        return {"figure": f"Class {label}" if str(label).isdigit() else str(label), "detail": parts}
     if len(answer["output"]) == 1:
         return {"figure": rounded(answer["output"][0], 6), "detail": ""}
     return {"figure": f"{len(answer['output'])} outputs", "detail": parts}

@@ -13,6 +13,7 @@ from treestill_service._documents import GateRun, VersionDiff
 from treestill_service._governance.comparison import compare, judge_version
 from treestill_service._http.access import MayDistill, MayRead
 from treestill_service._http.errors import problems
+from treestill_service._http.idempotency import HEADER, idempotency_key
 from treestill_service._http.paging import Page, Paging
 from treestill_service._http.parameters import (
     REF_PATTERN,
@@ -51,11 +52,16 @@ async def get_diff(
     return json_response(await runtime.analyses.run(compare, before.stored, after.stored))
 
 
-@router.post(f"{VERSION_PATH}/gates", responses=problems(400, 404, 410, 413, 415, 429, 507))
+@router.post(
+    f"{VERSION_PATH}/gates",
+    responses=problems(400, 404, 410, 413, 415, 429, 507),
+    openapi_extra={"parameters": [HEADER]},
+)
 async def run_gate(request: Request, principal: MayDistill, name: ModelName, ref: Ref, body: GateRequest) -> GateRun:
     """Judge a version, and append the run to its history. A gate that fails answers 200 too. No alias moves."""
     runtime = runtime_of(request)
     gate = Gate.parse({"checks": body.checks})
+    key = idempotency_key(request, principal, await request.json())
     version = (await runtime.catalogue.find(name, ref)).stored
     baseline = None
     if body.baseline is not None:
@@ -65,7 +71,7 @@ async def run_gate(request: Request, principal: MayDistill, name: ModelName, ref
     def keep() -> GateRun:
         with runtime.database.write() as connection:
             return record_gate_run(
-                connection, version, gate, result, baseline_version=baseline, created_by=principal.name
+                connection, version, gate, result, baseline_version=baseline, created_by=principal.name, key=key
             )
 
     return await asyncio.to_thread(keep)

@@ -22,7 +22,8 @@ from treestill_service._storage.explanations import read_explanation
 
 router = api_router("exports")
 
-_RULE_FORMATS = {"application/json": "json", "text/plain": "text", "text/csv": "csv"}
+_RuleFormat = Literal["json", "text", "csv"]
+_RULE_FORMATS: dict[str, _RuleFormat] = {"application/json": "json", "text/plain": "text", "text/csv": "csv"}
 
 
 def _answers_with(*media_types: str) -> dict[int | str, dict[str, Any]]:
@@ -37,7 +38,7 @@ async def get_rules(
     name: ModelName,
     ref: Ref,
     form: Annotated[
-        Literal["json", "text", "csv"] | None,
+        _RuleFormat | None,
         Query(alias="format", description="By default, the first of these that `Accept` lists, or else JSON."),
     ] = None,
 ) -> Response:

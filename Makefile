@@ -1,0 +1,27 @@
+# Needs only Python 3.11+ and make. uv goes into .tools, and the locked packages into .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+RUN := $(UV) run --frozen
+
+.PHONY: demo test lint openapi
+
+demo: $(UV)
+	$(RUN) --no-dev treestill demo $(ARGS)
+
+# The kernels are compiled first, so that the tests' many processes do not all do it at once.
+test: $(UV)
+	$(RUN) python -m treestill_service._warm_up
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(UV)
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(RUN) lint-imports --no-cache
+
+openapi: $(UV)
+	$(RUN) python -m treestill_service._http.spec > openapi/openapi.json
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet uv

@@ -30,14 +30,14 @@ def shortest_decimal(
 def threshold_between(last_left: float, first_right: float) -> float:
     """Return a short t with `last_left <= t < first_right`, whether they come as float32, float64 or text."""
     low, high = max(_spellings(last_left)), min(_spellings(first_right))
+    if low >= high:
+        low, high = last_left, first_right  # Only float64 tells the two apart.
     middle = low / 2 + high / 2
-    if low < high:
-        # A later value equal to t must not cross it by being rounded to float32, either.
-        found = shortest_decimal(low, high, middle, lambda t: t < high and max(_spellings(t)) <= t)
-        if found is not None:
-            return found
-    found = shortest_decimal(last_left, first_right, middle, lambda t: t < first_right)
-    return last_left if found is None else found
+    # Where there is room, a later value equal to t must not cross it by being rounded to float32, either.
+    found = shortest_decimal(low, high, middle, lambda t: t < high and max(_spellings(t)) <= t)
+    if found is None:
+        found = shortest_decimal(low, high, middle, lambda t: t < high)
+    return low if found is None else found
 
 
 def _spellings(value: float) -> tuple[float, ...]:

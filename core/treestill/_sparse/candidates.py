@@ -15,6 +15,8 @@ from treestill._tree.document import Basis
 NUMBER, LEVELS, GAPS = range(3)
 _KNOTTED: tuple[Basis, ...] = ("above", "below", "step")
 _ROWS_PER_KNOT = 16
+# A knot with fewer rows beyond it would only patch those rows, with a huge coefficient.
+_LEAST_ROWS_BEYOND = 4
 
 
 class Layout(NamedTuple):
@@ -109,6 +111,7 @@ def _choose_knots(ordered: Floats, most: int, extra: Floats) -> tuple[float, Flo
             if distinct > most:
                 share = (position + 0.5) / most
                 position = int(given * (share + 0.5 - 0.5 * np.cos(np.pi * share)) / 2)
+                position = min(max(position, _LEAST_ROWS_BEYOND), given - 1 - _LEAST_ROWS_BEYOND)
             knot = ordered[position]
         place = count
         while place and knots[place - 1] > knot:

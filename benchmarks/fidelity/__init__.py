@@ -1,0 +1,1 @@
+"""How faithful `auto` is beside its peers, and what each of its ingredients adds."""

@@ -1,0 +1,72 @@
+"""Run `python -m benchmarks.fidelity`, with the `benchmarks` dependency group installed."""
+
+import argparse
+import time
+from statistics import geometric_mean, mean
+
+from benchmarks.fidelity import cases
+from benchmarks.fidelity.ingredients import VARIANTS, score_variants
+from benchmarks.fidelity.peers import LEAVES, MIN_LEAF, score_peers
+from treestill import distill
+
+_PEERS = ("CART", "LightGBM", "Cubist")
+_ROOMY_TERMS = 60
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*titles):
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def at_the_peers_size(case, terms):
+    size = {"max_leaves": LEAVES, "min_samples_leaf": MIN_LEAF, "max_terms": terms}
+    tree = distill(case.model, case.reference, holdout=0, stability_runs=0, **size).tree
+    return case.unexplained(tree.predict(case.test))
+
+
+def compare(built):
+    """Print the unexplained variances, and return the best peer's in each case."""
+    print_header("Case", "Rows", "Terms", *_PEERS, "`auto`", "Ratio", f"Ratio at {_ROOMY_TERMS} terms")
+    best, ratios = {}, []
+    for case in built:
+        peers = score_peers(case)
+        best[case.name] = min(peers.values())
+        ours = [at_the_peers_size(case, terms) for terms in (case.linear_terms, _ROOMY_TERMS)]
+        ratios.append([share / best[case.name] for share in ours])
+        shares = [f"{peers[peer]:.3f}" if peer in peers else "" for peer in _PEERS]
+        size = f"{len(case.reference):,}", case.linear_terms
+        print_row(case.name, *size, *shares, f"{ours[0]:.3f}", *(f"{ratio:.2f}" for ratio in ratios[-1]))
+    print_row("geometric mean", *[""] * 6, *(f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)))
+    return best
+
+
+def default_jobs(built):
+    print_header("Case", "Leaves", "Terms in all", "Test R²", "Seconds, with the report")
+    for case in built:
+        start = time.perf_counter()
+        tree = distill(case.model, case.reference).tree
+        seconds, r2 = time.perf_counter() - start, 1 - case.unexplained(tree.predict(case.test))
+        print_row(case.name, tree.n_leaves, tree.measures()["terms"], f"{r2:.3f}", f"{seconds:.0f}")
+
+
+def leave_out_ingredients(built, best):
+    results = {case.name: score_variants(case) for case in built}
+    print_header("Left out", "Ratio", "Worst case", "CPU seconds a fit")
+    for variant in VARIANTS:
+        ratios = [scores[variant][0] / best[name] for name, scores in results.items()]
+        seconds = mean(scores[variant][1] for scores in results.values())
+        print_row(variant, f"{geometric_mean(ratios):.3f}", f"{max(ratios):.2f}", f"{seconds:.1f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Compare auto with CART, LightGBM and Cubist on public tables.")
+    parser.add_argument("--cases", nargs="+", choices=cases.TABLES, default=list(cases.TABLES))
+    chosen = [cases.build(name) for name in parser.parse_args().cases]
+    best_peers = compare(chosen)
+    default_jobs(chosen)
+    leave_out_ingredients(chosen, best_peers)

@@ -1,0 +1,1 @@
+"""How fast SLIM fits and predicts beside its peers, and in how much memory."""

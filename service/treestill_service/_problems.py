@@ -16,6 +16,8 @@ _OUTAGES = (
     sqlalchemy.exc.InterfaceError,
     sqlalchemy.exc.TimeoutError,
     psycopg.OperationalError,
+    psycopg.errors.ReadOnlySqlTransaction,  # As on a former primary, in the middle of a failover.
+    psycopg.errors.IdleInTransactionSessionTimeout,
 )
 
 
@@ -43,10 +45,11 @@ def problem_of(error: BaseException) -> Problem:
         return error
     if isinstance(error, TreestillError):
         return Problem(413 if isinstance(error, LimitError) else 422, error.code, str(error))
-    if _is_full_disk(getattr(error, "orig", error)):
+    drivers_error = getattr(error, "orig", error)
+    if _is_full_disk(drivers_error):
         log_failure("storage_full", error)
         return Problem(507, "storage_full", "The server's disk is full, so this was not stored. Free space, and retry.")
-    if isinstance(error, _OUTAGES):
+    if isinstance(error, _OUTAGES) or isinstance(drivers_error, _OUTAGES):
         return Problem(503, "database_unavailable", "The database is not answering. Try again in a few seconds.")
     log_failure("unexpected_error", error)
     return Problem(500, "internal_error", "Treestill met an unexpected error. The server's log says where.")

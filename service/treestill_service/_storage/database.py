@@ -28,6 +28,8 @@ _POSTGRES_DEFAULTS = {
 }
 # A process that freezes or vanishes in mid-transaction must not keep its locks.
 _POSTGRES_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+# It locks no row, but a read-only Postgres refuses it.
+_PING = sa.select(sa.column("version_num")).select_from(sa.table("alembic_version")).where(sa.false()).with_for_update()
 
 
 class Database:
@@ -71,9 +73,9 @@ class Database:
             yield connection
 
     def ping(self) -> None:
-        """Raise unless the database answers."""
+        """Raise unless the database answers, and would take a write."""
         with self.read() as connection:
-            connection.exec_driver_sql("SELECT version_num FROM alembic_version").all()
+            connection.execute(_PING).all()
 
     def close(self) -> None:
         self._engine.dispose()

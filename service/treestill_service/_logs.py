@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import traceback
+import warnings
 from typing import Any
 
 import orjson
@@ -35,12 +36,18 @@ def configure_logs(settings: Settings) -> None:
     logging.basicConfig(handlers=[_LibraryHandler()], level=max(level, logging.WARNING), force=True)
     # Its warnings quote bytes of a malformed upload.
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    warnings.showwarning = _log_warning
 
 
 def log_failure(event: str, error: BaseException) -> None:
     """Log an error's type and place. Its message stays out, since it may quote a feature value."""
     frames = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in traceback.extract_tb(error.__traceback__)]
     log.error(event, error=type(error).__name__, frames=frames[-12:])
+
+
+def _log_warning(_message: object, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any) -> None:
+    """The message stays out, since a table's reader may quote a cell in it."""
+    log.warning("library_warning", warning=category.__name__, place=f"{filename}:{lineno}")
 
 
 def _to_json(event: Any, **_options: Any) -> str:
@@ -63,4 +70,6 @@ class _LibraryHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         cause = {"error": record.exc_info[0].__name__} if record.exc_info and record.exc_info[0] else {}
         level = logging.ERROR if record.levelno >= logging.ERROR else logging.WARNING
-        log.log(level, "library_message", logger=record.name, message=record.getMessage(), **cause)
+        # On its later lines, asyncio prints the objects concerned, an error's message among them.
+        message = record.getMessage().partition("\n")[0]
+        log.log(level, "library_message", logger=record.name, message=message, **cause)

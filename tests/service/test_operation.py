@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -59,6 +61,23 @@ def test_logs_tie_a_job_to_its_request_and_hold_no_values(server, loans, name):
     assert ours["job_failed"]["job_id"] == job["id"]
     assert (ours["request"]["route"], ours["request"]["status"]) == ("/v1/models/{name}/distillations", 202)
     assert secret not in server.log()
+
+
+def test_a_librarys_warning_or_lost_error_is_logged_without_what_it_quotes():
+    program = """
+import asyncio, sys, warnings
+from treestill_service._logs import configure_logs
+from treestill_service._settings import Settings
+
+configure_logs(Settings(log_format="json"))
+warnings.warn(f"Cannot read the cell {sys.argv[1]}")
+asyncio.new_event_loop().create_future().set_exception(ValueError(sys.argv[1]))
+"""
+    logged = subprocess.run([sys.executable, "-c", program, "s3cret"], capture_output=True, text=True).stderr
+
+    warning, lost = map(json.loads, logged.splitlines())
+    assert (warning["warning"], lost["error"]) == ("UserWarning", "ValueError")
+    assert "s3cret" not in logged
 
 
 def test_metrics_count_explanations_requests_and_jobs(server, loans):

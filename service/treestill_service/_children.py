@@ -110,6 +110,8 @@ def _run(
 ) -> None:
     os.setsid()
     os.nice(_NICENESS)
+    # systemd sends SIGTERM to every process of a service, and the parent must be the one to say when work stops.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with contextlib.suppress(OSError):  # When memory runs out, Linux should kill this process and not the server.
         Path("/proc/self/oom_score_adj").write_text("500")
     os.set_inheritable(pipe.fileno(), False)

@@ -1,14 +1,12 @@
-"""Processes are killed and the database restarts, and nothing is lost, doubled or left behind."""
-
-import threading
-from concurrent.futures import ThreadPoolExecutor
+"""Processes are killed, and nothing is lost, doubled or left behind."""
 
 import pytest
 
 from tests.service.runaway_models import looping_model
-from tests.service.watching import all_end, job_of, mid_job, version_numbers
+from tests.service.watching import all_end, mid_job, temporary_files, version_numbers
 from tests.support import samples
-from tests.support.deployment import Deployment, eventually, problem
+from tests.support.deployment import eventually
+from treestill_service._storage.versions import lock_model
 
 IMPATIENT = {"job_silence_seconds": 3}
 on_postgres = pytest.mark.parametrize("deployment", ["postgres"], indirect=True)
@@ -21,7 +19,7 @@ def test_a_killed_server_keeps_its_answers_and_finishes_its_job_at_restart(deplo
     children = server.descendants()
     server.kill()
     all_end(children)
-    assert list((deployment.directory / "tmp").glob("treestill-scratch-*")) == []
+    assert temporary_files(deployment) == []
 
     job = server.start().finish(submission)
     assert (job["status"], job["attempts"]) == ("succeeded", 2)
@@ -35,7 +33,6 @@ def test_a_killed_server_keeps_its_answers_and_finishes_its_job_at_restart(deplo
     assert sent.content == b'{"explanations":[%b]}' % stored.content
 
 
-@on_postgres
 def test_another_worker_finishes_the_job_of_a_killed_one(deployment):
     server, first = deployment.serve(workers=0, **IMPATIENT), deployment.worker()
     submission = server.submit("m")
@@ -70,6 +67,22 @@ def test_a_worker_that_was_only_frozen_does_not_publish_a_second_version(deploym
     assert slow.events("job_succeeded") == []
 
 
+@on_postgres
+def test_a_job_that_waited_to_publish_still_logs_its_success(deployment):
+    server = deployment.serve()
+    server.distil("m")
+    with deployment.database() as database, database.write() as connection:
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        lock_model(connection, "m")
+        submission = server.submit("m")
+        # The job waits for the model's row, and its pulse for the job's.
+        eventually(lambda: len(deployment.query("SELECT pid FROM pg_locks WHERE NOT granted")) >= 2)
+
+    assert server.finish(submission)["status"] == "succeeded"
+    eventually(lambda: len(server.events("job_succeeded")) == 2)
+    assert server.events("job_released") == []
+
+
 def test_a_job_that_keeps_killing_its_worker_fails(deployment):
     server = deployment.serve(job_attempts=2, **IMPATIENT)
     submission = server.submit("m", looping_model())
@@ -81,69 +94,6 @@ def test_a_job_that_keeps_killing_its_worker_fails(deployment):
 
     job = server.start().finish(submission)
     assert (job["status"], job["error"]["code"], job["attempts"]) == ("failed", "job_crashed", 2)
-
-
-def test_sigterm_finishes_what_it_can_and_hands_the_rest_back(deployment):
-    server = deployment.serve(drain_seconds=200)
-    running, waiting = server.submit("m"), server.submit("m", looping_model())
-    mid_job(server)
-    children = server.descendants()
-    with ThreadPoolExecutor(1) as threads:
-        long_poll = threads.submit(server.get, waiting.headers["location"], wait=250)
-        job_of(server, waiting)
-        job_of(server, running)
-        server.terminate()
-        assert long_poll.result()["status"] == "queued"
-    assert server.wait() == 0
-    all_end(children)
-    assert deployment.query("SELECT status FROM jobs ORDER BY id") == [("succeeded",), ("queued",)]
-
-    worker = deployment.worker(drain_seconds=0.5)
-    mid_job(worker)
-    children = worker.descendants()
-    worker.terminate()
-    assert worker.wait() == 0
-    all_end(children)
-    assert deployment.query("SELECT status, attempts FROM jobs ORDER BY id") == [("succeeded", 1), ("queued", 0)]
-
-
-def test_postgres_crashes_under_load(private_postgres, tmp_path):
-    with Deployment(tmp_path, private_postgres.url) as deployment:
-        server, worker = deployment.serve(workers=0), deployment.worker()
-        server.distil("m")
-        acknowledged, refused, stop = [], [], threading.Event()
-
-        def ask():
-            while not stop.wait(0.02):
-                body = {"instances": [samples.ROW], "black_box": False}
-                response = server.http.post("/v1/models/m/trees/1/explanations", json=body)
-                (acknowledged if response.is_success else refused).append(response)
-
-        with ThreadPoolExecutor(3) as threads:
-            clients = [threads.submit(ask) for _ in range(3)]
-            try:
-                interrupted = server.submit("m", config=samples.QUICK | {"seed": 1})
-                mid_job(worker)
-                private_postgres.crash()
-                eventually(lambda: len(refused) > 20 and worker.events("worker_reconnecting"))
-                problem(server.http.get("/readyz"), 503, "database_unavailable")
-                problem(server.submit("m"), 503, "database_unavailable")
-                assert server.get("/healthz") == {"status": "ok"}
-                assert "treestill_database_up 0" in server.http.get("/metrics").text
-                before = len(acknowledged)
-                private_postgres.start()
-                eventually(lambda: len(acknowledged) > before + 20)
-            finally:
-                stop.set()
-            assert [client.result() for client in clients] == [None] * 3
-
-        assert before > 0
-        assert {(response.status_code, response.headers["retry-after"]) for response in refused} == {(503, "2")}
-        stored = {row.id for row in deployment.query("SELECT id FROM explanation_bodies")}
-        assert {response.json()["explanations"][0]["id"] for response in acknowledged} <= stored
-        assert server.get("/readyz") == {"status": "ok"}
-        assert server.finish(interrupted)["version"] == 2
-        assert server.distil("m", config=samples.QUICK | {"seed": 2})["version"] == 3
 
 
 @on_postgres

@@ -1,7 +1,6 @@
 """Uploads: streamed, limited, stored once, and never left half-stored."""
 
 import hashlib
-import http.client
 import json
 import os
 import resource
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from tests.service.watching import begin_request, temporary_files
 from tests.support import samples
 from tests.support.deployment import eventually, problem
 from treestill_service._storage.files import read_file
@@ -19,26 +19,12 @@ MEGABYTE = 2**20
 PART = b'--x\r\nContent-Disposition: form-data; name="model"; filename="m"\r\n\r\n'
 
 
-def begin_request(server, path, length, content_type="multipart/form-data; boundary=x"):
-    """Send the headers of a request, and none of its body."""
-    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
-    connection.putrequest("POST", path)
-    connection.putheader("Content-Type", content_type)
-    connection.putheader("Content-Length", length)
-    connection.endheaders()
-    return connection
-
-
 def refusal(connection):
     response = connection.getresponse()
     document = json.load(response)
     connection.close()
     assert (response.status, document["code"]) == (413, "limit_exceeded")
     return document["detail"]
-
-
-def temporary_files(deployment):
-    return list((deployment.directory / "tmp").glob("treestill-scratch-*"))
 
 
 def test_input_past_a_limit_is_refused_without_being_read(deployment):
@@ -109,6 +95,18 @@ def test_a_large_upload_is_streamed_and_explanations_flow_meanwhile(server, shar
     assert answered_while_storing >= 3
     assert peak - before < len(content) / 2
     assert server.finish(upload.result())["error"]["code"] == "invalid_model"
+
+
+def test_what_a_killed_server_had_stored_of_an_upload_is_collected(deployment):
+    server = deployment.serve(workers=0)
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(server.submit, "m", os.urandom(MEGABYTE) * 64)
+        eventually(lambda: deployment.query("SELECT file_id FROM file_chunks"))
+        server.kill()
+
+    deployment.serve(upload_grace_seconds=1)
+    eventually(lambda: not (deployment.query("SELECT id FROM files") or temporary_files(deployment)))
+    assert deployment.query("SELECT file_id FROM file_chunks") == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can limit a running process's file size.")

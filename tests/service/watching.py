@@ -1,6 +1,7 @@
-"""Ways to catch a job in the act."""
+"""Ways to catch a job or a request in the act."""
 
 import contextlib
+import http.client
 
 import psutil
 
@@ -32,3 +33,17 @@ def job_of(server, submission):
 
 def version_numbers(server, name):
     return [version["version"] for version in server.get(f"/v1/models/{name}/trees")["items"]]
+
+
+def begin_request(server, path, length, content_type="multipart/form-data; boundary=x", method="POST"):
+    """Send the headers of a request, and none of its body."""
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+    connection.putrequest(method, path)
+    connection.putheader("Content-Type", content_type)
+    connection.putheader("Content-Length", length)
+    connection.endheaders()
+    return connection
+
+
+def temporary_files(deployment):
+    return list((deployment.directory / "tmp").glob("treestill-scratch-*"))

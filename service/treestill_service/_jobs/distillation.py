@@ -36,6 +36,8 @@ from treestill_service._storage.versions import (
 if TYPE_CHECKING:
     from treestill._distillation import Distillation
 
+PUBLISHING = "publishing"
+
 _FITTING_SHARE = 0.95
 _PATIENCE_SECONDS = 120
 
@@ -57,7 +59,7 @@ def distil_and_publish(workshop: Workshop, run: Run) -> None:
     if request.gate is not None:
         workshop.report(_FITTING_SHARE, "judging the gate")
         result = judge_body(workshop, request.gate, run.model, made, run.files, request.baseline_version)
-    workshop.report(_FITTING_SHARE, "publishing")
+    workshop.report(_FITTING_SHARE, PUBLISHING)
     _through_outages(lambda: _publish(workshop, run, request, made, result))
 
 
@@ -99,7 +101,7 @@ def _publish(
 ) -> None:
     with workshop.database.write() as connection:
         # This locks the job's row: from here on it can be neither cancelled nor given to another worker.
-        if not jobs.beat(connection, run, _FITTING_SHARE, "publishing"):
+        if not jobs.beat(connection, run, _FITTING_SHARE, PUBLISHING):
             return
         create_model(connection, run)
         lock_model(connection, run.model)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 import structlog
 
 from treestill_service._children import Child, ChildDied
-from treestill_service._jobs.distillation import distil_and_publish
+from treestill_service._jobs.distillation import PUBLISHING, distil_and_publish
 from treestill_service._jobs.queue import Queue
 from treestill_service._logs import log
 from treestill_service._problems import Problem, problem_of
@@ -60,7 +60,8 @@ class Worker:
         deadline = drained_by = time.monotonic() + settings.job_seconds
         with _Pulse(self._database, run, child) as pulse, child:
             while not child.poll(0.1):
-                if pulse.lost.is_set():
+                # Publishing ends the lease too, and ends by itself if the lease was lost before.
+                if pulse.lost.is_set() and child.progress[1] != PUBLISHING:
                     log.info("job_released")
                     return
                 if time.monotonic() > deadline:

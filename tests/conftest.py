@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import uuid
 
 import pytest
@@ -87,6 +88,15 @@ def second_deployment(request, tmp_path_factory):
     """Another shared database, for what would disturb `server`: API keys."""
     with _deploy(request, tmp_path_factory.mktemp(request.param)) as deployed:
         yield deployed
+
+
+@pytest.fixture
+def compose():
+    """The Docker Compose command. Checking a file with it needs no Docker engine."""
+    for command in (["docker", "compose"], ["docker-compose"]):
+        if shutil.which(command[0]) and subprocess.run([*command, "version"], capture_output=True).returncode == 0:
+            return command
+    return _skip_outside_ci("This test needs the Docker Compose client, version 2 or later.")
 
 
 # Playwright holds this thread's event loop for as long as it runs, so it must not outlast a module.

@@ -1,6 +1,7 @@
 """The service's pages say what it does."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import postgres
+from tests.support.deployment import Deployment
 from treestill_service._http.parameters import VERSION_PATH
 from treestill_service._http.spec import spec_text
 from treestill_service._settings import Settings
@@ -39,6 +42,23 @@ def test_a_backup_of_a_running_server_can_be_served(deployment, tmp_path):
     (tmp_path / "restored").mkdir()
     (tmp_path / "backup.db").rename(tmp_path / "restored" / "treestill.db")
     assert deployment.serve(workers=0, data_dir=tmp_path / "restored").get("/v1/jobs")["items"] == [job]
+
+
+@pytest.mark.parametrize("deployment", ["postgres"], indirect=True)
+def test_a_dump_of_a_running_server_can_be_restored_and_finishes_its_job(deployment, postgres_url, tmp_path):
+    submission = deployment.serve(workers=0).submit("m")
+    path = os.pathsep.join(map(str, [postgres.find_binaries(), os.environ["PATH"]]))
+
+    def run(program, url):
+        [command] = re.findall(f"^{program} .*", OPERATIONS, re.MULTILINE)
+        environment = os.environ | {"PATH": path, "TREESTILL_DATABASE_URL": url}
+        subprocess.run(["sh", "-c", command], cwd=tmp_path, env=environment, check=True)
+
+    run("pg_dump", deployment.settings["database_url"])
+
+    with postgres.new_database(postgres_url) as url, Deployment(tmp_path / "restored", url) as restored:
+        run("pg_restore", url)
+        assert restored.serve().finish(submission)["version"] == 1
 
 
 def test_the_table_of_routes_is_the_specs():

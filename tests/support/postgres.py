@@ -41,9 +41,9 @@ class Cluster:
             nobody = pwd.getpwnam("nobody")
             os.chown(self._directory, nobody.pw_uid, nobody.pw_gid)
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        port = free_port()
-        self.url = f"postgresql://treestill@127.0.0.1:{port}/postgres"
-        self._options = ["-p", str(port), "-h", "127.0.0.1", "-k", "", "-N", "200", *([] if durable else ["-F"])]
+        self.port = free_port()
+        self.url = f"postgresql://treestill@127.0.0.1:{self.port}/postgres"
+        self._options = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-N", "200", *([] if durable else ["-F"])]
         initdb = self._spawn("initdb", "-U", "treestill", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         assert initdb.wait() == 0, self._log()
 
@@ -68,6 +68,14 @@ class Cluster:
         """Stop without a checkpoint, so that the next start has to recover."""
         self._server.send_signal(signal.SIGQUIT)
         self._server.wait()
+
+    def add_database(self, name, password):
+        """Make a database that lets its user in only with a password."""
+        rules = self._directory / "data" / "pg_hba.conf"
+        rules.write_text(f"host {name} all all scram-sha-256\n{rules.read_text()}")
+        _administer(self.url, f"ALTER ROLE treestill PASSWORD '{password}'")
+        _administer(self.url, "SELECT pg_reload_conf()")
+        _administer(self.url, f"CREATE DATABASE {name}")
 
     def _spawn(self, program, *arguments):
         command = [self._binaries / program, "-D", self._directory / "data", *arguments]

@@ -79,3 +79,20 @@ def test_a_limit_must_be_positive():
 def test_blank_rows_and_line_breaks_in_cells_do_not_count_as_rows(read):
     content = "Title\n\na,b\n" + '1,"one\nmore"\n,\n' * 10
     assert len(read(content, limits=Limits(table_rows=10), a="float").columns["a"]) == 10
+
+
+JSON_LAYOUTS = {
+    **{name: lambda frame, name=name: frame.to_json(orient=name) for name in ("records", "columns", "index", "split")},
+    "lines": lambda frame: frame.to_json(orient="records", lines=True),
+    "wrapped": lambda frame: f'{{"rows": {frame.to_json(orient="records")}}}',
+}
+
+
+@pytest.mark.parametrize("layout", JSON_LAYOUTS)
+def test_long_json_is_refused_before_it_is_decoded(read, layout):
+    awkward = ['a "quote", [and] {brackets},,,', "ends in a backslash\\", 'é,\\"]']
+    content = JSON_LAYOUTS[layout](pd.DataFrame({"a": 1, "b": awkward * 5000}))
+    assert len(read(content, limits=Limits(table_rows=15_000), a="float").columns["a"]) == 15_000
+    undecodable = content.replace(":1", ":one", 1).replace("[1,", "[one,", 1)
+    with pytest.raises(LimitError, match="limit of 14,000 rows"):
+        read(undecodable, limits=Limits(table_rows=14_000), a="float")

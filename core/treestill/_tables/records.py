@@ -10,6 +10,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from treestill._errors import DataError
+from treestill._tables.json_length import refuse_long_json
 from treestill._tables.names import refuse_duplicates
 from treestill._tables.raw import Body, RawTable, Request
 from treestill._tables.text import open_text
@@ -21,6 +22,8 @@ _LAYOUT = 'Write a list of records such as [{"age": 41}, {"age": 29}], or one re
 
 
 def open_json(path: Path, request: Request) -> RawTable:
+    with open_text(path, request.config.encoding) as file:
+        refuse_long_json(file, request)
     with open_text(path, request.config.encoding) as file:
         values = _JsonStream(file).values()
         first = list(islice(values, 2))
@@ -94,7 +97,7 @@ def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class _JsonStream:
-    """Decodes a list's items, or a run of values, one at a time: a table past a limit is never held whole."""
+    """Decodes a list's items, or a run of values, one at a time, so that the file's text is not held whole."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file

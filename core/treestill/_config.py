@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from treestill._errors import ConfigError
@@ -16,6 +16,7 @@ Reading = Literal["values", "labels", "probabilities", "positive_probability", "
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
 AUTO_SYNTHETIC_ROWS = 60_000
+_NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs")
 _PUBLISHED_DEFAULTS = {"leaf": "linear", "max_depth": 6, "min_samples_leaf": 50, "synthetic_rows": 0}
 _OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     "auto": {"leaf": "sparse", "synthetic_rows": AUTO_SYNTHETIC_ROWS},
@@ -77,10 +78,16 @@ class Config(BaseModel):
         defaults = _PUBLISHED_DEFAULTS | _OWN_DEFAULTS.get(self.algorithm, {})
         return self.model_copy(update={key: value for key, value in defaults.items() if getattr(self, key) is None})
 
-    @field_validator("split_features", "leaf_features", "categorical", "group_by", "outputs", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _accept_a_lone_name(cls, names: Any) -> Any:
-        return [names] if isinstance(names, str) else names
+    def _read_leniently(cls, settings: Any) -> Any:
+        """Null is the default, 3.0 is 3 as it is in JSON, and a lone column needs no list."""
+        if not isinstance(settings, dict):
+            return settings
+        given = {key: value for key, value in settings.items() if value is not None or key not in cls.model_fields}
+        if isinstance(inputs := given.get("inputs"), dict):
+            given["inputs"] = {name: _as_list(columns) for name, columns in inputs.items()}
+        return {key: _as_list(value) if key in _NAME_LISTS else _whole(value) for key, value in given.items()}
 
     @model_validator(mode="after")
     def _refuse_senseless_combinations(self) -> Self:
@@ -110,10 +117,20 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _as_list(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def _describe(fault: ErrorDetails) -> str:
     if not fault["loc"]:
         return fault["msg"].removeprefix("Value error, ")
     key = str(fault["loc"][0])
+    if key == "classes":
+        return "Config key 'classes' must be a list of strings, or a list of whole numbers."
     if fault["type"] != "extra_forbidden":
         return f"Config key '{key}': {fault['msg']}, not {fault['input']!r:.60}."
     nearest = difflib.get_close_matches(key, Config.model_fields, n=1)

@@ -64,6 +64,20 @@ def test_a_bad_request_for_explanations(server, loans, body, code, named):
     assert named in problem(response, 422, code)
 
 
+@pytest.mark.parametrize(
+    ("ref", "content", "named"),
+    [("1", b"", "body is required"), ("1", b"null", "body"), ("1", b"[]", "body"), ("-1", None, "'ref' in the path")],
+)
+def test_a_bad_path_or_an_absent_body(server, loans, ref, content, named):
+    response = server.http.post(
+        f"/v1/models/{loans}/trees/{ref}/explanations",
+        content=json.dumps({"instances": [ROW]}) if content is None else content,
+        headers={"content-type": "application/json"},
+    )
+
+    assert named in problem(response, 422, "invalid_request")
+
+
 def test_json_sent_as_a_form_is_told_which_header_to_add(server, loans):
     response = server.http.post(f"/v1/models/{loans}/trees/1/predictions", data={"instances": "[]"})
 

@@ -1,6 +1,6 @@
 """Gives each request an id, a line in the log and a place in the metrics, and lets no error escape."""
 
-import os
+import random
 import re
 import time
 
@@ -49,7 +49,7 @@ class Observer:
 
 def _request_id(scope: Scope) -> str:
     given = next((value for name, value in scope["headers"] if name == b"x-request-id"), b"")
-    return given.decode() if _USABLE_ID.fullmatch(given) else os.urandom(8).hex()
+    return given.decode() if _USABLE_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
 
 
 def _observe(scope: Scope, status: int, seconds: float) -> None:

@@ -1,10 +1,13 @@
 """A model that loops, eats memory or crashes harms only its own job or query."""
 
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.service.runaway_models import greedy_model, looping_model
-from tests.service.watching import all_end, job_of, mid_job, model_processes
+from tests.service.watching import all_end, begin_request, job_of, mid_job, model_processes
 from tests.support import samples
 from tests.support.deployment import eventually
 
@@ -54,6 +57,35 @@ def test_only_its_own_query_fails(deployment):
         process.send_signal(signal.SIGSEGV)
     all_end(crashed)
     assert all(map(answers, reversed(models)))
+
+
+@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+def test_queries_that_wait_together_get_their_own_answers_and_their_own_failures(deployment):
+    server = deployment.serve(live_models=1)
+    server.distil("greedy", greedy_model(1000))
+    server.distil("other")
+    sound = [samples.loan_rows(1 + seed % 3, seed) for seed in range(8)]
+
+    def ask_together(queries):
+        server.explain("greedy", [samples.ROW])
+        eventually(lambda: len(model_processes(server)) == 1)
+        [model] = model_processes(server)
+        model.suspend()
+        bodies = [json.dumps({"instances": rows}).encode() for rows in queries]
+        path = "/v1/models/greedy/trees/1/explanations"
+        waiting = [begin_request(server, path, len(body), "application/json") for body in bodies]
+        for connection, body in zip(waiting, bodies, strict=True):
+            connection.send(body)
+        server.explain("greedy", [samples.ROW], black_box=False)  # By now the others have reached the model's line.
+        assert server.explain("other", [samples.ROW])[0]["black_box"]  # This takes the waiting model's place.
+        model.resume()
+        answers = [json.load(connection.getresponse())["explanations"] for connection in waiting]
+        all_end([model])
+        return [[one["black_box"] and one["black_box"]["output"][0] for one in answer] for answer in answers]
+
+    expected = [pytest.approx([samples.loan_score(row) for row in rows], abs=1e-5) for rows in sound]
+    assert ask_together(sound) == expected
+    assert ask_together([*sound[:4], [TRAP], *sound[4:]]) == [*expected[:4], [None], *expected[4:]]
 
 
 def test_cancelling_and_the_time_limit_stop_the_work(deployment):

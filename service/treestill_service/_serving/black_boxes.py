@@ -2,7 +2,11 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import islice
+from typing import TypeVar
 
 from treestill import _blackbox
 from treestill._blackbox.signature import BlackBox
@@ -11,11 +15,17 @@ from treestill._tables import Instances
 from treestill_service import _metrics
 from treestill_service._scratch import scratch_directory
 from treestill_service._serving.catalogue import ServedVersion
+from treestill_service._serving.grouping import Grouper
 from treestill_service._settings import Settings
 from treestill_service._storage.database import Database
 from treestill_service._storage.files import fetch_file
 
+Answer = TypeVar("Answer")
+Outputs = list[list[float]]
+
 _ROWS_PER_TIME_LIMIT = 1000
+# Queries this small cost more to send than to answer, so those that wait together are sent together.
+_ROWS_TO_GROUP = 16
 
 
 class BlackBoxes:
@@ -26,17 +36,10 @@ class BlackBoxes:
         self._database = database
         self._live: OrderedDict[int, _LiveModel] = OrderedDict()
 
-    async def predict(self, version: ServedVersion, instances: Instances) -> list[list[float]]:
+    async def predict(self, version: ServedVersion, instances: Instances) -> Outputs:
         """Return the black box's outputs for each row. Raises `ModelError` if it fails or takes too long."""
-        model = self._model_of(version)
-        # Enough to load the model and then run it, but not to wait behind a line of queries that never end.
-        seconds = (2 + len(instances.rows) // _ROWS_PER_TIME_LIMIT) * self._settings.model_seconds + 1
         try:
-            async with asyncio.timeout(seconds):
-                return await asyncio.wrap_future(model.thread.submit(model.predict, instances))
-        except TimeoutError:
-            _metrics.BLACK_BOX_FAILURES.inc()
-            raise ModelError(f"The model did not answer within {seconds:g} seconds.") from None
+            return await self._model_of(version).predict(instances)
         except ModelError:
             _metrics.BLACK_BOX_FAILURES.inc()
             raise
@@ -60,28 +63,68 @@ class _LiveModel:
     """One black box and the thread that talks to it, so that a model which hangs holds up no other."""
 
     def __init__(self, settings: Settings, database: Database, version: ServedVersion) -> None:
-        self.thread = ThreadPoolExecutor(1, thread_name_prefix="black-box")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="black-box")
+        self._grouper: Grouper[Instances, Outputs | None] = Grouper(self._run_together, self._thread)
         self._limits = settings.limits
         self._database = database
         self._version = version
         self._box: BlackBox | None = None
+        self._queries = 0
+        self._is_retired = False
 
-    def predict(self, instances: Instances) -> list[list[float]]:
-        if self._box is None:
-            self._box = self._open()
-        outputs: list[list[float]] = self._box.predict(instances.columns).tolist()
-        return outputs
+    async def predict(self, instances: Instances) -> Outputs:
+        self._queries += 1
+        try:
+            rows = len(instances.rows)
+            outputs = await self._in_time(self._grouper.submit(instances), rows) if rows <= _ROWS_TO_GROUP else None
+            if outputs is None:
+                outputs = await self._in_time(asyncio.wrap_future(self._thread.submit(self._run, instances)), rows)
+            return outputs
+        finally:
+            self._queries -= 1
+            self._close_if_done()
 
     def retire(self) -> None:
         """Close once the waiting queries have been answered."""
-        self.thread.submit(self._close)
-        self.thread.shutdown(wait=False)
+        self._is_retired = True
+        self._close_if_done()
 
     def abort(self) -> None:
         """Close at once, which ends a running query."""
         self._close()
-        self.thread.shutdown(cancel_futures=True)
+        self._thread.shutdown(cancel_futures=True)
         self._close()
+
+    async def _in_time(self, answer: Awaitable[Answer], rows: int) -> Answer:
+        # Enough to load the model and then run it, but not to wait behind a line of queries that never end.
+        seconds = (2 + rows // _ROWS_PER_TIME_LIMIT) * self._limits.model_seconds + 1
+        try:
+            async with asyncio.timeout(seconds):
+                return await answer
+        except TimeoutError:
+            raise ModelError(f"The model did not answer within {seconds:g} seconds.") from None
+
+    def _run_together(self, queries: list[Instances]) -> list[Outputs | None]:
+        """None tells a query to run alone, so that one row which the model fails on costs no other its answer."""
+        rows = [row for query in queries for row in query.rows]
+        try:
+            outputs = iter(self._run(replace(queries[0], rows=rows)))
+        except ModelError:
+            if len(queries) == 1:
+                raise
+            return [None] * len(queries)
+        return [list(islice(outputs, len(query.rows))) for query in queries]
+
+    def _run(self, instances: Instances) -> Outputs:
+        if self._box is None:
+            self._box = self._open()
+        outputs: Outputs = self._box.predict(instances.columns).tolist()
+        return outputs
+
+    def _close_if_done(self) -> None:
+        if self._is_retired and not self._queries:
+            self._thread.submit(self._close)
+            self._thread.shutdown(wait=False)
 
     def _close(self) -> None:
         if self._box is not None:

@@ -1,4 +1,4 @@
-"""Lets concurrent requests share one trip to the database."""
+"""Lets concurrent requests share one trip to the database, or to a black box."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -16,9 +16,11 @@ class Grouper(Generic[Item, Result]):
     `work` returns one result or one exception per item. If it raises, every item gets that error.
     """
 
-    def __init__(self, work: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
+    def __init__(
+        self, work: Callable[[list[Item]], Sequence[Result | Exception]], thread: ThreadPoolExecutor | None = None
+    ) -> None:
         self._work = work
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="grouper")
+        self._thread = thread or ThreadPoolExecutor(1, thread_name_prefix="grouper")
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._driver: asyncio.Task[None] | None = None
 
@@ -32,8 +34,7 @@ class Grouper(Generic[Item, Result]):
     async def _drive(self) -> None:
         loop = asyncio.get_running_loop()
         try:
-            while self._waiting:
-                group, self._waiting = self._waiting, []
+            while group := self._take_waiting():
                 try:
                     results = await loop.run_in_executor(self._thread, self._work, [item for item, _ in group])
                 except Exception as error:
@@ -47,3 +48,7 @@ class Grouper(Generic[Item, Result]):
                         future.set_result(result)
         finally:
             self._driver = None
+
+    def _take_waiting(self) -> list[tuple[Item, asyncio.Future[Result]]]:
+        waiting, self._waiting = self._waiting, []
+        return [(item, future) for item, future in waiting if not future.cancelled()]

@@ -124,3 +124,16 @@ def test_a_full_disk_is_named_and_leaves_nothing_half_stored(deployment):
     assert deployment.query("SELECT file_id FROM file_chunks") == deployment.query("SELECT id FROM jobs") == []
     assert temporary_files(deployment) == []
     assert server.submit("m").status_code == 202
+
+
+def test_a_form_without_files_may_be_url_encoded(server, name):
+    server.distil(name)
+    path = f"/v1/models/{name}/distillations"
+    fields = {"base": "1", "config": '{"algorithm": "cart", "stability_runs": 0}', "tags": '{"by": "Zoë & co"}'}
+
+    assert server.finish(server.http.post(path, data=fields))["version"] == 2
+
+    version = server.get(f"/v1/models/{name}/trees/2")
+    assert (version["tree"]["algorithm"], version["tags"]) == ("cart", {"by": "Zoë & co"})
+    problem(server.http.post(path, data={"model": "loans.onnx"}), 422, "missing_file")
+    problem(server.http.post(path, data={"data": "1" * 2**21}), 415, "unsupported_media_type")

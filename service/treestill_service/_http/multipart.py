@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
+from urllib.parse import parse_qsl
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
@@ -71,8 +72,10 @@ class Form:
 async def receive_form(request: Request, spec: FormSpec) -> AsyncIterator[Form]:
     """Read the whole form. Its files last until the block ends. The one named `model` has the model's limit."""
     media_type, options = parse_options_header(request.headers.get("content-type"))
-    if media_type.lower() != b"multipart/form-data" or not options.get(b"boundary"):
-        raise Problem(415, "unsupported_media_type", "Send the files as multipart/form-data, as curl's -F does.")
+    # What HTTP clients send for a form without files, such as one with only `base` and `config`.
+    is_url_encoded = media_type.lower() == b"application/x-www-form-urlencoded" and not spec.required
+    if not is_url_encoded and (media_type.lower() != b"multipart/form-data" or not options.get(b"boundary")):
+        raise _not_multipart()
     settings = runtime_of(request).settings
     limits = {name: settings.max_model_bytes if name == "model" else settings.max_table_bytes for name in spec.files}
     most = sum(limits.values()) + _FIELD_BYTES * (len(spec.fields) + 1)
@@ -80,12 +83,17 @@ async def receive_form(request: Request, spec: FormSpec) -> AsyncIterator[Form]:
         raise _too_large(limits)
     with scratch_directory() as directory, contextlib.closing(_Receiver(spec, limits, directory)) as receiver:
         try:
-            parser = MultipartParser(options[b"boundary"], receiver.callbacks())
+            parser = (
+                _UrlEncodedParser(receiver)
+                if is_url_encoded
+                else MultipartParser(options[b"boundary"], receiver.callbacks())
+            )
             chunks, received = request.stream(), 0
             while chunk := await asyncio.wait_for(anext(chunks, b""), _SILENCE_SECONDS):
                 if (received := received + len(chunk)) > most:
                     raise _too_large(limits)
                 await asyncio.to_thread(parser.write, chunk)
+            parser.finalize()
         except FormParserError:
             raise Problem(400, "invalid_form", "The body is not well-formed multipart/form-data.") from None
         except (ClientDisconnect, TimeoutError):
@@ -106,6 +114,10 @@ def json_field(description: str, schema: dict[str, Any], example: str) -> dict[s
 
 def missing_file(name: str) -> Problem:
     return Problem(422, "missing_file", f"The form has no file '{name}'. With curl, add -F {name}=@FILE.")
+
+
+def _not_multipart() -> Problem:
+    return Problem(415, "unsupported_media_type", "Send the files as multipart/form-data, as curl's -F does.")
 
 
 def _too_large(limits: Mapping[str, int]) -> Problem:
@@ -137,6 +149,13 @@ class _Receiver:
             "on_part_end": self._end_part,
             "on_end": lambda: setattr(self, "complete", True),
         }
+
+    def add_whole_part(self, name: bytes, content: bytes) -> None:
+        self._begin_part()
+        self._disposition = {b"name": name}
+        self._open_part()
+        self._add(content, 0, len(content))
+        self._end_part()
 
     def close(self) -> None:
         file, self._file = self._file, None
@@ -194,3 +213,21 @@ class _Receiver:
             self.form.files[part] = Upload(path=path, name=name, sha256=self._digest.hexdigest(), size=self._size)
         elif filename:
             raise Problem(422, "empty_file", f"The file sent as '{part}' is empty. Export it again.")
+
+
+class _UrlEncodedParser:
+    """Reads a form of fields alone, in place of a `MultipartParser`."""
+
+    def __init__(self, receiver: _Receiver) -> None:
+        self._receiver, self._body = receiver, bytearray()
+
+    def write(self, chunk: bytes) -> None:
+        self._body += chunk
+        if len(self._body) > _FIELD_BYTES:
+            raise _not_multipart()
+
+    def finalize(self) -> None:
+        # Latin-1 keeps every byte, so that the fields are decoded as a multipart form's are.
+        for name, value in parse_qsl(self._body.decode("latin-1"), encoding="latin-1"):
+            self._receiver.add_whole_part(name.encode("latin-1"), value.encode("latin-1"))
+        self._receiver.complete = True

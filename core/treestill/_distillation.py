@@ -17,10 +17,11 @@ from treestill._fidelity.shapes import FidelityReport
 from treestill._fidelity.verdict import Finding, answer_findings
 from treestill._fidelity.weakness import percent
 from treestill._fitting import fit_tree
-from treestill._growth.schema import Schema, describe_features
+from treestill._growth.schema import Schema, describe_features, require_columns
 from treestill._limits import Limits
 from treestill._tables import read_table
 from treestill._tables.column import Table
+from treestill._tables.names import match_names
 from treestill._tree.tree import Tree
 
 Progress = Callable[[float, str], None]
@@ -76,6 +77,7 @@ def run_distillation(
     black_box, table = connect(model, data, config, limits)
     with black_box:
         signature = black_box.signature
+        config = _with_the_tables_names(config, signature)
         unseen = None if evaluation is None else read_table(evaluation, signature.columns, config, limits)
         stages.start("asking the model")
         rows = _gather(black_box, table, unseen, config, stages.advance)
@@ -117,6 +119,18 @@ def run_distillation(
     progress(1.0, "done")
     warnings = list(dict.fromkeys([*table.warnings, *rows.warnings, *cautions]))
     return Distillation(fitted.tree, report, warnings, _written_out(config, signature, report), provenance, signature)
+
+
+def _with_the_tables_names(config: Config, signature: Signature) -> Config:
+    """Match the config's features as a header is matched, so that one config fits every spelling of a table."""
+    features = [column.name for column in signature.columns]
+    respelled = {}
+    for key in ("split_features", "leaf_features", "categorical"):
+        if names := getattr(config, key):
+            found = match_names(dict.fromkeys(names), [*features, *signature.ignored_columns])
+            respelled[key] = [found.get(name, name) for name in names]
+            require_columns(key, respelled[key], features)
+    return config.model_copy(update=respelled)
 
 
 class _Stages:

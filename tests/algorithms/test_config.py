@@ -1,6 +1,8 @@
+import numpy as np
+import pandas as pd
 import pytest
 
-from treestill import ConfigError
+from treestill import ConfigError, distill
 from treestill._config import Config
 
 
@@ -21,3 +23,16 @@ def test_a_wrong_value_is_named_once(settings):
     with pytest.raises(ConfigError) as refusal:
         Config.parse(settings)
     assert str(refusal.value).count(f"Config key '{next(iter(settings))}'") == 1
+
+
+def test_columns_are_named_without_regard_to_case_and_spaces():
+    frame = pd.DataFrame({"Floor Area": np.arange(200.0), "ROOMS": np.arange(200) % 3})
+
+    def run(**roles):
+        return distill(lambda rows: rows["Floor Area"] * rows["ROOMS"], frame, algorithm="slim", **roles)
+
+    loose = run(split_features=["rooms"], leaf_features=["floor_area"], categorical=["rooms"])
+    assert loose.tree == run(split_features=["ROOMS"], leaf_features=["Floor Area"], categorical=["ROOMS"]).tree
+    assert loose.config["leaf_features"] == ["Floor Area"]
+    with pytest.raises(ConfigError, match=r"'room', which is not a feature\. The nearest name is 'ROOMS'"):
+        run(split_features=["room"])

@@ -9,6 +9,8 @@ import numpy as np
 
 from treestill._arrays import Columns, Floats
 from treestill._errors import ConfigError, DataError
+from treestill._tables.names import suggestion
+from treestill._tables.wording import listed, quoted
 from treestill._tree.document import Feature, TaskKind
 from treestill._tree.encoding import factorize
 
@@ -54,8 +56,10 @@ def require_columns(key: str, names: Collection[str], known: Collection[str]) ->
     """Refuse a config list that names something other than the model's features."""
     for name in names:
         if name not in known:
-            listed = ", ".join(list(known)[:50])
-            raise ConfigError(f"Config key '{key}' names '{name}', which is not a feature. The features are: {listed}.")
+            raise ConfigError(
+                f"Config key '{key}' names {quoted(name)}, which is not a feature.{suggestion(name, known)} "
+                f"The features are {listed(known, 50)}."
+            )
 
 
 def _opaque(name: str) -> Feature:

@@ -1,12 +1,15 @@
 from xml.etree.ElementTree import fromstring
 
 import pytest
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from tests.render.pictures import assert_inert, texts_of
 from tests.support.evaluate_tree import path
 from tests.support.random_trees import random_rows, random_tree
 from treestill import DataError, Tree
 from treestill._render.diagram import draw_tree
+from treestill._render.widths import text_width
 from treestill._tree.conditions import exact_number
 
 
@@ -60,3 +63,11 @@ def test_terms_lead_by_their_effect_and_not_by_their_coefficient():
 @pytest.mark.parametrize("leaves", [1, 8, 32, 100])
 def test_more_leaves_do_not_make_the_picture_wide(leaves):
     assert int(fromstring(Tree(random_tree(1, leaves=leaves, hostile=True)).to_svg()).get("width")) <= 1000
+
+
+@pytest.mark.parametrize(
+    "text", ["home in {rent}", "credit_score ≤ 659", "+1.19e-05 × max(7 - x, 0)", "größer", "DOWN"]
+)
+def test_text_fits_in_the_widest_font_that_a_reader_is_likely_to_get(text):
+    drawn = text_to_path.get_text_width_height_descent(text, FontProperties(family="DejaVu Sans", size=12), False)[0]
+    assert drawn <= text_width(text, 12) <= 1.1 * drawn

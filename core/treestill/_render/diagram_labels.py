@@ -16,8 +16,8 @@ from treestill._tree.document import Node
 from treestill._tree.tree import Tree
 
 SIZE = 12
-CARD_TEXT_WIDTH = 330
-_BOLD_WIDENING = 1.08
+CARD_TEXT_WIDTH = 350
+_BOLD_WIDENING = 1.15
 _MOST_TERMS, _MOST_OUTPUTS, _MOST_LEVEL_LINES = 3, 3, 2
 
 

@@ -4,9 +4,18 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-# These three share their letter widths, and nearly every machine has one of them.
 FONT_FAMILY = "Helvetica, Arial, 'Liberation Sans', sans-serif"
-_EMS = {0.29: " ijlft.,:;!|'/\\[]I", 0.36: 'r(){}-"*`', 0.53: "ckszvxyJ", 0.86: "mwM", 1.02: "W@%…"}
+# Wide enough for those three, and for DejaVu Sans, which is wider and all that a bare Linux machine has.
+_EMS = {
+    0.3: "'ijlI",
+    0.33: " ,.·’",
+    0.36: "/:;\\|f-",
+    0.41: "t()[]!r²",
+    0.56: '"*_`sz“”?cJL',
+    0.6: "kvxy",
+    0.87: "w#+<=>^~≤×≈M",
+    1.02: "m%W@…",
+}
 _EM_OF = {character: em for em, characters in _EMS.items() for character in characters}
 
 
@@ -59,4 +68,6 @@ def _ems(character: str) -> float:
         return _EM_OF[character]
     if _is_wide(character):
         return 1.05
-    return 0.74 if character.isupper() or character == "&" else 0.58 if character.isascii() else 0.64
+    if character.isupper() or character == "&":
+        return 0.79 if character.isascii() else 0.85
+    return 0.64 if character.isascii() else 0.7

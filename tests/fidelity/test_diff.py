@@ -2,6 +2,7 @@ import json
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -144,3 +145,10 @@ def test_versions_may_read_different_columns():
     assert {"The model now reads c.", "The model no longer reads b."} <= set(found["summary"])
     with pytest.raises(DataError, match="'b'"):
         compared(before, after, UNSEEN.drop(columns="b"))
+
+
+def test_a_change_in_many_features_is_not_put_down_to_the_largest():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 16))).add_prefix("x")
+    slopes = np.ones(16), np.r_[3.0, np.full(15, 2.0)]
+    before, after = (version_of(lambda rows, k=k: rows.to_numpy() @ k, frame, max_leaves=1) for k in slopes)
+    assert compared(before, after, frame)["summary"][1].startswith("The change is spread over many features, led by x0")

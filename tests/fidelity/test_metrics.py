@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy.stats import bootstrap
+from scipy.stats import binomtest, bootstrap
 from sklearn import metrics as reference
 
-from tests.support.versions import CLASSES, KINDS, curved, quickly, table
+from tests.support.versions import CLASSES, KINDS, curved, quickly, table, two_regimes
 
 UNSEEN = table(700, seed=3)
 
@@ -79,6 +79,12 @@ def test_intervals_match_a_plain_bootstrap_of_the_rows(rows, name, statistic):
     plain = bootstrap((truth, error), statistic, paired=True, method="percentile", n_resamples=1000, rng=0)
     low, high = plain.confidence_interval
     assert result.fidelity["holdout"]["intervals"][name] == pytest.approx([low, high], abs=0.2 * (high - low))
+
+
+def test_a_few_rows_that_all_agree_do_not_prove_that_every_row_would():
+    held_out = quickly(two_regimes, evaluation=table(40, seed=4), tolerance=100.0).fidelity["holdout"]
+    assert held_out["within_tolerance"] == 1
+    assert held_out["intervals"]["within_tolerance"] == pytest.approx(list(binomtest(40, 40).proportion_ci()))
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])

@@ -94,6 +94,12 @@ def test_numbered_groups_keep_their_numbers():
     assert [group["value"] for group in report["groups"][0]["groups"]] == [str(number) for number in range(20)]
 
 
+def test_a_number_that_the_tree_takes_for_an_amount_is_cut_into_bands():
+    frame = loan_table(2000).query("age < 50")
+    groups = quickly(loan_model(), frame, group_by="age").fidelity["groups"][0]["groups"]
+    assert [group["value"].split()[0] for group in groups] == ["up", "over", "over", "over", "over"]
+
+
 def test_a_weak_group_is_named_in_the_verdict():
     def model(rows):
         return two_regimes(rows) + (rows["kind"] == "z") * 1.2 * np.sin(60 * rows["c"])

@@ -35,6 +35,10 @@ def test_the_validators_workflow(server, client, name):
     assert server.get(path)["items"] == [evaluation] == [server.get(f"{path}/{evaluation['id']}")]
     assert client.fidelity(name) == report
 
+    again = client.evaluate(name, samples.loan_csv())
+    assert (evaluation["verdict"]["reliable"], again["verdict"]["grade"]) == (True, "unverified")
+    assert "fitted to" in again["warnings"][0]
+
 
 def test_a_poor_tree_gets_a_poor_verdict_and_its_explanations_say_so(server, name):
     server.distil(name, config=samples.QUICK | {"max_leaves": 1, "leaf": "constant"})

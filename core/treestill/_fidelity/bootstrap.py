@@ -30,6 +30,12 @@ def percentile_interval(replicates: Floats) -> list[float] | None:
     return np.quantile(defined, _TAILS).tolist() if 2 * len(defined) > len(replicates) else None
 
 
+def unanimous_interval(share: float, count: int) -> list[float]:
+    """Where all rows or none pass, so does every resample. This is the exact binomial interval instead."""
+    bound = float(_TAILS[0] ** (1 / count))
+    return [bound, 1.0] if share else [0.0, 1 - bound]
+
+
 def quantile_interval(ascending: Floats, share: float) -> list[float]:
     """The bootstrap's k-th smallest value has a beta-distributed rank, so a quantile needs no resampling."""
     count = len(ascending)

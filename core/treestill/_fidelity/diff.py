@@ -90,9 +90,11 @@ def _black_box_summary(change: BlackBoxChange, tree: Tree) -> Iterator[str]:
     if change["changed"] and not change["regions"]:
         yield "The shift is the same on every row."
     leading = [effect for effect in change["features"] if effect["share"] >= _SHARE_WORTH_NAMING]
-    if leading:
-        names = [f"{effect['feature']} ({percent(effect['share'])})" for effect in leading]
+    names = [f"{effect['feature']} ({percent(effect['share'])})" for effect in leading or change["features"][:1]]
+    if sum(effect["share"] for effect in leading) > 0.5:
         yield f"The change comes mostly through {listed(names)}."
+    elif names:
+        yield f"The change is spread over many features, led by {listed(names)}."
     if len(change["regions"]) > 1:
         region = change["regions"][0]
         yield (

@@ -28,15 +28,20 @@ from treestill._tables import read_table
 _LARGE_PSI = 0.25
 _LEAST_COVERAGE = 0.8
 _R2_DROP_WORTH_TELLING = 0.02
+_OWN_TABLE = "This is the table that the tree was fitted to, so these figures flatter it."
 
 
-def evaluate(version: Version, data: Any, limits: Limits) -> Evaluation:
-    """Measure the tree against its black box on the rows of `data`, which need not hold `target` or `group_by`."""
+def evaluate(version: Version, data: Any, limits: Limits, *, own_table: bool = False) -> Evaluation:
+    """Measure the tree against its black box on the rows of `data`, which need not hold `target` or `group_by`.
+
+    `own_table` says that the version was distilled from `data`, whose rows are then no test of it.
+    """
     config, yardstick = version.config, version.yardstick
     table = read_table(data, version.black_box.signature.columns, config, limits)
     order, sampling = shuffled(table, config, "table")
     asked = ask(version.black_box, table, order)
-    warnings = [*table.warnings, *sampling, *check_answers(asked, "table")]
+    flattery = [_OWN_TABLE] if own_table else []
+    warnings = [*flattery, *table.warnings, *sampling, *check_answers(asked, "table")]
     scored, rng = Scored.by(version.tree, asked.answered()), Stream.BOOTSTRAP.of(config.seed)
     metrics = yardstick.measure(scored.rows.outputs, scored.outputs, rng)
     leaves = _leaf_shifts(version, scored, metrics, rng)
@@ -49,6 +54,7 @@ def evaluate(version: Version, data: Any, limits: Limits) -> Evaluation:
         unavailable["interval_coverage"] = "This version has no intervals, as it had too few held-out rows."
     moved, psi = sum(abs(leaf["shift"]) for leaf in leaves) / 2, _psi(leaves, metrics["n"])
     findings = [
+        *(Finding("unverified", text) for text in flattery),
         *fit_findings(metrics, version.tree.classes),
         *part_findings(leaves, groups),
         *answer_findings(len(scored.rows) / len(asked)),
@@ -57,7 +63,7 @@ def evaluate(version: Version, data: Any, limits: Limits) -> Evaluation:
         *(finding for finding in reason_findings(version.report["reasons"]) if finding.allows != "good"),
     ]
     return {
-        "verdict": verdict(metrics, "new rows", findings),
+        "verdict": verdict(metrics, "reference rows" if own_table else "new rows", findings),
         "metrics": metrics,
         "interval_coverage": coverage,
         "leaf_shift": moved,

@@ -28,9 +28,9 @@ def groupings(
 ) -> list[Grouping]:
     """Return the groups of each of these columns that the rows have."""
     columns = scored.rows.extra | scored.rows.columns
-    categorical = {feature["name"] for feature in yardstick.tree._features if "levels" in feature}
+    kinds = {feature["name"]: feature["kind"] for feature in yardstick.tree._features}
     return [
-        {"column": name, "groups": _groups(_divide(columns[name], name in categorical), yardstick, scored, whole, rng)}
+        {"column": name, "groups": _groups(_divide(columns[name], kinds.get(name)), yardstick, scored, whole, rng)}
         for name in dict.fromkeys(names)
         if name in columns
     ]
@@ -49,10 +49,11 @@ def _groups(
     return groups
 
 
-def _divide(values: np.ndarray, is_categorical: bool) -> list[Part]:
+def _divide(values: np.ndarray, kind: str | None) -> list[Part]:
+    """`kind` is how the tree treats the column, and None if the model does not read it."""
     codes, levels = factorize(values)
     numbers = values if values.dtype.kind == "f" else None
-    if numbers is not None and not is_categorical and _is_a_quantity(numbers, len(levels)):
+    if numbers is not None and _is_a_quantity(numbers, len(levels), kind):
         codes, names = _bands(numbers)
         order = list(range(len(names)))
     else:
@@ -69,11 +70,14 @@ def _divide(values: np.ndarray, is_categorical: bool) -> list[Part]:
     return [(label, code == other, rows[code]) for code, label in labels.items() if code in rows]
 
 
-def _is_a_quantity(numbers: Floats, distinct: int) -> bool:
+def _is_a_quantity(numbers: Floats, distinct: int, kind: str | None) -> bool:
     """Tell amounts, which are cut into bands, from codes such as a region's number."""
+    if distinct <= _MOST_NUMBERS_TO_NAME:
+        return False
+    if kind is not None:
+        return kind == "numeric"
     is_whole = np.array_equal(numbers, np.round(numbers), equal_nan=True)
-    could_be_codes = is_whole and distinct <= min(_MOST_GROUPS, len(numbers) / _LEAST_ROWS_TO_NAME)
-    return distinct > _MOST_NUMBERS_TO_NAME and not could_be_codes
+    return not is_whole or distinct > min(_MOST_GROUPS, len(numbers) / _LEAST_ROWS_TO_NAME)
 
 
 def _bands(numbers: Floats) -> tuple[Indices, list[str]]:

@@ -6,7 +6,13 @@ from typing import Any, Self, cast
 import numpy as np
 
 from treestill._arrays import Floats, Indices, Mask
-from treestill._fidelity.bootstrap import blocks_of, percentile_interval, quantile_interval, resampled_sums
+from treestill._fidelity.bootstrap import (
+    blocks_of,
+    percentile_interval,
+    quantile_interval,
+    resampled_sums,
+    unanimous_interval,
+)
 from treestill._fidelity.shapes import Metrics, OutputMetrics
 from treestill._tree.tree import Tree
 
@@ -154,6 +160,9 @@ def _intervals(
     replicates = sums.figures(resampled_sums(sums.blocks, rng))
     intervals = {name: percentile_interval(values) for name, values in replicates.items()}
     intervals |= {"p95_error": quantile_interval(worst, 0.95), "max_error": quantile_interval(worst, 1.0)}
+    for name in ("agreement", "within_tolerance", "near_cutoff"):
+        if (share := figures.get(name)) is not None and share in (0, 1):
+            intervals[name] = unanimous_interval(share, int(sums.near.sum()) if name == "near_cutoff" else len(worst))
     return {
         name: [min(interval[0], value), max(interval[1], value)]
         for name, value in figures.items()

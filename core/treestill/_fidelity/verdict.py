@@ -142,7 +142,7 @@ def r2_in_words(r2: float) -> str:
     rounded = round(r2, 3)
     if rounded in (_FAIR_R2, _GOOD_R2, 1.0) and r2 < rounded - 1e-9:
         rounded -= 0.001
-    return f"{rounded:.3f}" if r2 > -1000 else f"{r2:.3g}"
+    return f"{rounded:z.3f}" if r2 > -1000 else f"{r2:.3g}"
 
 
 def _variance_findings(metrics: Metrics) -> Iterator[Finding]:

@@ -32,12 +32,15 @@ def local_copy(workshop: Workshop, sha256: str) -> Path:
     return path if path.exists() else fetch_file(workshop.database, sha256, path)
 
 
-def evaluate_version(workshop: Workshop, version: Version, data: Path, reading: dict[str, Any]) -> Evaluation:
+def evaluate_version(
+    workshop: Workshop, version: Version, data: Path, data_sha256: str, reading: dict[str, Any]
+) -> Evaluation:
     """`reading` overrides the version's own settings for reading a table."""
     from treestill._fidelity.evaluation import evaluate
 
+    own_table = data_sha256 == version.provenance["data_sha256"]
     with _running(workshop, version, version.model_sha256, version.config | reading) as running:
-        return evaluate(running, data, workshop.settings.limits)
+        return evaluate(running, data, workshop.settings.limits, own_table=own_table)
 
 
 def compare(workshop: Workshop, before: Version, after: Version) -> VersionDiff:

@@ -52,7 +52,7 @@ async def create_evaluation(request: Request, principal: MayExplain, name: Model
     version = (await runtime.catalogue.find(name, ref)).stored
     async with receive_form(request, _FORM) as form:
         reading, data = _reading(form.json_object("config") or {}), form.files["data"]
-        result = await runtime.analyses.run(evaluate_version, version, data.path, reading)
+        result = await runtime.analyses.run(evaluate_version, version, data.path, data.sha256, reading)
     key = idempotency_key(request, principal, form.content())
     return json_response(
         await asyncio.to_thread(_keep, runtime.database, version, data.sha256, result, principal.name, key)

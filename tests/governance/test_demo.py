@@ -1,4 +1,4 @@
-"""The demo, and on it the commands of the three workflows' pages."""
+"""The demo, and on it the commands of the pages on workflows and exports."""
 
 import os
 import re
@@ -52,15 +52,17 @@ def test_the_demo_runs_twice_and_its_pages_commands_work(deployment, start_demo,
     assert "An earlier run made version 1" in shown
 
     (tmp_path / "service").symlink_to(ROOT / "service")
+    (tmp_path / "docs" / "images").mkdir(parents=True)
     environment = deployment.environment(url=url) | {"no_proxy": "127.0.0.1"}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
-    for page in ("validation", "ci", "client", "audit"):
+    for page in ("exports", "fidelity", "validation", "ci", "client", "audit"):
         text = (ROOT / "docs" / f"{page}.md").read_text("utf-8").replace("http://127.0.0.1:8000", url)
         for language, runner in (("sh", ["sh", "-ec"]), ("python", [sys.executable, "-c"])):
             script = "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
             result = subprocess.run([*runner, script], env=environment, cwd=tmp_path, capture_output=True, text=True)
             assert result.returncode == 0, (page, result.stdout[-1000:], result.stderr[-1000:])
             assert '"type":"about:blank"' not in result.stdout, page
+    assert "This row ends here" in (tmp_path / "docs" / "images" / "tree.svg").read_text("utf-8")
 
 
 def test_a_demo_that_is_refused_stops_and_says_why(deployment, start_demo):

@@ -124,3 +124,11 @@ def test_errors_are_pages_for_people_and_documents_for_programs(reader):
     for path in ("/nothing", "/static/nothing.css", "/static/..%2Flayout.py", "/jobs/nothing", "/explanations/nothing"):
         words(reader.get(path), 404)
     assert reader.get("/v1/models/nobody/trees").json()["code"] == "model_not_found"
+
+
+def test_a_float32_table_prefills_the_form_with_short_numbers(server, reader, name):
+    table = samples.loan_table().astype({"debt": "float32"})
+    server.distil(name, samples.loan_model(), table.to_parquet())
+    values = re.findall(r'<input[^>]* value="([\d.]+)"', reader.get(f"/models/{name}/trees/1/explain").text)
+    assert len(values) == 3
+    assert max(map(len, values)) <= len("0.123")

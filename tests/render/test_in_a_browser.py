@@ -34,3 +34,6 @@ def test_the_report_opens_styled_with_no_request_and_fits_any_screen(page, case,
     for width in (1280, 720, 380):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert not page.get_by_text("Signature").is_visible()
+    page.emulate_media(media="print")
+    assert page.get_by_text("Signature").is_visible()

@@ -25,7 +25,7 @@ def test_the_report_has_every_section_figure_and_definition(case):
     for key in METRICS.keys() & measured.keys():
         expected += [METRICS[key].definition, METRICS[key].spell(measured[key])]
     assert [text for text in expected if escape(text) not in html] == []
-    assert not re.search("<(b|i|u|script)>|[\x00-\x08]|\\bnan\\b|>None<", html)
+    assert not re.search("<(b|i|u|script)>|[\x00-\x08]|\\bnan\\b|>None<|<dd></dd>", html)
     ids = re.findall(r' id="([^"]+)"', html)
     assert len(ids) == len(set(ids))
     for svg in re.findall(r"<svg.*?</svg>", html, re.DOTALL):

@@ -48,7 +48,8 @@ def draw_tree(tree: Tree, highlight: int | None = None, report: FidelityReport |
         if card := layout.cards.get(node["id"]):
             group = add(root, "g", data_leaf=node["id"], data_on_path="true" if marked else None)
             conditions = map(condition_words, leaf_conditions(tree, node["id"]))
-            add(group, "title", "; ".join([leaf_headline(tree, node), *conditions]))
+            weakness = fidelity[node["id"]]["weak_reason"] if fidelity else None
+            add(group, "title", "; ".join(filter(None, [leaf_headline(tree, node), *conditions, weakness])))
             _draw_box(group, card, "#fff", marked, weak=node["id"] in fidelity and fidelity[node["id"]]["weak"])
             _draw_share(group, card, share_of_rows(tree, node))
     return markup(root)

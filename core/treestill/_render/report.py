@@ -44,6 +44,7 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
         measured=report["holdout"] or report["train"],
         rows=ROW_WORDS[report["measured_on"]],
         tree=tree._document,
+        tree_sha256=tree.sha256,
         link_words=link_words(tree),
         score_names=score_names(tree),
         charts=charts,

@@ -53,7 +53,8 @@ def version_facts(version: Mapping[str, Any], tree: Tree) -> dict[str, Facts]:
 
 
 def _facts(record: Mapping[str, Any], names: Mapping[str, str]) -> Facts:
-    return [(names.get(key, key), _words(value)) for key, value in record.items() if value not in (None, [], {})]
+    worded = ((names.get(key, key), _words(value)) for key, value in record.items() if value is not None)
+    return [(name, words) for name, words in worded if words]
 
 
 def _words(value: Any) -> str:

@@ -38,6 +38,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
             "waterfalls": _waterfalls(served.tree, explanation),
             "link_words": link_words(served.tree),
             "mirrored": len(scores) == 1 and explanation["reasons_for"] in (served.tree.classes or [])[:1],
+            "has_rivals": served.tree._document["link"] == "softmax",
             "tolerance": served.report["tolerance"],
         }
     return view

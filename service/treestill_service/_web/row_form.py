@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from treestill._render.spelling import counted, rounded, value_words
 from treestill._tree.document import Feature
 from treestill._tree.encoding import clean_row
@@ -27,7 +29,7 @@ class Field:
 
 
 def typical_entries(served: ServedVersion) -> dict[str, str]:
-    return _entries(served, {feature["name"]: feature.get("typical") for feature in served.tree._features})
+    return _entries(served, {feature["name"]: _typical(feature) for feature in served.tree._features})
 
 
 def entries_of(served: ServedVersion, instance: Any) -> dict[str, str]:
@@ -59,6 +61,14 @@ def instance_of(served: ServedVersion, entries: Mapping[str, str]) -> Any:
         )
     row = served.reader.read([cells]).rows[0]
     return {name: _as_typed(value) for name, value in row.items()}
+
+
+def _typical(feature: Feature) -> Any:
+    """A float32 table's 185.7 is stored as 185.6999969482422, which nobody would type."""
+    value = feature.get("typical")
+    if isinstance(value, float) and not value.is_integer() and float(np.float32(value)) == value:
+        return float(str(np.float32(value)))
+    return value
 
 
 def _entries(served: ServedVersion, row: Mapping[str, Any]) -> dict[str, str]:

@@ -108,7 +108,7 @@ def _run(
     work: Callable[..., Any],
     arguments: tuple[Any, ...],
 ) -> None:
-    os.setsid()
+    os.setpgid(0, 0)  # Not a session: Linux may share the processor equally between those, whatever their niceness.
     os.nice(_NICENESS)
     # systemd sends SIGTERM to every process of a service, and the parent must be the one to say when work stops.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -1,6 +1,7 @@
 """A model that loops, eats memory or crashes harms only its own job or query."""
 
 import json
+import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -93,6 +94,8 @@ def test_cancelling_and_the_time_limit_stop_the_work(deployment):
     submission = server.submit("m", looping_model())
     model = mid_job(server)
     working = [model, model.parent()]
+    # Linux compares niceness only within a session.
+    assert all(os.getsid(one.pid) == os.getsid(server.pid) and one.nice() > os.nice(0) for one in working)
 
     server.post(f"{submission.headers['location']}/cancel")
     all_end(working)

@@ -46,7 +46,7 @@ class _Child:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=environment,
-                start_new_session=True,  # Ctrl-C is the parent's to handle.
+                process_group=0,  # Ctrl-C is the parent's to handle. A session of its own would void its niceness.
             )
         self.end = weakref.finalize(self, _end, self.process, self.channel, self.lifeline)
 

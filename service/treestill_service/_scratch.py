@@ -10,6 +10,7 @@ from pathlib import Path
 
 _PREFIX = "treestill-scratch-"
 _HELD = "held"
+_CACHE_HOME = "XDG_CACHE_HOME"
 
 
 @contextlib.contextmanager
@@ -24,6 +25,19 @@ def scratch_directory() -> Iterator[Path]:
     finally:
         shutil.rmtree(directory, ignore_errors=True)
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def writable_cache_home() -> Iterator[None]:
+    """Lend a cache directory to an account without one. With nowhere to write, Numba refuses to load a kernel."""
+    with contextlib.ExitStack() as stack:
+        try:
+            home = Path(os.environ.get(_CACHE_HOME) or Path.home() / ".cache")
+            home.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=home).close()
+        except (OSError, RuntimeError):
+            os.environ[_CACHE_HOME] = str(stack.enter_context(scratch_directory()))
+        yield
 
 
 def remove_abandoned_scratch() -> None:

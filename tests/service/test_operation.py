@@ -1,6 +1,7 @@
 """Settings, start-up errors, logs and metrics."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.service.watching import temporary_files
 from tests.support import samples
 from tests.support.deployment import Deployment, eventually
 from tests.support.postgres import free_port
@@ -41,6 +43,20 @@ def test_a_server_that_cannot_start_says_why_without_the_password(tmp_path):
             assert named in result.stderr
             assert "hunter2" not in result.stderr
             assert "Traceback" not in result.stderr
+
+
+def test_an_account_without_a_home_still_gets_its_jobs_done(tmp_path, monkeypatch):
+    # As if the package were installed by another user, which leaves Numba only the account's own cache.
+    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserWideCacheLocator")
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
+    with Deployment(tmp_path) as deployment:
+        server = deployment.serve()
+
+        # This job loads the kernels' modules, and ends before it would compile them.
+        assert server.finish(server.submit("m", b"not a model"))["error"]["code"] == "invalid_model"
+        server.terminate()
+        assert server.wait() == 0
+        assert temporary_files(deployment) == []
 
 
 def test_logs_tie_a_job_to_its_request_and_hold_no_values(server, loans, name):

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -57,11 +58,13 @@ def _unwrapped(document: Any) -> Iterable[Any]:
 def open_records(records: Iterable[Any], request: Request) -> RawTable:
     columns: dict[Any, list[Any]] = {}
     absent: dict[Any, int] = {}
-    count = 0
+    neighbours: dict[tuple[Any, Any], None] = {}
+    count, has_gaps = 0, False
     for count, record in enumerate(records, 1):
         if not isinstance(record, Mapping):
             raise DataError(f"Row {count} is {quoted(record)}, not a record. {_LAYOUT}")
         if record.keys() != columns.keys():
+            has_gaps = count > 1
             request.check_shape(columns=len(columns.keys() | record.keys()))
             for key in record:
                 if key not in columns:
@@ -70,12 +73,15 @@ def open_records(records: Iterable[Any], request: Request) -> RawTable:
                 columns[key].append(None)
                 absent[key] += 1
             request.check_size(count * len(columns), "has absent keys filled in and unpacks to")
+        if has_gaps or count == 1:
+            neighbours.update(dict.fromkeys(pairwise(record)))
         for key, value in record.items():
             columns[key].append(value)
         request.check_shape(rows=count)
-    names = [str(key).encode(errors="replace").decode().strip() for key in columns]
+    order = _written_order(columns, neighbours)
+    names = [str(key).encode(errors="replace").decode().strip() for key in order]
     refuse_duplicates(names, "A record")
-    keys = {name: key for name, key in zip(names, columns, strict=True) if name}
+    keys = {name: key for name, key in zip(names, order, strict=True) if name}
 
     def load(wanted: Sequence[str]) -> Body:
         warnings = [
@@ -87,6 +93,17 @@ def open_records(records: Iterable[Any], request: Request) -> RawTable:
         return Body(cells, range(1, count + 1), warnings)
 
     return RawTable(list(keys), load)
+
+
+def _written_order(keys: Collection[Any], neighbours: Iterable[tuple[Any, Any]]) -> list[Any]:
+    """Put a key that the first records leave out in its place, since an unnamed input takes columns by their order."""
+    sorter = TopologicalSorter[Any](dict.fromkeys(keys, ()))
+    for before, after in neighbours:
+        sorter.add(after, before)
+    try:
+        return list(sorter.static_order())
+    except CycleError:  # The records keep to no one order.
+        return list(keys)
 
 
 def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 import openpyxl
 
 from treestill._errors import ConfigError, DataError, TreestillError
+from treestill._tables.blank_cells import BlankCells
 from treestill._tables.grid import Grid, Rows, expected_names_in, first_rows, open_grid
 from treestill._tables.raw import RawTable, Request
 from treestill._tables.wording import listed, pasteable, quoted
@@ -27,7 +28,9 @@ def open_workbook(path: Path, request: Request) -> RawTable:
     with _workbook(path) as workbook:
         sheet = _choose_sheet(workbook, request)
         has_others = len(workbook.worksheets) > 1 and request.config.sheet is None
-    grid = Grid(partial(_rows, path, sheet), np.concatenate, _objects, separated=False)
+        with zipfile.ZipFile(path) as archive:
+            blanks = BlankCells(archive, sheet)
+    grid = Grid(partial(_rows, path, sheet, blanks), np.concatenate, _objects, separated=False)
     notes = [f"The workbook has several sheets, and {quoted(sheet)} was read."] if has_others else []
     return open_grid(grid, request, notes)
 
@@ -55,12 +58,12 @@ def _workbook(path: Path) -> Iterator[Any]:
             yield workbook
 
 
-def _rows(path: Path, sheet: str) -> Rows:
+def _rows(path: Path, sheet: str, blanks: BlankCells) -> Rows:
     with _workbook(path) as workbook:
-        yield from _sheet_rows(workbook[sheet])
+        yield from blanks.filled(_sheet_rows(workbook[sheet]))
 
 
-def _sheet_rows(sheet: Any) -> Rows:
+def _sheet_rows(sheet: Any) -> Generator[list[Any], None, None]:
     sheet.reset_dimensions()  # Some writers declare a range that leaves rows out.
     for row in sheet.iter_rows(values_only=True):
         yield ["" if cell is None else cell for cell in row]

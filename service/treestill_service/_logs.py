@@ -45,7 +45,7 @@ def log_failure(event: str, error: BaseException) -> None:
     log.error(event, error=type(error).__name__, frames=frames[-12:])
 
 
-def _log_warning(_message: object, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any) -> None:
+def _log_warning(message: object, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any) -> None:
     """The message stays out, since a table's reader may quote a cell in it."""
     log.warning("library_warning", warning=category.__name__, place=f"{filename}:{lineno}")
 

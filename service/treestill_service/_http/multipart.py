@@ -130,6 +130,8 @@ def _too_large(limits: Mapping[str, int]) -> Problem:
 class _Receiver:
     """Takes the parser's events. A part is a file or a field by its name, however the client attached it."""
 
+    _disposition: dict[bytes, bytes]
+
     def __init__(self, spec: FormSpec, limits: Mapping[str, int], directory: Path) -> None:
         self.form = Form()
         self.complete = False
@@ -164,7 +166,7 @@ class _Receiver:
 
     def _begin_part(self) -> None:
         self._header = (bytearray(), bytearray())
-        self._disposition: dict[bytes, bytes] = {}
+        self._disposition = {}
         self._text, self._digest, self._size = bytearray(), hashlib.sha256(), 0
 
     def _end_header(self) -> None:

@@ -29,7 +29,7 @@ _POSTGRES_DEFAULTS = {
 # A process that freezes or vanishes in mid-transaction must not keep its locks.
 _POSTGRES_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 # It locks no row, but a read-only Postgres refuses it.
-_PING = sa.select(sa.column("version_num")).select_from(sa.table("alembic_version")).where(sa.false()).with_for_update()
+_PING = sa.select(sa.table("alembic_version", sa.column("version_num"))).where(sa.false()).with_for_update()
 
 
 class Database:

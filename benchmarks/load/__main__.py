@@ -1,4 +1,7 @@
-"""The service under load, as ratios within one run: `python -m benchmarks.load [PART ...]`. It needs Postgres."""
+"""The service under load, as ratios within one run: `python -m benchmarks.load [PART ...]`. It needs Postgres.
+
+The parts are rates, latency, memory and look_up. It prints the table in docs/operations.md.
+"""
 
 import hashlib
 import random
@@ -14,6 +17,8 @@ from tests.support.deployment import eventually
 EXPLAIN = "/v1/models/load/trees/live/explanations"
 ROUNDS = 3
 SECONDS = 3
+WARM_UP, REQUESTS = 5_000, 100_000
+FEW, MANY = 10_000, 1_000_000
 
 
 def single_rows(bench, path=EXPLAIN, *, black_box=False):
@@ -25,7 +30,7 @@ def single_rows(bench, path=EXPLAIN, *, black_box=False):
 
 
 def report(what, ratio, aim, figures):
-    print(f"{what:<42} {ratio:5.2f}×   {aim:<24} {figures}", flush=True)
+    print(f"| {what} | {ratio:.2f}× | {aim} | {figures} |", flush=True)
 
 
 def rates(bench):
@@ -65,31 +70,36 @@ def latency(bench):
 def memory(bench):
     requests, process = single_rows(bench), psutil.Process(bench.server.pid)
     sizes = []
-    for count in (5_000, 100_000):
+    for count in (WARM_UP, REQUESTS):
         send(bench.server.port, requests, count=count)
         sizes.append(process.memory_info().rss / 2**20)
     before, after = sizes
-    report("Memory: after 100,000 requests / before", after / before, "flat", f"{after:.0f} and {before:.0f} MB")
+    report(f"Memory: after {REQUESTS:,} requests / before", after / before, "flat", f"{after:.0f} and {before:.0f} MB")
 
 
 def look_up(bench):
     """The records are made in the database, with short bodies: through the API they would take gigabytes."""
     medians, made = [], 0
-    for total in (10_000, 1_000_000):
+    for total in (FEW, MANY):
         numbers = f"FROM generate_series({made}, {total - 1}) AS n, lpad(to_hex(n), 32, '0') AS id"
         bench.deployment.query(f"INSERT INTO explanations SELECT id, 'load', 1, md5(n::text), now(), 'load' {numbers}")
         bench.deployment.query(f"INSERT INTO explanation_bodies SELECT id, '{{}}' {numbers}")
         made = total
-        wanted = (hashlib.md5(b"%d" % number).hexdigest() for number in random.Random(0).sample(range(total), 1500))
+        wanted = [hashlib.md5(b"%d" % number).hexdigest() for number in random.Random(0).sample(range(total), 1500)]
+        assert len(bench.server.get("/v1/explanations", prediction_id=wanted[0])["items"]) == 1
         requests = [request(f"/v1/explanations?prediction_id={one}", bench.key) for one in wanted]
         medians.append(send(bench.server.port, requests, count=len(requests), connections=1).milliseconds(50))
     few, many = medians
-    report("Look-up: 1,000,000 records / 10,000", many / few, "at most 2", f"{many:.2f} and {few:.2f} ms")
+    report(f"Look-up: {MANY:,} records / {FEW:,}", many / few, "at most 2", f"{many:.2f} and {few:.2f} ms")
 
 
 def main(names):
     # Look-up needs a table that holds nothing else, and so a database of its own.
-    for group in ((rates, latency, memory), (look_up,)):
+    groups = ((rates, latency, memory), (look_up,))
+    if unknown := set(names) - {part.__name__ for group in groups for part in group}:
+        sys.exit(f"There is no part {unknown.pop()!r}.\n\n{__doc__}")
+    print("| Ratio | Measured | Aim | From |\n|---|---|---|---|")
+    for group in groups:
         if parts := [part for part in group if not names or part.__name__ in names]:
             with set_up() as bench:
                 for part in parts:

@@ -102,6 +102,13 @@ def test_no_reason_is_made_up_for_a_tree_that_has_none():
     assert any("weak leaf" in warning for warning in body["warnings"])
 
 
+def test_a_term_that_only_fits_the_models_rounding_is_no_reason():
+    result = quickly(lambda rows: (100 + rows["b"]).astype("float32"), max_leaves=1)
+    body = explainer_of(result).explain(ROW)
+    assert len(body["contributions"]) > 1
+    assert body["reason_features"] == ["b"]
+
+
 def test_labels_and_agreement_use_the_cutoff():
     explainer = explainer_of(quickly(as_probabilities(curved), classes=CLASSES, cutoff=0.2))
     assert explainer.explain(ROW, [0.7, 0.3])["agrees"] is True

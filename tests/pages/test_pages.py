@@ -78,6 +78,10 @@ def test_missing_values_and_unseen_levels_are_warned_of(server, reader, loans):
     assert "(unseen)" in words(reader.get(EXPLAIN, params={"from": pasted.url.path.rpartition("/")[2]}))
 
 
+def test_a_page_says_when_the_black_box_is_outside_the_interval(server, reader, loans):
+    assert "On this row it does not." in words(reader.post(EXPLAIN, data=fields(server, income="1e6")))
+
+
 def test_a_page_never_claims_an_agreement_that_was_not_found(server, reader, name):
     server.distil(name, config={"algorithm": "cart", "max_leaves": 1, "stability_runs": 0})
     disputed = next(one for one in server.explain(name, samples.loan_rows(40)) if not one["agrees"])

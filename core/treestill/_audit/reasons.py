@@ -12,8 +12,8 @@ from treestill._tree.explanation import Contribution, TreeExplanation
 from treestill._tree.tree import Tree
 
 _DIRECTIONS = {"higher": 1, "lower": -1}
-# An effect this small beside the outputs' spread is rounding, not a reason.
-_NEGLIGIBLE = 1e-9
+# An effect this small is rounding, not a reason: beside the outputs' spread, or beside the row's largest effect.
+_NEGLIGIBLE, _NEGLIGIBLE_SHARE = 1e-9, 1e-4
 
 
 class Reason(NamedTuple):
@@ -52,7 +52,8 @@ class Reasoner:
             reasons = [self._for_class(entry, index, score) for entry in explanation["contributions"]]
         else:
             reasons = [self._for_value(entry, subject) for entry in explanation["contributions"]]
-        return sorted((reason for reason in reasons if reason.weight > _NEGLIGIBLE), key=lambda reason: -reason.weight)
+        least = max([_NEGLIGIBLE, *(_NEGLIGIBLE_SHARE * abs(reason.weight) for reason in reasons)])
+        return sorted((reason for reason in reasons if reason.weight > least), key=lambda reason: -reason.weight)
 
     def sentence(self, reason: Reason) -> str:
         fact = f"{reason.feature} is {_spell(reason.value)}"

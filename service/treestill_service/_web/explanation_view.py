@@ -24,6 +24,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
     view: dict[str, Any] = {
         "answers": {who: _headline(tree, explanation[who]) for who in ("black_box", "surrogate")},
         "outputs": _output_rows(tree, explanation),
+        "outside_interval": _is_outside_interval(explanation),
         "path": [_test_row(tree, step, step["mean_output"]) for step in explanation["path"]],
         "stumps": [_test_row(tree, stump, stump["output"]) for stump in explanation.get("stumps", ())],
         "scales": [scale_words(tree, score) if tree else f"score {score + 1}" for score in scores],
@@ -77,6 +78,13 @@ def _output_rows(tree: Tree | None, explanation: Mapping[str, Any]) -> list[dict
         interval = explanation["interval"]
         rows.append(row | {"interval": " to ".join(map(spell, interval[index])) if interval else "n/a"})
     return rows
+
+
+def _is_outside_interval(explanation: Mapping[str, Any]) -> bool:
+    if not explanation["black_box"] or not explanation["interval"]:
+        return False
+    pairs = zip(explanation["black_box"]["output"], explanation["interval"], strict=True)
+    return any(not low <= output <= high for output, (low, high) in pairs)
 
 
 def _test_row(tree: Tree | None, test: Mapping[str, Any], output: list[float]) -> dict[str, Any]:

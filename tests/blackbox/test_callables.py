@@ -4,7 +4,7 @@ import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from tests.blackbox.models import FRAME, answers
-from treestill import ModelError
+from treestill import ModelError, distill
 
 LABELS = np.where(FRAME.a > 0, "yes", "no")
 
@@ -93,3 +93,15 @@ def test_what_an_answer_means(model, task, names):
 def test_a_callable_that_fails(model, message):
     with pytest.raises(ModelError, match=message):
         answers(model, FRAME)
+
+
+@pytest.mark.parametrize("start", [pd.Timestamp("2020-01-01"), pd.Timestamp("2020-01-01 08:30"), pd.Timedelta(0)])
+def test_the_tree_knows_the_dates_of_the_frame_that_it_was_distilled_from(start):
+    frame = pd.DataFrame({"day": start + pd.to_timedelta(np.arange(300) % 3, "D")})
+
+    def days(rows):
+        return (rows["day"] - start).dt.days.to_numpy() * 1.5
+
+    tree = distill(days, frame, algorithm="slim").tree
+    assert tree.predict(frame)[:, 0] == pytest.approx(days(frame))
+    assert [explanation["warnings"] for explanation in tree.explain(frame[:3])] == [[], [], []]

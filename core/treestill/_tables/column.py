@@ -20,6 +20,7 @@ class Column(BaseModel):
     range: tuple[float, float] | None = Field(default=None, description="The numbers that the input's type holds.")
     is_flag: bool = Field(default=False, description="A number column of 0 and 1, which may be spelled as booleans.")
     free_text: bool = Field(default=False, description="The model splits it into words.")
+    identifiers: bool = Field(default=False, description="Its levels may name people, so they are never shown.")
     accepts_missing: bool = Field(default=True, description="False where the input's type has no missing value.")
     missing_text: str = Field(default="", description="What a text input is fed for a missing value.")
     known_levels: list[str] | None = Field(default=None, description="The levels of the model's own encoder.")

@@ -14,6 +14,7 @@ from treestill._tables.spellings import MISSING, readings
 from treestill._tables.wording import counted, listed, quoted
 
 NUMBER_TYPES = (int, float, Decimal, np.integer, np.floating)
+TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta)
 _LEVELS_NAMED = 5
 _MANY_LEVELS = 60
 _LEVELS_COMPARED = 1000
@@ -21,6 +22,10 @@ _LEVELS_COMPARED = 1000
 
 def number_level(number: Any) -> str:
     return str(int(number)) if abs(number) != float("inf") and number == int(number) else str(number)
+
+
+def time_level(moment: Any) -> str:
+    return str(moment).removesuffix(" 00:00:00")
 
 
 class Levels:
@@ -44,8 +49,8 @@ class Levels:
             return None if value != value else self._spell_number(value)
         if isinstance(value, bytes):
             return self._spell_text(value.decode(), padded)
-        if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-            return str(value).removesuffix(" 00:00:00")
+        if isinstance(value, TIME_TYPES):
+            return time_level(value)
         raise ValueError(value)
 
     def _spell_text(self, text: str, padded: bool) -> str | None:
@@ -69,8 +74,8 @@ class Levels:
         commonest = sorted(counts, key=lambda level: -counts[level])[:_LEVELS_COMPARED]
         twins = [level for level in commonest if self._twin(level)]
         # Very many levels are identifiers, and a warning is stored for good: it does not copy them.
-        are_identifiers = len(counts) > 1 and max(len(counts), len(self._known)) > _MANY_LEVELS
-        named = twins if are_identifiers else list(dict.fromkeys(twins + commonest))
+        are_many = len(counts) > 1 and max(len(counts), len(self._known)) > _MANY_LEVELS
+        named = twins if are_many or column.identifiers else list(dict.fromkeys(twins + commonest))
         examples = "; ".join(map(self._beside_nearest, named[:_LEVELS_NAMED]))
         effect = "The model treats unknown levels alike" if column.accepts_unknown else "The model refuses such rows"
         return (

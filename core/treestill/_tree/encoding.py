@@ -13,6 +13,7 @@ import pandas as pd
 
 from treestill._arrays import Floats, Row
 from treestill._errors import DataError
+from treestill._tables.levels import TIME_TYPES, time_level
 from treestill._tree.document import Feature
 
 UNSEEN = -1.0
@@ -28,7 +29,9 @@ def level_of(value: Any) -> str | None:
         return None
     if isinstance(value, float | np.floating | Decimal) and math.isfinite(value) and value == int(value):
         return str(int(value))
-    return str(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = pd.Timestamp(value) if isinstance(value, np.datetime64) else pd.Timedelta(value)
+    return time_level(value) if isinstance(value, TIME_TYPES) else str(value)
 
 
 def encode(features: Sequence[Feature], data: Any) -> Floats:

@@ -113,7 +113,7 @@ def run_distillation(
             "holdout": len(holdout),
             "synthetic": fitted.synthetic_rows,
         },
-        "inferred": signature.model_dump(mode="json"),
+        "inferred": _inferred(signature),
         "fit": fitted.settings,
     }
     progress(1.0, "done")
@@ -195,6 +195,11 @@ def _describe(train: Rows, signature: Signature, config: Config) -> tuple[Schema
     encoded = [column.name for column in signature.columns if column.known_levels and column.type != "text"]
     features, warnings = describe_features(train.columns, [*(config.categorical or ()), *encoded], free_text)
     return Schema(features, signature.task, signature.classes, signature.output_names), warnings
+
+
+def _inferred(signature: Signature) -> dict[str, Any]:
+    hidden = {index: {"known_levels"} for index, column in enumerate(signature.columns) if column.identifiers}
+    return signature.model_dump(mode="json", exclude={"columns": hidden})
 
 
 def _written_out(config: Config, signature: Signature, report: FidelityReport) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from tests.blackbox.models import FRAME, answers, pasted_configs
-from treestill import ConfigError, distill
+from treestill import ConfigError, Limits, distill
+from treestill._tables import InstanceReader
 
 ARRAY = FRAME.to_numpy(np.float32)
 LABELS = np.array(["low", "mid", "high"])[np.digitize(FRAME.a, [-0.4, 0.4])]
@@ -75,6 +76,16 @@ def test_identifiers_stay_out_of_the_tree_and_the_record():
     result = distill(to_onnx(encoded(["who"]).fit(frame, frame.a > 0), frame[:1]), frame, algorithm="slim")
     assert "person" not in str([result.tree.to_dict(), result.provenance, result.fidelity, result.warnings])
     assert any("'who'" in warning and "cannot follow" in warning for warning in result.warnings)
+
+
+def test_a_new_identifier_brings_no_other_persons_into_the_record_or_a_warning():
+    frame = pd.DataFrame({"a": np.linspace(-1, 1, 200, dtype="f"), "who": [f"person{index}" for index in range(200)]})
+    model = to_onnx(encoded(["who"]).fit(frame, frame.a > 0), frame[:1])
+    result = distill(model, frame.replace("person5", "newcomer"), algorithm="slim")
+    assert result.provenance["rows"]["non_finite"] == 1
+    [[warning]] = InstanceReader(result.signature.columns, Limits()).read([{"a": 0, "who": "person777"}]).warnings
+    assert "does not know" in warning
+    assert "person" not in str([result.provenance, result.warnings, warning])
 
 
 def test_an_input_of_numbers_and_one_of_text_share_the_columns_by_their_cells():

@@ -67,9 +67,10 @@ def _without_identifiers(column: Column, table: Table) -> Column:
         return column
     values = table.columns[column.name]
     (feature,), _ = describe_features({column.name: values})
-    are_needed = not column.accepts_unknown and not set(values) <= {*column.known_levels}
-    if are_needed or not feature.get("opaque"):
+    if not feature.get("opaque"):
         return column
+    if not column.accepts_unknown and not set(values) <= {*column.known_levels}:  # Needed to leave those rows out.
+        return column.model_copy(update={"identifiers": True})
     return column.model_copy(update={"known_levels": None, "accepts_unknown": True})
 
 

@@ -154,7 +154,7 @@ class _Receiver:
 
     def add_whole_part(self, name: bytes, content: bytes) -> None:
         self._begin_part()
-        self._disposition = {b"name": name}
+        self._disposition[b"name"] = name
         self._open_part()
         self._add(content, 0, len(content))
         self._end_part()

@@ -10,7 +10,7 @@ from treestill import ModelTreeRegressor, distill
 from treestill._config import Algorithm, LeafKind
 
 _ROWS = 1500
-_LARGE_BATCH = 100_000
+_ROWS_OF_A_LARGE_TABLE = 50_000
 
 
 def warm_up() -> None:
@@ -25,10 +25,9 @@ def warm_up() -> None:
     for n_classes in (0, 2, 3):
         reading: dict[str, Any] = {"reading": "probabilities" if n_classes else "values"}
         for config in configs:
-            result = distill(partial(_black_box, n_classes), table, max_leaves=3, stability_runs=0, **reading, **config)
-        result.tree.predict(table.sample(_LARGE_BATCH, replace=True, random_state=0))
+            distill(partial(_black_box, n_classes), table, max_leaves=3, stability_runs=0, **reading, **config)
     # Only a large table has its features screened and binned.
-    wide = random.normal(size=(_LARGE_BATCH // 2, 30))
+    wide = random.normal(size=(_ROWS_OF_A_LARGE_TABLE, 30))
     ModelTreeRegressor(algorithm="slim", max_depth=1).fit(wide, np.abs(wide[:, 0]))
 
 

@@ -71,6 +71,7 @@ def test_screening_features_loses_almost_no_fidelity(seed, monkeypatch):
 
     def unexplained(work):
         monkeypatch.setattr(screening, "_FULL_SEARCH_WORK", work)
+        monkeypatch.setattr(screening, "_SAMPLED_ROWS", 1500)
         return 1 - ModelTreeRegressor("slim", max_depth=4).fit(x, y).score(x, y)
 
     assert unexplained(0) <= 1.05 * unexplained(np.inf)

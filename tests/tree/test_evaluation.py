@@ -7,7 +7,7 @@ import pytest
 from tests.support import evaluate_tree
 from tests.support.random_trees import UNSEEN_LEVEL, random_rows, random_tree
 from treestill import DataError, Tree, rand_index
-from treestill._tree.compiled import run_compiled
+from treestill._tree.compiled import compile_tree
 from treestill._tree.encoding import encode
 
 SEEDS = range(42)
@@ -26,7 +26,7 @@ def test_batches_match_the_evaluator(seed):
     for data in (rows, pd.DataFrame(rows), {name: [row[name] for row in rows] for name in tree.feature_names}):
         assert tree.apply(data).tolist() == list(leaves)
         np.testing.assert_allclose(tree.predict(data), outputs, **CLOSE)
-    compiled_leaves, compiled_scores = run_compiled(tree._evaluator, encode(document["features"], rows))
+    compiled_leaves, compiled_scores = compile_tree(tree._evaluator)(encode(document["features"], rows))
     assert compiled_leaves.tolist() == list(leaves)
     np.testing.assert_allclose(compiled_scores, scores, **CLOSE)
 
@@ -69,6 +69,11 @@ def test_missing_values_and_unseen_levels_are_warned_of(seed):
     for row, explanation in zip(rows, tree.explain(rows), strict=True):
         for name in (name for name, value in row.items() if value in (None, UNSEEN_LEVEL)):
             assert any(warning.startswith(f"'{name}'") for warning in explanation["warnings"])
+
+
+def test_a_large_batch_gives_the_same_bits_as_small_ones():
+    _, tree, rows = case(5, leaves=8, terms=8)
+    assert tree.predict(pd.DataFrame(rows * 1000)).tolist() == tree.predict(rows).tolist() * 1000
 
 
 def test_no_rows_give_no_answers():

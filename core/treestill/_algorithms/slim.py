@@ -1,11 +1,12 @@
 """SLIM: the split that most lowers the SSE, for as long as gains keep up with the parent's."""
 
+import math
 from collections.abc import Sequence
 
 from treestill._algorithms.base import ModelBased
 from treestill._growth.design import Design
 from treestill._growth.node import Cut, Node
-from treestill._growth.screening import shortlist
+from treestill._growth.screening import needs_screening, shortlist, thinned
 from treestill._growth.search import best_cut
 
 _QUANTILES = 100
@@ -27,9 +28,19 @@ class Slim(ModelBased):
         return cut if cut.gain > 0 and cut.gain >= self.config.gamma * bar else "gamma"
 
     def choose_cut(self, node: Node, design: Design) -> Cut | None:
-        finalists = shortlist(design, self.sample.split_columns)
-        others = [column for column in self.sample.split_columns if column not in finalists]
-        return self.search(design, finalists) or self.search(design, others)
+        columns = self.sample.split_columns
+        finalists = self._finalists(design) if needs_screening(design, columns) else columns
+        return self.search(design, finalists) or self.search(design, [j for j in columns if j not in finalists])
+
+    def _finalists(self, design: Design) -> Sequence[int]:
+        """Return the columns to search on all rows: a shortlist or, if it was made on a sample, its winner there."""
+        sampled = thinned(design)
+        leaders = shortlist(sampled, self.sample.split_columns)
+        if sampled is design or len(leaders) == 1:
+            return leaders
+        least = math.ceil(self.least_rows(design) * len(sampled.rows) / len(design.rows))
+        winner = best_cut(sampled, leaders, least, _QUANTILES)
+        return [winner.column] if winner else leaders
 
     def search(self, design: Design, columns: Sequence[int]) -> Cut | None:
         quantiles = _QUANTILES if len(design.rows) > _ROWS_SEARCHED_IN_FULL else None

@@ -18,6 +18,7 @@ from treestill._estimators.inputs import as_matrix, as_table, class_names, colum
 from treestill._fitting import fit_tree
 from treestill._growth.schema import Schema, describe_features
 from treestill._tree.document import Feature, TaskKind
+from treestill._tree.encoding import is_plain_numbers
 from treestill._tree.measures import Measures
 from treestill._tree.tree import Tree
 
@@ -84,8 +85,8 @@ class TreeEstimator(BaseEstimator):
         check_is_fitted(self)
         table = as_table(data, self)
         validate_data(self, data if hasattr(data, "columns") else table, skip_check_array=True, reset=False)
-        matrix = as_matrix(table)
-        return typed_columns(table, self.tree_.feature_names) if matrix is None else matrix
+        is_plain = is_plain_numbers(self.tree_._features, table)
+        return table if is_plain else typed_columns(table, self.tree_.feature_names)
 
 
 class TreeRegressor(RegressorMixin, TreeEstimator):

@@ -1,6 +1,6 @@
 """A node's terms evaluated on its rows, with their least-squares fit: what splits are searched on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,8 @@ from treestill._growth.sample import Sample
 from treestill._growth.terms import LeafFit, Term, column_summary, pack_terms, write_term_values
 
 _ROWS_FOR_A_CENTRE = 1024
+_CELLS_IN_CACHE = 32_768
+_FEWEST_ROWS_IN_A_PART = 1024
 # Below this share of the total sum of squares, residuals are rounding noise.
 _EXACT_FIT = 1e-20
 # Below this share, the normal equations' own rounding shows, and the fit is corrected once.
@@ -24,6 +26,7 @@ class Design:
     `matrix` is (rows, width + scores): the intercept, the terms less `centre`, then the *residuals*, each row
     times the root of its weight. Searching on residuals gives the same SSE as on the target, without cancellation.
     `gram` is the Gram sum of the same columns with the target, less `target_centre`, in place of the residuals.
+    `residuals` is a compact copy of those last columns.
     `kept` lists the design columns, the intercept included, that do not depend on earlier ones.
     """
 
@@ -31,21 +34,16 @@ class Design:
         self.sample, self.rows, self.terms = sample, rows, list(terms)
         self.width = width = 1 + len(terms)
         self.fill = self._mean_fill() if fill is None else fill
-        self.matrix = matrix = self._evaluate()
-        self.gram = matrix.T @ matrix
+        self._evaluate()
         self.total = float(np.trace(self.gram[width:, width:]) - (self.gram[0, width:] ** 2).sum() / self.gram[0, 0])
 
         self.kept, self._cholesky = self._factor(np.arange(width))
         self._solution = self._solve(self.kept, self._cholesky, self.gram[:width, width:])
         self.sse = self._subtract_fit(self._solution)
         if self.sse < _NEAR_EXACT_FIT * self.total:
-            correction = self._solve(self.kept, self._cholesky, matrix[:, :width].T @ matrix[:, width:])
+            correction = self._solve(self.kept, self._cholesky, self.matrix[:, :width].T @ self.residuals)
             self._solution += correction
             self.sse = self._subtract_fit(correction)
-
-    @property
-    def residuals(self) -> Floats:
-        return self.matrix[:, self.width :]
 
     @property
     def is_exact(self) -> bool:
@@ -90,7 +88,7 @@ class Design:
         means = column_summary(sample.x, self.rows)[1]
         return {column: float(means[column]) for column in gappy}
 
-    def _evaluate(self) -> Floats:
+    def _evaluate(self) -> None:
         sample, rows, width = self.sample, self.rows, self.width
         packed = pack_terms(self.terms, self.fill)
         # A rough centre is enough to keep large offsets out of the sums; scale does not matter to Cholesky.
@@ -101,13 +99,21 @@ class Design:
         target = sample.target.take(rows, axis=0)
         self.target_centre = target[0] + (target - target[0]).mean(axis=0)  # exact for a constant target
 
-        matrix = np.empty((len(rows), width + target.shape[1]))
-        write_term_values(packed, sample.x, rows, self.centre, matrix, 1)
-        matrix[:, 0] = 1.0
-        np.subtract(target, self.target_centre, out=matrix[:, width:])
-        if sample.weight is not None:
-            matrix *= np.sqrt(sample.weight[rows])[:, None]
-        return matrix
+        size = width + target.shape[1]
+        self.matrix, self.gram = np.empty((len(rows), size)), np.zeros((size, size))
+        for part in self._parts():
+            matrix = self.matrix[part]
+            write_term_values(packed, sample.x, rows[part], self.centre, matrix, 1)
+            matrix[:, 0] = 1.0
+            np.subtract(target[part], self.target_centre, out=matrix[:, width:])
+            if sample.weight is not None:
+                matrix *= np.sqrt(sample.weight[rows[part]])[:, None]
+            self.gram += matrix.T @ matrix
+
+    def _parts(self) -> Iterator[slice]:
+        """Yield runs of rows that stay in the cache through several steps, so that memory is crossed once."""
+        step = max(_CELLS_IN_CACHE // self.matrix.shape[1], _FEWEST_ROWS_IN_A_PART)
+        return (slice(start, start + step) for start in range(0, len(self.matrix), step))
 
     def _factor(self, columns: Indices) -> tuple[Indices, Floats]:
         gram = self.gram.take(columns, axis=0).take(columns, axis=1)
@@ -121,6 +127,8 @@ class Design:
         return solution
 
     def _subtract_fit(self, solution: Floats) -> float:
-        residuals = self.matrix @ np.vstack([-solution, np.eye(solution.shape[1])])
-        self.matrix[:, self.width :] = residuals
-        return float(np.vdot(residuals, residuals))
+        mix = np.vstack([-solution, np.eye(solution.shape[1])])
+        self.residuals = np.empty((len(self.matrix), solution.shape[1]))
+        for part in self._parts():
+            self.matrix[part, self.width :] = np.matmul(self.matrix[part], mix, out=self.residuals[part])
+        return float(np.vdot(self.residuals, self.residuals))

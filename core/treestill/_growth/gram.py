@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from treestill._arrays import Floats, Indices
+from treestill._growth.prefetch import fetch_ahead
 
 # Free to reorder sums, which vectorises them, but not to assume that values are finite.
 REORDER = {"reassoc", "contract", "nsz"}
@@ -60,10 +61,11 @@ def add_rows(matrix: Floats, order: Indices, start: int, stop: int, gram: Floats
         return
     for first in range(start, stop, _BLOCK_ROWS):
         count = min(_BLOCK_ROWS, stop - first)
-        # Column by column, so that many rows' cache misses are in flight together.
-        for a in range(size):
-            for i in range(count):
-                block[a, i] = matrix[np.uint64(order[np.uint64(first + i)]), a]
+        for i in range(count):
+            fetch_ahead(matrix, order, first + i)
+            index = np.uint64(order[first + i])
+            for a in range(size):
+                block[a, i] = matrix[index, a]
         _add_block(block, count, gram)
 
 

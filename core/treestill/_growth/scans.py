@@ -8,6 +8,7 @@ from treestill._growth.gram import RANK_TOLERANCE, add_gram, add_rows, make_bloc
 
 _CHECKPOINT_CELLS = 2_000_000
 _MOST_CHECKPOINTS = 128
+_VALUES_IN_CACHE = 1024
 
 
 @njit(cache=True, nogil=True)
@@ -82,17 +83,18 @@ def scan_subsets(
 @njit(cache=True, nogil=True)
 def assign_bins(values: Floats, edges: Floats) -> Indices:
     """Return how many of the ascending `edges` lie below each value. Missing values get a last bin of their own."""
-    padded = np.full(2 ** int(np.ceil(np.log2(len(edges) + 2))), np.inf)
+    padded = np.full(len(edges) + 3, np.inf)
     for index in range(len(edges)):
         padded[index] = edges[index]
     bins = np.zeros(len(values), dtype=np.int64)
-    step = len(padded) // 2
-    # A binary search with the loops swapped, so that it has no branch to mispredict.
-    while step:
-        for i in range(len(values)):
-            bins[i] += step * (padded[np.uint64(bins[i] + step - 1)] < values[i])
-        step //= 2
-    for i in range(len(values)):
-        if np.isnan(values[i]):
-            bins[i] = len(edges) + 1
+    for start in range(0, len(values), _VALUES_IN_CACHE):
+        some, into = values[start : start + _VALUES_IN_CACHE], bins[start:]
+        # Counting is vectorised, and so beats a binary search, whose branches are mispredicted.
+        for index in range(0, len(edges), 4):
+            a, b, c, d = padded[index], padded[index + 1], padded[index + 2], padded[index + 3]
+            for i in range(len(some)):
+                into[i] += (a < some[i]) + (b < some[i]) + (c < some[i]) + (d < some[i])
+        for i in range(len(some)):
+            if np.isnan(some[i]):
+                into[i] = len(edges) + 1
     return bins

@@ -12,7 +12,7 @@ from treestill._growth.scans import assign_bins
 
 # Rows × features × width² that a node may spend on searching every feature.
 _FULL_SEARCH_WORK = 3e8
-_MOST_ROWS = 30_000
+_SAMPLED_ROWS = 20_000
 _BINS = 32
 _ROWS_PER_EDGE = 32
 _FINALISTS = 3
@@ -20,11 +20,22 @@ _FINALISTS = 3
 _CONTENDER = 0.4
 
 
-def shortlist(design: Design, columns: Sequence[int]) -> Sequence[int]:
-    """Return the columns worth a full search: all of them, unless the node is large."""
+def needs_screening(design: Design, columns: Sequence[int]) -> bool:
     work = len(design.rows) * len(columns) * design.matrix.shape[1] ** 2
-    if work <= _FULL_SEARCH_WORK or design.width == 1 or len(columns) <= _FINALISTS:
-        return columns
+    return work > _FULL_SEARCH_WORK and design.width > 1 and len(columns) > _FINALISTS
+
+
+def thinned(design: Design) -> Design:
+    """Return the same problem on a seeded sample of the rows, or itself if it has few."""
+    if len(design.rows) <= 2 * _SAMPLED_ROWS:
+        return design
+    # Not a stride, which could fall in step with a pattern in the table.
+    chosen = np.sort(np.random.default_rng(0).choice(len(design.rows), _SAMPLED_ROWS, replace=False))
+    return Design(design.sample, design.rows[chosen], design.terms, design.fill)
+
+
+def shortlist(design: Design, columns: Sequence[int]) -> Sequence[int]:
+    """Return the few columns that are worth a search."""
     estimates = estimate_gains(design, columns)
     leaders = np.argsort(-estimates, kind="stable")[:_FINALISTS]
     return sorted(columns[index] for index in leaders if estimates[index] >= _CONTENDER * estimates.max())
@@ -32,25 +43,21 @@ def shortlist(design: Design, columns: Sequence[int]) -> Sequence[int]:
 
 def estimate_gains(design: Design, columns: Sequence[int]) -> Floats:
     """Estimate gains, up to a common factor, from sums of residual × design, which cost a width less than Gram sums."""
-    matrix, rows = design.matrix, design.rows
-    if len(rows) > _MOST_ROWS:
-        # Not a stride, which could fall in step with a pattern in the table.
-        chosen = np.sort(np.random.default_rng(0).choice(len(rows), _MOST_ROWS, replace=False))
-        matrix, rows = matrix[chosen], rows[chosen]
-    x = design.sample.x[rows]
-    return np.array([_estimate(design, matrix, x[:, column].copy(), column) for column in columns])
+    design = thinned(design)
+    roots, values = design.matrix[:, 0].copy(), _gather(design.sample.x, design.rows, np.array(columns))
+    return np.array([_estimate(design, roots, *feature) for feature in zip(values, columns, strict=True)])
 
 
-def group_scores(design: Design, matrix: Floats, groups: Indices, count: int) -> tuple[Floats, Floats]:
+def group_scores(design: Design, groups: Indices, count: int) -> tuple[Floats, Floats]:
     """Return each group's whitened sum of residual × design, (count, scores × rank), and its weight."""
-    sums, weights = _sum_scores(matrix, design.width, groups, count)
+    sums, weights = _sum_scores(design.matrix, design.width, groups, count)
     return (sums @ design.whitener).reshape(count, -1), weights
 
 
-def _estimate(design: Design, matrix: Floats, values: Floats, column: int) -> float:
+def _estimate(design: Design, roots: Floats, values: Floats, column: int) -> float:
     if n_levels := design.sample.n_levels[column]:
         groups = np.where(np.isnan(values), n_levels, values).astype(np.int64)
-        pulls, weights = group_scores(design, matrix, groups, n_levels + 1)
+        pulls, weights = group_scores(design, groups, n_levels + 1)
         occurs = weights > 0
         spread = pulls[occurs] / np.sqrt(weights[occurs] / design.gram[0, 0])[:, None]
         return float(np.linalg.norm(spread, 2) ** 2) if occurs.sum() > 1 else 0.0
@@ -61,45 +68,55 @@ def _estimate(design: Design, matrix: Floats, values: Floats, column: int) -> fl
         return 0.0
     edges = np.unique(glimpse[np.arange(_BINS) * len(glimpse) // _BINS])
     bins, count = assign_bins(values, edges), len(edges) + 2
-    pulls, weights = group_scores(design, matrix, bins, count)
+    pulls, weights = group_scores(design, bins, count)
     share = np.cumsum(weights) / weights.sum()
     parts = (share > 0) & (np.cumsum(weights[::-1])[::-1] > weights)
     drift = (np.cumsum(pulls, axis=0) - share[:, None] * pulls.sum(axis=0))[parts]
     gains = (drift**2).sum(axis=1) / np.maximum(share * (1 - share), 1e-12)[parts] * design.gram[0, 0] / weights.sum()
     # That takes both sides to be spread like the node, which is untrue of the cut feature itself.
     if column in design.sample.leaf_columns:
-        gains += _own_line_gains(matrix, design.width, values - glimpse[len(glimpse) // 2], bins, count)[parts]
+        gains += _own_line_gains(roots, design.residuals, values - glimpse[len(glimpse) // 2], bins, count)[parts]
     return float(gains.max(initial=0.0))
+
+
+@njit(cache=True, nogil=True)
+def _gather(x: Floats, rows: Indices, columns: Indices) -> Floats:
+    """Return the (columns, rows) values, in blocks that are a cache line wide."""
+    values = np.empty((len(columns), len(rows)))
+    for start in range(0, len(rows), 8):
+        for j in range(len(columns)):
+            for i in range(start, min(start + 8, len(rows))):
+                values[j, i] = x[rows[i], columns[j]]
+    return values
 
 
 @njit(cache=True, nogil=True, fastmath=REORDER)
 def _sum_scores(matrix: Floats, width: int, groups: Indices, count: int) -> tuple[Floats, Floats]:
     sums, weights = np.zeros((count, matrix.shape[1] - width, width)), np.zeros(count)
     for i in range(len(matrix)):
-        row = matrix[i]
-        weights[groups[i]] += row[0] * row[0]
+        group = np.uint64(groups[i])
+        weights[group] += matrix[i, 0] * matrix[i, 0]
         for score in range(sums.shape[1]):
-            into, residual = sums[groups[i], score], row[width + score]
+            residual = matrix[i, np.uint64(width + score)]
             for a in range(width):
-                into[a] += residual * row[a]
+                sums[group, score, a] += residual * matrix[i, a]
     return sums, weights
 
 
 @njit(cache=True, nogil=True)
-def _own_line_gains(matrix: Floats, width: int, values: Floats, bins: Indices, count: int) -> Floats:
+def _own_line_gains(roots: Floats, residuals: Floats, values: Floats, bins: Indices, count: int) -> Floats:
     """For a cut after each bin, what a slope in the feature itself gains on the two sides."""
-    scores = matrix.shape[1] - width
+    scores = residuals.shape[1]
     sums = np.zeros((count, 3 + 2 * scores))
-    for i in range(len(matrix)):
-        root = matrix[i, 0]
+    for i in range(len(roots)):
+        root, own = roots[i], np.uint64(bins[i])
         z = 0.0 if np.isnan(values[i]) else root * values[i]
-        into = sums[bins[i]]
-        into[0] += root * root
-        into[1] += root * z
-        into[2] += z * z
+        sums[own, 0] += root * root
+        sums[own, 1] += root * z
+        sums[own, 2] += z * z
         for score in range(scores):
-            into[3 + 2 * score] += root * matrix[i, width + score]
-            into[4 + 2 * score] += z * matrix[i, width + score]
+            sums[own, 3 + 2 * score] += root * residuals[i, score]
+            sums[own, 4 + 2 * score] += z * residuals[i, score]
     for b in range(1, count):
         for a in range(sums.shape[1]):
             sums[b, a] += sums[b - 1, a]

@@ -128,7 +128,7 @@ def _best_level_set(design: Design, column: int, least: int, to_beat: float) -> 
         sse, found = scan_subsets(grams, design.width, design.residual_gram, sizes, least, to_beat, _TIE * design.sse)
         left: Indices = np.flatnonzero(found >> np.arange(len(present)) & 1)
     else:
-        ranking = order_levels(*group_scores(design, design.matrix, groups, len(present)))
+        ranking = order_levels(*group_scores(design, groups, len(present)))
         order, starts = order_by_group(np.argsort(ranking)[groups], len(present))
         sse, found = _scan(design, order, starts[1:-1], least, to_beat)
         left = ranking[: np.searchsorted(starts, found)]

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from treestill._arrays import Floats, Indices, Mask
+from treestill._growth.prefetch import fetch_ahead
 from treestill._tree.document import Basis, Stump
 
 BASIS_CODES = {basis: code for code, basis in enumerate(get_args(Basis))}
@@ -79,7 +80,16 @@ def write_term_values(packed: PackedTerms, x: Floats, rows: Indices, centre: Flo
     for start in range(0, len(rows), _BLOCK_ROWS):
         count = min(_BLOCK_ROWS, len(rows) - start)
         some_rows, into = rows[start:], out[start:]
+        # First every term as if it were linear: most are, and whole rows are the fastest to read and write.
+        for i in range(count):
+            fetch_ahead(x, some_rows, i)
+            row = np.uint64(some_rows[i])
+            for t in range(len(columns)):
+                number = x[row, np.uint64(columns[t])]
+                into[i, np.uint64(first + t)] = (fills[t] if np.isnan(number) else number) - centre[t]
         for t in range(len(columns)):
+            if bases[t] == _LINEAR:
+                continue
             basis, knot, column, place = bases[t], knots[t], np.uint64(columns[t]), np.uint64(first + t)
             for i in range(count):
                 block[i] = x[np.uint64(some_rows[i]), column]
@@ -117,7 +127,8 @@ def column_summary(x: Floats, rows: Indices) -> tuple[Floats, Floats, Indices]:
     width = x.shape[1]
     low, high = np.full(width, np.inf), np.full(width, -np.inf)
     total, missing = np.zeros(width), np.zeros(width, dtype=np.int64)
-    for row in rows:
+    for index, row in enumerate(rows):
+        fetch_ahead(x, rows, index)
         for j in range(width):
             value = x[row, j]
             low[j] = value if value < low[j] else low[j]

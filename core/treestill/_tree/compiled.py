@@ -1,5 +1,7 @@
 """A compiled twin of `BatchEvaluator.run`, for batches large enough to repay loading the compiler."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -21,8 +23,8 @@ _TERM = np.dtype(
 )
 
 
-def run_compiled(tree: BatchEvaluator, matrix: Floats) -> tuple[Indices, Floats]:
-    """Return each row's leaf id and its (rows, scores) scores."""
+def compile_tree(tree: BatchEvaluator) -> Callable[[Floats], tuple[Indices, Floats]]:
+    """Return the function that gives a matrix's leaf ids and its (rows, scores) scores."""
     ids = sorted(tree.nodes, key=lambda node_id: node_id != 0)
     position = {node_id: index for index, node_id in enumerate(ids)}
     n_scores = len(tree.nodes[0]["mean_score"])
@@ -59,20 +61,24 @@ def run_compiled(tree: BatchEvaluator, matrix: Floats) -> tuple[Indices, Floats]
             coefs.append(term["coef"])
         nodes.append((-1, 0, 0, 0, -1, first_term, len(terms), 0.0))
 
-    reached, scores = _run(
-        matrix,
+    tables = (
+        np.array(ids),
         np.array(nodes, dtype=_NODE),
         np.array(terms, dtype=_TERM),
         np.array(level_flags, dtype=bool),
-        intercepts,
-        np.array(coefs, dtype=np.float64).reshape(-1, n_scores),
     )
-    return np.array(ids)[reached], scores
+    return partial(_run, *tables, intercepts, np.array(coefs, dtype=np.float64).reshape(-1, n_scores))
 
 
 @njit(cache=True, nogil=True)
 def _run(
-    matrix: Floats, nodes: np.ndarray, terms: np.ndarray, level_flags: Mask, intercepts: Floats, coefs: Floats
+    ids: Indices,
+    nodes: np.ndarray,
+    terms: np.ndarray,
+    level_flags: Mask,
+    intercepts: Floats,
+    coefs: Floats,
+    matrix: Floats,
 ) -> tuple[Indices, Floats]:
     reached, scores = np.empty(len(matrix), dtype=np.int64), np.empty((len(matrix), coefs.shape[1]))
     for i in range(len(matrix)):
@@ -85,7 +91,7 @@ def _run(
             else:
                 left = value <= node.threshold if node.levels < 0 else level_flags[node.levels + int(value)]
                 at = node.right + left * (node.left - node.right)
-        reached[i] = at
+        reached[i] = ids[at]
         for score in range(coefs.shape[1]):
             total = intercepts[at, score]
             for t in range(nodes[at].first_term, nodes[at].end_term):

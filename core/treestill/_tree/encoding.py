@@ -4,7 +4,7 @@ In the matrix a number is itself, a level is its index in the feature's `levels`
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -17,6 +17,7 @@ from treestill._tables.levels import TIME_TYPES, time_level
 from treestill._tree.document import Feature
 
 UNSEEN = -1.0
+_ROWS_IN_CACHE = 2048
 
 
 def level_of(value: Any) -> str | None:
@@ -36,13 +37,27 @@ def level_of(value: Any) -> str | None:
 
 def encode(features: Sequence[Feature], data: Any) -> Floats:
     """Return the (rows, features) matrix of a frame, a dict of columns, a list of records or an array."""
-    if _is_ready(features, data):
+    if is_plain_numbers(features, data) and data.dtype == np.float64 and not np.isinf(data).any():
         return data
-    columns = _columns(features, data)
-    matrix = np.empty((len(columns[0]) if columns else len(data), len(features)))
-    for index, (feature, values) in enumerate(zip(features, columns, strict=True)):
-        matrix[:, index] = _codes(feature, values) if "levels" in feature else _numbers(feature["name"], values)
+    count, parts = encode_in_parts(features, data)
+    matrix = np.empty((count, len(features)))
+    for rows, part in parts:
+        matrix[rows] = part
     return matrix
+
+
+def encode_in_parts(features: Sequence[Feature], data: Any) -> tuple[int, Iterator[tuple[slice, Floats]]]:
+    """Return the number of rows, and the matrix in runs of rows that are small enough to stay in the cache."""
+    if is_plain_numbers(features, data):
+        return len(data), ((rows, _finite(features, data[rows])) for rows in _runs(len(data)))
+    columns = [
+        _codes(feature, values) if "levels" in feature else _numbers(feature["name"], values)
+        for feature, values in zip(features, _columns(features, data), strict=True)
+    ]
+    count = len(columns[0]) if columns else len(data)
+    if any(len(values) != count for values in columns):
+        raise DataError("The columns must all have the same length.")
+    return count, ((rows, _side_by_side(columns, rows)) for rows in _runs(count))
 
 
 def to_rows(features: Sequence[Feature], data: Any) -> list[Row]:
@@ -65,14 +80,30 @@ def clean_row(features: Sequence[Feature], record: Mapping[str, Any]) -> Row:
     return row
 
 
-def _is_ready(features: Sequence[Feature], data: Any) -> bool:
+def is_plain_numbers(features: Sequence[Feature], data: Any) -> bool:
     return (
         isinstance(data, np.ndarray)
-        and data.dtype == np.float64
+        and data.dtype.kind in "fiu"
         and data.shape[1:] == (len(features),)
         and not any("levels" in feature for feature in features)
-        and not np.isinf(data).any()
     )
+
+
+def _runs(count: int) -> Iterator[slice]:
+    return (slice(start, min(start + _ROWS_IN_CACHE, count)) for start in range(0, count, _ROWS_IN_CACHE))
+
+
+def _finite(features: Sequence[Feature], array: Any) -> Floats:
+    if np.isinf(array).any():
+        raise _infinite(features[np.isinf(array).any(axis=0).argmax()]["name"])
+    return np.ascontiguousarray(array, dtype=np.float64)
+
+
+def _side_by_side(columns: list[Floats], rows: slice) -> Floats:
+    part = np.empty((rows.stop - rows.start, len(columns)))
+    for index, values in enumerate(columns):
+        part[:, index] = values[rows]
+    return part
 
 
 def _columns(features: Sequence[Feature], data: Any) -> list[Any]:
@@ -96,6 +127,10 @@ def _absent(name: str) -> DataError:
     return DataError(f"Feature '{name}' is absent. Give it, as null if its value is missing.")
 
 
+def _infinite(name: str) -> DataError:
+    return DataError(f"Feature '{name}' is infinite. Give a finite number, or a missing value.")
+
+
 def _number(name: str, value: Any) -> float | None:
     if value is None or value is pd.NA:
         return None
@@ -104,7 +139,7 @@ def _number(name: str, value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         raise DataError(f"Feature '{name}' needs a number, but got {value!r:.60}.") from None
     if math.isinf(number):
-        raise DataError(f"Feature '{name}' is infinite. Give a finite number, or a missing value.")
+        raise _infinite(name)
     return None if math.isnan(number) else number
 
 

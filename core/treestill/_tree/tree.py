@@ -3,7 +3,8 @@
 import copy
 import hashlib
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,14 +16,16 @@ from treestill._errors import TreeFormatError
 from treestill._tree.batch import BatchEvaluator
 from treestill._tree.conditions import Condition, merge
 from treestill._tree.document import Label, Side, Split, TreeDocument
-from treestill._tree.encoding import encode, to_rows
+from treestill._tree.encoding import encode_in_parts, to_rows
 from treestill._tree.explanation import TreeExplanation, explain_row
 from treestill._tree.links import apply_link, choose_classes
 from treestill._tree.measures import Measures, measure
 from treestill._tree.validation import validate
 
 # Above any request to the service, so that serving never waits for a compile.
-_ROWS_WORTH_COMPILING = 50_000
+_ROWS_WORTH_THE_COMPILER = 50_000
+# In a process that has loaded the compiler anyway, to fit a tree.
+_ROWS_WORTH_A_KERNEL = 500
 
 
 class Tree:
@@ -142,14 +145,19 @@ class Tree:
 
     def _run(self, data: Any) -> tuple[Indices, Floats]:
         """Return each row's leaf id and outputs."""
-        matrix = encode(self._features, data)
-        if len(matrix) < _ROWS_WORTH_COMPILING:
-            leaves, scores = self._evaluator.run(matrix)
-        else:
-            from treestill._tree.compiled import run_compiled
-
-            leaves, scores = run_compiled(self._evaluator, np.ascontiguousarray(matrix))
+        count, parts = encode_in_parts(self._features, data)
+        least = _ROWS_WORTH_A_KERNEL if "numba" in sys.modules else _ROWS_WORTH_THE_COMPILER
+        run = self._evaluator.run if count < least else self._compiled
+        leaves, scores = np.empty(count, dtype=np.int64), np.empty((count, len(self._nodes[0]["mean_score"])))
+        for rows, part in parts:
+            leaves[rows], scores[rows] = run(part)
         return leaves, apply_link(self._document["link"], scores)
+
+    @cached_property
+    def _compiled(self) -> Callable[[Floats], tuple[Indices, Floats]]:
+        from treestill._tree.compiled import compile_tree
+
+        return compile_tree(self._evaluator)
 
     def _class_indices(self, probabilities: Floats) -> Indices:
         return choose_classes(probabilities, self._cutoff)

@@ -29,8 +29,9 @@ def eventually(check, seconds=90):
 
 
 def is_alive(process):
+    """A process shows as a zombie once its first thread ends, but its parent is told only after the last."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     return False
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import multiprocessing.util
 import os
 import shutil
 import tempfile
@@ -11,6 +12,8 @@ from pathlib import Path
 _PREFIX = "treestill-scratch-"
 _HELD = "held"
 _CACHE_HOME = "XDG_CACHE_HOME"
+# A socket's path may have 103 bytes, and multiprocessing adds 32 to its directory's.
+_LONGEST_SOCKET_HOME = 71
 
 
 @contextlib.contextmanager
@@ -38,6 +41,17 @@ def writable_cache_home() -> Iterator[None]:
         except (OSError, RuntimeError):
             os.environ[_CACHE_HOME] = str(stack.enter_context(scratch_directory()))
         yield
+
+
+def place_sockets() -> None:
+    """Keep the fork server's socket out of a TMPDIR that is too deep for it. Call this before threads start."""
+    usual = tempfile.gettempdir()
+    if len(os.fsencode(usual)) > _LONGEST_SOCKET_HOME:
+        tempfile.tempdir = "/tmp"
+        try:
+            multiprocessing.util.get_temp_dir()  # It keeps its first answer.
+        finally:
+            tempfile.tempdir = usual
 
 
 def remove_abandoned_scratch() -> None:

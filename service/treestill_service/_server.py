@@ -17,7 +17,7 @@ from treestill_service._http.origins import require_keys_to_listen
 from treestill_service._keyring import Keyring
 from treestill_service._logs import configure_logs, log
 from treestill_service._runtime import Runtime
-from treestill_service._scratch import writable_cache_home
+from treestill_service._scratch import place_sockets, writable_cache_home
 from treestill_service._settings import Settings
 
 
@@ -25,6 +25,7 @@ def serve(settings: Settings, when_ready: Callable[[str], None] | None = None) -
     """Serve until SIGTERM or Ctrl-C, then drain. `when_ready` is called with the URL, on a thread of its own."""
     configure_logs(settings)
     runtime = Runtime(settings)
+    place_sockets()
     with _listen(settings, runtime.keyring) as listener, writable_cache_home(), runtime:
         config = uvicorn.Config(
             create_app(runtime),

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from treestill._errors import ConfigError
 from treestill_service._logs import configure_logs, log
 from treestill_service._runtime import Runtime
-from treestill_service._scratch import writable_cache_home
+from treestill_service._scratch import place_sockets, writable_cache_home
 from treestill_service._settings import Settings
 
 
@@ -21,6 +21,7 @@ def work(settings: Settings) -> None:
     runtime = Runtime(settings)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: runtime.stopping.set())
+    place_sockets()
     with writable_cache_home(), runtime:
         log.info("working", workers=settings.workers)
         while not runtime.stopping.is_set():

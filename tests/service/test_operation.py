@@ -59,6 +59,13 @@ def test_an_account_without_a_home_still_gets_its_jobs_done(tmp_path, monkeypatc
         assert temporary_files(deployment) == []
 
 
+def test_jobs_run_under_a_deep_temporary_directory(tmp_path):
+    with Deployment(tmp_path / ("deep" * 30)) as deployment:
+        server = deployment.serve()
+
+        assert server.finish(server.submit("m", b"not a model"))["error"]["code"] == "invalid_model"
+
+
 def test_logs_tie_a_job_to_its_request_and_hold_no_values(server, loans, name):
     secret, table = "s3cret-value", samples.loan_csv() + b"40,s3cret-value,0.5,own,north\n"
     files = {"model": ("m", samples.loan_model()), "data": ("d", table)}

@@ -10,7 +10,7 @@ demo: $(UV)
 
 # The kernels are compiled first, so that the tests' many processes do not all do it at once.
 test: $(UV)
-	$(RUN) python -m treestill_service._warm_up
+	$(RUN) python -m treestill_service._runtime.warm_up
 	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(UV)
@@ -20,7 +20,7 @@ lint: $(UV)
 	$(RUN) lint-imports --no-cache
 
 openapi: $(UV)
-	$(RUN) python -m treestill_service._http.spec > openapi/openapi.json
+	$(RUN) python -m treestill_service._app.spec > openapi/openapi.json
 
 $(UV):
 	$(PYTHON) -m venv .tools

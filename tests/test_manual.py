@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from treestill._config import Config
+from treestill._base.config import Config
 
 ROOT = Path(__file__).parents[1]
 README, DOCS = ROOT / "README.md", ROOT / "docs"

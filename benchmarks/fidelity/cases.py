@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from treestill import Limits
-from treestill._blackbox import connect
-from treestill._config import Config
+from treestill._base.config import Config
+from treestill._inputs.blackbox.connecting import connect
 
 # name: R package, table, outcome, black box, columns left out
 TABLES = {

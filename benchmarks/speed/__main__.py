@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from treestill import ModelTreeRegressor
-from treestill._growth import screening
+from treestill._fit.growth import screening
 
 _DEPTH, _MIN_LEAF, _REPEATS = 4, 50, 3
 

@@ -1,9 +1,12 @@
 """Treestill: small, readable trees distilled from black-box models.
 
-The names listed in `__init__.pyi` are the public API. They load on first use, so that a process which
-only serves a stored tree, or only runs a model, does not import the compiler or scikit-learn.
+The names listed in `__init__.pyi` are the public API. They load on first use, as those that each inner package
+exports do, so that a process which only serves a stored tree, or only runs a model, does not import the compiler.
 """
 
 import lazy_loader
 
+from treestill._base.old_modules import answer_to_old_names as _answer_to_old_names
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_answer_to_old_names()

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 import orjson
 
-from treestill._errors import ConfigError, DataError, TreestillError
+from treestill._base import ConfigError, DataError, TreestillError
 
 File = str | os.PathLike[str] | bytes
 

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any, Self, cast
 from urllib.parse import quote
 
-from treestill._audit.shapes import Bundle, Replay
-from treestill._fidelity.shapes import FidelityReport
-from treestill_service._documents import (
+from treestill._assess import Bundle, FidelityReport, checked_report
+from treestill._explain import Replay
+from treestill_service._base.documents import (
     AliasMove,
     Explanation,
     Job,
@@ -92,7 +92,7 @@ class Client:
         return VersionDocument.model_validate(self._get(_path("models", name, "trees", ref)))
 
     def fidelity(self, name: str, ref: Ref = "latest") -> FidelityReport:
-        return cast(FidelityReport, self._get(_path("models", name, "trees", ref, "fidelity")))
+        return checked_report(self._get(_path("models", name, "trees", ref, "fidelity")))
 
     def evaluate(
         self, name: str, data: File, ref: Ref = "latest", *, config: Mapping[str, Any] | None = None

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from treestill._config import Config
-from treestill._fitting import fit_tree
-from treestill._growth.schema import Schema, describe_features
+from treestill._base.config import Config
+from treestill._fit.fitting import fit_tree
+from treestill._inputs.schema import Schema, describe_features
 
 TASKS = ["regression", "multi_output", "binary", "multiclass"]
 MODEL_BASED = ["slim", "guide", "mob", "ctree"]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from treestill import ConfigError, distill
-from treestill._config import Config
+from treestill._base.config import Config
 
 
 def test_null_is_the_default_of_every_key():

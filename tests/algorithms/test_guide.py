@@ -9,10 +9,10 @@ from scipy.stats import chi2_contingency
 
 from tests.algorithms.mixed_rows import nodes_of, schema_for
 from treestill import ModelTreeRegressor
-from treestill._algorithms.catalogue import grow_published
-from treestill._algorithms.guide import fair_factor
-from treestill._config import Config
-from treestill._growth.sample import Sample
+from treestill._base.config import Config
+from treestill._fit.algorithms.catalogue import grow_published
+from treestill._fit.algorithms.guide import fair_factor
+from treestill._fit.growth.sample import Sample
 from treestill._tree.encoding import encode
 
 ROWS = 800

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import linalg, special, stats
 
-from treestill._algorithms.p_values import adjust_sidak, log_chi_square_p, log_sup_lm_p
+from treestill._fit.algorithms.p_values import adjust_sidak, log_chi_square_p, log_sup_lm_p
 
 
 @pytest.mark.parametrize(

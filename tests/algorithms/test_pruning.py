@@ -6,11 +6,11 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from tests.algorithms.mixed_rows import TASKS, fit, mixed_frame, nodes_of, outputs_for
 from treestill import ModelTreeClassifier, ModelTreeRegressor, rand_index
-from treestill._algorithms.catalogue import grow_published
-from treestill._algorithms.pruning import price_limits
-from treestill._config import Config
-from treestill._growth.sample import Sample
-from treestill._growth.schema import Schema, describe_features
+from treestill._base.config import Config
+from treestill._fit.algorithms.catalogue import grow_published
+from treestill._fit.algorithms.pruning import price_limits
+from treestill._fit.growth.sample import Sample
+from treestill._inputs.schema import Schema, describe_features
 
 _random = np.random.default_rng(0)
 X = _random.uniform(-1, 1, (3000, 3)).astype(np.float32).astype(float)

@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 from tests.support.evaluate_tree import apply_link
 from tests.support.versions import CLASSES, KINDS, as_probabilities, curved, quickly, table, two_regimes
 from treestill import DataError
-from treestill._audit.explainer import Explainer
-from treestill._audit.shapes import ExplanationBody
+from treestill._explain.explainer import Explainer
+from treestill._explain.shapes import ExplanationBody
 
 ROW = {"a": 0.5, "b": 0.6, "c": -0.8, "kind": "x"}
 
@@ -156,6 +156,6 @@ def test_odd_values_are_warned_of():
 
 
 def test_explaining_and_verifying_load_no_compiler():
-    script = "import sys, treestill._audit.bundle, treestill._audit.gate; print(*sys.modules)"
+    script = "import sys, treestill._assess.bundle, treestill._assess.gate; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numba", "sklearn", "scipy", "onnx", "onnxruntime", "matplotlib"} & set(loaded)

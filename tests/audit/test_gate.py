@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.versions import curved, table, version_of
 from treestill import ConfigError, Limits
-from treestill._audit.gate import Gate, judge
-from treestill._fidelity.diff import diff
+from treestill._assess.diffing import diff
+from treestill._assess.gate import Gate, judge
 
 
 @cache

@@ -9,10 +9,10 @@ import rfc8785
 
 from tests.support.versions import KINDS, quickly, table
 from treestill import DataError, Limits
-from treestill._audit.bundle import make_bundle, verify_bundle
-from treestill._audit.explainer import Explainer
-from treestill._audit.replay import replay
-from treestill._tables import InstanceReader
+from treestill._assess.bundle import make_bundle, verify_bundle
+from treestill._explain.explainer import Explainer
+from treestill._explain.replaying import replay
+from treestill._inputs.tables.instances import InstanceReader
 
 INSTANCE = {"A": "0.5", "b": None, "c": 30, "kind": "x", "customer": 2**60}
 

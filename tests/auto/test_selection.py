@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from treestill._config import Config
-from treestill._growth.sample import Sample
-from treestill._growth.schema import Schema, describe_features
-from treestill._growth.terms import term_values
-from treestill._sparse.candidates import Candidates
-from treestill._sparse.selection import Budget, select_terms
+from treestill._base.config import Config
+from treestill._fit.growth.sample import Sample
+from treestill._fit.growth.terms import term_values
+from treestill._fit.sparse.candidates import Candidates
+from treestill._fit.sparse.selection import Budget, select_terms
+from treestill._inputs.schema import Schema, describe_features
 from treestill._tree.encoding import encode
 
 

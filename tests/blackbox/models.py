@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from onnx import TensorProto, helper, numpy_helper
 
-from treestill._blackbox import connect
-from treestill._config import Config
-from treestill._limits import Limits
+from treestill._base.config import Config
+from treestill._base.limits import Limits
+from treestill._inputs.blackbox.connecting import connect
 
 ZOO = Path(__file__).parents[1] / "data" / "onnx-zoo"
 CASES = {path.parent.name: json.loads(path.read_text()) for path in sorted(ZOO.glob("*/case.json"))}

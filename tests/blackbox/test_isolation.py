@@ -15,8 +15,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tests.blackbox.models import FRAME, answers, build, node, row_sums, tensor
 from treestill import LimitError, Limits, ModelError
-from treestill._blackbox import connect
-from treestill._config import Config
+from treestill._base.config import Config
+from treestill._inputs.blackbox.connecting import connect
 
 ORDINARY = {name: np.ones(1) for name in "abc"}
 HUGE = {name: np.full(1, 1e15) for name in "abc"}
@@ -167,9 +167,9 @@ def test_a_daemon_pool_worker_can_start_a_child_and_leaves_its_parents_alone():
 UNGUARDED_SCRIPT = """
 import sys
 import numpy as np
-from treestill._blackbox import connect
-from treestill._config import Config
-from treestill._limits import Limits
+from treestill._inputs.blackbox import connect
+from treestill._base.config import Config
+from treestill._base.limits import Limits
 
 black_box, _ = connect(sys.argv[1], np.ones((5, 3)), Config(), Limits())
 print("onnx" in sys.modules or "onnxruntime" in sys.modules, flush=True)
@@ -224,9 +224,8 @@ def test_external_tensors_are_refused_wherever_they_are(place):
 def test_the_runtime_could_not_read_the_file_either(tmp_path):
     (tmp_path / "private").mkdir()
     (tmp_path / "private" / "notes.txt").write_text("1234")
-    script = (
-        "import sys; from treestill._blackbox.child.loading import start_session as load; load(sys.stdin.buffer.read())"
-    )
+    script = "import sys; from treestill._inputs.blackbox.child.loading import start_session as load;"
+    script += "load(sys.stdin.buffer.read())"
     result = subprocess.run(
         [sys.executable, "-c", script], input=hidden_in("initializer"), capture_output=True, cwd=tmp_path
     )

@@ -10,8 +10,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from tests.support.samples import loan_model, loan_table
 from tests.support.versions import CLASSES, KINDS, as_probabilities, curved, table, two_regimes, version_of
 from treestill import DataError, Limits
-from treestill._fidelity.diff import diff
-from treestill._fidelity.shapes import Diff
+from treestill._assess.diffing import diff
+from treestill._assess.shapes import Diff
 
 UNSEEN = table(2000, seed=6)
 

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from tests.support.samples import loan_model, loan_table
 from tests.support.versions import KINDS, curved, quickly, table, two_regimes
 from treestill import ConfigError, DataError, ModelError, distill
-from treestill._config import Config
-from treestill._fidelity.shapes import FidelityReport
+from treestill._assess.shapes import FidelityReport
+from treestill._base.config import Config
 
 # Null here says that there is nothing to tell, not that something could not be computed.
 MAY_BE_NULL = {"weak_reason"}

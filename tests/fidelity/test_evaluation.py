@@ -7,7 +7,7 @@ from sklearn.metrics import r2_score
 from tests.support.samples import loan_model, loan_table
 from tests.support.versions import KINDS, curved, table, two_regimes, version_of
 from treestill import DataError, Limits
-from treestill._fidelity.evaluation import evaluate
+from treestill._assess.evaluation import evaluate
 
 
 def test_new_rows_like_the_old_show_no_shift():

@@ -8,11 +8,11 @@ import pytest
 from tests.support.random_trees import random_rows, random_tree
 from tests.support.versions import version_of
 from treestill import Limits, Tree
-from treestill._audit.bundle import make_bundle, verify_bundle
-from treestill._audit.explainer import Explainer
-from treestill._fidelity.diff import diff
-from treestill._fidelity.evaluation import evaluate
-from treestill._tables import InstanceReader
+from treestill._assess.bundle import make_bundle, verify_bundle
+from treestill._assess.diffing import diff
+from treestill._assess.evaluation import evaluate
+from treestill._explain.explainer import Explainer
+from treestill._inputs.tables.instances import InstanceReader
 
 ALGORITHMS = ["auto", "slim", "cart", "guide"]
 

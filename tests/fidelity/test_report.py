@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from tests.support.samples import loan_model, loan_table
 from tests.support.versions import CLASSES, KINDS, as_probabilities, curved, quickly, table, two_regimes
-from treestill._audit.explainer import Explainer
+from treestill._explain.explainer import Explainer
 
 
 def by(key, entries):

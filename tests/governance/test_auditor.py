@@ -13,9 +13,10 @@ import pytest
 from tests.support import samples
 from tests.support.deployment import problem
 from tests.support.samples import ROW
-from treestill_service._storage.lookup import Search
-from treestill_service._storage.tables import explanations
-from treestill_service.client import ApiError, Client
+from treestill_service._store.lookup import Search
+from treestill_service._store.tables import explanations
+from treestill_service._transport import ApiError
+from treestill_service.client import Client
 
 
 def test_the_auditors_workflow(deployment, tmp_path):

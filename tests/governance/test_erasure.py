@@ -7,7 +7,7 @@ import pytest
 from tests.support import samples
 from tests.support.deployment import problem
 from tests.support.samples import ROW
-from treestill_service.client import ApiError
+from treestill_service._transport import ApiError
 
 WHY = {"reason": "Request 2291"}
 

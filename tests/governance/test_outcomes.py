@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from treestill_service._base.documents import Job
 from treestill_service._cli import outcomes
-from treestill_service._documents import Job
 
 ODD = "a|b <i>&\x1b[31m\n`ü` [x](y)"
 

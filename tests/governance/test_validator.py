@@ -7,7 +7,7 @@ import pytest
 from tests.support import samples
 from tests.support.deployment import problem
 from treestill import Tree
-from treestill_service.client import ApiError
+from treestill_service._transport import ApiError
 
 
 def test_the_validators_workflow(server, client, name):

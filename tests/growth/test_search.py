@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from treestill import ModelTreeRegressor, rand_index
-from treestill._growth import screening
-from treestill._growth.decimals import threshold_between
+from treestill._fit.growth import screening
+from treestill._fit.growth.decimals import threshold_between
 
 LEAST = 15
 

@@ -8,9 +8,9 @@ import pytest
 
 from tests.support import samples
 from tests.support.deployment import eventually
-from treestill_service._settings import Settings
-from treestill_service._storage.keys import create_key
-from treestill_service._storage.migration import open_database
+from treestill_service._base.settings import Settings
+from treestill_service._store.keys import create_key
+from treestill_service._store.migration import open_database
 
 
 class Keys:

@@ -7,8 +7,8 @@ from fastapi.routing import iter_route_contexts
 
 from tests.support import samples
 from tests.support.deployment import problem
+from treestill_service._app.assembly import create_app
 from treestill_service._http.access import guards_of
-from treestill_service._http.app import create_app
 
 SCOPES = ["read", "explain", "distill"]
 # None of these tells anything about a model, a job or a person.

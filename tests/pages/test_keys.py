@@ -5,10 +5,10 @@ import json
 import pytest
 
 from tests.support.deployment import problem
-from treestill._errors import ConfigError
-from treestill_service._http.origins import require_keys_to_listen
-from treestill_service._keyring import Keyring
-from treestill_service._storage.keys import create_key
+from treestill._base.errors import ConfigError
+from treestill_service._runtime.server import require_keys_to_listen
+from treestill_service._serving.keyring import Keyring
+from treestill_service._store.keys import create_key
 
 
 def test_a_key_counts_from_the_moment_it_is_made_until_it_is_revoked(deployment):

@@ -9,7 +9,7 @@ from tests.render.pictures import assert_inert, texts_of
 from tests.support.evaluate_tree import basis_value
 from tests.support.random_trees import HOSTILE, random_rows, random_tree
 from treestill import Tree
-from treestill._render.bar_chart import bar_chart
+from treestill._render.bars import bar_chart
 from treestill._render.effects import leaf_curves
 from treestill._render.scales import scale_words
 from treestill._render.spelling import visible
@@ -32,8 +32,8 @@ def effect_by_hand(leaf, name, value):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_curve_is_the_leafs_own_function_at_its_points_and_between_them(seed):
     tree = Tree(random_tree(seed, terms=6))
-    for leaf_id in tree._conditions:
-        leaf = tree._nodes[leaf_id]["leaf"]
+    for leaf_id in tree.conditions:
+        leaf = tree.nodes[leaf_id]["leaf"]
         for curve in leaf_curves(tree, leaf_id):
             drawn = list(zip(curve.x if curve.levels is None else curve.levels, curve.effects, strict=True))
             if curve.missing is not None:

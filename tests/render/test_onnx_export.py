@@ -13,7 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from tests.render.distilled import distillation
 from tests.support.random_trees import KINDS, random_rows, random_tree
 from treestill import Tree
-from treestill._config import Algorithm, LeafKind
+from treestill._base.config import Algorithm, LeafKind
 
 
 def session_of(tree):

@@ -11,7 +11,7 @@ import pytest
 from tests.support.evaluate_tree import apply_link
 from tests.support.random_trees import random_rows, random_tree
 from treestill import Tree
-from treestill._render.rules import rules, rules_csv, rules_text
+from treestill._render.rule_list import rules, rules_csv, rules_text
 from treestill._render.spreadsheet import write_csv
 from treestill._tree.document import ALL_NUMBERS
 

@@ -11,9 +11,9 @@ import pytest
 
 from tests.support import postgres
 from tests.support.deployment import Deployment
+from treestill_service._app.spec import spec_text
+from treestill_service._base.settings import Settings
 from treestill_service._http.parameters import VERSION_PATH
-from treestill_service._http.spec import spec_text
-from treestill_service._settings import Settings
 
 ROOT = Path(__file__).parents[2]
 API, OPERATIONS, INPUTS = ((ROOT / "docs" / f"{page}.md").read_text() for page in ("api", "operations", "inputs"))

@@ -6,7 +6,7 @@ from tests.service.runaway_models import looping_model
 from tests.service.watching import all_end, mid_job, temporary_files, version_numbers
 from tests.support import samples
 from tests.support.deployment import eventually
-from treestill_service._storage.versions import lock_model
+from treestill_service._store.versions import lock_model
 
 IMPATIENT = {"job_silence_seconds": 3}
 on_postgres = pytest.mark.parametrize("deployment", ["postgres"], indirect=True)

@@ -14,7 +14,7 @@ from tests.support import samples
 from tests.support.deployment import Deployment, eventually
 from tests.support.postgres import free_port
 from treestill import ConfigError
-from treestill_service._settings import Settings
+from treestill_service._base.settings import Settings
 
 
 def test_a_flag_overrides_its_twin_and_sizes_take_units(monkeypatch):
@@ -89,8 +89,8 @@ def test_logs_tie_a_job_to_its_request_and_hold_no_values(server, loans, name):
 def test_a_librarys_warning_or_lost_error_is_logged_without_what_it_quotes():
     program = """
 import asyncio, sys, warnings
-from treestill_service._logs import configure_logs
-from treestill_service._settings import Settings
+from treestill_service._base.logs import configure_logs
+from treestill_service._base.settings import Settings
 
 configure_logs(Settings(log_format="json"))
 warnings.warn(f"Cannot read the cell {sys.argv[1]}")

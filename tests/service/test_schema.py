@@ -6,7 +6,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from tests.support import samples
-from treestill_service._storage.tables import metadata
+from treestill_service._store.tables import metadata
 
 
 def test_the_last_migration_matches_the_tables(server, shared_deployment):

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from treestill_service._http.spec import spec_text
+from treestill_service._app.spec import spec_text
 
 SPEC = Path(__file__).parents[2] / "openapi" / "openapi.json"
 
 
 def test_the_committed_spec_is_current():
     is_current = SPEC.read_text() == spec_text()
-    assert is_current, "Run: python -m treestill_service._http.spec > openapi/openapi.json"
+    assert is_current, "Run: python -m treestill_service._app.spec > openapi/openapi.json"

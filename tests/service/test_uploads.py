@@ -13,7 +13,7 @@ import pytest
 from tests.service.watching import begin_request, temporary_files
 from tests.support import samples
 from tests.support.deployment import eventually, problem
-from treestill_service._storage.files import read_file
+from treestill_service._store.files import read_file
 
 MEGABYTE = 2**20
 PART = b'--x\r\nContent-Disposition: form-data; name="model"; filename="m"\r\n\r\n'

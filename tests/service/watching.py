@@ -13,7 +13,7 @@ def model_processes(process):
     found = []
     for descendant in process.descendants():
         with contextlib.suppress(psutil.NoSuchProcess):
-            if "treestill._blackbox.child" in descendant.cmdline():
+            if "treestill._inputs.blackbox.child" in descendant.cmdline():
                 found.append(descendant)
     return found
 

@@ -13,8 +13,8 @@ import psutil
 
 from tests.support import samples
 from tests.support.postgres import free_port
-from treestill_service._settings import Settings
-from treestill_service._storage.database import Database
+from treestill_service._base.settings import Settings
+from treestill_service._store.database import Database
 
 COMMAND = [sys.executable, "-m", "treestill_service"]
 

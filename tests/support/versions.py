@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from treestill import Limits, distill
-from treestill._blackbox import connect
-from treestill._config import Config
-from treestill._fidelity.version import Version
+from treestill._assess.version import RunningVersion
+from treestill._base.config import Config
+from treestill._inputs.blackbox.connecting import connect
 
 QUICK = {"algorithm": "slim", "max_leaves": 4, "stability_runs": 0}
 CLASSES = ["repaid", "default"]
@@ -61,4 +61,4 @@ def version_of(model, frame=None, **config):
     frame = table() if frame is None else frame
     result = quickly(model, frame, **config)
     black_box, _ = connect(model, frame, Config.parse(QUICK | config), Limits())
-    return Version(result.tree, result.fidelity, Config.parse(result.config), black_box)
+    return RunningVersion(result.tree, result.fidelity, Config.parse(result.config), black_box)

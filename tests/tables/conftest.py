@@ -1,8 +1,9 @@
 import pytest
 
-from treestill._config import Config
-from treestill._limits import Limits
-from treestill._tables import Column, read_table
+from treestill._base.config import Config
+from treestill._base.limits import Limits
+from treestill._inputs.tables.column import Column
+from treestill._inputs.tables.reading import read_table
 
 
 @pytest.fixture

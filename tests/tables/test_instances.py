@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from treestill import DataError, LimitError, Limits
-from treestill._tables import Column, InstanceReader
+from treestill._inputs.tables.column import Column
+from treestill._inputs.tables.instances import InstanceReader
 
 READER = InstanceReader(
     [
@@ -76,7 +77,7 @@ def test_too_many_instances():
 
 def test_serving_imports_no_file_reader():
     script = (
-        "import sys; from treestill._tables import InstanceReader; from treestill._blackbox import reopen;"
+        "import sys; from treestill._inputs import InstanceReader, reopen;"
         "print({'pandas', 'pyarrow', 'openpyxl', 'onnx', 'onnxruntime'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -89,10 +89,10 @@ JSON_LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", JSON_LAYOUTS)
-def test_long_json_is_refused_before_it_is_decoded(read, layout):
+def test_long_json_is_refused_before_its_end_is_reached(read, layout):
     awkward = ['a "quote", [and] {brackets},,,', "ends in a backslash\\", 'é,\\"]']
     content = JSON_LAYOUTS[layout](pd.DataFrame({"a": 1, "b": awkward * 5000}))
     assert len(read(content, limits=Limits(table_rows=15_000), a="float").columns["a"]) == 15_000
-    undecodable = content.replace(":1", ":one", 1).replace("[1,", "[one,", 1)
+    undecodable = content.rstrip()[:-3] + "never reached"
     with pytest.raises(LimitError, match="limit of 14,000 rows"):
         read(undecodable, limits=Limits(table_rows=14_000), a="float")

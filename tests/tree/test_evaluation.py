@@ -26,7 +26,7 @@ def test_batches_match_the_evaluator(seed):
     for data in (rows, pd.DataFrame(rows), {name: [row[name] for row in rows] for name in tree.feature_names}):
         assert tree.apply(data).tolist() == list(leaves)
         np.testing.assert_allclose(tree.predict(data), outputs, **CLOSE)
-    compiled_leaves, compiled_scores = compile_tree(tree._evaluator)(encode(document["features"], rows))
+    compiled_leaves, compiled_scores = compile_tree(tree.evaluator)(encode(document["features"], rows))
     assert compiled_leaves.tolist() == list(leaves)
     np.testing.assert_allclose(compiled_scores, scores, **CLOSE)
 

@@ -1,1 +1,5 @@
-"""The same tree in other forms: text, rules, pictures, an ONNX model and the printable report."""
+"""Trees and reports as text, rules, pictures, pages and ONNX."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

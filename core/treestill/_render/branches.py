@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from treestill._render.spelling import quoted, visible
 from treestill._tree.conditions import Condition, exact_number, level_set
 from treestill._tree.document import ALL_NUMBERS, Node, Side, Split
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 SIDES: tuple[Side, Side] = ("left", "right")
 
@@ -39,9 +39,9 @@ class Branch:
     condition: RuleCondition | None
 
 
-def branches(tree: Tree) -> Iterator[Branch]:
+def branches(tree: FrozenTree) -> Iterator[Branch]:
     """Yield every node, each before its children and left before right."""
-    pending: list[tuple[Branch, dict[str, Condition]]] = [(Branch(tree._nodes[0], 0, None, None), {})]
+    pending: list[tuple[Branch, dict[str, Condition]]] = [(Branch(tree.nodes[0], 0, None, None), {})]
     while pending:
         branch, so_far = pending.pop()
         yield branch
@@ -52,20 +52,20 @@ def branches(tree: Tree) -> Iterator[Branch]:
                 # An edge shows its own threshold, but only the levels and missing values that can get that far.
                 edge, reaching = side_condition(tree, split, side), spelled_out(tree, merged)
                 edge.update({"levels": reaching["levels"], "unseen": reaching["unseen"], "missing": merged.missing})
-                child = Branch(tree._nodes[branch.node[side]], branch.depth + 1, branch.node["id"], edge)
+                child = Branch(tree.nodes[branch.node[side]], branch.depth + 1, branch.node["id"], edge)
                 pending.append((child, {**so_far, name: merged}))
 
 
-def side_condition(tree: Tree, split: Split, side: Side) -> RuleCondition:
+def side_condition(tree: FrozenTree, split: Split, side: Side) -> RuleCondition:
     return spelled_out(tree, Condition(split["feature"]).narrowed(split, side))
 
 
-def spelled_out(tree: Tree, condition: Condition) -> RuleCondition:
+def spelled_out(tree: FrozenTree, condition: Condition) -> RuleCondition:
     """List every known level that passes, also those that only follow the route for unseen ones."""
     levels = None
     if condition.levels is not None:
         named, excluded = set(condition.levels), set(condition.excluded)
-        known = next(feature["levels"] for feature in tree._features if feature["name"] == condition.feature)
+        known = next(feature["levels"] for feature in tree.features if feature["name"] == condition.feature)
         levels = [level for level in known if level in named or (condition.unseen and level not in excluded)]
     return {
         "feature": condition.feature,
@@ -77,8 +77,8 @@ def spelled_out(tree: Tree, condition: Condition) -> RuleCondition:
     }
 
 
-def leaf_conditions(tree: Tree, leaf: int) -> list[RuleCondition]:
-    return [spelled_out(tree, condition) for condition in tree._conditions[leaf]]
+def leaf_conditions(tree: FrozenTree, leaf: int) -> list[RuleCondition]:
+    return [spelled_out(tree, condition) for condition in tree.conditions[leaf]]
 
 
 def routes(condition: RuleCondition) -> list[str]:

@@ -2,24 +2,24 @@
 
 from xml.etree.ElementTree import Element
 
-from treestill._errors import DataError
-from treestill._fidelity.shapes import FidelityReport
+from treestill._assess.shapes import FidelityReport
+from treestill._base.errors import DataError
 from treestill._render.branches import branches, condition_words, leaf_conditions
 from treestill._render.diagram_labels import SIZE, Line, card_lines
 from treestill._render.diagram_layout import LINE_HEIGHT, PADDING, Box, lay_out
 from treestill._render.scales import share_of_rows
 from treestill._render.svg import BLUE, FAINT, ORANGE, PALE_BLUE, RULE, add, markup, picture
 from treestill._render.text import leaf_headline, tree_headline
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 _SHARE_BAR_WIDTH = 70
 
 
-def draw_tree(tree: Tree, highlight: int | None = None, report: FidelityReport | None = None) -> str:
+def draw_tree(tree: FrozenTree, highlight: int | None = None, report: FidelityReport | None = None) -> str:
     """Draw the tree. `highlight` is the id of the leaf whose path is marked, and `report` adds each leaf's fidelity."""
     walk = list(branches(tree))
     fidelity = {leaf["leaf"]: leaf for leaf in report["leaves"]} if report else {}
-    cards = {leaf: card_lines(tree, tree._nodes[leaf], fidelity.get(leaf)) for leaf in tree._conditions}
+    cards = {leaf: card_lines(tree, tree.nodes[leaf], fidelity.get(leaf)) for leaf in tree.conditions}
     title, on_path = tree_headline(tree), set()
     if highlight is not None:
         if highlight not in cards:
@@ -31,7 +31,7 @@ def draw_tree(tree: Tree, highlight: int | None = None, report: FidelityReport |
             if branch.node["id"] in on_path and branch.parent is not None:
                 on_path.add(branch.parent)
 
-    layout = lay_out(walk, [Line("All rows", bold=True), Line(f"{tree._nodes[0]['n']:,}")], cards)
+    layout = lay_out(walk, [Line("All rows", bold=True), Line(f"{tree.nodes[0]['n']:,}")], cards)
     root = picture(layout.width, layout.height, title)
     root.set("font-size", str(SIZE))
     # The marked path goes last, to lie on top where edges share a stretch.

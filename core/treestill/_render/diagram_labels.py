@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
-from treestill._fidelity.shapes import LeafReport
+from treestill._assess.shapes import LeafReport
+from treestill._base.wording import counted, percent
 from treestill._render.branches import RuleCondition, admits_no_value, routes
 from treestill._render.effects import leading_terms
 from treestill._render.formulas import term_words
 from treestill._render.metrics import leaf_fidelity_words
 from treestill._render.scales import leading_score, mean_output, output_parts, scale_words, share_of_rows
-from treestill._render.spelling import counted, percent, signed, visible
+from treestill._render.spelling import signed, visible
 from treestill._render.svg import INK, MUTED, ORANGE
 from treestill._render.widths import shortened, text_width, wrapped
 from treestill._tree.conditions import exact_number, level_set
 from treestill._tree.document import Node
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 SIZE = 12
 CARD_TEXT_WIDTH = 350
@@ -47,7 +48,7 @@ def edge_lines(condition: RuleCondition, width: float) -> list[Line]:
     return [*lines, Line(f"or {others}", MUTED)] if others else lines
 
 
-def card_lines(tree: Tree, node: Node, fidelity: LeafReport | None) -> list[Line]:
+def card_lines(tree: FrozenTree, node: Node, fidelity: LeafReport | None) -> list[Line]:
     """Word one leaf: its share of rows, mean output, fidelity and leading terms."""
     heading = f"Leaf {node['id']} · {percent(share_of_rows(tree, node))} of rows ({node['n']:,})"
     parts = output_parts(tree, mean_output(tree, node))
@@ -64,7 +65,7 @@ def card_lines(tree: Tree, node: Node, fidelity: LeafReport | None) -> list[Line
     return lines + [Line(text, MUTED) for text in _term_lines(tree, node)]
 
 
-def _term_lines(tree: Tree, node: Node) -> list[str]:
+def _term_lines(tree: FrozenTree, node: Node) -> list[str]:
     score = leading_score(tree, mean_output(tree, node))
     terms = leading_terms(tree, node["id"], score)[:_MOST_TERMS]
     if not terms:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treestill._arrays import Floats
+from treestill._base.arrays import Floats
 from treestill._render.branches import RuleCondition, admits_no_value, leaf_conditions
 from treestill._render.formulas import terms_by_feature
 from treestill._tree.document import Feature, Leaf, Term
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 _POINTS_ON_A_PARABOLA = 33
 
@@ -35,16 +35,16 @@ class Curve:
         return float(drawn[:, scores].min(initial=0)), float(drawn[:, scores].max(initial=0))
 
 
-def leaf_curves(tree: Tree, leaf_id: int) -> list[Curve]:
-    leaf = tree._nodes[leaf_id]["leaf"]
+def leaf_curves(tree: FrozenTree, leaf_id: int) -> list[Curve]:
+    leaf = tree.nodes[leaf_id]["leaf"]
     conditions = {condition["feature"]: condition for condition in leaf_conditions(tree, leaf_id)}
     return [
-        _curve(tree, {**leaf, "terms": terms}, tree._features[tree._evaluator.column[name]], conditions.get(name))
+        _curve(tree, {**leaf, "terms": terms}, tree.features[tree.evaluator.column[name]], conditions.get(name))
         for name, terms in terms_by_feature(leaf).items()
     ]
 
 
-def leading_terms(tree: Tree, leaf_id: int, score: int) -> list[Term]:
+def leading_terms(tree: FrozenTree, leaf_id: int, score: int) -> list[Term]:
     """Return the leaf's terms that act on this score, from the one that can move it most, less rounding noise."""
     curves = leaf_curves(tree, leaf_id)
     spreads = [pair for curve in curves for pair in zip(curve.spreads[:, score], curve.terms, strict=True)]
@@ -52,16 +52,16 @@ def leading_terms(tree: Tree, leaf_id: int, score: int) -> list[Term]:
     return [term for spread, term in ranked if term["coef"][score] and spread >= 1e-6 * ranked[0][0]]
 
 
-def _curve(tree: Tree, leaf: Leaf, feature: Feature, condition: RuleCondition | None) -> Curve:
+def _curve(tree: FrozenTree, leaf: Leaf, feature: Feature, condition: RuleCondition | None) -> Curve:
     """`leaf` has only this feature's terms."""
     name, terms, levels = feature["name"], leaf["terms"], feature.get("levels")
     if levels is None:
         x = _numbers(leaf, feature, condition)
     else:
         levels = (condition["levels"] or []) if condition else levels
-        x = np.array(tree._evaluator.codes(name, levels), dtype=np.float64)
-    matrix = np.broadcast_to(np.append(x, np.nan)[:, None], (len(x) + 1, len(tree._features)))
-    bases = np.column_stack(list(tree._evaluator.term_values(leaf, matrix, np.arange(len(matrix)))))
+        x = np.array(tree.evaluator.codes(name, levels), dtype=np.float64)
+    matrix = np.broadcast_to(np.append(x, np.nan)[:, None], (len(x) + 1, len(tree.features)))
+    bases = np.column_stack(list(tree.evaluator.term_values(leaf, matrix, np.arange(len(matrix)))))
     deviations, coefs = bases - [term["mean"] for term in terms], np.array([term["coef"] for term in terms])
     spreads = np.sqrt(deviations.max(axis=0, initial=0)) * np.sqrt(-deviations.min(axis=0, initial=0))
     effects = deviations @ coefs

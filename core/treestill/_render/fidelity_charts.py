@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from treestill._arrays import Floats, Mask
-from treestill._fidelity.shapes import FidelityReport, SizeCurve
+from treestill._assess.shapes import FidelityReport, SizeCurve
+from treestill._base.arrays import Floats, Mask
 from treestill._render.figure import new_chart, tick_words
 from treestill._render.metrics import METRICS
 from treestill._render.svg import BLUE, INK, MUTED, ORANGE
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 MOST_PANELS = 6
 ROW_WORDS = {"holdout": "held-out rows", "train": "fitting rows", "validation": "validation rows"}
@@ -19,9 +19,9 @@ CHALLENGER_NAMES = {"cart": "CART", "linear": "Linear", "additive": "Additive", 
 _WIDTH = 720
 
 
-def scatter_chart(tree: Tree, report: FidelityReport) -> str:
+def scatter_chart(tree: FrozenTree, report: FidelityReport) -> str:
     """Plot the tree's output against the black box's, in a panel per output or class."""
-    names = tree._document["outputs"]
+    names = tree.document["outputs"]
     black_box = np.reshape(report["scatter"]["black_box"], (-1, len(names)))
     surrogate = np.reshape(report["scatter"]["surrogate"], (-1, len(names)))
     shown = [1] if tree.task == "binary" else range(min(len(names), MOST_PANELS))
@@ -34,15 +34,15 @@ def scatter_chart(tree: Tree, report: FidelityReport) -> str:
             axes = chart.axes(column * cell + margin, (rows - 1 - row) * (side + 72) + 44, side, side)
             x, y = black_box[:, output], surrogate[:, output]
             if tree.classes:
-                agrees = tree._class_indices(black_box) == tree._class_indices(surrogate)
+                agrees = tree.class_indices(black_box) == tree.class_indices(surrogate)
                 _scatter(axes, x, y, agrees, ("same class", "different class"), (0, 1))
             else:
                 agrees = np.abs(x - y) <= (report["tolerance"] or [0.0] * len(names))[output]
                 ends = (min(x.min(), y.min()), max(x.max(), y.max())) if len(x) else (0, 1)
                 _scatter(axes, x, y, agrees, ("within tolerance", "beyond it"), ends)
-            if tree._cutoff is not None:
-                axes.axvline(tree._cutoff, color=MUTED, linewidth=0.8, linestyle=":", label="cut-off")
-                axes.axhline(tree._cutoff, color=MUTED, linewidth=0.8, linestyle=":")
+            if tree.cutoff is not None:
+                axes.axvline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":", label="cut-off")
+                axes.axhline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":")
             axes.set_title(chart.label(f"P({tree.classes[output]})" if tree.classes else names[output], side), y=1)
         chart.figure.legend(
             *axes.get_legend_handles_labels(), loc="upper center", ncols=3, borderaxespad=0, markerscale=1.6

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from treestill._render.spelling import counted, percent, ratio, rounded
+from treestill._base.wording import counted, percent
+from treestill._render.spelling import ratio, rounded
 
 
 @dataclass(frozen=True)

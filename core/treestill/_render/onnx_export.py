@@ -16,7 +16,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 from treestill._render.onnx_graph import GraphBuilder
 from treestill._render.scales import link_words
 from treestill._tree.document import Feature, Leaf, Link, Node, Term
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 # Old enough for the runtimes that people have deployed.
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
@@ -38,18 +38,18 @@ class _Cells:
         return values, codes
 
 
-def export_onnx(tree: Tree) -> bytes:
+def export_onnx(tree: FrozenTree) -> bytes:
     """Return a model with one [N, 1] input per feature, whose outputs are the [N, outputs] outputs and [N] leaf ids."""
     graph = GraphBuilder(tree.feature_names)
-    inputs = [_declare(feature, feature["name"] or graph.fresh("unnamed")) for feature in tree._features]
+    inputs = [_declare(feature, feature["name"] or graph.fresh("unnamed")) for feature in tree.features]
     outputs, leaf = graph.fresh("outputs"), graph.fresh("leaf")
     # Leaves come first, so that a leaf's place in this list also indexes the tables of terms.
-    nodes = sorted(tree._nodes.values(), key=lambda node: "split" in node)
-    cells = _read_inputs(graph, tree._features, inputs)
+    nodes = sorted(tree.nodes.values(), key=lambda node: "split" in node)
+    cells = _read_inputs(graph, tree.features, inputs)
     place = _route(graph, tree, nodes, cells)
     scores = _score(graph, tree, [node["leaf"] for node in nodes[: tree.n_leaves]], cells, place)
-    width = len(tree._document["outputs"])
-    graph.op("Identity", _link(graph, tree._document["link"], scores, cells.zero, width), output=outputs)
+    width = len(tree.document["outputs"])
+    graph.op("Identity", _link(graph, tree.document["link"], scores, cells.zero, width), output=outputs)
     graph.op("Gather", graph.constant("node_ids", [node["id"] for node in nodes], np.int64), place, output=leaf)
     declared = [
         helper.make_tensor_value_info(outputs, TensorProto.DOUBLE, ["N", width]),
@@ -67,9 +67,9 @@ def export_onnx(tree: Tree) -> bytes:
     return model.SerializeToString()
 
 
-def _metadata(tree: Tree) -> dict[str, str]:
-    missing = {feature["name"]: _missing_text(feature) for feature in tree._features if "levels" in feature}
-    facts = {"outputs": tree._document["outputs"], "classes": tree.classes, "cutoff": tree._cutoff, "missing": missing}
+def _metadata(tree: FrozenTree) -> dict[str, str]:
+    missing = {feature["name"]: _missing_text(feature) for feature in tree.features if "levels" in feature}
+    facts = {"outputs": tree.document["outputs"], "classes": tree.classes, "cutoff": tree.cutoff, "missing": missing}
     return {"tree_sha256": tree.sha256, "task": tree.task} | {key: json.dumps(fact) for key, fact in facts.items()}
 
 
@@ -109,7 +109,7 @@ def _read_inputs(graph: GraphBuilder, features: list[Feature], inputs: list[Valu
     )
 
 
-def _exits(tree: Tree, node: Node, cells: _Cells) -> list[int]:
+def _exits(tree: FrozenTree, node: Node, cells: _Cells) -> list[int]:
     """Return the next node's id for each code. A number above the threshold counts as code 2; a leaf stays put."""
     if "leaf" in node:
         return [node["id"]]
@@ -118,11 +118,11 @@ def _exits(tree: Tree, node: Node, cells: _Cells) -> list[int]:
         return [node[split["missing"]], node["left"], node["right"]]
     unseen = node[split["unseen"]]
     child = dict.fromkeys(split["left_levels"], node["left"]) | dict.fromkeys(split["right_levels"], node["right"])
-    levels = tree._features[cells.column[split["feature"]]]["levels"]
+    levels = tree.features[cells.column[split["feature"]]]["levels"]
     return [node[split["missing"]], unseen, *(child.get(level, unseen) for level in levels)]
 
 
-def _route(graph: GraphBuilder, tree: Tree, nodes: list[Node], cells: _Cells) -> str:
+def _route(graph: GraphBuilder, tree: FrozenTree, nodes: list[Node], cells: _Cells) -> str:
     """Move every row down one level at a time, and return the [N] places of their leaves in `nodes`."""
     place_of = {node["id"]: place for place, node in enumerate(nodes)}
     place = graph.op("Add", cells.zero, graph.constant("root", place_of[0], np.int64))
@@ -148,7 +148,7 @@ def _indicator(feature: Feature, term: Term) -> list[float]:
     return [term["basis"] == "missing", 0, *(level in chosen for level in feature.get("levels", ()))]
 
 
-def _term_tables(tree: Tree, leaves: list[Leaf], cells: _Cells) -> tuple[dict[str, np.ndarray], list[float]]:
+def _term_tables(tree: FrozenTree, leaves: list[Leaf], cells: _Cells) -> tuple[dict[str, np.ndarray], list[float]]:
     """Return (leaves, most terms) tables padded with zero terms, and the indicators that `starts` points into."""
     shape = len(leaves), max(len(leaf["terms"]) for leaf in leaves)
     tables = {name: np.zeros(shape) for name in ("fill", "low", "high", "knot")}
@@ -162,7 +162,7 @@ def _term_tables(tree: Tree, leaves: list[Leaf], cells: _Cells) -> tuple[dict[st
             tables["columns"][cell], tables["coef"][cell] = cells.column[name], term["coef"]
             if term["basis"] in ("in", "missing"):
                 tables["starts"][cell] = len(indicators)
-                indicators += _indicator(tree._features[cells.column[name]], term)
+                indicators += _indicator(tree.features[cells.column[name]], term)
             else:
                 tables[term["basis"]][cell] = True
                 tables["fill"][cell], tables["knot"][cell] = leaf["fill"][name], term.get("knot", 0.0)
@@ -170,7 +170,7 @@ def _term_tables(tree: Tree, leaves: list[Leaf], cells: _Cells) -> tuple[dict[st
     return tables, indicators
 
 
-def _score(graph: GraphBuilder, tree: Tree, leaves: list[Leaf], cells: _Cells, place: str) -> str:
+def _score(graph: GraphBuilder, tree: FrozenTree, leaves: list[Leaf], cells: _Cells, place: str) -> str:
     """Return the [N, scores] scores."""
     intercept = graph.op("Gather", graph.constant("intercepts", [leaf["intercept"] for leaf in leaves]), place)
     if not any(leaf["terms"] for leaf in leaves):

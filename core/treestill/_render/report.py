@@ -5,8 +5,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from treestill._fidelity.shapes import FidelityReport
-from treestill._render.bar_chart import MOST_BARS, bar_chart
+from treestill._assess.shapes import FidelityReport
+from treestill._render.bars import MOST_BARS, bar_chart
 from treestill._render.diagram import draw_tree
 from treestill._render.effect_chart import MOST_SERIES
 from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
@@ -17,7 +17,7 @@ from treestill._render.report_facts import version_facts
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import link_words, score_names
 from treestill._render.templating import template_environment
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 
 def report_html(version: Mapping[str, Any], report: FidelityReport) -> str:
@@ -29,7 +29,7 @@ def report_html(version: Mapping[str, Any], report: FidelityReport) -> str:
 
 def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
     """Return the report as one element, for a page that has `REPORT_CSS`."""
-    tree = Tree(version["tree"])
+    tree = FrozenTree(version["tree"])
     shares = {entry["feature"]: entry["share"] for entry in report["importance"] if entry["share"] > 0}
     charts = {
         "tree": draw_tree(tree, report=report),
@@ -43,7 +43,7 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
         report=report,
         measured=report["holdout"] or report["train"],
         rows=ROW_WORDS[report["measured_on"]],
-        tree=tree._document,
+        tree=tree.document,
         tree_sha256=tree.sha256,
         link_words=link_words(tree),
         score_names=score_names(tree),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from treestill._fidelity.shapes import FidelityReport, LeafReport
+from treestill._assess.shapes import FidelityReport, LeafReport
 from treestill._render.branches import condition_words, leaf_conditions, side_condition
 from treestill._render.effect_chart import MOST_SERIES, effect_chart
 from treestill._render.effects import Curve, leaf_curves
@@ -10,7 +10,7 @@ from treestill._render.formulas import preparation, term_words
 from treestill._render.scales import mean_output, output_parts, scale_words, share_of_rows
 from treestill._render.spelling import rounded
 from treestill._tree.document import Node, Stump, Term
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 DIGITS = 5
 # A report on a tree that nobody could read must still come quickly. The formulas keep every term.
@@ -32,15 +32,15 @@ class Card:
     stumps: list[tuple[Stump, str]]
 
 
-def leaf_cards(tree: Tree, report: FidelityReport) -> list[Card]:
+def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
     fidelity = {leaf["leaf"]: leaf for leaf in report["leaves"]}
-    curves = {leaf: leaf_curves(tree, leaf) for leaf in tree._conditions}
+    curves = {leaf: leaf_curves(tree, leaf) for leaf in tree.conditions}
     scales = _scales(tree)
     extents = [_extent([curve for own in curves.values() for curve in own], scores) for scores in scales]
     most = max(_MOST_CURVES // (tree.n_leaves * len(scales)) // 5 * 5, _LEAST_CURVES_A_CHART)
     cards = []
     for leaf, own in curves.items():
-        node = tree._nodes[leaf]
+        node = tree.nodes[leaf]
         own.sort(key=lambda curve: -curve.spreads.sum())
         charts = [_chart(tree, node, own[:most], *scale) for scale in zip(scales, extents, strict=True) if own]
         notes = preparation(node["leaf"], lambda number: rounded(number, DIGITS))
@@ -60,12 +60,12 @@ def leaf_cards(tree: Tree, report: FidelityReport) -> list[Card]:
     return cards
 
 
-def _scales(tree: Tree) -> list[list[int]]:
+def _scales(tree: FrozenTree) -> list[list[int]]:
     """Group the scores that share a scale: a classifier's do, but a regressor's have units of their own."""
-    scores = list(range(len(tree._nodes[0]["mean_score"])))
+    scores = list(range(len(tree.nodes[0]["mean_score"])))
     if tree.classes is None:
         return [[score] for score in scores[:MOST_SERIES]]
-    return [[1]] if tree.task == "binary" and tree._document["link"] == "probability" else [scores]
+    return [[1]] if tree.task == "binary" and tree.document["link"] == "probability" else [scores]
 
 
 def _extent(curves: list[Curve], scores: list[int]) -> tuple[float, float]:
@@ -74,7 +74,7 @@ def _extent(curves: list[Curve], scores: list[int]) -> tuple[float, float]:
 
 
 def _chart(
-    tree: Tree, node: Node, curves: list[Curve], scores: list[int], extent: tuple[float, float]
+    tree: FrozenTree, node: Node, curves: list[Curve], scores: list[int], extent: tuple[float, float]
 ) -> tuple[str, str]:
     output = mean_output(tree, node)
     shown = sorted(sorted(scores, key=lambda score: -output[score])[:MOST_SERIES])
@@ -82,5 +82,5 @@ def _chart(
         scale = scale_words(tree, scores[0])
     else:
         scale = "each class’s score" if shown == scores else f"the scores of this leaf’s {len(shown)} likeliest classes"
-    series = {score: str(tree._document["outputs"][score]) for score in shown}
+    series = {score: str(tree.document["outputs"][score]) for score in shown}
     return scale, effect_chart(curves, series, extent, f"Leaf {node['id']}: each feature’s effect on {scale}.")

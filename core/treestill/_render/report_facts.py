@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 Facts = list[tuple[str, str]]
 
@@ -36,7 +36,7 @@ _OF_THE_BLACK_BOX = {
 }
 
 
-def version_facts(version: Mapping[str, Any], tree: Tree) -> dict[str, Facts]:
+def version_facts(version: Mapping[str, Any], tree: FrozenTree) -> dict[str, Facts]:
     """Return the facts under their headings."""
     provenance = dict(version.get("provenance") or {})
     rows, inferred = provenance.pop("rows", None) or {}, provenance.pop("inferred", None) or {}

@@ -2,11 +2,12 @@
 
 import json
 
-from treestill._render.spelling import percent, quoted, rounded, visible
+from treestill._base.wording import percent
+from treestill._render.spelling import quoted, rounded, visible
 from treestill._tree.conditions import exact_number
 from treestill._tree.document import Node
+from treestill._tree.frozen import FrozenTree
 from treestill._tree.links import apply_link_to_row
-from treestill._tree.tree import Tree
 
 TASK_WORDS = {
     "regression": "regression",
@@ -25,60 +26,60 @@ _LINK_WORDS = {
 }
 
 
-def score_names(tree: Tree) -> list[str]:
+def score_names(tree: FrozenTree) -> list[str]:
     """Name each score as the left-hand side of its formula."""
-    link = tree._document["link"]
+    link = tree.document["link"]
     if link == "identity":
-        return [quoted(name) for name in tree._document["outputs"]]
+        return [quoted(name) for name in tree.document["outputs"]]
     classes = [quoted(label) for label in tree.classes or ()]
     return [f"log_odds({classes[1]})"] if link == "logistic" else [f"score({label})" for label in classes]
 
 
-def scale_words(tree: Tree, score: int) -> str:
+def scale_words(tree: FrozenTree, score: int) -> str:
     """Name one score's scale, as for an axis."""
-    link = tree._document["link"]
+    link = tree.document["link"]
     if link == "identity":
-        return f"output “{tree._document['outputs'][score]}”"
+        return f"output “{tree.document['outputs'][score]}”"
     classes = tree.classes or []
     if link == "logistic":
         return f"log-odds of “{classes[1]}”"
     return f"{'softmax' if link == 'softmax' else 'probability'} score of “{classes[score]}”"
 
 
-def link_words(tree: Tree) -> str:
+def link_words(tree: FrozenTree) -> str:
     """Say how to get from the formulas to the outputs, and from there to a class."""
-    words, classes = _LINK_WORDS[tree._document["link"]], tree.classes
+    words, classes = _LINK_WORDS[tree.document["link"]], tree.classes
     if classes is None:
         return words
-    if tree._cutoff is None:
+    if tree.cutoff is None:
         return f"{words} The class with the highest probability is chosen."
     first, second = (visible(json.dumps(label, ensure_ascii=False)) for label in classes)
-    choice = f"The class is {second} if its probability is above {exact_number(tree._cutoff)}, otherwise {first}."
+    choice = f"The class is {second} if its probability is above {exact_number(tree.cutoff)}, otherwise {first}."
     return f"{words.format(second=second)} {choice}"
 
 
-def mean_output(tree: Tree, node: Node) -> list[float]:
+def mean_output(tree: FrozenTree, node: Node) -> list[float]:
     """Return the node's mean output or, for a tree that does not record it, the output at its mean score."""
-    return list(node.get("mean_output") or apply_link_to_row(tree._document["link"], node["mean_score"]))
+    return list(node.get("mean_output") or apply_link_to_row(tree.document["link"], node["mean_score"]))
 
 
-def share_of_rows(tree: Tree, node: Node) -> float:
-    return node["n"] / max(tree._nodes[0]["n"], 1)
+def share_of_rows(tree: FrozenTree, node: Node) -> float:
+    return node["n"] / max(tree.nodes[0]["n"], 1)
 
 
-def output_parts(tree: Tree, output: list[float]) -> list[tuple[str, str]]:
+def output_parts(tree: FrozenTree, output: list[float]) -> list[tuple[str, str]]:
     """Return (name, value) pairs: a binary model's second class, or classes from the likeliest, or every output."""
     classes = tree.classes
     if tree.task == "regression":
         return [("output", rounded(output[0]))]  # Exporters name a lone output "variable" or the like.
     if classes is None:
-        return [(str(name), rounded(value)) for name, value in zip(tree._document["outputs"], output, strict=True)]
+        return [(str(name), rounded(value)) for name, value in zip(tree.document["outputs"], output, strict=True)]
     order = [1] if tree.task == "binary" else sorted(range(len(output)), key=lambda index: -output[index])
     return [(f"P({classes[index]})", percent(output[index])) for index in order]
 
 
-def leading_score(tree: Tree, output: list[float]) -> int:
+def leading_score(tree: FrozenTree, output: list[float]) -> int:
     """Return the score to show when there is room for one: the likeliest class's, if there are many."""
     if tree.task == "multiclass":
         return max(range(len(output)), key=output.__getitem__)
-    return int(tree.task == "binary" and tree._document["link"] != "logistic")
+    return int(tree.task == "binary" and tree.document["link"] != "logistic")

@@ -3,7 +3,7 @@
 import json
 import re
 
-from treestill._arrays import Value
+from treestill._base.arrays import Value
 from treestill._tree.conditions import exact_number
 
 # Control characters, which XML forbids and terminals obey, and marks that would reorder the text around them.
@@ -40,17 +40,6 @@ def ratio(number: float, places: int = 3) -> str:
         return rounded(number, 3)
     step = 10.0**-places
     return f"{min(number, 1 - step) if number < 1 - 1e-9 else number:z.{places}f}"
-
-
-def percent(share: float) -> str:
-    """Print a share so that it reads as none or all only when it is."""
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    return f"{min(share, 0.999) if share < 1 else share:z.1%}"
-
-
-def counted(count: int, singular: str, plural: str = "") -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
 def value_words(value: Value) -> str:

@@ -3,6 +3,7 @@
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from treestill._base.wording import counted, percent
 from treestill._render import spelling
 from treestill._render.metrics import METRICS, leaf_fidelity_words
 from treestill._render.scales import TASK_WORDS
@@ -21,8 +22,8 @@ def template_environment(*loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "counted": spelling.counted,
-        "percent": spelling.percent,
+        "counted": counted,
+        "percent": percent,
         "ratio": spelling.ratio,
         "rounded": spelling.rounded,
         "signed": spelling.signed,

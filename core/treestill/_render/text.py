@@ -1,19 +1,20 @@
 """The tree as an indented scorecard. Its own characters are ASCII, so that any terminal or log can take it."""
 
+from treestill._base.wording import counted, percent
 from treestill._render.branches import SIDES, branches, condition_words, side_condition
 from treestill._render.formulas import preparation, term_words, terms_by_feature
 from treestill._render.scales import TASK_WORDS, link_words, mean_output, output_parts, score_names, share_of_rows
-from treestill._render.spelling import counted, percent, rounded, signed, visible
+from treestill._render.spelling import rounded, signed, visible
 from treestill._render.widths import terminal_width
 from treestill._tree.document import Leaf, Node
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 _DIGITS = 5
 _WIDEST_ALIGNED = 44
 _ROUNDING = "Thresholds and knots are exact. Other numbers are rounded; the rules have every digit."
 
 
-def tree_text(tree: Tree) -> str:
+def tree_text(tree: FrozenTree) -> str:
     """Print each branch's condition, and under it the leaf's terms with a column of coefficients per score."""
     lines = [tree_headline(tree), link_words(tree), _ROUNDING, ""]
     for branch in branches(tree):
@@ -26,18 +27,18 @@ def tree_text(tree: Tree) -> str:
     return "\n".join(lines)
 
 
-def tree_headline(tree: Tree) -> str:
-    leaves, rows = counted(tree.n_leaves, "leaf", "leaves"), counted(tree._nodes[0]["n"], "row")
-    return f"Tree for {TASK_WORDS[tree.task]}: {leaves}, fitted by {visible(tree._document['algorithm'])} on {rows}."
+def tree_headline(tree: FrozenTree) -> str:
+    leaves, rows = counted(tree.n_leaves, "leaf", "leaves"), counted(tree.nodes[0]["n"], "row")
+    return f"Tree for {TASK_WORDS[tree.task]}: {leaves}, fitted by {visible(tree.document['algorithm'])} on {rows}."
 
 
-def leaf_headline(tree: Tree, node: Node) -> str:
+def leaf_headline(tree: FrozenTree, node: Node) -> str:
     means = ", ".join(f"{visible(name)} {value}" for name, value in output_parts(tree, mean_output(tree, node)))
     return f"Leaf {node['id']}: {counted(node['n'], 'row')} ({percent(share_of_rows(tree, node))}), mean {means}"
 
 
-def _term_table(tree: Tree, leaf: Leaf) -> list[str]:
-    if not leaf["terms"] and tree._document["link"] in ("identity", "probability"):
+def _term_table(tree: FrozenTree, leaf: Leaf) -> list[str]:
+    if not leaf["terms"] and tree.document["link"] in ("identity", "probability"):
         return []  # The headline's mean is the whole model.
     notes = preparation(leaf, lambda number: rounded(number, _DIGITS))
     rows = [(score_names(tree), "=", ""), ([rounded(value, _DIGITS) for value in leaf["intercept"]], "", "")]
@@ -49,7 +50,7 @@ def _term_table(tree: Tree, leaf: Leaf) -> list[str]:
     return _aligned(rows)
 
 
-def _stump_table(tree: Tree, leaf: Leaf) -> list[str]:
+def _stump_table(tree: FrozenTree, leaf: Leaf) -> list[str]:
     stumps = leaf["stumps"]
     width = len(stumps[0]["left"]["output"])
     names = score_names(tree)

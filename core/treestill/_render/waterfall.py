@@ -12,13 +12,13 @@ from treestill._render.scales import leading_score, scale_words
 from treestill._render.spelling import rounded, signed, value_words, visible
 from treestill._render.svg import BLUE, INK, MUTED, ORANGE, PALE_ORANGE
 from treestill._render.widths import shortened, text_width
-from treestill._tree.tree import Tree
+from treestill._tree.frozen import FrozenTree
 
 _MOST_STEPS = 12
 _WIDTH, _ROW, _NAME_WIDTH, _VALUE_WIDTH = 720, 26, 170, 125
 
 
-def waterfall_chart(tree: Tree, explanation: Mapping[str, Any], score: int | None = None) -> str:
+def waterfall_chart(tree: FrozenTree, explanation: Mapping[str, Any], score: int | None = None) -> str:
     """Draw one score: by default, that of the class that the black box chose, or else the tree."""
     if score is None:
         score = leading_score(tree, (explanation.get("black_box") or explanation["surrogate"])["output"])

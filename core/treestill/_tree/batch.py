@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from treestill._arrays import Floats, Indices, Mask
+from treestill._base.arrays import Floats, Indices, Mask
 from treestill._tree.document import Basis, Feature, Leaf, Node, Split
 from treestill._tree.encoding import UNSEEN
 

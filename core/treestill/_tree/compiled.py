@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 from numba import njit
 
-from treestill._arrays import Floats, Indices, Mask
+from treestill._base.arrays import Floats, Indices, Mask
 from treestill._tree.batch import BatchEvaluator
 from treestill._tree.document import Basis
 

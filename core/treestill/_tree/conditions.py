@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from treestill._arrays import Value
+from treestill._base.arrays import Value
 from treestill._tree.document import ALL_NUMBERS, Side, Split
 
 EVERY_ROW = "all rows"

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treestill._arrays import Floats, Row
-from treestill._errors import DataError
-from treestill._tables.levels import TIME_TYPES, time_level
+from treestill._base.arrays import Floats, Row
+from treestill._base.errors import DataError
+from treestill._base.wording import TIME_TYPES, time_level
 from treestill._tree.document import Feature
 
 UNSEEN = -1.0

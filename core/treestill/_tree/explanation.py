@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
-from treestill._arrays import Row, Value
+from treestill._base.arrays import Row, Value
 from treestill._tree.conditions import EVERY_ROW, exact_number
 from treestill._tree.document import Feature, Label, Leaf, Node, Side, Split, Stump, Term
 from treestill._tree.links import apply_link_to_row
 
 if TYPE_CHECKING:
-    from treestill._tree.tree import Tree
+    from treestill._tree.frozen import FrozenTree
 
 
 class Comparison(TypedDict):
@@ -67,14 +67,14 @@ class TreeExplanation(TypedDict):
     warnings: list[str]
 
 
-def explain_row(tree: "Tree", row: Row) -> TreeExplanation:
+def explain_row(tree: "FrozenTree", row: Row) -> TreeExplanation:
     """Explain a row of floats, levels and None. Plain Python is faster than arrays for one row."""
-    node = root = tree._nodes[0]
+    node = root = tree.nodes[0]
     path: list[Step] = []
     effects: dict[str, list[float]] = {}
     while "split" in node:
         comparison = _compare(node["split"], row)
-        child = tree._nodes[node[comparison["side"]]]
+        child = tree.nodes[node[comparison["side"]]]
         path.append({"node": node["id"], **comparison, "n": child["n"], "mean_output": _mean_output(tree, child)})
         shift = [after - before for after, before in zip(child["mean_score"], node["mean_score"], strict=True)]
         _credit(effects, comparison["feature"], shift)
@@ -88,18 +88,18 @@ def explain_row(tree: "Tree", row: Row) -> TreeExplanation:
             score[index] += coef * value
         _credit(effects, term["feature"], [coef * (value - term["mean"]) for coef in term["coef"]])
 
-    output = apply_link_to_row(tree._document["link"], score)
+    output = apply_link_to_row(tree.document["link"], score)
     ranked = sorted(effects.items(), key=lambda entry: -max(map(abs, entry[1])))
-    rule = " and ".join(condition.in_words_for(row[condition.feature]) for condition in tree._conditions[node["id"]])
+    rule = " and ".join(condition.in_words_for(row[condition.feature]) for condition in tree.conditions[node["id"]])
     explanation: TreeExplanation = {
         "leaf": node["id"],
         "path": path,
         "rule": rule or EVERY_ROW,
-        "surrogate": {"output": output, "label": tree._label(output)},
+        "surrogate": {"output": output, "label": tree.label(output)},
         "baseline": list(root["mean_score"]),
         "contributions": [{"feature": name, "value": row[name], "effect": effect} for name, effect in ranked],
         "score": score,
-        "warnings": list(_warnings(tree._features, tree._known_levels, row, path, leaf)),
+        "warnings": list(_warnings(tree.features, tree.known_levels, row, path, leaf)),
     }
     if "stumps" in leaf:
         explanation["stumps"] = [_vote(stump, row) for stump in leaf["stumps"]]
@@ -111,8 +111,8 @@ def _credit(effects: dict[str, list[float]], feature: str, change: list[float]) 
     effects[feature] = change if earlier is None else [old + new for old, new in zip(earlier, change, strict=True)]
 
 
-def _mean_output(tree: "Tree", node: Node) -> list[float]:
-    return list(node.get("mean_output") or apply_link_to_row(tree._document["link"], node["mean_score"]))
+def _mean_output(tree: "FrozenTree", node: Node) -> list[float]:
+    return list(node.get("mean_output") or apply_link_to_row(tree.document["link"], node["mean_score"]))
 
 
 def _compare(split: Split, row: Row) -> Comparison:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from treestill._arrays import Floats, Indices
+from treestill._base.arrays import Floats, Indices
 from treestill._tree.document import Link
 
 

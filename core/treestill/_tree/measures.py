@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import TypedDict
 
-from treestill._errors import DataError
+from treestill._base.errors import DataError
 from treestill._tree.document import Node
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from treestill._errors import TreeFormatError
+from treestill._base.errors import TreeFormatError
 from treestill._tree.document import FORMAT, KNOTTED_BASES, Feature, Leaf, Node, Split, TreeDocument
 
 _SHAPE = TypeAdapter(TreeDocument)

@@ -3,12 +3,13 @@
 import io
 import sys
 import traceback
+from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from treestill._errors import TreestillError
+from treestill._base import TreestillError
 from treestill_service._cli import browsing, demo, distill, keys, service
 from treestill_service._cli.exits import COULD_NOT_RUN
 
@@ -28,11 +29,12 @@ def _treestill(show_version: Annotated[bool, typer.Option("--version", help="Pri
         raise typer.Exit
 
 
-def main() -> None:
+def run(create_app: Callable[..., Any]) -> None:
+    """The commands that serve find `create_app` as their context's `obj`."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no failure.
     try:
-        app(prog_name="treestill")
+        app(prog_name="treestill", obj=create_app)
     except TreestillError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(COULD_NOT_RUN)

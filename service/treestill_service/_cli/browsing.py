@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treestill._errors import ConfigError, TreestillError
+from treestill._base import ConfigError, TreestillError
 from treestill_service._cli.exits import CHECK_FAILED
 from treestill_service._cli.files import read_document, read_pairs
 from treestill_service._cli.options import ApiKey, AsJson, Url
 
 if TYPE_CHECKING:
-    from treestill._tree.tree import Tree
-    from treestill_service._documents import VersionDocument
+    from treestill._tree import FrozenTree
+    from treestill_service._base.documents import VersionDocument
     from treestill_service.client import Client
 
 commands = typer.Typer()
@@ -29,7 +29,7 @@ def list_models(
     api_key: ApiKey = None,
 ) -> None:
     """List the models, or one model's versions."""
-    from treestill._render.metrics import METRICS
+    from treestill._render import METRICS
     from treestill_service._cli.printing import json_text, table_text
     from treestill_service.client import Client
 
@@ -123,7 +123,7 @@ def verify(
 
     Exits 1 on a mismatch, and 2 if the file is not a bundle.
     """
-    from treestill._audit.bundle import verify_bundle
+    from treestill._assess import verify_bundle
     from treestill_service._cli.printing import json_text, verification_text
 
     bundle = read_document(file, "bundle", "JSON")
@@ -141,12 +141,12 @@ def _row(pairs: list[str]) -> dict[str, Any]:
     return {name: value or None for name, value in read_pairs(pairs, "feature").items()}
 
 
-def _tree_of(client: "Client", name: str, version: int) -> "Tree | None":
+def _tree_of(client: "Client", name: str, version: int) -> "FrozenTree | None":
     """There is none for a version that has been withdrawn, nor for a key that may only explain."""
-    from treestill._tree.tree import Tree
+    from treestill._tree import FrozenTree
 
     try:
-        return Tree.from_dict(client.version(name, version).tree)
+        return FrozenTree(client.version(name, version).tree)
     except TreestillError:
         return None
 
@@ -158,11 +158,9 @@ def _version_then(client: "Client", name: str, ref: str, as_of: str | None) -> "
 
 def _read_rows(path: Path, version: "VersionDocument") -> list[dict[str, Any]]:
     """Read a table as the version's own was read."""
-    from treestill._blackbox.signature import Signature
-    from treestill._config import Config
-    from treestill._limits import Limits
-    from treestill._render.spelling import visible
-    from treestill._tables import read_table
+    from treestill._base import Config, Limits
+    from treestill._inputs import Signature, read_table
+    from treestill._render import visible
 
     columns = Signature.model_validate(version.provenance["inferred"]).columns
     config = Config.parse(version.config | {"group_by": None, "target": None})

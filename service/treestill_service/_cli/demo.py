@@ -6,10 +6,10 @@ from pathlib import Path
 
 import typer
 
-from treestill._errors import TreestillError
+from treestill._base import TreestillError
+from treestill_service._base.settings import Settings
 from treestill_service._cli.files import read_settings
 from treestill_service._cli.options import ApiKey, DatabaseUrl, DataDir, Host, Port
-from treestill_service._settings import Settings
 
 commands = typer.Typer()
 
@@ -27,6 +27,7 @@ _APPLICANT = {
 
 @commands.command()
 def demo(
+    context: typer.Context,
     host: Host = None,
     port: Port = None,
     data_dir: DataDir = None,
@@ -36,7 +37,7 @@ def demo(
     """Start the service, distil a bundled loan model through its API, show the result, and keep serving."""
     from rich.console import Console
 
-    from treestill_service import _server
+    from treestill_service._runtime import server
 
     settings = Settings.load(host=host, port=port, data_dir=data_dir, database_url=database_url)
     quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "warning"}
@@ -49,14 +50,14 @@ def demo(
             failures.append(error)
             os.kill(os.getpid(), signal.SIGTERM)
 
-    _server.serve(settings.model_copy(update={"workers": settings.workers or 1, **quiet}), when_ready=tour)
+    server.serve(settings.model_copy(update={"workers": settings.workers or 1, **quiet}), context.obj, when_ready=tour)
     Console(stderr=True).show_cursor()  # Ctrl-C can end the progress bar's thread before it does so.
     if failures:
         raise failures[0]
 
 
 def _tour(url: str, api_key: str | None) -> None:
-    from treestill._tree.tree import Tree
+    from treestill._tree import FrozenTree
     from treestill_service._cli.outcomes import fault_of
     from treestill_service._cli.printing import explanation_text, version_text
     from treestill_service._cli.progress import follow
@@ -76,7 +77,7 @@ def _tour(url: str, api_key: str | None) -> None:
         version = client.version(_NAME, job.version)
         typer.echo(f"\n{version_text(version, client.fidelity(_NAME, job.version))}\n")
         (explanation,) = client.explain(_NAME, [_APPLICANT], job.version, prediction_ids=[_PREDICTION])
-    typer.echo(explanation_text(explanation, Tree.from_dict(version.tree)))
+    typer.echo(explanation_text(explanation, FrozenTree(version.tree)))
     typer.echo(
         f"\nWeb view:         {url}/"
         f"\nThis version:     {url}/models/{_NAME}/trees/{job.version}"

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from treestill._errors import ConfigError, TreestillError
+from treestill._base import ConfigError, TreestillError
 from treestill_service._cli.files import read_pairs, read_settings
 from treestill_service._cli.options import ApiKey, Url
 
 if TYPE_CHECKING:
-    from treestill._fidelity.shapes import FidelityReport
-    from treestill_service._documents import Job
+    from treestill._assess import FidelityReport
+    from treestill_service._base.documents import Job
     from treestill_service.client import Client
 
 commands = typer.Typer()
@@ -135,7 +135,7 @@ def _report_of(client: "Client", job: "Job") -> "FidelityReport | None":
     """The job's result stands without these, which a key that may only distil cannot read."""
     if job.version is None:
         return None
-    from treestill._render.spelling import visible
+    from treestill._render import visible
 
     try:
         for warning in client.version(job.model, job.version).warnings:

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
-from treestill._errors import DataError
+from treestill._base import DataError
 
 
 def read_document(path: Path, role: str, language: Literal["TOML", "JSON"]) -> Any:

@@ -3,13 +3,11 @@
 import re
 from xml.etree import ElementTree
 
-from treestill._audit.shapes import CheckResult
-from treestill._fidelity.shapes import FidelityReport
-from treestill._render.metrics import leaf_fidelity_words
-from treestill._render.spelling import rounded, visible
+from treestill._assess import CheckResult, FidelityReport
+from treestill._render import leaf_fidelity_words, rounded, visible
+from treestill_service._base.documents import Job
 from treestill_service._cli.exits import CHECK_FAILED, COULD_NOT_RUN
 from treestill_service._cli.printing import json_text, table_text
-from treestill_service._documents import Job
 
 _HEADINGS = ("Status", "Metric", "Bound", "Value", "Detail")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@#]")

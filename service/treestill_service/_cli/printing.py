@@ -11,14 +11,21 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from treestill._audit.shapes import Bundle, Replay
-from treestill._fidelity.shapes import FidelityReport
-from treestill._render.metrics import METRICS, leaf_fidelity_words
-from treestill._render.scales import score_names
-from treestill._render.spelling import counted, rounded, signed, value_words, visible
-from treestill._tree.explanation import Answer
-from treestill._tree.tree import Tree
-from treestill_service._documents import Explanation, VersionDocument
+from treestill._assess import Bundle, FidelityReport
+from treestill._base import counted
+from treestill._explain import Replay
+from treestill._render import (
+    METRICS,
+    leaf_fidelity_words,
+    rounded,
+    score_names,
+    signed,
+    tree_text,
+    value_words,
+    visible,
+)
+from treestill._tree import Answer, FrozenTree
+from treestill_service._base.documents import Explanation, VersionDocument
 
 _WIDEST = 120
 _MOST_CONTRIBUTIONS = 10
@@ -45,7 +52,7 @@ def version_text(version: VersionDocument, report: FidelityReport) -> str:
         *(visible(f"Tag {name}: {value}") for name, value in version.tags.items()),
         *(_wrapped(warning, "Warning: ") for warning in version.warnings),
     ]
-    return "\n\n".join(["\n".join(heading), str(Tree.from_dict(version.tree)), fidelity_text(report)])
+    return "\n\n".join(["\n".join(heading), tree_text(FrozenTree(version.tree)), fidelity_text(report)])
 
 
 def fidelity_text(report: FidelityReport) -> str:
@@ -68,7 +75,7 @@ def fidelity_text(report: FidelityReport) -> str:
     )
 
 
-def explanation_text(explanation: Explanation, tree: Tree | None) -> str:
+def explanation_text(explanation: Explanation, tree: FrozenTree | None) -> str:
     """The tree, if it is at hand, names the classes and the scores."""
     black_box, fidelity, interval = explanation["black_box"], explanation["leaf_fidelity"], explanation["interval"]
     facts = {
@@ -113,7 +120,7 @@ def verification_text(bundle: Bundle, result: Replay) -> str:
     return "\n\n".join([finding, table_text(("Explanation", ""), facts.items()), _wrapped(result["note"], "")])
 
 
-def _contributions_text(explanation: Explanation, tree: Tree | None) -> str:
+def _contributions_text(explanation: Explanation, tree: FrozenTree | None) -> str:
     contributions = explanation["contributions"]
     shown, rest = contributions[:_MOST_CONTRIBUTIONS], contributions[_MOST_CONTRIBUTIONS:]
     effects = [(entry["feature"], value_words(entry["value"]), entry["effect"]) for entry in shown]
@@ -129,15 +136,15 @@ def _contributions_text(explanation: Explanation, tree: Tree | None) -> str:
     return table_text(("Feature", "Value", *(f"Effect on {score}" for score in scores)), rows)
 
 
-def _answer_words(answer: Answer, tree: Tree | None) -> str:
+def _answer_words(answer: Answer, tree: FrozenTree | None) -> str:
     output = _per_output(list(map(rounded, answer["output"])), tree)
     return output if answer["label"] is None else f"{answer['label']} ({output})"
 
 
-def _per_output(texts: list[str], tree: Tree | None) -> str:
+def _per_output(texts: list[str], tree: FrozenTree | None) -> str:
     if tree is None or len(texts) == 1:
         return ", ".join(texts)
-    names = tree.classes or tree._document["outputs"]
+    names = tree.classes or tree.document["outputs"]
     return ", ".join(f"{name}: {text}" for name, text in zip(names, texts, strict=True))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from treestill_service._documents import Job
+from treestill_service._base.documents import Job
 from treestill_service.client import Client
 
 _WIDTH = 20

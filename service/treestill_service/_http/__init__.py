@@ -1,1 +1,1 @@
-"""The HTTP API: what all routes share, and in `routes` one file for each group of them."""
+"""What the API and the web view share: access, reading a request, paging and errors."""

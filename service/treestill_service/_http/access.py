@@ -4,13 +4,14 @@ import asyncio
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import sqlalchemy as sa
 from fastapi import Depends, Request
 
+from treestill_service._base.principals import LOCAL_USER, Principal, Scope
+from treestill_service._base.problems import Problem
 from treestill_service._http.origins import require_own_page
-from treestill_service._keyring import LOCAL_USER, Keyring, Principal, Scope
-from treestill_service._problems import Problem
-from treestill_service._storage.keys import hash_secret, session_key_name
+from treestill_service._serving.keyring import Keyring
+from treestill_service._store.database import DatabaseError
+from treestill_service._store.keys import hash_secret, session_key_name
 
 SESSION_COOKIE = "treestill_session"
 
@@ -21,7 +22,7 @@ async def authenticate(request: Request) -> Principal:
     keyring: Keyring = runtime.keyring
     try:
         await keyring.refresh()
-    except sa.exc.SQLAlchemyError:
+    except DatabaseError:
         # The metrics report the outage, so they go by the keys as last seen.
         if request.scope["path"] != "/metrics":
             raise

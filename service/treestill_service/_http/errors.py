@@ -9,9 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
-from treestill_service._http.parameters import NAME_RULE
-from treestill_service._problems import Problem, problem_of
-from treestill_service._web.layout import error_page
+from treestill_service._base.names import NAME_RULE
+from treestill_service._base.problems import Problem, problem_of
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -61,7 +60,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
     if problem.status == HTTPStatus.UNAUTHORIZED:
         headers["WWW-Authenticate"] = "Bearer"
     request.scope["problem_code"] = problem.code
-    if page := error_page(request, problem, headers):
+    if page := request.app.state.error_page(request, problem, headers):
         return page
     document = ProblemDocument(
         title=HTTPStatus(problem.status).phrase,

@@ -5,9 +5,9 @@ from typing import Any
 
 from fastapi import Request
 
-from treestill_service._http.access import Principal
-from treestill_service._problems import Problem
-from treestill_service._storage.idempotency import IdempotencyKey
+from treestill_service._base.principals import Principal
+from treestill_service._base.problems import Problem
+from treestill_service._store.idempotency import IdempotencyKey
 
 _PATTERN = "^[ -~]{1,255}$"
 

@@ -8,9 +8,9 @@ import structlog
 from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from treestill_service._base.logs import log, log_failure
+from treestill_service._base.metrics import REQUEST_SECONDS
 from treestill_service._http.errors import answer_error
-from treestill_service._logs import log, log_failure
-from treestill_service._metrics import REQUEST_SECONDS
 
 _USABLE_ID = re.compile(rb"[A-Za-z0-9_.:-]{1,100}")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")

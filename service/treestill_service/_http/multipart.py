@@ -14,11 +14,11 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
-from treestill._limits import size_in_words
+from treestill._base import size_in_words
+from treestill_service._base.problems import Problem
+from treestill_service._base.scratch import scratch_directory
 from treestill_service._http.routing import declared_length, parse_json, runtime_of
-from treestill_service._problems import Problem
-from treestill_service._scratch import scratch_directory
-from treestill_service._storage.files import Upload
+from treestill_service._store.files import Upload
 
 _FIELD_BYTES = 2**20
 _SILENCE_SECONDS = 120

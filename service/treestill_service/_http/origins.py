@@ -1,25 +1,16 @@
 """Keeps other sites' pages from acting through a user's browser, and a server without keys on this machine."""
 
-import ipaddress
 import re
 
 from fastapi import Request
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from treestill._errors import ConfigError
-from treestill_service._keyring import Keyring
-from treestill_service._problems import Problem
+from treestill_service._base.problems import Problem
+from treestill_service._serving.keyring import FIRST_KEY, Keyring
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.[0-9]{1,3}){3}|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
-_FIRST_KEY = "Make one with `treestill keys create NAME --scope admin`, on the same database."
-
-
-def require_keys_to_listen(address: str, keyring: Keyring) -> None:
-    """`address` is the numeric one that is about to be bound."""
-    if not keyring.by_name and not ipaddress.ip_address(address).is_loopback:
-        raise ConfigError(f"Other machines can reach {address}, so serving there needs an API key. {_FIRST_KEY}")
 
 
 def require_own_page(request: Request) -> None:
@@ -57,7 +48,7 @@ class LocalOnly:
 
 def _require_local(request: Request) -> None:
     if not _LOOPBACK_HOST.fullmatch(request.headers.get("host", "")):
-        detail = f"This server has no API key, so it answers only as localhost, 127.0.0.1 or [::1]. {_FIRST_KEY}"
+        detail = f"This server has no API key, so it answers only as localhost, 127.0.0.1 or [::1]. {FIRST_KEY}"
         raise Problem(403, "foreign_host", detail)
     if _has_foreign_origin(request.headers):
         raise _cross_site()

@@ -1,7 +1,6 @@
 """Parameters and field types that several routes share."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Path
@@ -9,18 +8,12 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    PlainSerializer,
     StringConstraints,
     ValidationError,
-    WithJsonSchema,
     WrapValidator,
 )
 
-from treestill_service._ids import timestamp
-
-NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
-NAME_RULE = "a name starts with a letter, and has at most 64 letters, digits, '_', '.' or '-'"
-REF_PATTERN = r"^([0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,63})$"
+from treestill_service._base.names import NAME_PATTERN, REF_PATTERN
 
 
 def or_else(advice: str) -> WrapValidator:
@@ -49,7 +42,6 @@ VersionOrRef = Annotated[
     or_else("use a version number, 'latest' or an alias"),
 ]
 
-Timestamp = Annotated[datetime, PlainSerializer(timestamp), WithJsonSchema({"type": "string", "format": "date-time"})]
 Instances = Annotated[
     list[dict[str, Any]],
     Field(

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from treestill._limits import size_in_words
+from treestill._base import size_in_words
+from treestill_service._base.problems import Problem
 from treestill_service._http.access import guards_of
 from treestill_service._http.errors import problems
 from treestill_service._http.shortcut import Handler, with_shortcut
-from treestill_service._problems import Problem
-from treestill_service._runtime import Runtime
+from treestill_service._runtime.lifetime import Runtime
 
 
 def api_router(tag: str) -> APIRouter:
@@ -79,11 +79,11 @@ async def _read_json(request: Request) -> None:
     if max(len(body), declared_length(request)) > limit:
         cure = "Send fewer instances at a time, or raise TREESTILL_MAX_REQUEST_BYTES."
         raise Problem(413, "limit_exceeded", f"The body is larger than the limit of {size_in_words(limit)}. {cure}")
-    request._body = bytes(body)
+    request._body = bytes(body)  # noqa: SLF001
     if body:
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise Problem(415, "unsupported_media_type", "Send the body with 'Content-Type: application/json'.")
-        request._json = parse_json(request._body, "The body")
+        request._json = parse_json(await request.body(), "The body")  # noqa: SLF001
 
 
 def parse_json(text: bytes, what: str) -> Any:

@@ -1,1 +1,1 @@
-"""Distillation jobs: how they are submitted, delivered to a worker, supervised and published."""
+"""Runs heavy work in children: a job of any kind, or an analysis that a request waits for."""

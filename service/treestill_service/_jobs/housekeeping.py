@@ -4,17 +4,14 @@ import threading
 import time
 from datetime import timedelta
 
-import sqlalchemy as sa
-
-from treestill_service._jobs.queue import Queue
-from treestill_service._logs import log
-from treestill_service._problems import problem_of
-from treestill_service._scratch import remove_abandoned_scratch
-from treestill_service._settings import Settings
-from treestill_service._storage.database import Database
-from treestill_service._storage.files import collect_files
-from treestill_service._storage.jobs import requeue
-from treestill_service._storage.tables import jobs
+from treestill_service._base.logs import log
+from treestill_service._base.problems import problem_of
+from treestill_service._base.scratch import remove_abandoned_scratch
+from treestill_service._base.settings import Settings
+from treestill_service._store.database import Database
+from treestill_service._store.files import collect_files
+from treestill_service._store.jobs import Pulse, requeue, running_pulses
+from treestill_service._store.queue import Queue
 
 
 class Housekeeper:
@@ -31,17 +28,16 @@ class Housekeeper:
         difference between machines' clocks nor an outage can take a job from a living worker.
         """
         silence = self._settings.job_silence_seconds
-        first_seen: dict[tuple[str, str, int], float] = {}
-        running = sa.select(jobs.c.id, jobs.c.lease, jobs.c.beats).where(jobs.c.status == "running")
+        first_seen: dict[Pulse, float] = {}
         while not self._stopping.is_set():
             try:
                 with self._database.read() as connection:
-                    pulses = connection.execute(running).tuples().all()
+                    pulses = running_pulses(connection)
                 moment = time.monotonic()
                 first_seen = {pulse: first_seen.get(pulse, moment) for pulse in pulses}
                 for pulse, since in first_seen.items():
                     if moment - since >= silence:
-                        self._rescue(*pulse)
+                        self._rescue(pulse)
                 self._queue.repair()
             except Exception as error:
                 first_seen = {}
@@ -60,9 +56,8 @@ class Housekeeper:
                 log.warning("housekeeping_failed", code=problem_of(error).code)
             self._stopping.wait(min(grace / 2, 60))
 
-    def _rescue(self, job_id: str, lease: str, beats: int) -> None:
-        still_silent = sa.and_(jobs.c.id == job_id, jobs.c.lease == lease, jobs.c.beats == beats)
+    def _rescue(self, pulse: Pulse) -> None:
         with self._database.write() as connection:
-            if requeue(connection, still_silent, blameless=False):
-                self._queue.announce(connection, job_id)
-                log.warning("job_rescued", job_id=job_id)
+            if requeue(connection, pulse, blameless=False):
+                self._queue.announce(connection, pulse.job_id)
+                log.warning("job_rescued", job_id=pulse.job_id)

@@ -2,34 +2,44 @@
 
 import threading
 import time
+from collections.abc import Iterable
+from typing import Any
 
-import sqlalchemy as sa
 import structlog
 
-from treestill_service._children import Child, ChildDied
-from treestill_service._jobs.distillation import PUBLISHING, distil_and_publish
-from treestill_service._jobs.queue import Queue
-from treestill_service._logs import log
-from treestill_service._problems import Problem, problem_of
-from treestill_service._settings import Settings
-from treestill_service._storage import jobs
-from treestill_service._storage.database import Database
-from treestill_service._storage.jobs import Run
+from treestill_service._base.logs import log
+from treestill_service._base.problems import Problem, problem_of
+from treestill_service._base.settings import Settings
+from treestill_service._jobs.children import Child, ChildDied
+from treestill_service._jobs.kinds import PUBLISHING, JobKind, run_job
+from treestill_service._store import jobs
+from treestill_service._store.database import Database, DatabaseError
+from treestill_service._store.jobs import Run
+from treestill_service._store.queue import Queue
 
 _BEAT_SECONDS = 0.4
 
 
 class Worker:
-    """Runs `settings.workers` jobs at a time, until `stopping` is set and they have drained."""
+    """Runs `settings.workers` jobs at a time in each lane, until `stopping` is set and they have drained."""
 
-    def __init__(self, settings: Settings, database: Database, queue: Queue, stopping: threading.Event) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        queue: Queue,
+        stopping: threading.Event,
+        kinds: Iterable[JobKind[Any]],
+    ) -> None:
+        self._kinds = {kind.name: kind for kind in kinds}
         self._settings = settings
         self._database = database
         self._queue = queue
         self._stopping = stopping
 
     def run(self) -> None:
-        self._queue.consume(self._handle, self._settings.workers, self._stopping)
+        slots = {kind.lane: self._settings.workers for kind in self._kinds.values()}
+        self._queue.consume(self._handle, slots, self._stopping)
 
     def _handle(self, job_id: str) -> None:
         """If this fails part-way, the job falls silent and the housekeeper queues it again."""
@@ -56,7 +66,7 @@ class Worker:
         settings = self._settings
         if run.attempt > settings.job_attempts:
             raise _keeps_crashing(settings.job_attempts)
-        child = Child(settings, distil_and_publish, run)
+        child = Child(settings, run_job, self._kinds[run.kind], run)
         deadline = drained_by = time.monotonic() + settings.job_seconds
         with _Pulse(self._database, run, child) as pulse, child:
             while not child.poll(0.1):
@@ -73,7 +83,7 @@ class Worker:
 
     def _retry(self, run: Run, *, blameless: bool) -> None:
         with self._database.write() as connection:
-            if jobs.requeue(connection, run.is_current, blameless=blameless):
+            if jobs.requeue(connection, run, blameless=blameless):
                 self._queue.announce(connection, run.job_id)
                 log.warning("job_requeued", counted=not blameless)
 
@@ -105,7 +115,7 @@ class _Pulse:
                 with database.write() as connection:
                     if not jobs.beat(connection, run, *child.progress):
                         self.lost.set()
-            except sa.exc.SQLAlchemyError:
+            except DatabaseError:
                 continue  # The work goes on through an outage.
 
 

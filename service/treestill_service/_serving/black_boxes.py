@@ -8,17 +8,15 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from treestill import _blackbox
-from treestill._blackbox.signature import BlackBox
-from treestill._errors import ModelError
-from treestill._tables import Instances
-from treestill_service import _metrics
-from treestill_service._scratch import scratch_directory
+from treestill._base import ModelError
+from treestill._inputs import BlackBox, Instances
+from treestill_service._base import metrics
+from treestill_service._base.scratch import scratch_directory
+from treestill_service._base.settings import Settings
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.grouping import Grouper
-from treestill_service._settings import Settings
-from treestill_service._storage.database import Database
-from treestill_service._storage.files import fetch_file
+from treestill_service._store.database import Database
+from treestill_service._store.files import fetch_file
 
 Answer = TypeVar("Answer")
 Outputs = list[list[float]]
@@ -41,7 +39,7 @@ class BlackBoxes:
         try:
             return await self._model_of(version).predict(instances)
         except ModelError:
-            _metrics.BLACK_BOX_FAILURES.inc()
+            metrics.BLACK_BOX_FAILURES.inc()
             raise
 
     def close(self) -> None:
@@ -54,7 +52,7 @@ class BlackBoxes:
             if len(self._live) >= self._settings.live_models:
                 self._live.popitem(last=False)[1].retire()
             self._live[key] = _LiveModel(self._settings, self._database, version)
-            _metrics.LIVE_MODELS.set(len(self._live))
+            metrics.LIVE_MODELS.set(len(self._live))
         self._live.move_to_end(key)
         return self._live[key]
 
@@ -131,6 +129,8 @@ class _LiveModel:
             self._box.close()
 
     def _open(self) -> BlackBox:
+        from treestill._inputs import reopen  # Its readers are slow to import.
+
         with scratch_directory() as directory:  # The black box holds the file open, so it needs no name.
             path = fetch_file(self._database, self._version.stored.model_sha256, directory / "model.onnx")
-            return _blackbox.reopen(path, self._version.signature, self._limits)
+            return reopen(path, self._version.signature, self._limits)

@@ -2,20 +2,18 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import cast
 
 from cachetools import LRUCache
 
-from treestill._audit.explainer import Explainer
-from treestill._blackbox.signature import Signature
-from treestill._fidelity.shapes import FidelityReport
-from treestill._tables import InstanceReader
-from treestill._tree.tree import Tree
-from treestill_service._problems import Problem
+from treestill._assess import FidelityReport, checked_report
+from treestill._explain import Explainer
+from treestill._inputs import InstanceReader, Signature
+from treestill._tree import FrozenTree
+from treestill_service._base.problems import Problem
+from treestill_service._base.settings import Settings
 from treestill_service._serving.grouping import Grouper
-from treestill_service._settings import Settings
-from treestill_service._storage.database import Database
-from treestill_service._storage.versions import Version, load_version, resolve
+from treestill_service._store.database import Database
+from treestill_service._store.versions import Version, load_version, resolve
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +21,7 @@ class ServedVersion:
     """A stored version with its parts parsed. It is shared between requests: change nothing in it."""
 
     stored: Version
-    tree: Tree
+    tree: FrozenTree
     report: FidelityReport
     signature: Signature
     reader: InstanceReader
@@ -60,8 +58,8 @@ class Catalogue:
     def _load(self, version_id: int) -> ServedVersion:
         with self._database.read() as connection:
             stored = load_version(connection, version_id)
-        tree = Tree.from_json(stored.tree)
-        report = cast(FidelityReport, stored.fidelity)
+        tree = FrozenTree.from_json(stored.tree)
+        report = checked_report(stored.fidelity)
         signature = Signature.model_validate(stored.signature)
         return ServedVersion(
             stored=stored,

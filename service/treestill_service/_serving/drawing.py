@@ -7,6 +7,10 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
+from treestill._tree import FrozenTree
+from treestill_service._serving.catalogue import ServedVersion
+from treestill_service._store.versions import version_document
+
 Drawn = TypeVar("Drawn")
 
 # One thread, so that however many people open reports, explanations keep most of the process.
@@ -18,9 +22,21 @@ async def draw(drawing: Callable[..., Drawn], *arguments: Any) -> Drawn:
     return await asyncio.get_running_loop().run_in_executor(_thread, drawing, *arguments)
 
 
-def report_markup(version: dict[str, Any], report: Any, whole_file: bool) -> str:
-    """Pass this to `draw`. A version never changes, so the result is kept."""
-    from treestill._render.report import report_body, report_html
+async def drawn_report(served: ServedVersion, *, whole_file: bool) -> str:
+    document = version_document(served.stored) | {"tree": served.tree.to_dict()}
+    return await draw(_report_markup, document, served.report, whole_file)
+
+
+def onnx_file(tree: FrozenTree) -> bytes:
+    """Pass this to `draw`."""
+    from treestill._render import export_onnx
+
+    return export_onnx(tree)
+
+
+def _report_markup(version: dict[str, Any], report: Any, whole_file: bool) -> str:
+    """A version never changes, so the result is kept."""
+    from treestill._render import report_body, report_html
 
     key = version["job_id"], whole_file
     markup = _reports.get(key) or (report_html if whole_file else report_body)(version, report)

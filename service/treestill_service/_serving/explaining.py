@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import orjson
 
-from treestill._errors import DataError, ModelError
-from treestill._tables import Instances
-from treestill._tree.document import Label
-from treestill_service._ids import new_ids, now, timestamp
+from treestill._base import DataError, ModelError
+from treestill._inputs import Instances
+from treestill._tree import Label
+from treestill_service._base.ids import new_ids, now, timestamp
 from treestill_service._serving.black_boxes import BlackBoxes
 from treestill_service._serving.catalogue import ServedVersion
-from treestill_service._storage.answers import Answers
+from treestill_service._store.answers import Answers
 
 Result = TypeVar("Result")
 
@@ -34,7 +34,7 @@ class Question:
     stamp: Mapping[str, Any] = field(default_factory=dict)
 
 
-async def explain(black_boxes: BlackBoxes, version: ServedVersion, question: Question) -> Answers:
+async def answer(black_boxes: BlackBoxes, version: ServedVersion, question: Question) -> Answers:
     """Explain every instance, or raise `DataError` for the first that cannot be read."""
     size = len(question.instances) * len(version.signature.columns)
     rows = await _sized(size, version.reader.read, question.instances)
@@ -68,7 +68,12 @@ def _write_up(
     }
     bodies, disagreements = [], 0
     for index, instance in enumerate(question.instances):
-        heading = {"id": ids[index], "prediction_id": prediction_ids[index], **shared, "instance": instance}
+        heading = {
+            "id": ids[index],
+            "prediction_id": prediction_ids[index],
+            **shared,
+            "instance": _named(version, instance),
+        }
         try:
             body = version.explainer.explain(
                 rows.rows[index],
@@ -94,3 +99,8 @@ def _write_up(
         bodies=bodies,
         disagreements=disagreements,
     )
+
+
+def _named(version: ServedVersion, instance: Any) -> Any:
+    """Store a list of values with its features' names."""
+    return dict(zip(version.tree.feature_names, instance, strict=True)) if isinstance(instance, list) else instance

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from treestill_service import _metrics
+from treestill_service._base import metrics
 from treestill_service._serving.grouping import Grouper
-from treestill_service._storage.answers import Answers, Precondition, store_answers
-from treestill_service._storage.database import Database
+from treestill_service._store.answers import Answers, Precondition, store_answers
+from treestill_service._store.database import Database
 
 
 class Ledger:
@@ -16,6 +16,6 @@ class Ledger:
         """Return once the answers are durable, or with False if the precondition declined them."""
         stored = await self._writer.submit((answers, precondition))
         if stored:
-            _metrics.EXPLANATIONS.inc(len(answers.ids))
-            _metrics.DISAGREEMENTS.inc(answers.disagreements)
+            metrics.EXPLANATIONS.inc(len(answers.ids))
+            metrics.DISAGREEMENTS.inc(answers.disagreements)
         return stored

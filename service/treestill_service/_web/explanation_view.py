@@ -5,12 +5,9 @@ from typing import Any
 
 from markupsafe import Markup
 
-from treestill._render.diagram import draw_tree
-from treestill._render.scales import leading_score, link_words, output_parts, scale_words
-from treestill._render.spelling import percent, rounded, value_words
-from treestill._tree.conditions import exact_number, level_set
-from treestill._tree.document import ALL_NUMBERS
-from treestill._tree.tree import Tree
+from treestill._base import percent
+from treestill._render import draw_tree, leading_score, link_words, output_parts, rounded, scale_words, value_words
+from treestill._tree import ALL_NUMBERS, FrozenTree, exact_number, level_set
 from treestill_service._serving.catalogue import ServedVersion
 
 _MOST_WATERFALLS = 6
@@ -39,13 +36,13 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
             "waterfalls": _waterfalls(served.tree, explanation),
             "link_words": link_words(served.tree),
             "mirrored": len(scores) == 1 and explanation["reasons_for"] in (served.tree.classes or [])[:1],
-            "has_rivals": served.tree._document["link"] == "softmax",
+            "has_rivals": served.tree.document["link"] == "softmax",
             "tolerance": served.report["tolerance"],
         }
     return view
 
 
-def _headline(tree: Tree | None, answer: Mapping[str, Any] | None) -> dict[str, str] | None:
+def _headline(tree: FrozenTree | None, answer: Mapping[str, Any] | None) -> dict[str, str] | None:
     if answer is None:
         return None
     parts = _output_words(tree, answer["output"])
@@ -56,14 +53,14 @@ def _headline(tree: Tree | None, answer: Mapping[str, Any] | None) -> dict[str, 
     return {"figure": f"{len(answer['output'])} outputs", "detail": parts}
 
 
-def _output_words(tree: Tree | None, output: list[float]) -> str:
+def _output_words(tree: FrozenTree | None, output: list[float]) -> str:
     if tree is None or tree.task == "regression":
         return ", ".join(map(rounded, output))
     parts = [f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{figure}" for name, figure in output_parts(tree, output)]
     return ", ".join(parts[:3]) + (", …" if parts[3:] else "")
 
 
-def _output_rows(tree: Tree | None, explanation: Mapping[str, Any]) -> list[dict[str, str]]:
+def _output_rows(tree: FrozenTree | None, explanation: Mapping[str, Any]) -> list[dict[str, str]]:
     is_classifier = explanation["surrogate"]["label"] is not None
 
     def spell(number: float) -> str:
@@ -71,7 +68,7 @@ def _output_rows(tree: Tree | None, explanation: Mapping[str, Any]) -> list[dict
 
     rows = []
     for index in range(len(explanation["surrogate"]["output"])):
-        name = tree._document["outputs"][index] if tree else f"output {index + 1}"
+        name = tree.document["outputs"][index] if tree else f"output {index + 1}"
         row = {"name": f"P({name})" if is_classifier else str(name)}
         for who in ("black_box", "surrogate", "production"):
             row[who] = spell(explanation[who]["output"][index]) if explanation[who] else "n/a"
@@ -87,7 +84,7 @@ def _is_outside_interval(explanation: Mapping[str, Any]) -> bool:
     return any(not low <= output <= high for output, (low, high) in pairs)
 
 
-def _test_row(tree: Tree | None, test: Mapping[str, Any], output: list[float]) -> dict[str, Any]:
+def _test_row(tree: FrozenTree | None, test: Mapping[str, Any], output: list[float]) -> dict[str, Any]:
     if test["op"] == "is missing":
         condition = "is missing"
     elif test.get("threshold") == ALL_NUMBERS:
@@ -110,9 +107,9 @@ def _row(explanation: Mapping[str, Any], served: ServedVersion | None) -> list[t
     ]
 
 
-def _waterfalls(tree: Tree, explanation: Mapping[str, Any]) -> list[tuple[str, Markup]]:
+def _waterfalls(tree: FrozenTree, explanation: Mapping[str, Any]) -> list[tuple[str, Markup]]:
     """Draw the score that the reasons are about, or each output of a regressor that has several."""
-    from treestill._render.waterfall import waterfall_chart
+    from treestill._render import waterfall_chart
 
     scores = [leading_score(tree, (explanation["black_box"] or explanation["surrogate"])["output"])]
     if tree.task == "multi_output":

@@ -4,9 +4,9 @@ from urllib.parse import parse_qsl
 
 from fastapi import Request
 
-from treestill._limits import size_in_words
+from treestill._base import size_in_words
+from treestill_service._base.problems import Problem
 from treestill_service._http.routing import declared_length
-from treestill_service._problems import Problem
 
 
 async def read_fields(request: Request, most_bytes: int) -> dict[str, str]:

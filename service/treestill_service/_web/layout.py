@@ -10,10 +10,9 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import PackageLoader
 
-from treestill._limits import size_in_words
-from treestill._render.spelling import value_words
-from treestill._render.templating import template_environment
-from treestill_service._problems import Problem
+from treestill._base import size_in_words
+from treestill._render import template_environment, value_words
+from treestill_service._base.problems import Problem
 
 _HEADERS = {
     "Content-Security-Policy": (

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from treestill._render.spelling import counted, rounded, value_words
-from treestill._tree.document import Feature
-from treestill._tree.encoding import clean_row
+from treestill._base import counted
+from treestill._render import rounded, value_words
+from treestill._tree import Feature, clean_row
+from treestill_service._base.problems import Problem
 from treestill_service._http.routing import parse_json
-from treestill_service._problems import Problem
 from treestill_service._serving.catalogue import ServedVersion
 
 _MOST_CHOICES = 200
@@ -29,11 +29,11 @@ class Field:
 
 
 def typical_entries(served: ServedVersion) -> dict[str, str]:
-    return _entries(served, {feature["name"]: _typical(feature) for feature in served.tree._features})
+    return _entries(served, {feature["name"]: _typical(feature) for feature in served.tree.features})
 
 
 def entries_of(served: ServedVersion, instance: Any) -> dict[str, str]:
-    return _entries(served, clean_row(served.tree._features, served.reader.read([instance]).rows[0]))
+    return _entries(served, clean_row(served.tree.features, served.reader.read([instance]).rows[0]))
 
 
 def row_fields(served: ServedVersion, entries: Mapping[str, str]) -> list[Field]:
@@ -84,7 +84,7 @@ def _entries(served: ServedVersion, row: Mapping[str, Any]) -> dict[str, str]:
 
 def _keyed(served: ServedVersion) -> list[tuple[str, Feature]]:
     """Fields go by position, since a feature's name may be any text."""
-    return [(f"feature-{index}", feature) for index, feature in enumerate(served.tree._features)]
+    return [(f"feature-{index}", feature) for index, feature in enumerate(served.tree.features)]
 
 
 def _is_a_choice(feature: Feature) -> bool:

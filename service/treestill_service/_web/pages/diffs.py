@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from markupsafe import Markup
 
-from treestill_service._governance.comparison import compare
+from treestill_service._actions.compare import compare
+from treestill_service._base.names import REF_PATTERN
 from treestill_service._http.access import MayRead
-from treestill_service._http.parameters import REF_PATTERN, ModelName
+from treestill_service._http.parameters import ModelName
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.drawing import draw
@@ -27,8 +28,7 @@ async def show_diff(request: Request, _: MayRead, name: ModelName, before: Side,
 
 
 def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
-    from treestill._render.bar_chart import bar_chart
-    from treestill._render.diagram import draw_tree
+    from treestill._render import bar_chart, draw_tree
 
     def bars(title: str, entries: list[Any], series: dict[str, str]) -> Markup:
         shown = [entry for entry in entries if any(entry[key] >= 0.0005 for key in series.values())]

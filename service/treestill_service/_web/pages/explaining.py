@@ -4,16 +4,18 @@ import asyncio
 from collections.abc import Mapping
 from typing import Annotated
 
+import orjson
 from fastapi import Query, Request, Response
 
-from treestill._errors import TreestillError
+from treestill._base import TreestillError
+from treestill_service._actions.explain import explain
+from treestill_service._base.problems import Problem, problem_of
 from treestill_service._http.access import MayExplain, MayRead
 from treestill_service._http.parameters import ModelName, Ref, ShortText
 from treestill_service._http.routing import page_router, runtime_of
-from treestill_service._problems import Problem, problem_of
 from treestill_service._serving.catalogue import ServedVersion
-from treestill_service._serving.explaining import Question, explain
-from treestill_service._storage.explanations import read_explanation
+from treestill_service._serving.explaining import Question
+from treestill_service._store.explanations import read_explanation
 from treestill_service._web import row_form
 from treestill_service._web.forms import read_fields
 from treestill_service._web.layout import page, redirect
@@ -52,11 +54,10 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
             asked_by=principal.name,
             prediction_ids=[_prediction_id(entries)],
         )
-        answers = await explain(runtime.black_boxes, served, question)
+        (stored,) = await explain(runtime, name, str(served.stored.version), question)
     except TreestillError as error:
         return _form(request, served, entries, problem_of(error))
-    await runtime.ledger.record(answers)
-    return redirect(f"/explanations/{answers.ids[0]}")
+    return redirect(f"/explanations/{orjson.loads(stored)['id']}")
 
 
 def _prediction_id(entries: Mapping[str, str]) -> str | None:

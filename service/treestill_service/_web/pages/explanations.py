@@ -1,20 +1,19 @@
 """Finding stored explanations, and the permanent page of each."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
-import sqlalchemy as sa
 from fastapi import Query, Request, Response
 
+from treestill_service._base.names import NAME_PATTERN
+from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayRead
 from treestill_service._http.paging import Paging
-from treestill_service._http.parameters import NAME_PATTERN, RecordId
+from treestill_service._http.parameters import RecordId
 from treestill_service._http.routing import page_router, runtime_of
-from treestill_service._problems import Problem
 from treestill_service._serving.drawing import draw
-from treestill_service._storage.explanations import read_explanation, select_explanations
-from treestill_service._storage.tables import explanations
+from treestill_service._store.explanations import read_explanation
+from treestill_service._store.lookup import newest_records
 from treestill_service._web.explanation_view import explanation_view
 from treestill_service._web.layout import page, redirect
 
@@ -30,15 +29,11 @@ def look_up(
     model: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
 ) -> Response:
     """List the newest explanations, or those with an id: a prediction's or their own. A lone match opens at once."""
-    query = select_explanations().where(principal.visible(explanations.c.model))
     if model is not None:
         principal.require("read", model)
-        query = query.where(explanations.c.model == model)
-    # A pasted id often brings a space along.
-    if wanted := prediction_id.strip():
-        query = query.where(explanations.c.prediction_id.in_({prediction_id, wanted}) | (explanations.c.id == wanted))
     with runtime_of(request).database.read() as connection:
-        found = paging.fetch(connection, query, explanations.c.id, _listed, descending=True)
+        found = paging.page(newest_records(connection, principal, paging, model, prediction_id))
+    wanted = prediction_id.strip()
     if wanted and paging.cursor is None and len(found["items"]) == 1 and not found["next"]:
         return redirect(f"/explanations/{found['items'][0]['id']}")
     return page(request, "look_up.html", wanted=wanted, model=model, found=found["items"], older=found["next"])
@@ -55,7 +50,3 @@ async def show_explanation(request: Request, principal: MayRead, explanation_id:
             raise
         served = None
     return page(request, "explanation.html", e=explanation, **await draw(explanation_view, explanation, served))
-
-
-def _listed(row: sa.Row[Any]) -> dict[str, Any]:
-    return row._asdict() | {"body": row.body and orjson.loads(row.body)}

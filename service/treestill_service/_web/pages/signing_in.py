@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from treestill_service._base.problems import Problem
 from treestill_service._http.access import SESSION_COOKIE, holder_of
 from treestill_service._http.origins import refuse_other_sites
 from treestill_service._http.routing import page_router, runtime_of
-from treestill_service._problems import Problem
-from treestill_service._storage.keys import close_session, open_session
+from treestill_service._store.keys import close_session, open_session
 from treestill_service._web.forms import read_fields
 from treestill_service._web.layout import page, redirect
 

@@ -7,17 +7,17 @@ from typing import Any, get_args
 import orjson
 from fastapi import Request, Response
 
-from treestill._config import Algorithm
-from treestill._errors import TreestillError
+from treestill._base import Algorithm, TreestillError
+from treestill_service._actions.follow_job import cancel_visible_job, visible_job
+from treestill_service._actions.submit import admit
+from treestill_service._base.names import NAME_PATTERN, NAME_RULE
+from treestill_service._base.problems import Problem, problem_of
 from treestill_service._http.access import MayDistill, MayRead
 from treestill_service._http.multipart import Form, FormSpec, receive_form
-from treestill_service._http.parameters import NAME_PATTERN, NAME_RULE, RecordId
-from treestill_service._http.routes.distillations import submit_form
-from treestill_service._http.routes.jobs import cancel_job, visible_job
+from treestill_service._http.parameters import RecordId
 from treestill_service._http.routing import json_response, page_router, runtime_of
-from treestill_service._jobs.submission import admit
-from treestill_service._problems import Problem, problem_of
-from treestill_service._storage.jobs import Role
+from treestill_service._http.submitting import submit_form
+from treestill_service._store.jobs import Role
 from treestill_service._web.layout import accepts_pages, page, redirect
 
 router = page_router()
@@ -64,7 +64,7 @@ def show_job(request: Request, principal: MayRead, job_id: RecordId) -> Response
 
 @router.post("/jobs/{id}/cancel")
 def cancel(request: Request, principal: MayDistill, job_id: RecordId) -> Response:
-    return redirect(f"/jobs/{cancel_job(request, principal, job_id).id}")
+    return redirect(f"/jobs/{cancel_visible_job(runtime_of(request).database, principal, job_id).id}")
 
 
 def _config_of(form: Form) -> dict[str, Any]:

@@ -1,0 +1,15 @@
+from .bundle import Bundle as Bundle
+from .bundle import make_bundle as make_bundle
+from .bundle import verify_bundle as verify_bundle
+from .diffing import diff as diff
+from .evaluation import evaluate as evaluate
+from .gate import Check as Check
+from .gate import Gate as Gate
+from .gate import judge as judge
+from .shapes import CheckResult as CheckResult
+from .shapes import Diff as Diff
+from .shapes import Evaluation as Evaluation
+from .shapes import FidelityReport as FidelityReport
+from .shapes import GateResult as GateResult
+from .shapes import checked_report as checked_report
+from .version import RunningVersion as RunningVersion

@@ -1,0 +1,135 @@
+"""A frozen version, scored on new rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from treestill._assess.accuracy import accuracy
+from treestill._assess.groups import groupings
+from treestill._assess.leaves import COVERAGE_PERCENT, measure_leaves
+from treestill._assess.metrics import FEW_ROWS
+from treestill._assess.rows import Scored, Stream, ask, check_answers, members, shuffled
+from treestill._assess.shapes import Evaluation, LeafShift, Metrics
+from treestill._assess.verdict import (
+    Finding,
+    answer_findings,
+    fit_findings,
+    part_findings,
+    r2_in_words,
+    reason_findings,
+    verdict,
+)
+from treestill._assess.version import RunningVersion
+from treestill._assess.weakness import weakness
+from treestill._base.limits import Limits
+from treestill._base.wording import percent
+from treestill._inputs.tables.reading import read_table
+
+_LARGE_PSI = 0.25
+_LEAST_COVERAGE = 0.8
+_R2_DROP_WORTH_TELLING = 0.02
+_OWN_TABLE = "This is the table that the tree was fitted to, so these figures flatter it."
+
+
+def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: bool = False) -> Evaluation:
+    """Measure the tree against its black box on the rows of `data`, which need not hold `target` or `group_by`.
+
+    `own_table` says that the version was distilled from `data`, whose rows are then no test of it.
+    """
+    config, yardstick = version.config, version.yardstick
+    table = read_table(data, version.black_box.signature.columns, config, limits)
+    order, sampling = shuffled(table, config, "table")
+    asked = ask(version.black_box, table, order)
+    flattery = [_OWN_TABLE] if own_table else []
+    warnings = [*flattery, *table.warnings, *sampling, *check_answers(asked, "table")]
+    scored, rng = Scored.by(version.tree, asked.answered()), Stream.BOOTSTRAP.of(config.seed)
+    metrics = yardstick.measure(scored.rows.outputs, scored.outputs, rng)
+    leaves = _leaf_shifts(version, scored, metrics, rng)
+
+    groups = groupings(config.group_by or (), yardstick, scored, metrics, rng)
+    against_truth = accuracy(config.target, yardstick, scored)
+    coverage = _coverage(version, scored)
+    unavailable = {"accuracy": against_truth} if isinstance(against_truth, str) else {}
+    if coverage is None:
+        unavailable["interval_coverage"] = "This version has no intervals, as it had too few held-out rows."
+    moved, psi = sum(abs(leaf["shift"]) for leaf in leaves) / 2, _psi(leaves, metrics["n"])
+    findings = [
+        *(Finding("unverified", text) for text in flattery),
+        *fit_findings(metrics, version.tree.classes),
+        *part_findings(leaves, groups),
+        *answer_findings(len(scored.rows) / len(asked)),
+        *_drift_findings(version, metrics, coverage, moved, psi),
+        # New rows do not make false reasons true.
+        *(finding for finding in reason_findings(version.report["reasons"]) if finding.allows != "good"),
+    ]
+    return {
+        "verdict": verdict(metrics, "reference rows" if own_table else "new rows", findings),
+        "metrics": metrics,
+        "interval_coverage": coverage,
+        "leaf_shift": moved,
+        "leaf_psi": psi,
+        "leaves": leaves,
+        "groups": groups,
+        "accuracy": None if isinstance(against_truth, str) else against_truth,
+        "warnings": warnings,
+        "unavailable": unavailable,
+    }
+
+
+def _leaf_shifts(version: RunningVersion, scored: Scored, whole: Metrics, rng: np.random.Generator) -> list[LeafShift]:
+    measured = measure_leaves(version.yardstick, scored, rng)
+    shifts: list[LeafShift] = []
+    for before in version.report["leaves"]:
+        metrics = measured[before["leaf"]]
+        share, reason = metrics["n"] / whole["n"], weakness(metrics, whole, version.yardstick, "new rows")
+        shifts.append(
+            {
+                "leaf": before["leaf"],
+                "rule": before["rule"],
+                "reference_share": before["share"],
+                "share": share,
+                "shift": share - before["share"],
+                "metrics": metrics,
+                "weak": reason is not None,
+                "weak_reason": reason,
+            }
+        )
+    return shifts
+
+
+def _psi(leaves: list[LeafShift], count: int) -> float:
+    """The population stability index. An empty leaf counts as half a row, which keeps the logarithm finite."""
+    before, after = np.array([(leaf["reference_share"], leaf["share"]) for leaf in leaves]).T
+    after = np.where(after > 0, after, np.minimum(0.5 / count, before))
+    return float(((after - before) * np.log(after / before)).sum())
+
+
+def _coverage(version: RunningVersion, scored: Scored) -> float | None:
+    radii = {leaf["leaf"]: leaf["radius"] for leaf in version.report["leaves"]}
+    if None in radii.values():
+        return None
+    errors = np.abs(scored.rows.outputs - scored.outputs)
+    inside = sum(int((errors[rows] <= radii[leaf]).sum()) for leaf, rows in members(scored.leaves).items())
+    return inside / errors.size
+
+
+def _drift_findings(
+    version: RunningVersion, metrics: Metrics, coverage: float | None, moved: float, psi: float
+) -> Iterator[Finding]:
+    if metrics["n"] < FEW_ROWS:
+        return
+    # Chance alone gives a PSI of about (leaves - 1) / rows.
+    if psi > _LARGE_PSI + 2 * (version.tree.n_leaves - 1) / metrics["n"]:
+        share = percent(moved, in_prose=True)
+        text = f"These rows are unlike the reference rows: {share} would have to change leaf to match them"
+        yield Finding("good", f"{text} (PSI {psi:.2f}). Consider distilling again.")
+    if coverage is not None and coverage < _LEAST_COVERAGE:
+        yield Finding(
+            "fair",
+            f"The {COVERAGE_PERCENT}% intervals hold the black box's output for only "
+            f"{percent(coverage, in_prose=True)}.",
+        )
+    before = version.report["holdout"]["r2"] if version.report["holdout"] else None
+    if before is not None and metrics["r2"] is not None and metrics["r2"] < before - _R2_DROP_WORTH_TELLING:
+        yield Finding("good", f"R² was {r2_in_words(before)} on the held-out rows when this version was made.")

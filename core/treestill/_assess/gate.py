@@ -1,0 +1,168 @@
+"""A gate: bounds on a version's fidelity report, and on its diff against the version that it would replace."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from treestill._assess.metric_paths import Reading, check_path, read_path, segments
+from treestill._assess.shapes import CheckResult, Diff, FidelityReport, GateResult
+from treestill._base.errors import ConfigError
+
+Bound = Literal["min", "max", "max_drop"]
+
+_BOUNDS: tuple[Bound, ...] = ("min", "max", "max_drop")
+_LOWER_IS_BETTER = {"rmse", "nrmse", "mae", "p95_error", "max_error"}
+_HIGHER_IS_BETTER = {"r2", "agreement", "macro_f1", "within_tolerance"}
+_STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+# 0.95 - 0.94 is a hair above 0.01 in floating point, and must not fail a max_drop of 0.01.
+_ROUNDING = 1e-12
+
+
+class Check(BaseModel):
+    """One metric, with at least one of `min`, `max` and `max_drop`."""
+
+    model_config = _STRICT
+
+    metric: str = Field(max_length=500, description="A path into the fidelity report, or one that starts 'diff.'.")
+    min: float | None = None
+    max: float | None = None
+    max_drop: Annotated[float, Field(ge=0)] | None = Field(
+        None, description="How much worse than the baseline a 'holdout.' metric may be, on the same rows."
+    )
+    level: Literal["fail", "warn"] = "fail"
+
+    @property
+    def section(self) -> str:
+        return segments(self.metric)[0]
+
+    @model_validator(mode="after")
+    def _refuse_what_cannot_be_judged(self) -> Self:
+        check_path(self.metric)
+        if all(getattr(self, bound) is None for bound in _BOUNDS):
+            raise ValueError(f"The check of '{self.metric}' has no bound: add min, max or max_drop.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"The check of '{self.metric}' can never pass: its min is above its max.")
+        *where, name = segments(self.metric)
+        comparable = where[:1] == ["holdout"] and name in _LOWER_IS_BETTER | _HIGHER_IS_BETTER
+        if self.max_drop is not None and not comparable:
+            raise ValueError(
+                f"max_drop scores two versions on the same held-out rows, so it needs a metric such as "
+                f"'holdout.r2' or 'holdout.rmse', not '{self.metric}'. Use min or max for this one."
+            )
+        return self
+
+
+class Gate(BaseModel):
+    """The checks that a version must pass."""
+
+    model_config = _STRICT
+
+    checks: list[Check] = Field(min_length=1, max_length=200)
+
+    @classmethod
+    def parse(cls, settings: Mapping[str, Any]) -> Self:
+        """Validate `settings`, raising `ConfigError` with every fault named."""
+        try:
+            return cls.model_validate(settings)
+        except ValidationError as error:
+            raise ConfigError(" ".join(map(_describe, error.errors()[:10])), code="invalid_gate") from None
+
+    @property
+    def needs_diff(self) -> bool:
+        """Whether any check is relative to a baseline."""
+        return any(check.max_drop is not None or check.section == "diff" for check in self.checks)
+
+
+def judge(gate: Gate, report: FidelityReport, diff: Diff | None = None, *, failure: str | None = None) -> GateResult:
+    """Judge a version by its report, and by its diff from the baseline on its own held-out rows.
+
+    Without a `diff`, relative checks are skipped: there is no baseline yet. If there is one but the diff could
+    not be made, `failure` says why, and they do not pass.
+    """
+    results = [
+        _judge_bound(check, bound, report, diff, failure)
+        for check in gate.checks
+        for bound in _BOUNDS
+        if getattr(check, bound) is not None
+    ]
+    statuses = [result["status"] for result in results]
+    passed = "failed" not in statuses
+    counts = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
+    return {"passed": passed, "summary": f"The gate {'passed' if passed else 'failed'}: {counts}.", "checks": results}
+
+
+def _judge_bound(
+    check: Check, bound: Bound, report: FidelityReport, diff: Diff | None, failure: str | None
+) -> CheckResult:
+    result: CheckResult = {
+        "metric": check.metric,
+        "bound": bound,
+        "limit": getattr(check, bound),
+        "level": check.level,
+        "status": "failed" if check.level == "fail" else "warned",
+        "value": None,
+        "baseline": None,
+        "detail": "",
+    }
+    if diff is None and (bound == "max_drop" or check.section == "diff"):
+        if failure is None:
+            return result | {"status": "skipped", "detail": "There is no baseline version to compare with yet."}
+        return result | {"detail": f"The baseline could not be compared: {failure}"}
+    if bound == "max_drop" and diff is not None and report["holdout"] is not None:
+        return _judge_drop(result, diff)
+    return _judge_level(result, read_path({**report, "diff": diff}, check.metric))
+
+
+def _judge_level(result: CheckResult, readings: list[Reading]) -> CheckResult:
+    if null := _first_null(readings):
+        return result | {"detail": null}
+    sign, limit = (1 if result["bound"] == "min" else -1), result["limit"]
+    value, path = min(((reading.value or 0.0, reading.path) for reading in readings), key=lambda pair: sign * pair[0])
+    holds = sign * value >= sign * limit
+    relation = {(1, True): "at least", (1, False): "below", (-1, True): "at most", (-1, False): "above"}[sign, holds]
+    detail = f"{path} is {_beside(value, limit)}, which is {relation} {limit:.12g}."
+    return result | {"status": "passed" if holds else result["status"], "value": value, "detail": detail}
+
+
+def _judge_drop(result: CheckResult, diff: Diff) -> CheckResult:
+    metric, limit = result["metric"], result["limit"]
+    before = read_path({"holdout": diff["fidelity"]["before"]}, metric)
+    after = read_path({"holdout": diff["fidelity"]["after"]}, metric)
+    if null := _first_null(after) or _first_null(before, "The baseline's "):
+        return result | {"detail": null}
+    sign = -1 if segments(metric)[-1] in _LOWER_IS_BETTER else 1
+    pairs = [(old.value or 0.0, new.value or 0.0) for old, new in zip(before, after, strict=False)]
+    old, new = max(pairs, key=lambda pair: sign * (pair[0] - pair[1]))
+    drop = sign * (old - new)
+    change = f"worse by {_beside(drop, limit)}, where {limit:.12g} is allowed" if drop > 0 else "no worse"
+    return result | {
+        "status": "passed" if drop <= limit + _ROUNDING * abs(old) else result["status"],
+        "value": new,
+        "baseline": old,
+        "detail": f"On the same {diff['n']:,} rows, {metric} went from {old:.4g} to {new:.4g}: {change}.",
+    }
+
+
+def _first_null(readings: list[Reading], whose: str = "") -> str | None:
+    nulls = (reading for reading in readings if reading.value is None)
+    return next((f"{whose}{null.path} is null, which never passes. {null.reason}" for null in nulls), None)
+
+
+def _beside(value: float, limit: float) -> str:
+    """Print a value briefly, but never so briefly that it seems to be on the other side of its limit."""
+    brief = f"{value:.4g}"
+    return brief if (float(brief) > limit, float(brief) < limit) == (value > limit, value < limit) else repr(value)
+
+
+def _describe(fault: ErrorDetails) -> str:
+    place = fault["loc"]
+    where = f"Gate check {place[1] + 1}" if len(place) > 1 and isinstance(place[1], int) else "Gate"
+    if fault["type"] == "value_error":
+        return f"{where}: {fault['msg'].removeprefix('Value error, ')}"
+    if fault["type"] == "extra_forbidden":
+        keys = ", ".join((Gate if len(place) == 1 else Check).model_fields)
+        return f"{where}: unknown key '{place[-1]!s:.60}'. The keys are: {keys}."
+    key = f", key '{place[-1]}'" if place and isinstance(place[-1], str) else ""
+    return f"{where}{key}: {fault['msg']}."

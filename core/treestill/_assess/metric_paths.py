@@ -1,0 +1,112 @@
+"""Paths such as `holdout.r2` or `leaves.*.holdout.rmse`, checked against the report's shape and read from a report."""
+
+import csv
+import difflib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from typing_extensions import is_typeddict
+
+from treestill._assess.shapes import Diff, FidelityReport, Metrics
+from treestill._base.errors import ConfigError
+
+EVERY = "*"
+# An entry of a list goes by the first of these keys that it has, and otherwise by its position.
+_ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output")
+_INTERVALS = get_type_hints(Metrics)["intervals"]
+_RESAMPLED = [*(name for name, shape in get_type_hints(Metrics).items() if shape == float | None), "near_cutoff"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a path leads to: a number, or None and the reason."""
+
+    path: str
+    value: float | None
+    reason: str = ""
+
+
+def segments(path: str) -> list[str]:
+    """Split a path at its dots. A name that holds a dot goes in double quotes."""
+    try:
+        return next(csv.reader([path], delimiter=".", strict=True))
+    except csv.Error:
+        raise _unknown(path, "its quotes do not pair up, or it holds a line break.") from None
+
+
+def check_path(path: str) -> None:
+    """Raise `ConfigError` unless a report or a diff can hold a number at `path`."""
+    shape: Any = FidelityReport
+    for position, segment in enumerate(segments(path)):
+        if is_typeddict(shape):
+            fields = get_type_hints(shape) | ({"diff": Diff} if position == 0 else {})
+            if segment not in fields:
+                raise _unknown(path, _no_such(segment, list(fields)))
+            shape = _without_null(fields[segment])
+        elif shape == _INTERVALS and segment not in (EVERY, *_RESAMPLED):
+            raise _unknown(path, _no_such(segment, _RESAMPLED))
+        elif get_origin(shape) in (list, dict):
+            shape = _without_null(get_args(shape)[-1])
+        else:
+            raise _unknown(path, f"there is nothing further to choose at '{segment:.60}'.")
+    if is_typeddict(shape):
+        raise _unknown(path, f"it is not a number. Add one of: {', '.join(get_type_hints(shape))}.")
+    if shape not in (int, float, bool):
+        cure = f" Add '.{EVERY}' for every entry, or name one." if get_origin(shape) in (list, dict) else ""
+        raise _unknown(path, f"it is not a number.{cure}")
+
+
+def read_path(document: Any, path: str) -> list[Reading]:
+    """Return what a checked path leads to: one reading, or one per entry where it holds a `*`.
+
+    Raises `ConfigError` if it names an entry, such as a leaf or a group, that this document does not have.
+    """
+    return list(_walk(document, segments(path), [], {}, path))
+
+
+def _walk(node: Any, ahead: Sequence[str], behind: list[str], reasons: dict[str, str], path: str) -> Iterator[Reading]:
+    if node is None:
+        reason = next((reasons[name] for name in reversed(behind) if name in reasons), "It was not computed.")
+        yield Reading(".".join([*behind, *ahead]), None, reason)
+        return
+    if not ahead:
+        yield Reading(".".join(behind), float(node))
+        return
+    segment = ahead[0]
+    entries = node if isinstance(node, dict) else {_name(entry, index): entry for index, entry in enumerate(node)}
+    if isinstance(node, dict):
+        reasons = node.get("unavailable", reasons)
+    if segment == EVERY and entries:
+        chosen = list(entries) if isinstance(node, dict) else [_name(entry, i) for i, entry in enumerate(node)]
+        for name, entry in zip(chosen, node.values() if isinstance(node, dict) else node, strict=True):
+            yield from _walk(entry, ahead[1:], [*behind, name], reasons, path)
+    elif segment in entries:
+        yield from _walk(entries[segment], ahead[1:], [*behind, segment], reasons, path)
+    elif isinstance(node, list) and entries:
+        raise _unknown(path, _no_such(segment, list(entries)))
+    else:
+        absent = f"'{'.'.join(behind)}' is empty." if not entries else f"This version's report has no '{segment}'."
+        yield Reading(".".join([*behind, *ahead]), None, reasons.get(segment, absent))
+
+
+def _name(entry: Any, position: int) -> str:
+    keys = _ENTRY_NAMES if isinstance(entry, dict) else ()
+    return str(next((entry[key] for key in keys if key in entry), position))
+
+
+def _without_null(shape: Any) -> Any:
+    if get_origin(shape) in (Union, UnionType):
+        return next(member for member in get_args(shape) if member is not NoneType)
+    return shape
+
+
+def _no_such(segment: str, choices: list[str]) -> str:
+    nearest = difflib.get_close_matches(segment, choices, n=1)
+    cure = f"Did you mean '{nearest[0]}'?" if nearest else f"The choices are: {', '.join(choices[:40])}."
+    return f"there is no '{segment:.60}'. {cure}"
+
+
+def _unknown(path: str, why: str) -> ConfigError:
+    return ConfigError(f"Unknown gate metric '{path:.200}': {why}", code="invalid_gate")

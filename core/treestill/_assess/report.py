@@ -1,0 +1,190 @@
+"""Puts the fidelity report together."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, TypeVar
+
+from treestill._assess.accuracy import accuracy
+from treestill._assess.challengers import Challengers
+from treestill._assess.groups import groupings
+from treestill._assess.importance import importances
+from treestill._assess.leaves import LEAST_ROWS_FOR_AN_INTERVAL, MOST_LEAVES_TO_RESAMPLE, leaf_reports
+from treestill._assess.metrics import NO_VARIANCE, Yardstick
+from treestill._assess.reason_check import check_reasons
+from treestill._assess.refits import Refitter, await_all
+from treestill._assess.rows import Rows, Scored, Stream
+from treestill._assess.shapes import Challenger, FidelityReport, Metrics, SizeCurve, SizePoint, Stability
+from treestill._assess.stability import stability
+from treestill._assess.verdict import (
+    Finding,
+    fit_findings,
+    part_findings,
+    r2_in_words,
+    reason_findings,
+    verdict,
+)
+from treestill._base.config import Config
+from treestill._fit.fitting import Fitted
+from treestill._fit.growth.threads import one_blas_thread
+from treestill._inputs.blackbox.signature import BlackBox
+from treestill._inputs.schema import Schema
+from treestill._tree.frozen import FrozenTree
+
+_SCATTER_ROWS = 500
+_CURVE_SIZES = (1, 2, 4, 8, 16, 32)
+_STABLE_RAND_INDEX = 0.85
+_GAIN_WORTH_MORE_LEAVES = 0.02
+_NO_HOLDOUT = "No rows were held out: raise holdout, or give an evaluation table."
+_NOTHING_HELD_OUT = Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
+
+Section = TypeVar("Section")
+
+
+@one_blas_thread()
+def fidelity_report(
+    fitted: Fitted,
+    schema: Schema,
+    config: Config,
+    black_box: BlackBox,
+    train: Rows,
+    holdout: Rows | None,
+    about_rows: Iterable[Finding],
+    progress: Callable[[float], None],
+) -> FidelityReport:
+    """Measure a tree that was fitted to `train` with the resolved `config`. `about_rows` joins the verdict."""
+    tree, rng = fitted.tree, Stream.BOOTSTRAP.of(config.seed)
+    yardstick = Yardstick.from_fitting_rows(tree, train.outputs, config.tolerance)
+    on_train, on_holdout = Scored.by(tree, train), Scored.by(tree, holdout) if holdout else None
+    scored = on_holdout or on_train
+    measured_on: Literal["holdout", "train"] = "holdout" if holdout else "train"
+    unavailable = {} if holdout else {"holdout": _NO_HOLDOUT}
+
+    def unless_reason(name: str, section: Section | str) -> Section | None:
+        if isinstance(section, str):
+            unavailable[name] = section
+            return None
+        return section
+
+    refitter = Refitter(train, schema, config, black_box)
+    rivals = Challengers(refitter, yardstick, scored.rows)
+    with refitter.pool() as pool:
+        refits = [pool.submit(refitter.resampled, run) for run in range(config.stability_runs)]
+        resized = [pool.submit(refitter.resized, size) for size in _sizes_to_try(fitted, config)]
+        additive, cart, linear = (pool.submit(fit) for fit in (rivals.additive, rivals.cart, rivals.linear))
+        await_all([*refits, *resized, additive, cart, linear], progress)
+
+    train_metrics = yardstick.measure(train.outputs, on_train.outputs, rng)
+    whole = yardstick.measure(scored.rows.outputs, scored.outputs, rng) if holdout else train_metrics
+    points = list(fitted.curve) or _curve_points(yardstick, [future.result() for future in resized], scored.rows)
+    curve: SizeCurve = {"measured_on": "validation" if fitted.curve else measured_on, "points": points}
+    has_curve = all(point["r2"] is not None for point in points)
+    resampled = [future.result() for future in refits]
+    steadiness = unless_reason("stability", stability(tree, resampled, refitter.resampled_rows, scored.rows))
+    against_truth = unless_reason("accuracy", accuracy(config.target, yardstick, scored))
+    reasons = unless_reason("reasons", check_reasons(yardstick, black_box, scored.rows, train, config.seed))
+    leaves = leaf_reports(yardstick, on_train, on_holdout, whole, rng)
+    groups = groupings(config.group_by or (), yardstick, scored, whole, rng)
+    challengers = [*cart.result(), *linear.result(), *additive.result()]
+    findings = [
+        *([] if holdout else [_NOTHING_HELD_OUT]),
+        *about_rows,
+        *fit_findings(whole, tree.classes),
+        *reason_findings(reasons),
+        *part_findings(leaves, groups),
+        *_shape_findings(tree, whole, steadiness, challengers),
+        *_size_findings(points),
+    ]
+    if yardstick.tolerance is None:
+        unavailable["tolerance"] = "A classifier agrees by its label."
+    if len(holdout or ()) < LEAST_ROWS_FOR_AN_INTERVAL:
+        unavailable["radius"] = f"A 90% interval needs at least {LEAST_ROWS_FOR_AN_INTERVAL} held-out rows."
+    return {
+        "format": 1,
+        "verdict": verdict(whole, "held-out rows" if holdout else "fitting rows", findings),
+        "measured_on": measured_on,
+        "train": train_metrics,
+        "holdout": whole if holdout else None,
+        "tolerance": yardstick.tolerance,
+        "spread": yardstick.spread,
+        "size": tree.measures(),
+        "leaves": leaves,
+        "groups": groups,
+        "stability": steadiness,
+        "challengers": challengers,
+        "curve": unless_reason("curve", curve if has_curve else NO_VARIANCE),
+        "importance": importances(tree, scored.rows, yardstick.spread),
+        "accuracy": against_truth,
+        "reasons": reasons,
+        "scatter": {
+            "black_box": scored.rows.outputs[:_SCATTER_ROWS].tolist(),
+            "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
+        },
+        "notes": list(_notes(fitted, refitter, len(train), bool(refits or resized))),
+        "unavailable": unavailable,
+    }
+
+
+def _sizes_to_try(fitted: Fitted, config: Config) -> list[int]:
+    """Unless the fit left a curve: smaller sizes, and a larger one if `max_leaves` held the tree back."""
+    if fitted.curve:
+        return []
+    leaves = fitted.tree.n_leaves
+    larger = [2 * leaves] if leaves == config.max_leaves and leaves <= _CURVE_SIZES[-1] else []
+    return [size for size in _CURVE_SIZES if size < leaves] + larger
+
+
+def _curve_points(yardstick: Yardstick, others: list[FrozenTree], rows: Rows) -> list[SizePoint]:
+    trees = {tree.n_leaves: tree for tree in [*others, yardstick.tree]}
+    return [
+        {
+            "leaves": leaves,
+            "terms": tree.measures()["terms"],
+            "r2": yardstick.measure(rows.outputs, tree.predict(rows.columns))["r2"],
+            "chosen": tree is yardstick.tree,
+        }
+        for leaves, tree in sorted(trees.items())
+    ]
+
+
+def _notes(fitted: Fitted, refitter: Refitter, fitting_rows: int, refitted: bool) -> Iterator[str]:
+    if len(refitter.rows) < fitting_rows:
+        yield f"Challengers and refits used at most {len(refitter.rows):,} of the {fitting_rows:,} fitting rows."
+    if fitted.synthetic_rows:
+        yield (
+            f"The tree was also fitted to {fitted.synthetic_rows:,} synthetic rows. They count in no figure here, "
+            "and the challengers did not get them."
+        )
+    if refitted and refitter.synthetic_rows < fitted.synthetic_rows:
+        yield f"To save time, refits got only {refitter.synthetic_rows:,} synthetic rows each."
+    if refitted and refitter.config.algorithm == "auto":
+        yield "Refits searched half as long for splits as the tree did, and did not fine-tune terms or thresholds."
+    if fitted.tree.n_leaves > MOST_LEAVES_TO_RESAMPLE:
+        yield f"With over {MOST_LEAVES_TO_RESAMPLE} leaves, the figures per leaf have no bootstrap intervals."
+
+
+def _size_findings(points: list[SizePoint]) -> Iterator[Finding]:
+    """Say when a larger tree would be clearly more faithful."""
+    measured = [(point["r2"], point["leaves"], point["chosen"]) for point in points if point["r2"] is not None]
+    for own, size, _ in (point for point in measured if point[2]):
+        best, leaves, _ = max(measured)
+        if leaves > size and best >= own + _GAIN_WORTH_MORE_LEAVES:
+            yield Finding("good", f"With {leaves} leaves, R² would be about {best - own:.2f} higher: see max_leaves.")
+
+
+def _shape_findings(
+    tree: FrozenTree, whole: Metrics, steadiness: Stability | None, challengers: list[Challenger]
+) -> Iterator[Finding]:
+    """Say when the splits mean little. That does not lower the grade, which is about the tree's answers."""
+    if steadiness and steadiness["rand_index_to_tree"] < _STABLE_RAND_INDEX:
+        yield Finding(
+            "good",
+            f"Refits on resampled rows divide the rows differently (Rand index {steadiness['rand_index_to_tree']:.2f} "
+            "to this tree). Read the splits as one description of the black box, not as its own structure.",
+        )
+    scores: dict[str, float | None] = {
+        rival["name"]: rival["metrics"]["r2"] for rival in challengers if rival["metrics"]
+    }
+    for name, kind in (("linear", "One linear model"), ("additive", "One additive model")):
+        r2 = scores.get(name)
+        if tree.n_leaves > 1 and r2 is not None and whole["r2"] is not None and r2 >= whole["r2"]:
+            yield Finding("good", f"{kind} is at least as faithful as the tree, with R² {r2_in_words(r2)}.")
+            break

@@ -1,0 +1,385 @@
+"""The fidelity report, an evaluation, a diff and a gate's result. docs/fidelity.md gives their meaning.
+
+A figure that cannot be computed is null, and the `unavailable` beside it gives the reason under the figure's name.
+"""
+
+from typing import Any, Literal, NotRequired
+
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from treestill._base.errors import DataError
+from treestill._tree.document import Label
+from treestill._tree.measures import Measures
+
+
+class NearCutoff(TypedDict):
+    """Rows whose black-box probability is within `margin` of changing the label."""
+
+    margin: float
+    n: int
+    agreement: float | None
+
+
+class OutputMetrics(TypedDict):
+    """One output of a regressor that has several, in that output's own units."""
+
+    output: Label
+    r2: float | None
+    rmse: float
+    mae: float
+
+
+class Metrics(TypedDict):
+    """The tree against the black box on `n` real rows. `intervals` are 95% bootstrap intervals, by metric."""
+
+    n: int
+    few_rows: bool
+    r2: float | None
+    rmse: float | None
+    nrmse: float | None
+    mae: float | None
+    p95_error: float | None
+    max_error: float | None
+    within_tolerance: NotRequired[float | None]  # regressors
+    by_output: NotRequired[list[OutputMetrics]]  # several regression outputs
+    agreement: NotRequired[float | None]  # classifiers, as are the next three
+    macro_f1: NotRequired[float | None]
+    confusion: NotRequired[list[list[int]]]  # [the black box's class][the tree's class]
+    near_cutoff: NotRequired[NearCutoff]
+    intervals: NotRequired[dict[str, list[float]]]
+    unavailable: dict[str, str]
+
+
+class LeafReport(TypedDict):
+    """`share` is of the fitting rows. The 90% interval of a row in this leaf is its output ± `radius`."""
+
+    leaf: int
+    rule: str
+    share: float
+    train: Metrics
+    holdout: Metrics | None
+    weak: bool
+    weak_reason: str | None
+    radius: list[float] | None
+    radius_rows: int
+    radius_pooled: bool
+
+
+class Group(TypedDict):
+    """A `pooled` group gathers the values that are too rare to name."""
+
+    value: str
+    pooled: bool
+    metrics: Metrics
+    weak: bool
+    weak_reason: str | None
+
+
+class Grouping(TypedDict):
+    column: str
+    groups: list[Group]
+
+
+class SplitRecurrence(TypedDict):
+    """The share of refits with about this split, and the share that split on its feature at all."""
+
+    node: int
+    feature: str
+    condition: str
+    recurrence: float
+    feature_recurrence: float
+
+
+class Stability(TypedDict):
+    """`runs` refits of `rows` rows each. Rand indices are means over pairs of refits."""
+
+    runs: int
+    rows: int
+    rand_index: float | None
+    pairs: int
+    rand_index_equal_leaves: float | None
+    equal_leaf_pairs: int
+    rand_index_to_tree: float
+    min_leaves: int
+    max_leaves: int
+    splits: list[SplitRecurrence]
+    unavailable: dict[str, str]
+
+
+class Challenger(TypedDict):
+    """A simpler kind of model, fitted to the black box on `rows` fitting rows and measured as the tree is."""
+
+    name: Literal["cart", "linear", "additive", "interactions"]
+    description: str
+    rows: int
+    leaves: int | None
+    terms: int | None
+    metrics: Metrics | None
+    unavailable: dict[str, str]
+
+
+class SizePoint(TypedDict):
+    leaves: int
+    terms: int
+    r2: float | None
+    chosen: bool
+
+
+class SizeCurve(TypedDict):
+    """`auto` measures its curve on validation rows, which come out of the fitting rows."""
+
+    measured_on: Literal["validation", "holdout", "train"]
+    points: list[SizePoint]
+
+
+class Importance(TypedDict):
+    """A feature's mean absolute contribution to the score, and that as a share of all features'."""
+
+    feature: str
+    mean_effect: float
+    share: float
+    split_share: float
+
+
+class Scores(TypedDict, total=False):
+    """One model against the true outcome: the first three for regressors, the rest for classifiers."""
+
+    r2: float | None
+    rmse: float
+    mae: float
+    accuracy: float
+    macro_f1: float
+    brier: float
+    auc: float | None
+
+
+class Accuracy(TypedDict):
+    target: str
+    n: int
+    black_box: Scores
+    surrogate: Scores
+    unavailable: dict[str, str]
+
+
+class Trial(TypedDict):
+    """How often the black box moved the way the explanation says, how often the other way, and how far on average."""
+
+    confirmed: float
+    contradicted: float
+    mean_move: float
+
+
+class FeatureTrial(Trial):
+    """The `n` rows whose leading reason was this feature. Explanations that name a `doubtful` one warn of it."""
+
+    feature: str
+    n: int
+    doubtful: bool
+
+
+class ReasonCheck(TypedDict):
+    """On `n` rows, a feature was replaced by `draws` reference values: the leading reason's, then a random one."""
+
+    n: int
+    draws: int
+    leading: Trial
+    random: Trial
+    by_feature: list[FeatureTrial]
+
+
+class Scatter(TypedDict):
+    """A sample of (rows, outputs) outputs, to plot one against the other."""
+
+    black_box: list[list[float]]
+    surrogate: list[list[float]]
+
+
+class Verdict(TypedDict):
+    """`reliable` is false for the grades `poor` and `unverified`."""
+
+    grade: Literal["good", "fair", "poor", "unverified"]
+    reliable: bool
+    summary: str
+    findings: list[str]
+
+
+class FidelityReport(TypedDict):
+    """Groups, challengers, importance, accuracy, reasons and scatter use the rows that `measured_on` names."""
+
+    format: Literal[1]
+    verdict: Verdict
+    measured_on: Literal["holdout", "train"]
+    train: Metrics
+    holdout: Metrics | None
+    tolerance: list[float] | None  # regressors: per output, the largest gap that agrees
+    spread: list[float]  # per output, the black box's standard deviation on the fitting rows
+    size: Measures
+    leaves: list[LeafReport]
+    groups: list[Grouping]
+    stability: Stability | None
+    challengers: list[Challenger]
+    curve: SizeCurve | None
+    importance: list[Importance]
+    accuracy: Accuracy | None
+    reasons: ReasonCheck | None
+    scatter: Scatter
+    notes: list[str]
+    unavailable: dict[str, str]
+
+
+class LeafShift(TypedDict):
+    """A leaf's share of the fitting rows and of the new rows."""
+
+    leaf: int
+    rule: str
+    reference_share: float
+    share: float
+    shift: float
+    metrics: Metrics
+    weak: bool
+    weak_reason: str | None
+
+
+class Evaluation(TypedDict):
+    """A frozen version on new rows. `leaf_shift` is the share of rows that would have to change leaf to match."""
+
+    verdict: Verdict
+    metrics: Metrics
+    interval_coverage: float | None
+    leaf_shift: float
+    leaf_psi: float
+    leaves: list[LeafShift]
+    groups: list[Grouping]
+    accuracy: Accuracy | None
+    warnings: list[str]
+    unavailable: dict[str, str]
+
+
+class Shift(TypedDict):
+    """After minus before. `flipped` is the share of rows whose label changed, and null for regressors."""
+
+    n: int
+    mean_shift: list[float]
+    mean_absolute_shift: float
+    max_shift: float
+    flipped: float | None
+
+
+class Region(Shift):
+    """`share_of_change` is this region's part of the summed squared shift."""
+
+    rule: str
+    share: float
+    share_of_change: float
+
+
+class ChangedEffect(TypedDict):
+    """This feature's part in how the shift varies from row to row."""
+
+    feature: str
+    share: float
+
+
+class BlackBoxChange(Shift):
+    """Regions and features come largest change first. `flips` is [class before][class after]."""
+
+    changed: bool
+    flips: list[list[int]] | None
+    regions: list[Region]
+    features: list[ChangedEffect]
+
+
+class SplitChange(TypedDict):
+    feature: str
+    change: Literal["kept", "moved", "added", "removed"]
+    before: str | None
+    after: str | None
+
+
+class ImportanceChange(TypedDict):
+    feature: str
+    before: float
+    after: float
+    change: float
+
+
+class SignChange(TypedDict):
+    """A feature that pushed `output` one way and now pushes it the other. For a category, `level` says which."""
+
+    feature: str
+    level: str | None
+    output: Label
+    before: Literal["raises", "lowers"]
+    after: Literal["raises", "lowers"]
+
+
+class TreeChange(TypedDict):
+    """`importance_shift` is half the summed absolute change in importance shares, from 0 to 1."""
+
+    changed: bool
+    rand_index: float
+    leaves_before: int
+    leaves_after: int
+    outputs: Shift | None
+    splits: list[SplitChange]
+    splits_changed: int
+    importances: list[ImportanceChange]
+    importance_shift: float
+    signs: list[SignChange]
+    signs_changed: int
+
+
+class FidelityChange(TypedDict):
+    """Each tree against its own black box, on the same rows."""
+
+    before: Metrics
+    after: Metrics
+
+
+class Diff(TypedDict):
+    """Two versions on the same `n` rows. `black_box` is null when their outputs cannot be compared."""
+
+    n: int
+    summary: list[str]
+    black_box: BlackBoxChange | None
+    tree: TreeChange
+    fidelity: FidelityChange
+    warnings: list[str]
+    unavailable: dict[str, str]
+
+
+class CheckResult(TypedDict):
+    """One bound of one check. A check of level `warn` that does not hold has the status `warned`."""
+
+    metric: str
+    bound: Literal["min", "max", "max_drop"]
+    limit: float
+    level: Literal["fail", "warn"]
+    status: Literal["passed", "failed", "warned", "skipped"]
+    value: float | None
+    baseline: float | None
+    detail: str
+
+
+class GateResult(TypedDict):
+    """A gate passes unless a check has the status `failed`."""
+
+    passed: bool
+    summary: str
+    checks: list[CheckResult]
+
+
+_REPORT = TypeAdapter(FidelityReport)
+
+
+def checked_report(document: Any) -> FidelityReport:
+    """Return a stored report as it is, members that this release does not know included, if it has a report's shape."""
+    try:
+        _REPORT.validate_python(document)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"])) or "the top"
+        raise DataError(f"This is not a fidelity report: at {place:.100}: {fault['msg']}.", "invalid_report") from None
+    report: FidelityReport = document
+    return report

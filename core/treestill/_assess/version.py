@@ -1,0 +1,23 @@
+"""A frozen version, as an evaluation or a diff needs it."""
+
+from dataclasses import dataclass
+
+from treestill._assess.metrics import Yardstick
+from treestill._assess.shapes import FidelityReport
+from treestill._base.config import Config
+from treestill._inputs.blackbox.signature import BlackBox
+from treestill._tree.frozen import FrozenTree
+
+
+@dataclass(frozen=True)
+class RunningVersion:
+    """A stored tree with its report, its resolved config and its running black box."""
+
+    tree: FrozenTree
+    report: FidelityReport
+    config: Config
+    black_box: BlackBox
+
+    @property
+    def yardstick(self) -> Yardstick:
+        return Yardstick(self.tree, self.report["spread"], self.report["tolerance"])

@@ -1,1 +1,0 @@
-"""What auditors and pipelines ask of a stored version: explanations, their replay, and gates."""

@@ -1,0 +1,12 @@
+from .config import Algorithm as Algorithm
+from .config import Config as Config
+from .config import LeafKind as LeafKind
+from .errors import ConfigError as ConfigError
+from .errors import DataError as DataError
+from .errors import LimitError as LimitError
+from .errors import ModelError as ModelError
+from .errors import TreestillError as TreestillError
+from .limits import Limits as Limits
+from .limits import size_in_words as size_in_words
+from .wording import counted as counted
+from .wording import percent as percent

@@ -1,0 +1,138 @@
+"""The settings of a distillation, shared by the estimators, `distill` and the HTTP API."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from treestill._base.errors import ConfigError
+
+Algorithm = Literal["auto", "slim", "guide", "mob", "ctree", "additive", "cart"]
+LeafKind = Literal["constant", "linear", "ridge", "lasso", "polynomial", "spline", "gam", "sparse"]
+Reading = Literal["values", "labels", "probabilities", "positive_probability", "positive_logit", "logits"]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+
+AUTO_SYNTHETIC_ROWS = 60_000
+_NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs")
+_PUBLISHED_DEFAULTS = {"leaf": "linear", "max_depth": 6, "min_samples_leaf": 50, "synthetic_rows": 0}
+_OWN_DEFAULTS: dict[str, dict[str, Any]] = {
+    "auto": {"leaf": "sparse", "synthetic_rows": AUTO_SYNTHETIC_ROWS},
+    "cart": {"leaf": "constant"},
+    "additive": {"leaf": "constant", "max_depth": None, "min_samples_leaf": 6},
+}
+
+
+class Config(BaseModel):
+    """Every key is optional. Null means the chosen algorithm's own default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    algorithm: Algorithm = "auto"
+    leaf: LeafKind | None = Field(None, description="The model in each leaf.")
+    max_leaves: Count | None = None
+    max_terms: Annotated[int, Field(ge=0, le=10**9)] | None = Field(None, description="Most terms in one leaf.")
+    max_depth: Annotated[int, Field(ge=0, le=10**9)] | None = Field(None, description="Edges from the root.")
+    min_samples_leaf: Count | None = Field(None, description="Fewest real rows in a leaf.")
+    gamma: float = Field(0.05, ge=0, description="SLIM, GUIDE: least gain, as a share of the parent split's.")
+    alpha: float = Field(0.05, gt=0, le=1, description="MOB, CTree: significance level.")
+    r2_stop: float = Field(1.0, gt=0, le=1, description="SLIM, GUIDE: a node with this R² is a leaf.")
+    max_df: Count | None = Field(None, description="Lasso and polynomial leaves: most non-zero slopes.")
+    pruning: Literal["gamma", "cost_complexity"] = Field("gamma", description="How SLIM and GUIDE choose a size.")
+    min_samples_split: Count = Field(8, description="Additive trees: a node this small is a leaf.")
+    max_stumps: Count = Field(5, description="Additive trees: most stumps in one leaf.")
+    split_features: list[str] | None = None
+    leaf_features: list[str] | None = None
+    categorical: list[str] | None = Field(None, description="Number columns to treat as categories.")
+
+    holdout: float = Field(0.2, ge=0, lt=1, description="Share of rows kept for measuring only.")
+    max_rows: Count = Field(1_000_000, description="A larger table is fitted on a seeded sample of this size.")
+    synthetic_rows: Annotated[int, Field(ge=0, le=2_000_000)] | None = None
+    stability_runs: int = Field(5, ge=0, le=100)
+    seed: int = Field(0, ge=0, lt=2**32)
+    cutoff: float = Field(0.5, gt=0, lt=1, description="Binary: the second class is chosen above this probability.")
+    tolerance: Annotated[float, Field(ge=0)] | None = Field(None, description="Regression: largest gap that agrees.")
+    group_by: list[str] | None = Field(None, description="Columns whose groups get their own fidelity figures.")
+    target: str | None = Field(None, description="The column with the true outcome, to report accuracy.")
+
+    inputs: dict[str, list[str]] | None = Field(None, description="The columns that feed each ONNX input.")
+    outputs: list[str] | None = Field(None, description="The ONNX outputs to explain.")
+    reading: Reading | None = Field(None, description="What the outputs mean.")
+    classes: list[str] | list[int] | None = None
+    encoding: str | None = Field(None, description="The encoding of a text table, if it is not UTF-8.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of a text table.")
+    sheet: str | None = Field(None, description="The worksheet to read from a workbook.")
+
+    @classmethod
+    def parse(cls, settings: Mapping[str, Any]) -> Self:
+        """Validate `settings`, raising `ConfigError` with every fault named."""
+        try:
+            return cls.model_validate({key: _plain(value) for key, value in settings.items()})
+        except ValidationError as error:
+            raise ConfigError(" ".join(dict.fromkeys(map(_describe, error.errors())))) from None
+
+    def resolved(self) -> Self:
+        """Return a copy with the algorithm's defaults written out."""
+        defaults = _PUBLISHED_DEFAULTS | _OWN_DEFAULTS.get(self.algorithm, {})
+        return self.model_copy(update={key: value for key, value in defaults.items() if getattr(self, key) is None})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_leniently(cls, settings: Any) -> Any:
+        """Null is the default, 3.0 is 3 as it is in JSON, and a lone column needs no list."""
+        if not isinstance(settings, dict):
+            return settings
+        given = {key: value for key, value in settings.items() if value is not None or key not in cls.model_fields}
+        if isinstance(inputs := given.get("inputs"), dict):
+            given["inputs"] = {name: _as_list(columns) for name, columns in inputs.items()}
+        return {key: _as_list(value) if key in _NAME_LISTS else _whole(value) for key, value in given.items()}
+
+    @model_validator(mode="after")
+    def _refuse_senseless_combinations(self) -> Self:
+        name = self.algorithm
+        if name in ("cart", "additive") and self.leaf not in (None, "constant"):
+            raise ValueError(
+                f"Algorithm '{name}' has its own leaves, so leaf '{self.leaf}' cannot go with it: use 'slim'."
+            )
+        if name in ("mob", "ctree") and self.synthetic_rows:
+            raise ValueError(f"The tests of '{name}' assume real, independent rows: remove synthetic_rows.")
+        if name == "additive" and self.synthetic_rows:
+            raise ValueError("The rules of 'additive' count real rows: remove synthetic_rows.")
+        if self.pruning == "cost_complexity" and name not in ("slim", "guide"):
+            raise ValueError(f"Pruning 'cost_complexity' is for 'slim' and 'guide', not for algorithm '{name}'.")
+        if self.max_df is not None and self.leaf not in ("lasso", "polynomial"):
+            leaf = self.resolved().leaf
+            raise ValueError(f"max_df caps 'lasso' and 'polynomial' leaves, not '{leaf}' ones: use max_terms.")
+        return self
+
+
+def _plain(value: Any) -> Any:
+    """Turn the NumPy numbers and tuples of parameter grids into what JSON would hold."""
+    if isinstance(value, np.generic | np.ndarray) or hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value
+
+
+def _as_list(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _describe(fault: ErrorDetails) -> str:
+    if not fault["loc"]:
+        return fault["msg"].removeprefix("Value error, ")
+    key = str(fault["loc"][0])
+    if key == "classes":
+        return "Config key 'classes' must be a list of strings, or a list of whole numbers."
+    if fault["type"] != "extra_forbidden":
+        return f"Config key '{key}': {fault['msg']}, not {fault['input']!r:.60}."
+    nearest = difflib.get_close_matches(key, Config.model_fields, n=1)
+    cure = f"Did you mean '{nearest[0]}'?" if nearest else f"The keys are: {', '.join(Config.model_fields)}."
+    return f"Unknown config key '{key:.60}'. {cure}"

@@ -1,0 +1,2 @@
+from .distillation import Distillation as Distillation
+from .distillation import run_distillation as run_distillation

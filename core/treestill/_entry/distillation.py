@@ -1,0 +1,214 @@
+"""From a black box and a table to a tree, its fidelity report and its provenance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treestill._assess.report import fidelity_report
+from treestill._assess.rows import Rows, ask, check_answers, count_rows, holdout_size, shuffled
+from treestill._assess.shapes import FidelityReport
+from treestill._assess.verdict import Finding, answer_findings
+from treestill._base.config import Config
+from treestill._base.errors import ModelError
+from treestill._base.limits import Limits
+from treestill._base.wording import percent
+from treestill._entry.provenance import file_sha256, library_versions, table_sha256
+from treestill._entry.tree import Tree
+from treestill._fit.fitting import fit_tree
+from treestill._inputs.blackbox.connecting import connect
+from treestill._inputs.blackbox.signature import BlackBox, Signature
+from treestill._inputs.schema import Schema, describe_features, require_columns
+from treestill._inputs.tables.column import Table
+from treestill._inputs.tables.names import match_names
+from treestill._inputs.tables.reading import read_table
+
+Progress = Callable[[float, str], None]
+
+# The share of the whole job at which each stage starts and ends.
+_STAGES = {
+    "reading the inputs": (0.0, 0.1),
+    "asking the model": (0.1, 0.2),
+    "fitting the tree": (0.2, 0.6),
+    "measuring fidelity": (0.6, 0.98),
+}
+_MOST_ROWS_SEEN_BEFORE = 0.5
+
+
+@dataclass(frozen=True)
+class Distillation:
+    """What `distill` gives. `fidelity`, `config` and `provenance` are plain JSON values."""
+
+    tree: Tree
+    fidelity: FidelityReport = field(repr=False)
+    warnings: list[str]
+    config: dict[str, Any] = field(repr=False)
+    provenance: dict[str, Any] = field(repr=False)
+    signature: Signature = field(repr=False)
+
+
+def distill(
+    model: Any,
+    data: Any,
+    evaluation: Any = None,
+    *,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    **config: Any,
+) -> Distillation:
+    """Distil `model`, an ONNX file or any callable, into a tree on the rows of `data`, and measure its fidelity.
+
+    `data` and `evaluation` are data frames or table files. Fidelity is measured on `evaluation` if it is given,
+    and otherwise on a share of `data` that is held out. `progress` gets the share done and the stage's name.
+    Every other keyword is a config key, such as `max_leaves`. The same inputs and seed give the same result.
+    """
+    report = progress or (lambda share, stage: None)
+    return run_distillation(model, data, evaluation, Config.parse(config), limits or Limits(), report)
+
+
+def run_distillation(
+    model: Any, data: Any, evaluation: Any, config: Config, limits: Limits, progress: Progress
+) -> Distillation:
+    """`progress` is only called from this thread, and may raise to cancel."""
+    stages = _Stages(progress)
+    stages.start("reading the inputs")
+    config = config.resolved()
+    black_box, table = connect(model, data, config, limits)
+    with black_box:
+        signature = black_box.signature
+        config = _with_the_tables_names(config, signature)
+        unseen = None if evaluation is None else read_table(evaluation, signature.columns, config, limits)
+        stages.start("asking the model")
+        rows = _gather(black_box, table, unseen, config, stages.advance)
+
+        stages.start("fitting the tree")
+        train, holdout = rows.train, rows.holdout
+        schema, cautions = _describe(train, signature, config)
+        fitted = fit_tree(
+            train.columns, train.outputs, schema, config, black_box=black_box.predict, progress=stages.advance
+        )
+
+        stages.start("measuring fidelity")
+        report = fidelity_report(
+            fitted, schema, config, black_box, train, holdout or None, rows.findings, stages.advance
+        )
+    if not any(report["spread"]):
+        cautions.append(
+            "The model gives the same output on every fitting row. Check that the columns are the right ones."
+        )
+    if config.target and report["accuracy"] is None:
+        cautions.append(f"Accuracy is not reported. {report['unavailable']['accuracy']}")
+    provenance = {
+        "model_sha256": file_sha256(model),
+        "data_sha256": table_sha256(data, table),
+        "evaluation_sha256": None if unseen is None else table_sha256(evaluation, unseen),
+        "seed": config.seed,
+        "libraries": dict(library_versions()),
+        "rows": {
+            "data": count_rows(table),
+            "evaluation": None if unseen is None else count_rows(unseen),
+            "non_finite": rows.non_finite,
+            "train": len(train),
+            "holdout": len(holdout),
+            "synthetic": fitted.synthetic_rows,
+        },
+        "inferred": _inferred(signature),
+        "fit": fitted.settings,
+    }
+    progress(1.0, "done")
+    warnings = list(dict.fromkeys([*table.warnings, *rows.warnings, *cautions]))
+    tree = Tree(fitted.tree.document)
+    return Distillation(tree, report, warnings, _written_out(config, signature, report), provenance, signature)
+
+
+def _with_the_tables_names(config: Config, signature: Signature) -> Config:
+    """Match the config's features as a header is matched, so that one config fits every spelling of a table."""
+    features = [column.name for column in signature.columns]
+    respelled = {}
+    for key in ("split_features", "leaf_features", "categorical"):
+        if names := getattr(config, key):
+            found = match_names(dict.fromkeys(names), [*features, *signature.ignored_columns])
+            respelled[key] = [found.get(name, name) for name in names]
+            require_columns(key, respelled[key], features)
+    return config.model_copy(update=respelled)
+
+
+class _Stages:
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._stage, self._share = progress, "", 0.0
+
+    def start(self, stage: str) -> None:
+        self._stage = stage
+        self.advance(0.0)
+
+    def advance(self, share_of_stage: float) -> None:
+        start, end = _STAGES[self._stage]
+        self._share = max(self._share, float(start + (end - start) * min(share_of_stage, 1.0)))
+        self._progress(self._share, self._stage)
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    train: Rows
+    holdout: Rows
+    non_finite: int
+    warnings: list[str]
+    findings: list[Finding]
+
+
+def _gather(
+    black_box: BlackBox, table: Table, unseen: Table | None, config: Config, progress: Callable[[float], None]
+) -> _Gathered:
+    """Shuffle and label the rows, and part those to fit from those to measure on."""
+    order, warnings = shuffled(table, config, "table")
+    train = ask(black_box, table, order, progress)
+    warnings += check_answers(train, "table")
+    findings: list[Finding] = []
+    if unseen is None:
+        held = holdout_size(len(order), config)
+        holdout, train = train.first(held), train.take(slice(held, None))
+    else:
+        order, sampling = shuffled(unseen, config, "evaluation table")
+        holdout = ask(black_box, unseen, order)
+        warnings += [f"Evaluation table: {warning}" for warning in unseen.warnings if warning not in table.warnings]
+        overlap = _overlap_warning(train, holdout)
+        warnings += [*sampling, *check_answers(holdout, "evaluation table"), *overlap]
+        findings += [Finding("unverified", text) for text in overlap]
+    asked, train, holdout = len(train) + len(holdout), train.answered(), holdout.answered()
+    if not train:
+        raise ModelError("The model gave no finite output for any fitting row: lower holdout.", "non_finite_outputs")
+    answered = len(train) + len(holdout)
+    return _Gathered(train, holdout, asked - answered, warnings, [*findings, *answer_findings(answered / asked)])
+
+
+def _overlap_warning(train: Rows, holdout: Rows) -> list[str]:
+    fitted, tested = (pd.util.hash_pandas_object(pd.DataFrame(rows.columns), index=False) for rows in (train, holdout))
+    seen = float(np.isin(tested, fitted).mean())
+    # Where the fitting rows repeat one another, new rows will repeat them too.
+    if seen <= _MOST_ROWS_SEEN_BEFORE + fitted.duplicated().mean():
+        return []
+    share = percent(seen, in_prose=True)
+    return [f"{share} of the evaluation table's rows are also fitting rows, so its figures flatter the tree."]
+
+
+def _describe(train: Rows, signature: Signature, config: Config) -> tuple[Schema, list[str]]:
+    free_text = [column.name for column in signature.columns if column.free_text]
+    encoded = [column.name for column in signature.columns if column.known_levels and column.type != "text"]
+    features, warnings = describe_features(train.columns, [*(config.categorical or ()), *encoded], free_text)
+    return Schema(features, signature.task, signature.classes, signature.output_names), warnings
+
+
+def _inferred(signature: Signature) -> dict[str, Any]:
+    hidden = {index: {"known_levels"} for index, column in enumerate(signature.columns) if column.identifiers}
+    return signature.model_dump(mode="json", exclude={"columns": hidden})
+
+
+def _written_out(config: Config, signature: Signature, report: FidelityReport) -> dict[str, Any]:
+    """Return the config with what was inferred in place of null."""
+    inferred = signature.model_dump(include={"inputs", "outputs", "reading", "classes"})
+    if report["tolerance"] is not None and len(report["tolerance"]) == 1:
+        inferred["tolerance"] = report["tolerance"][0]
+    settings = config.model_dump(mode="json")
+    return settings | {key: value for key, value in inferred.items() if value and settings[key] is None}

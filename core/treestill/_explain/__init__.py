@@ -1,0 +1,5 @@
+"""The full explanation of one row, and its replay."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

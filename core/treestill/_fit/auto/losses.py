@@ -1,0 +1,82 @@
+"""The error that `auto` minimises: the squared error of the outputs, be they values or probabilities."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treestill._base.arrays import Floats
+from treestill._fit.auto.probabilities import gauss_newton, probabilities
+from treestill._fit.growth.sample import Sample
+from treestill._fit.growth.terms import LeafFit
+
+# Every row weighs at least this share of the mean, so that a step cannot throw the settled ones far off.
+CAUTION = 0.03
+_FLATTEST_DIRECTION = 0.1
+_SMALLEST_CURVATURE = 1e-12
+_SMALLEST_SHARE = 1e-6
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """A weighted least-squares stand-in for the loss. Coefficients on `target`, times `back`, are on the scores."""
+
+    target: Floats
+    weight: Floats
+    back: Floats
+    # Only of a Gauss-Newton model: the loss where it was taken, and each row's weight by score.
+    loss: float | None = None
+    curvatures: Floats | None = None
+
+    def of(self, sample: Sample) -> Sample:
+        return replace(sample, target=self.target, weight=self.weight)
+
+    def on_scores(self, fit: LeafFit) -> LeafFit:
+        return replace(fit, intercept=fit.intercept @ self.back, coef=fit.coef @ self.back)
+
+
+class Loss:
+    """Rows count by `sample.weight`. Several regression outputs count alike, whatever their units."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.is_quadratic = sample.link in ("identity", "probability")
+        self.unit = sample.output_units()
+        self.score_unit = self.unit[1:] if sample.link == "logistic" else self.unit
+
+    def of_rows(self, outputs: Floats, scores: Floats) -> Floats:
+        """Return each row's loss, unweighted."""
+        fitted = scores if self.is_quadratic else probabilities(np.ascontiguousarray(scores))
+        return (fitted - outputs) ** 2 @ self.unit**-2
+
+    def total(self, sample: Sample, scores: Floats) -> float:
+        return float(sample.weights @ self.of_rows(sample.outputs, scores))
+
+    def measured(self, sample: Sample, fit: LeafFit) -> LeafFit:
+        """Return the leaf with its loss on these rows as `sse`."""
+        return replace(fit, sse=self.total(sample, fit.scores(sample.x, sample.all_rows)))
+
+    def constant(self, sample: Sample) -> LeafFit:
+        """Return the best leaf without terms."""
+        first = sample.outputs[0]
+        score = first + sample.weights @ (sample.outputs - first) / sample.weights.sum()
+        loss = float(sample.weights @ ((sample.outputs - score) ** 2 @ self.unit**-2))
+        if not self.is_quadratic:
+            logs = np.log(np.maximum(score, _SMALLEST_SHARE))
+            score = logs[1:] - logs[0] if sample.link == "logistic" else logs - logs.mean()
+        return LeafFit([], {}, score, np.empty((0, len(score))), loss, 1.0)
+
+    def quadratic(self, sample: Sample, scores: Floats | None = None, caution: float = CAUTION) -> Quadratic:
+        """Return the Gauss-Newton model at `scores`, or without them the fit to the black box's own log-odds."""
+        if self.is_quadratic:
+            return Quadratic(sample.outputs / self.unit, sample.weights, np.diag(self.unit))
+        if scores is None:
+            log_odds = sample.on_log_odds()
+            return Quadratic(log_odds.target, log_odds.weights * sample.weights, np.eye(log_odds.target.shape[1]))
+        loss, pull, curvatures, shape = gauss_newton(sample, np.ascontiguousarray(scores))
+        mean = max(curvatures.sum() / sample.weights.sum(), _SMALLEST_CURVATURE)
+        curvatures = curvatures + (caution * mean / scores.shape[1] * sample.weights)[:, None]
+        weight = curvatures @ np.ones(scores.shape[1])
+        # One curvature matrix for all rows, up to their weights, keeps this a single least-squares problem.
+        sizes, axes = np.linalg.eigh(shape / (mean * sample.weights.sum()))
+        roots = np.sqrt(np.maximum(sizes, _FLATTEST_DIRECTION * max(sizes[-1], 1 / len(sizes))))
+        step = pull @ (axes / roots) / np.maximum(weight, np.finfo(float).tiny)[:, None]
+        return Quadratic(scores @ (axes * roots) + step, weight, (axes / roots).T, loss, curvatures)

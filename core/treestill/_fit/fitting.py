@@ -1,0 +1,98 @@
+"""From labelled rows to a frozen tree: the one entry that the estimators and `distill` share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from treestill._base.arrays import Columns, Floats, Indices
+from treestill._base.config import Config
+from treestill._base.errors import DataError
+from treestill._fit.algorithms.catalogue import grow_published
+from treestill._fit.auto.fit import grow_auto
+from treestill._fit.auto.recipe import Recipe
+from treestill._fit.auto.sizing import CurvePoint
+from treestill._fit.auto.stand_ins import stand_ins
+from treestill._fit.growth.design import Design
+from treestill._fit.growth.freeze import freeze
+from treestill._fit.growth.grower import Progress
+from treestill._fit.growth.sample import Sample
+from treestill._fit.growth.synthetic import add_synthetic_rows
+from treestill._fit.growth.threads import one_blas_thread
+from treestill._fit.leaves.linear import linear_terms
+from treestill._inputs.schema import LARGEST_MAGNITUDE, Schema
+from treestill._tree.encoding import encode
+from treestill._tree.frozen import FrozenTree
+from treestill._tree.links import apply_link
+
+_ROWS_TO_CHOOSE_A_SCALE = 20_000
+_MOST_CERTAIN_ROWS = 0.05
+_SHARE_OF_THE_TIME_ASKING = 0.2
+
+
+@dataclass(frozen=True)
+class Fitted:
+    tree: FrozenTree
+    curve: list[CurvePoint] = field(default_factory=list)
+    synthetic_rows: int = 0
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def fit_tree(
+    columns: Columns | Floats,
+    outputs: Floats,
+    schema: Schema,
+    config: Config,
+    *,
+    black_box: Callable[[Columns], Floats] | None = None,
+    progress: Progress | None = None,
+    recipe: Recipe = Recipe(),  # noqa: B008 - it is immutable
+) -> Fitted:
+    """Fit a tree to exactly these rows, in their order. `outputs` is (rows, outputs).
+
+    An all-numeric table may come as a float64 matrix, which is then not copied.
+    """
+    if not len(outputs):
+        raise DataError("There are no rows to fit a tree to.")
+    if not np.abs(outputs).max() <= LARGEST_MAGNITUDE:
+        raise DataError("The outputs to fit must be finite and below 1e60.")
+    config, report = config.resolved(), progress or (lambda share: None)
+    with one_blas_thread():
+        sample = Sample.create(schema, encode(schema.features, columns), outputs, config)
+        parents: Indices = np.empty((0, 2), dtype=np.int64)
+        avoided: set[int] = set()
+        if black_box and config.synthetic_rows and isinstance(columns, dict):
+            if config.algorithm == "auto" and config.split_features is None and recipe.avoids_stand_ins:
+                avoided = stand_ins(sample, columns, black_box, config.seed)
+                sample = replace(sample, split_columns=tuple(j for j in sample.split_columns if j not in avoided))
+            asking, report = _part(report, 0, _SHARE_OF_THE_TIME_ASKING), _part(report, _SHARE_OF_THE_TIME_ASKING, 1)
+            sample, parents = add_synthetic_rows(sample, columns, black_box, config.synthetic_rows, config.seed, asking)
+        if len(schema.classes or ()) > 1 and config.leaf != "constant":
+            # Only `auto`'s sparse leaves are fitted to the probabilities themselves, which suits any black box.
+            is_direct = config.algorithm == "auto" and config.leaf == "sparse" and recipe.fits_probabilities
+            sample = sample.on_log_odds() if is_direct else _on_better_scale(sample)
+
+        if config.algorithm != "auto":
+            return Fitted(freeze(grow_published(sample, config, report), sample, config), [], len(parents))
+        root, curve = grow_auto(sample, parents, config, recipe, report)
+        settings = {"stand_ins": [schema.features[column]["name"] for column in sorted(avoided)]}
+        return Fitted(freeze(root, sample, config), curve, len(parents), settings)
+
+
+def _part(progress: Progress, start: float, end: float) -> Progress:
+    return lambda share: progress(start + (end - start) * share)
+
+
+def _on_better_scale(sample: Sample) -> Sample:
+    """Fit a classifier on log-odds if one linear model gets closer to its probabilities that way."""
+    if (sample.outputs.max(axis=1) == 1).mean() > _MOST_CERTAIN_ROWS:
+        return sample
+    rows = np.arange(0, len(sample.x), 1 + len(sample.x) // _ROWS_TO_CHOOSE_A_SCALE)
+    terms = linear_terms(sample, rows)
+
+    def error(scaled: Sample) -> float:
+        scores = Design(scaled, rows, terms).least_squares().scores(scaled.x, rows)
+        return float(((apply_link(scaled.link, scores) - scaled.outputs[rows]) ** 2).sum())
+
+    return min(sample, sample.on_log_odds(), key=error)

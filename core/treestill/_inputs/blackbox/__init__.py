@@ -1,0 +1,1 @@
+"""Connects a model to a table, and asks it about rows."""

@@ -1,0 +1,76 @@
+"""Connects a model to a table."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from treestill._base.config import Config
+from treestill._base.errors import ModelError
+from treestill._base.limits import Limits
+from treestill._inputs.blackbox.callable_box import connect_callable
+from treestill._inputs.blackbox.description import Description
+from treestill._inputs.blackbox.evidence import Evidence
+from treestill._inputs.blackbox.feeding import Feeder, Outputs
+from treestill._inputs.blackbox.mapping import describe_columns, expected_names, map_inputs
+from treestill._inputs.blackbox.meaning import decide
+from treestill._inputs.blackbox.onnx_box import OnnxBox
+from treestill._inputs.blackbox.probing import Probe, sample_rows
+from treestill._inputs.blackbox.process import ModelProcess
+from treestill._inputs.blackbox.signature import BlackBox, Signature
+from treestill._inputs.blackbox.signing import sign
+from treestill._inputs.tables.column import Table
+from treestill._inputs.tables.raw import Request
+from treestill._inputs.tables.reading import convert, find_extra_columns, load
+from treestill._inputs.tables.sources import open_table
+
+
+def connect(model: Any, data: Any, config: Config, limits: Limits) -> tuple[BlackBox, Table]:
+    """Inspect an ONNX file or a callable, and read the table as it needs. The table's warnings hold every guess."""
+    if callable(model):
+        return connect_callable(model, data, config, limits)
+    if hasattr(model, "SerializeToString"):
+        model = model.SerializeToString()
+    if not isinstance(model, str | os.PathLike | bytes):
+        raise ModelError(
+            f"The model must be an ONNX file's path or bytes, or a callable, not {type(model).__name__}. "
+            "For an estimator, pass its predict or predict_proba method."
+        )
+    process = ModelProcess(model, limits)
+    try:
+        signature, table = _inspect(process, data, config, limits)
+    except BaseException:
+        process.close()
+        raise
+    return OnnxBox(process, signature), table
+
+
+def _inspect(process: ModelProcess, data: Any, config: Config, limits: Limits) -> tuple[Signature, Table]:
+    description = process.describe()
+    raw = open_table(data, Request(expected_names(description["inputs"], config), config, limits))
+    extra = find_extra_columns(raw, config)
+    mapping = map_inputs(description["inputs"], raw, config, extra.values())
+    columns = describe_columns(description["inputs"], mapping)
+    table = convert(raw, load(raw, {name: name for name in mapping.used()} | extra), columns, list(extra), config)
+
+    def feeder(row_by_row: bool) -> Feeder:
+        outputs = [output["name"] for output in description["outputs"]]
+        return Feeder(process, columns, mapping.inputs, outputs, row_by_row, probing=True)
+
+    probe = Probe(feeder, sample_rows(table, feeder(False).usable(table.columns)))
+    evidence = _evidence(description, probe.outputs())
+    meaning = decide(evidence, config)
+    warnings = mapping.warnings + table.warnings
+    if probe.mixes_rows(evidence.outputs, meaning.outputs):
+        probe.row_by_row = True
+        evidence = _evidence(description, feeder(True).run(probe.rows)[1])
+        meaning = decide(evidence, config)
+        warnings.append("The model's answer to a row depends on the other rows in its batch, so each row is run alone.")
+    if meaning.reading == "labels" and not evidence.classes:  # A rare class may be absent from the sample.
+        evidence = _evidence(description, feeder(probe.row_by_row).run(table.columns)[1])
+    signature, guesses = sign(columns, mapping.inputs, raw.names, table, evidence, meaning, config)
+    return signature.model_copy(update={"row_by_row": probe.row_by_row}), replace(table, warnings=warnings + guesses)
+
+
+def _evidence(description: Description, outputs: Outputs) -> Evidence:
+    operators = {output["name"]: output["last_operator"] for output in description["outputs"]}
+    return Evidence(outputs, operators, description["classes"], description["is_regressor"])

@@ -1,0 +1,87 @@
+"""Packs a table's columns for the child process, and leaves out the rows that the model cannot take."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treestill._base.arrays import Columns, Mask
+from treestill._inputs.blackbox.process import ModelProcess
+from treestill._inputs.tables.column import Column
+
+Outputs = dict[str, NDArray[Any]]
+
+# Fixed, so that the same rows are always computed in the same way. The time limit applies to each batch.
+BATCH_ROWS = 2048
+
+
+class Feeder:
+    def __init__(
+        self,
+        process: ModelProcess,
+        columns: Sequence[Column],
+        inputs: Mapping[str, Sequence[str]],
+        outputs: Sequence[str],
+        row_by_row: bool = False,
+        probing: bool = False,
+    ) -> None:
+        self._process = process
+        self._numbers = [column for column in columns if column.type != "text"]
+        self._texts = [column for column in columns if column.type == "text"]
+        self._missing_texts = np.array([column.missing_text for column in self._texts], dtype=object)
+        self._required = [index for index, column in enumerate(self._numbers) if not column.accepts_missing]
+        self._strict_numbers = [
+            (index, np.array(column.known_levels, dtype=np.float64))
+            for index, column in enumerate(self._numbers)
+            if not column.accepts_unknown
+        ]
+        self._strict_texts = [
+            (index, {*(column.known_levels or ()), *([column.missing_text] if column.accepts_missing else [])})
+            for index, column in enumerate(self._texts)
+            if not column.accepts_unknown
+        ]
+        position = {column.name: index for group in (self._numbers, self._texts) for index, column in enumerate(group)}
+        self._plan = {
+            "positions": {name: [position[column] for column in fed] for name, fed in inputs.items()},
+            "outputs": list(outputs),
+            "row_by_row": row_by_row,
+            "probing": probing,
+        }
+
+    def run(self, columns: Columns) -> tuple[Mask, Outputs]:
+        """Return which rows the model can take, and its outputs for those."""
+        numbers, texts = self._pack(columns)
+        usable = self._usable(numbers, texts)
+        if not usable.all():
+            numbers, texts = numbers[usable], texts[usable]
+        parts = [
+            self._process.run(self._plan, [numbers[start : start + BATCH_ROWS], texts[start : start + BATCH_ROWS]])
+            for start in range(0, len(numbers), BATCH_ROWS)
+        ]
+        if len(parts) < 2:
+            return usable, parts[0] if parts else {}
+        names = [name for name in parts[0] if all(name in part for part in parts)]
+        return usable, {name: np.concatenate([part[name] for part in parts]) for name in names}
+
+    def usable(self, columns: Columns) -> Mask:
+        return self._usable(*self._pack(columns))
+
+    def _pack(self, columns: Columns) -> tuple[NDArray[np.float64], NDArray[Any]]:
+        rows = len(columns[(self._numbers or self._texts)[0].name])
+        numbers = np.array([columns[column.name] for column in self._numbers], dtype=np.float64)
+        texts = np.array([columns[column.name] for column in self._texts], dtype=object)
+        texts = texts.reshape(len(self._texts), rows).T
+        if None in texts:
+            texts = np.where(np.equal(texts, np.array(None)), self._missing_texts, texts)
+        return numbers.reshape(len(self._numbers), rows).T, texts
+
+    def _usable(self, numbers: NDArray[np.float64], texts: NDArray[Any]) -> Mask:
+        usable = np.ones(len(numbers), dtype=bool)
+        if self._required:
+            usable &= ~np.isnan(numbers[:, self._required]).any(axis=1)
+        for index, levels in self._strict_numbers:
+            usable &= np.isin(np.trunc(numbers[:, index]), levels)
+        for index, known in self._strict_texts:
+            usable &= np.array([text in known for text in texts[:, index]], dtype=bool)
+        return usable

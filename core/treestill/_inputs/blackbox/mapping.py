@@ -1,0 +1,242 @@
+"""Decides which columns of a table feed each input of a model."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from treestill._base.config import Config
+from treestill._base.errors import ConfigError, DataError
+from treestill._base.wording import counted, listed, pasteable, quoted
+from treestill._inputs.blackbox.description import InputDescription, Usage, row_width
+from treestill._inputs.tables.column import Column, ColumnType
+from treestill._inputs.tables.names import absent_columns, exported_name, match_names, nearest_name, suggestion
+from treestill._inputs.tables.numbers import NumberCells
+from treestill._inputs.tables.raw import RawTable
+from treestill._inputs.tables.reading import infer_column, load
+
+_ALWAYS_AN_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|\.\.\.1")
+_PERHAPS_AN_INDEX = re.compile(r"index|idx|level_0|row|row ?_?(names?|number|no|id)|#", re.IGNORECASE)
+_IDENTIFIER = re.compile(r"(.*[ _.-])?id", re.IGNORECASE)
+_TYPES: dict[str, ColumnType] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean", "O": "text"}
+_LARGEST_EXACT_INTEGER = 2**53 - 1  # Columns are held as float64.
+
+
+@dataclass
+class Mapping:
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def used(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.inputs.values() for name in names))
+
+
+def expected_names(inputs: Sequence[InputDescription], config: Config) -> list[str]:
+    """Return the names that a header is likely to hold."""
+    given = config.inputs or {}
+    named = [each["name"] for each in inputs if each["name"] not in given and row_width(each["shape"]) in (1, None)]
+    return [*named, *(name for names in given.values() for name in names)]
+
+
+def map_inputs(inputs: Sequence[InputDescription], raw: RawTable, config: Config, extra: Collection[str]) -> Mapping:
+    """Use the config first, then the inputs' names, then the order of the columns that are left."""
+    mapping = Mapping(_configured(inputs, raw, config))
+    _map_by_name(mapping, inputs, raw)
+    if unmapped := [each for each in inputs if each["name"] not in mapping.inputs]:
+        _map_by_order(mapping, unmapped, raw, extra, is_sole=len(inputs) == 1)
+    mapping.inputs = {each["name"]: mapping.inputs[each["name"]] for each in inputs}
+    return mapping
+
+
+def _width(described: InputDescription, is_sole: bool) -> int | None:
+    shape = described["shape"]
+    return shape[0] if is_sole and len(shape) == 1 and shape[0] else row_width(shape)  # [5] may be a row of five.
+
+
+def find_columns(names: Sequence[str], raw: RawTable) -> list[str]:
+    """Return the table's own names for the columns that the config key `inputs` lists."""
+    found = match_names(dict.fromkeys(names), raw.names)
+    if absent := [name for name in names if name not in found]:
+        raise ConfigError(f"Config key 'inputs': {absent_columns(absent, raw.names, found.values())}")
+    return [found[name] for name in names]
+
+
+def _configured(inputs: Sequence[InputDescription], raw: RawTable, config: Config) -> dict[str, list[str]]:
+    by_name = {each["name"]: each for each in inputs}
+    for name, columns in (config.inputs or {}).items():
+        if name not in by_name:
+            raise ConfigError(
+                f"Config key 'inputs': the model has no input {quoted(name)}.{suggestion(name, by_name)} "
+                f"Its inputs are {listed(by_name)}."
+            )
+        width = _width(by_name[name], len(inputs) == 1)
+        if not columns or (width is not None and len(columns) not in (width, row_width(by_name[name]["shape"]))):
+            raise ConfigError(
+                f"Config key 'inputs': input {quoted(name)} takes {counted(width or 1, 'column')}, not {len(columns)}."
+            )
+    return {name: find_columns(columns, raw) for name, columns in (config.inputs or {}).items()}
+
+
+def _map_by_name(mapping: Mapping, inputs: Sequence[InputDescription], raw: RawTable) -> None:
+    unmapped = [each for each in inputs if each["name"] not in mapping.inputs]
+    names = [each["name"] for each in unmapped if row_width(each["shape"]) == 1]
+    if len(inputs) > 1 or inputs[0]["dtype"] == "object":
+        names += [each["name"] for each in unmapped if row_width(each["shape"]) is None]
+    _refuse_collisions(names, raw.names)
+    found = match_names(names, raw.names, exported=True)
+    mapping.inputs |= {name: [column] for name, column in found.items()}
+    loose = [(name, column) for name, column in found.items() if name not in (column, exported_name(column))]
+    if loose:
+        pairs = ", ".join(f"{quoted(column)} feeds {quoted(name)}" for name, column in loose[:30])
+        mapping.warnings.append(f"Some columns were matched to inputs by ignoring case and punctuation: {pairs}.")
+
+
+def _refuse_collisions(inputs: Sequence[str], columns: Sequence[str]) -> None:
+    """skl2onnx numbers the names that its rewriting makes equal, in an order that the file does not record."""
+    rewritten: dict[str, list[str]] = {}
+    for column in columns:
+        rewritten.setdefault(exported_name(column), []).append(column)
+    for name in inputs:
+        if len(rivals := rewritten.get(name, [])) > 1:
+            numbered = [other for other in inputs if re.fullmatch(rf"{re.escape(name)}\d+", other)]
+            numbered = [other for other in numbered if other not in rewritten]
+            if numbered or name not in rivals:
+                example = {each: [rival] for each, rival in zip([name, *numbered], rivals, strict=False)}
+                raise ConfigError(
+                    f"The exporter rewrites each of the columns {listed(rivals)} as {quoted(name)}. Say which feeds "
+                    f"which input, for example with the config {pasteable(inputs=example)}",
+                    "needs_hint",
+                )
+
+
+def possible_features(raw: RawTable) -> list[str]:
+    """Return the table's columns without its row labels."""
+    return [name for name in raw.names if name not in raw.index_names and not _ALWAYS_AN_INDEX.fullmatch(name)]
+
+
+def _map_by_order(
+    mapping: Mapping, unmapped: list[InputDescription], raw: RawTable, extra: Collection[str], is_sole: bool
+) -> None:
+    taken = set(mapping.used())
+    free = [name for name in possible_features(raw) if name not in taken]
+    without_index = free[1:] if free and _may_be_an_index(free[0], raw) else free
+    without_extra = [name for name in without_index if name not in extra]
+    widths = {each["name"]: _width(each, is_sole) for each in unmapped}
+    named = [name for name, width in widths.items() if width == 1]
+    if named and not raw.headerless and not (is_sole and len(without_extra) == 1):
+        raise _absent(named, raw, mapping)
+    choices = [without_extra] if None in widths.values() else [free, without_index, without_extra]
+    for columns in choices:
+        if shares := _share_out(columns, unmapped, widths, raw):
+            mapping.inputs |= shares
+            mapping.warnings.append(
+                "The model does not name its columns, so they were taken in the table's order, which must be the order "
+                f"of training. To confirm or change that, set the config {pasteable(inputs=shares)}"
+            )
+            return
+    raise _ask(widths, free, without_extra)
+
+
+def _may_be_an_index(name: str, raw: RawTable) -> bool:
+    if name.lower() not in ("id", "no", "no.", "nr"):
+        return bool(_PERHAPS_AN_INDEX.fullmatch(name))
+    cells = NumberCells(load(raw, {name: name}).cells[name])
+    is_numeric = cells.text is None or cells.parse_plain()
+    return is_numeric and cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
+
+
+def _share_out(
+    columns: list[str], unmapped: list[InputDescription], widths: dict[str, int | None], raw: RawTable
+) -> dict[str, list[str]] | None:
+    if len(widths) == 1:
+        ((name, width),) = widths.items()
+        return {name: columns} if columns and width in (None, len(columns)) else None
+    if sum(width or 0 for width in widths.values()) != len(columns) or None in widths.values():
+        return None
+    if raw.headerless:
+        rest = iter(columns)
+        return {name: list(islice(rest, width)) for name, width in widths.items()}
+    # One input of numbers and one of text can be told apart by the cells.
+    by_kind = {each["dtype"] == "object": each["name"] for each in unmapped}
+    if len(by_kind) < len(unmapped):
+        return None
+    shares: dict[str, list[str]] = {name: [] for name in widths}
+    for name, cells in load(raw, {name: name for name in columns}).cells.items():
+        shares[by_kind[infer_column(name, cells).type == "text"]].append(name)
+    return shares if all(len(shares[name]) == width for name, width in widths.items()) else None
+
+
+def _absent(names: list[str], raw: RawTable, mapping: Mapping) -> DataError:
+    free = [name for name in raw.names if name not in mapping.used()]
+    example = {name: [nearest_name(name, free) or "COLUMN"] for name in names[:5]}
+    return DataError(
+        f"{absent_columns(names, raw.names, mapping.used())} The model has an input for each name that is missing: "
+        f"add or rename the column, or say which feeds it, as in the config {pasteable(inputs=example)}"
+    )
+
+
+def _ask(widths: dict[str, int | None], free: list[str], likely: list[str]) -> ConfigError | DataError:
+    needs = " and ".join(
+        f"input {quoted(name)} takes {counted(width, 'unnamed column') if width else 'unnamed columns'}"
+        for name, width in widths.items()
+    )
+    facts = f"The model's {needs}, and the table offers {len(free)}: {listed(free, 100)}."
+    if sum(width or 1 for width in widths.values()) > len(free):
+        return DataError(f"{facts} Add the columns that are missing, in the order of training.")
+    rest = iter(sorted(free, key=lambda name: name not in likely or bool(_IDENTIFIER.fullmatch(name))))
+    example = {name: list(islice(rest, width or 1)) for name, width in widths.items()}
+    return ConfigError(
+        f"{facts} Say which ones, in the order of training, by editing this config: {pasteable(inputs=example)}",
+        "needs_hint",
+    )
+
+
+def describe_columns(inputs: Sequence[InputDescription], mapping: Mapping) -> list[Column]:
+    columns: dict[str, Column] = {}
+    for described in inputs:
+        for position, name in enumerate(mapping.inputs[described["name"]]):
+            column = _column(name, np.dtype(described["dtype"]), described["usage"].get(str(position), {}))
+            earlier = columns.setdefault(name, column)
+            if (earlier.type == "text") != (column.type == "text"):
+                raise ConfigError(
+                    f"Column {quoted(name)} cannot feed both a text and a number input. Add a copy of it."
+                )
+            if earlier.type == "float" and column.type != "float":
+                columns[name] = column
+    return list(columns.values())
+
+
+def _column(name: str, dtype: np.dtype[np.generic], usage: Usage) -> Column:
+    kind, levels, strict = _TYPES[dtype.kind], usage.get("levels"), usage.get("strict", False)
+    if kind == "text":
+        # scikit-learn's encoders take NaN for a level of its own, which skl2onnx writes as "nan".
+        missing = usage.get("missing_text", "nan" if levels and "nan" in levels and "" not in levels else "")
+        return Column(
+            name=name,
+            type=kind,
+            free_text=usage.get("free_text", False),
+            accepts_missing=not strict or "missing_text" in usage or missing in (levels or ()),
+            missing_text=missing,
+            known_levels=levels,
+            accepts_unknown=not strict,
+        )
+    if kind == "boolean":
+        return Column(name=name, type=kind, accepts_missing=False)
+    if kind == "float":
+        largest = float(np.finfo(dtype.name).max)
+        bounds = (-largest, largest)
+    else:
+        limits = np.iinfo(dtype.name)
+        bounds = (max(limits.min, -_LARGEST_EXACT_INTEGER), min(limits.max, _LARGEST_EXACT_INTEGER))
+    if levels and not all(re.fullmatch(r"-?\d+", level) for level in levels):
+        levels, strict = None, False
+    return Column(
+        name=name,
+        type=kind,
+        range=None if dtype == np.float64 else bounds,
+        accepts_missing=kind == "float" and not strict,
+        known_levels=levels,
+        accepts_unknown=not strict,
+    )

@@ -1,0 +1,242 @@
+"""Decides which outputs to explain and how to read them: from the config, else from their values, else by asking."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from treestill._base.arrays import Floats
+from treestill._base.config import Config, Reading
+from treestill._base.errors import ConfigError, ModelError
+from treestill._base.wording import counted, listed, pasteable, quoted
+from treestill._inputs.blackbox.answers import ROUNDING, softmax
+from treestill._inputs.blackbox.description import Classes, split_choice
+from treestill._inputs.blackbox.evidence import Evidence
+from treestill._inputs.tables.names import suggestion
+
+_PURPOSES: dict[Reading, str] = {
+    "probabilities": "class probabilities",
+    "positive_probability": "the probability of the second of two classes",
+    "values": "regression values",
+    "logits": "class logits",
+    "positive_logit": "the logit of the second of two classes",
+    "labels": "class labels",
+}
+_USUAL_CLASS_NUMBERS = set(range(-1, 10))
+
+
+@dataclass(frozen=True)
+class Meaning:
+    outputs: list[str]
+    reading: Reading
+    warnings: list[str] = field(default_factory=list)
+    classes: Classes | None = None  # Where they were worked out from a label beside the scores.
+
+
+def decide(evidence: Evidence, config: Config) -> Meaning:
+    if config.outputs is not None:
+        _check_choices(evidence, config.outputs)
+    if config.reading is not None:
+        return _as_told(evidence, config.outputs, config.reading)
+    meaning = _of_outputs(evidence, config.outputs, config) if config.outputs else _of_model(evidence, config)
+    if meaning is None:
+        if evidence.scores() and not any(len(evidence.finite([name])) for name in evidence.scores()):
+            raise ModelError(
+                "The model's outputs are not finite for any sample row. Look for missing values, which networks "
+                "cannot take, and for columns in the wrong order.",
+                "non_finite_outputs",
+            )
+        raise _ask(evidence, config.outputs)
+    return meaning
+
+
+def _check_choices(evidence: Evidence, choices: list[str]) -> None:
+    if not choices or len(set(choices)) < len(choices):
+        raise ConfigError(f"Config key 'outputs' must name outputs once each. {_inventory(evidence)}")
+    for choice in choices:
+        name, column = split_choice(choice, evidence.outputs)
+        if name not in evidence.outputs or (column or 0) >= evidence.outputs[name].shape[1]:
+            raise ConfigError(
+                f"Config key 'outputs': the model has no output {quoted(choice)} with an answer for each row."
+                f"{suggestion(name, evidence.outputs)} {_inventory(evidence)}"
+            )
+
+
+def _as_told(evidence: Evidence, choices: list[str] | None, reading: Reading) -> Meaning:
+    if choices is None:
+        names = (evidence.labels() if reading == "labels" else evidence.scores()) or list(evidence.outputs)
+        fitting = [[name] for name in names if evidence.misfit([name], reading) is None]
+        if len(names) > 1 and reading == "probabilities" and not fitting:
+            fitting = [names]
+        if len(names) > 1 and len(fitting) != 1:
+            raise _ask(evidence, None)
+        choices = fitting[0] if fitting else names
+    if misfit := evidence.misfit(choices, reading):
+        raise ConfigError(
+            f"Config key 'reading': {listed(choices)} cannot be read as '{reading}', as {misfit}. "
+            f"{_options(evidence, [choices])}"
+        )
+    meaning = Meaning(choices, reading)
+    return meaning if reading in ("values", "labels") else _beside_label(evidence, meaning)
+
+
+def _beside_label(evidence: Evidence, meaning: Meaning) -> Meaning:
+    """Name the classes of chosen scores by the model's label, and say where the two disagree."""
+    label = _sole_label(evidence)
+    scores = evidence.class_scores(meaning.outputs, meaning.reading)
+    classes = label and _classes_of_scores(evidence, label, scores)
+    if not label or not classes or len(classes) != scores.shape[1]:
+        return meaning
+    warnings = list(meaning.warnings)
+    if count := evidence.disagreements(label, scores, classes):
+        warnings.append(
+            f"In {count:,} of {len(evidence.outputs[label]):,} sample rows the model's label {quoted(label)} is not "
+            f"the class that {listed(meaning.outputs)} ranks first. The tree follows the latter."
+        )
+    return replace(meaning, warnings=warnings, classes=classes)
+
+
+def _sole_label(evidence: Evidence) -> str | None:
+    labels = [name for name in evidence.labels() if evidence.outputs[name].shape[1] == 1]
+    return labels[0] if len(labels) == 1 else None
+
+
+def _classes_of_scores(evidence: Evidence, label: str, scores: Floats) -> Classes | None:
+    if evidence.classes:
+        return evidence.classes
+    width, seen = scores.shape[1], evidence.seen_classes([label])
+    if set(seen) <= set(range(width)):
+        return list(range(width))
+    return seen if len(seen) == width and not evidence.disagreements(label, scores, seen) else None
+
+
+def _of_model(evidence: Evidence, config: Config) -> Meaning | None:
+    label, scores = _sole_label(evidence), evidence.scores()
+    if len(evidence.outputs) == 1:
+        return _of_outputs(evidence, list(evidence.outputs), config)
+    if label:
+        return _of_classifier(evidence, label, scores)
+    if evidence.labels():
+        return None
+    if all(evidence.outputs[name].shape[1] == 1 for name in scores) and evidence.probability_reading(scores):
+        return _of_outputs(evidence, scores, config)
+    for name in scores:  # Probabilities beside their own logits say the same thing twice.
+        if all(_are_logits_of(evidence, other, name) for other in scores if other != name):
+            return _of_outputs(evidence, [name], config)
+    return None
+
+
+def _are_logits_of(evidence: Evidence, logits: str, probabilities: str) -> bool:
+    scores, expected = evidence.outputs[logits].astype(np.float64), evidence.outputs[probabilities]
+    if scores.shape != expected.shape:
+        return False
+    found = softmax(scores) if scores.shape[1] > 1 else softmax(np.hstack([0 * scores, scores]))[:, 1:]
+    return np.allclose(found, expected, atol=ROUNDING, equal_nan=True)
+
+
+def _of_classifier(evidence: Evidence, label: str, scores: list[str]) -> Meaning | None:
+    groups = [[name] for name in scores]
+    if len(scores) > 1 and all(evidence.outputs[name].shape[1] == 1 for name in scores):
+        groups = [scores]  # One output for each class.
+    doubt = "are not probabilities"
+    for group in groups:
+        if (reading := evidence.probability_reading(group)) is None:
+            continue
+        class_scores = evidence.class_scores(group, reading)
+        if classes := _classes_of_scores(evidence, label, class_scores):
+            count = evidence.disagreements(label, class_scores, classes)
+            if not count:
+                return Meaning(group, reading, classes=classes)
+            doubt = (
+                f"rank another class first in {count:,} of {len(evidence.outputs[label]):,} sample rows (to explain "
+                f"them all the same, set the config {pasteable(outputs=group, reading=reading)})"
+            )
+    if not evidence.classes or not set(map(str, evidence.seen_classes([label]))) <= set(map(str, evidence.classes)):
+        return None
+    warning = f"The model is explained by its labels, {quoted(label)}, as the scores in {listed(scores)} {doubt}."
+    return Meaning([label], "labels", [warning])
+
+
+def _of_outputs(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
+    values = evidence.values(choices)
+    if values.dtype.kind != "f":
+        return _of_labels(evidence, choices, config)
+    if values.shape[1] == 1:
+        return _of_one_column(evidence, choices, config)
+    reading = evidence.probability_reading(choices)
+    if reading is None:
+        is_plain_function = evidence.is_callable and not (evidence.classes or config.classes)
+        return _guess(choices, "values", "logits") if is_plain_function else None
+    is_certain = evidence.classes or config.classes or evidence.last_operator(choices) in ("Softmax", "LogSoftmax")
+    return _beside_label(evidence, Meaning(choices, reading) if is_certain else _guess(choices, reading, "values"))
+
+
+def _of_labels(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
+    values = evidence.values(choices)
+    if values.shape[1] > 1:
+        return _guess(choices, "values", "probabilities") if evidence.is_callable and values.dtype != object else None
+    if evidence.misfit(choices, "labels") is None:
+        if (
+            values.dtype.kind in "Ob"
+            or evidence.classes
+            or config.classes
+            or evidence.last_operator(choices) == "ArgMax"
+        ):
+            return Meaning(choices, "labels")
+        if set(evidence.seen_classes(choices)) <= _USUAL_CLASS_NUMBERS and len(np.unique(values)) > 1:
+            return _guess(choices, "labels", "values")
+    return None if values.dtype == object else _guess(choices, "values", "labels")
+
+
+def _of_one_column(evidence: Evidence, choices: list[str], config: Config) -> Meaning | None:
+    if reading := evidence.probability_reading(choices):
+        return Meaning(choices, reading) if config.classes else _guess(choices, reading, "values")
+    if (evidence.classes or config.classes) and not (evidence.finite(choices) % 1).any():
+        return Meaning(choices, "labels")
+    if config.classes:
+        return None
+    if evidence.is_regressor and not evidence.classes:
+        return Meaning(choices, "values")
+    is_logit = evidence.misfit(choices, "positive_probability")
+    return _guess(choices, "values", "positive_logit" if is_logit else "positive_probability")
+
+
+def _guess(choices: list[str], reading: Reading, other: Reading) -> Meaning:
+    warning = (
+        f"The model does not say what its output {listed(choices)} means, so it is assumed to hold "
+        f"{_PURPOSES[reading]}. If it holds {_PURPOSES[other]}, set the config {pasteable(reading=other)}"
+    )
+    return Meaning(choices, reading, [warning])
+
+
+def _inventory(evidence: Evidence) -> str:
+    kinds = {"f": "numbers", "O": "text", "b": "booleans"}
+    described = [
+        f"{quoted(name)} ({counted(values.shape[1], 'column')} of {kinds.get(values.dtype.kind, 'whole numbers')})"
+        for name, values in list(evidence.outputs.items())[:20]
+    ]
+    return f"The model gives {', '.join(described)}."
+
+
+def _options(evidence: Evidence, groups: list[list[str]]) -> str:
+    options = []
+    for choices in groups:
+        values = evidence.values(choices)
+        readings = [reading for reading in _PURPOSES if evidence.misfit(choices, reading) is None]
+        if values.dtype.kind != "f":
+            readings = [reading for reading in reversed(readings) if reading in ("labels", "values")]
+        options += [f"for {_PURPOSES[reading]}, {pasteable(outputs=choices, reading=reading)}" for reading in readings]
+        if values.shape[1] > 1 and len(choices) == 1:
+            alone = pasteable(outputs=[f"{choices[0]}[0]"], reading="values" if values.dtype.kind == "f" else "labels")
+            options.append(f"for one of the columns 0 to {values.shape[1] - 1} alone, {alone}")
+    return f"Choose a config: {'; '.join(options)}" if options else "Export it with one number or label for each row."
+
+
+def _ask(evidence: Evidence, choices: list[str] | None) -> ConfigError:
+    names = [*evidence.scores(), *evidence.labels()][:6]
+    groups = [choices] if choices else [[name] for name in names]
+    if not choices and len(evidence.scores()) > 1:
+        groups.append(evidence.scores()[:20])
+    return ConfigError(
+        f"{_inventory(evidence)} Nothing in it says what to explain or how to read it. {_options(evidence, groups)}",
+        "needs_hint",
+    )

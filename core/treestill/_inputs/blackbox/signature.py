@@ -1,0 +1,51 @@
+"""What is known about a black box: the columns it takes and the meaning of its answers."""
+
+from types import TracebackType
+from typing import Protocol, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from treestill._base.arrays import Columns, Floats
+from treestill._base.config import Reading
+from treestill._inputs.tables.column import Column
+from treestill._tree.document import TaskKind
+
+
+class Signature(BaseModel):
+    """How a table feeds the model, and how its outputs are read. Stored with each version."""
+
+    model_config = ConfigDict(frozen=True)
+
+    columns: list[Column]
+    task: TaskKind
+    classes: list[str] | list[int] | None
+    output_names: list[str] = Field(description="One name for each column of a prediction.")
+    inputs: dict[str, list[str]] = Field(description="The columns that feed each ONNX input.")
+    outputs: list[str] = Field(description="The ONNX outputs that are explained.")
+    reading: Reading
+    ignored_columns: list[str] = Field(description="Columns of the table that the model never sees.")
+    model_classes: list[str] | list[int] | None = Field(default=None, description="The model's own, in its order.")
+    checked_outputs: list[str] = Field(default=[], description="Scores that must be finite for a label to count.")
+    row_by_row: bool = Field(default=False, description="The model gives right answers only to one row at a time.")
+
+
+class BlackBox(Protocol):
+    """A model that can be asked about rows. Leaving its `with` block closes it."""
+
+    signature: Signature
+
+    def predict(self, columns: Columns) -> Floats:
+        """Return (rows, outputs): values, or probabilities in class order, one-hot for labels.
+
+        A row is NaN where the model's answer is not finite, and where the signature says that the model cannot
+        take it. Safe to call from several threads. Raises `ModelError`.
+        """
+
+    def close(self) -> None:
+        """Release the model. Called from another thread, this ends a running `predict` with an error."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()

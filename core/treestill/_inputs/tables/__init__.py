@@ -1,0 +1,1 @@
+"""Reads tables and single rows into the columns and types that a model needs."""

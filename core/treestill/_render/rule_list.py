@@ -1,0 +1,99 @@
+"""The tree as a flat table of leaves, from which its predictions can be worked out by hand."""
+
+import copy
+
+from typing_extensions import TypedDict
+
+from treestill._render.branches import RuleCondition, condition_parts, condition_words, leaf_conditions
+from treestill._render.formulas import NOTATION, formula_parts, preparation
+from treestill._render.scales import link_words, mean_output, score_names, share_of_rows
+from treestill._render.spelling import quoted
+from treestill._render.spreadsheet import write_csv
+from treestill._render.text import leaf_headline, tree_headline
+from treestill._tree.conditions import EVERY_ROW
+from treestill._tree.document import Link, Term
+from treestill._tree.frozen import FrozenTree
+
+
+class Rule(TypedDict):
+    """One leaf. `rule` puts `conditions` into words, and `formulas` put `intercept` and `terms`, one per score.
+
+    A missing number is replaced from `fill`, then clamped to `bounds`. `link` turns the scores into outputs.
+    """
+
+    leaf: int
+    n: int
+    share: float
+    mean_output: list[float]
+    rule: str
+    conditions: list[RuleCondition]
+    formulas: list[str]
+    intercept: list[float]
+    terms: list[Term]
+    fill: dict[str, float]
+    bounds: dict[str, list[float]]
+    link: Link
+    link_in_words: str
+
+
+def rules(tree: FrozenTree) -> list[Rule]:
+    """Return one rule per leaf, from left to right. Every row meets exactly one."""
+    return [_rule(tree, leaf) for leaf in tree.conditions]
+
+
+def rules_text(tree: FrozenTree) -> str:
+    """Return the rules as plain text, with no digit lost."""
+    lines = [tree_headline(tree), link_words(tree), NOTATION]
+    for leaf_id in tree.conditions:
+        node = tree.nodes[leaf_id]
+        conditions = [condition_words(condition) for condition in leaf_conditions(tree, leaf_id)]
+        lines += ["", leaf_headline(tree, node)]
+        lines += _block("if", "and", conditions) if conditions else _block("for", "", [EVERY_ROW])
+        for score, name in enumerate(score_names(tree)):
+            intercept, *products = formula_parts(node["leaf"], score)
+            lines += _block("then", "", [f"{name} = {intercept}", *(f"  {product}" for product in products)])
+        lines += _block("where", "", _prepared(tree, leaf_id))
+    return "\n".join(lines) + "\n"
+
+
+def rules_csv(tree: FrozenTree) -> str:
+    """Return the rules as CSV: one row per leaf, with a mean column per output and a formula column per score."""
+    names = score_names(tree)
+    means = [f"mean {output}" for output in tree.document["outputs"]]
+    formulas = ["formula"] if len(names) == 1 else [f"formula {name}" for name in names]
+    table: list[list[object]] = [["leaf", "n", "share", "rule", *means, *formulas, "where", "link"]]
+    for rule in rules(tree):
+        start = [rule["leaf"], rule["n"], rule["share"], rule["rule"]]
+        where = "; ".join(_prepared(tree, rule["leaf"]))
+        table.append([*start, *rule["mean_output"], *rule["formulas"], where, rule["link_in_words"]])
+    return write_csv(table)
+
+
+def _rule(tree: FrozenTree, leaf_id: int) -> Rule:
+    node = tree.nodes[leaf_id]
+    leaf, conditions = copy.deepcopy(node["leaf"]), leaf_conditions(tree, leaf_id)
+    clauses = (f"({test} {others})" if others else test for test, others in map(condition_parts, conditions))
+    names = score_names(tree)
+    return {
+        "leaf": leaf_id,
+        "n": node["n"],
+        "share": share_of_rows(tree, node),
+        "mean_output": mean_output(tree, node),
+        "rule": " and ".join(clauses) or EVERY_ROW,
+        "conditions": conditions,
+        "formulas": [f"{name} = {' '.join(formula_parts(leaf, score))}" for score, name in enumerate(names)],
+        "intercept": leaf["intercept"],
+        "terms": leaf["terms"],
+        "fill": leaf.get("fill", {}),
+        "bounds": leaf.get("bounds", {}),
+        "link": tree.document["link"],
+        "link_in_words": link_words(tree),
+    }
+
+
+def _prepared(tree: FrozenTree, leaf_id: int) -> list[str]:
+    return [f"{quoted(name)} is {words}" for name, words in preparation(tree.nodes[leaf_id]["leaf"]).items()]
+
+
+def _block(first: str, later: str, lines: list[str]) -> list[str]:
+    return [f"  {later if index else first:<6}{line}" for index, line in enumerate(lines)]

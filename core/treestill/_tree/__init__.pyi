@@ -1,0 +1,10 @@
+from .conditions import exact_number as exact_number
+from .conditions import level_set as level_set
+from .document import ALL_NUMBERS as ALL_NUMBERS
+from .document import Feature as Feature
+from .document import Label as Label
+from .document import TaskKind as TaskKind
+from .document import TreeDocument as TreeDocument
+from .encoding import clean_row as clean_row
+from .explanation import Answer as Answer
+from .frozen import FrozenTree as FrozenTree

@@ -1,0 +1,144 @@
+"""The job that makes a version: distil and judge, then publish and promote in one transaction."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from importlib.metadata import version as release_of
+from typing import TYPE_CHECKING, Any
+
+from treestill._assess import GateResult
+from treestill._base import Config
+from treestill_service._actions.distillation_request import JobRequest
+from treestill_service._actions.gate import judge_body
+from treestill_service._actions.promote import promote
+from treestill_service._actions.reopen import local_copy
+from treestill_service._base.ids import now
+from treestill_service._jobs.children import Workshop
+from treestill_service._jobs.kinds import WORK_SHARE, JobKind, Outcome
+from treestill_service._store.database import Connection
+from treestill_service._store.gate_runs import record_gate_run
+from treestill_service._store.jobs import Role, Run
+from treestill_service._store.versions import (
+    Version,
+    VersionBody,
+    append_tags,
+    create_model,
+    find_twin,
+    insert_version,
+    load_version,
+    lock_model,
+)
+
+if TYPE_CHECKING:
+    from treestill._entry import Distillation
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Draft(VersionBody):
+    """A version that has no number yet."""
+
+    sha256: str
+    summary: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Judged:
+    request: JobRequest
+    made: Version | _Draft
+    result: GateResult | None
+
+
+def _distil_and_judge(workshop: Workshop, run: Run) -> _Judged:
+    request = JobRequest.model_validate(run.request)
+    with workshop.database.read() as connection:
+        twin = find_twin(connection, run.model, _fingerprint(run.files, request.config))
+    made = twin or _distil(workshop, run, request)
+    if request.gate is None:
+        return _Judged(request, made, None)
+    workshop.report(WORK_SHARE, "judging the gate")
+    result = judge_body(workshop, request.gate, run.model, made, run.files, request.baseline_version)
+    return _Judged(request, made, result)
+
+
+def _fingerprint(files: dict[Role, str], config: dict[str, Any]) -> str:
+    """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
+    resolved = Config.parse(config).resolved().model_dump(mode="json")
+    inputs = {"files": files, "config": resolved, "release": release_of("treestill")}
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
+    from treestill._entry import run_distillation
+
+    workshop.report(0, "fetching the files")
+    paths = {role: local_copy(workshop, sha256) for role, sha256 in run.files.items()}
+    distillation = run_distillation(
+        paths["model"],
+        paths["data"],
+        paths.get("evaluation"),
+        Config.parse(request.config),
+        workshop.settings.limits,
+        lambda share, stage: workshop.report(share * WORK_SHARE, stage),
+    )
+    return _Draft(
+        tree=distillation.tree.to_json(),
+        fidelity=dict(distillation.fidelity),
+        signature=distillation.signature.model_dump(mode="json"),
+        config=distillation.config,
+        submitted_config=request.config,
+        provenance={**distillation.provenance, "file_names": request.file_names},
+        warnings=distillation.warnings,
+        sha256=distillation.tree.sha256,
+        summary=_summary(distillation),
+    )
+
+
+def _publish(connection: Connection, run: Run, judged: _Judged) -> Outcome:
+    request = judged.request
+    create_model(connection, run)
+    lock_model(connection, run.model)
+    version = _version_of(connection, run, request, judged.made)
+    members: dict[str, Any] = {"reused": version.job_id != run.job_id}
+    if members["reused"]:
+        append_tags(connection, version.id, request.tags, now(), run.created_by)
+    gate = None
+    if request.gate is not None and judged.result is not None:
+        gate = record_gate_run(
+            connection,
+            version,
+            request.gate,
+            judged.result,
+            baseline_version=request.baseline_version,
+            created_by=run.created_by,
+            job_id=run.job_id,
+        )
+        members["gate"] = gate.model_dump(mode="json")
+    if request.promote is not None:
+        promotion = promote(connection, run, request.promote, version.version, gate, request.last_move_seen)
+        members["promotion"] = promotion.model_dump(mode="json")
+    return Outcome(version=version.version, members=members)
+
+
+def _version_of(connection: Connection, run: Run, request: JobRequest, made: Version | _Draft) -> Version:
+    if isinstance(made, Version):
+        return load_version(connection, made.id)  # This raises if it has been withdrawn meanwhile.
+    fingerprint = _fingerprint(run.files, request.config)
+    # A job with the same inputs may have finished while this one ran.
+    return find_twin(connection, run.model, fingerprint) or insert_version(
+        connection, run, made, sha256=made.sha256, fingerprint=fingerprint, summary=made.summary, tags=request.tags
+    )
+
+
+def _summary(distillation: "Distillation") -> dict[str, Any]:
+    """What lists show. It is permanent, so it holds nothing from the table."""
+    holdout = distillation.fidelity["holdout"]
+    return {
+        "algorithm": distillation.config["algorithm"],
+        "task": distillation.tree.task,
+        "leaves": distillation.tree.n_leaves,
+        "holdout_r2": holdout and holdout["r2"],
+        "grade": distillation.fidelity["verdict"]["grade"],
+    }
+
+
+DISTILLATION = JobKind(name="distillation", lane="long", work=_distil_and_judge, commit=_publish)

@@ -1,0 +1,98 @@
+"""Erases explanations, purges tables and withdraws versions. The records stay, and each act leaves a tombstone."""
+
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Any
+
+from treestill_service._base.documents import Tombstone
+from treestill_service._base.logs import log
+from treestill_service._base.principals import LOCAL_USER, Principal, Warrant
+from treestill_service._base.problems import Problem
+from treestill_service._store import deletion
+from treestill_service._store.aliases import aliases_of
+from treestill_service._store.database import Database
+from treestill_service._store.files import collect_files
+from treestill_service._store.job_lists import find_job
+from treestill_service._store.jobs import files_of, hold_submissions
+from treestill_service._store.lookup import Search
+from treestill_service._store.tombstones import cover, gone, raise_tombstone
+from treestill_service._store.versions import find_version, lock_model
+
+
+def erase_explanations(
+    database: Database, search: Search, criteria: dict[str, Any], warrant: Warrant
+) -> tuple[int, Tombstone | None]:
+    """Erase in short transactions, so that serving goes on. If it breaks off, asking again finishes it."""
+    count, stone = 0, None
+    for ids in search.ids(database):
+        with database.write() as connection:
+            if erased := deletion.delete_explanation_bodies(connection, ids):
+                stone = stone or raise_tombstone(connection, "explanation", search.model, criteria, warrant)
+                cover(connection, stone, erased)
+        count += len(erased)
+    if stone is not None:
+        _remove_traces(database, stone)
+    return count, stone
+
+
+def purge_tables(
+    database: Database, model: str, ref: str, may_see: Callable[[str], bool], warrant: Warrant
+) -> tuple[list[str], Tombstone]:
+    """Delete a version's tables. A file is stored once, so every version that was made from it loses it."""
+    with database.write() as connection:
+        hold_submissions(connection)
+        version = find_version(connection, model, ref)
+        hashes = deletion.stored_tables(connection, version)
+        if not hashes:
+            raise gone(connection, "table", version.subject)
+        if deletion.is_in_use(connection, hashes):
+            raise Problem(409, "table_in_use", "An unfinished job uses this table. Wait for it, or cancel it.")
+        users = deletion.delete_tables(connection, hashes)
+        if not all(may_see(name) for name, _ in users):  # Raising undoes the deletion.
+            cure = "Use a key that is not limited to named models."
+            raise Problem(403, "forbidden", f"A model that this key may not see has the same table. {cure}")
+        deletion.delete_job_errors(connection, hashes, LOCAL_USER)
+        stone = raise_tombstone(connection, "table", model, {"version": version.version, "sha256": hashes}, warrant)
+        subjects = [f"{name}/{number}" for name, number in users]
+        cover(connection, stone, subjects)
+    _remove_traces(database, stone, hashes)
+    return subjects, stone
+
+
+def purge_job(database: Database, principal: Principal, job_id: str, warrant: Warrant) -> tuple[list[str], Tombstone]:
+    """Delete a failed job's error and those of its tables that nothing else uses. Returns the jobs that lost theirs."""
+    with database.write() as connection:
+        job = find_job(connection, principal, job_id)
+        if job.status != "failed":
+            cure = "A version's tables are purged through the version."
+            raise Problem(
+                409, "job_not_failed", f"Only a failed job has an error, and this one is {job.status}. {cure}"
+            )
+        hashes = sorted({sha256 for role, sha256 in files_of(connection, job.id).items() if role != "model"})
+        purged = deletion.delete_job_errors(connection, hashes, principal)
+        stone = raise_tombstone(connection, "table", job.model, {"job_id": job.id, "sha256": hashes}, warrant)
+        cover(connection, stone, purged)
+    _remove_traces(database, stone, hashes)
+    return purged, stone
+
+
+def withdraw_version(database: Database, model: str, ref: str, warrant: Warrant) -> tuple[list[str], Tombstone]:
+    """Delete a version's tree, report, artefacts and evaluations, and those of its files that nothing else uses."""
+    with database.write() as connection:
+        lock_model(connection, model)
+        version = find_version(connection, model, ref)
+        if live := [alias for alias, number in aliases_of(connection, model).items() if number == version.version]:
+            cure = f"Move or delete /v1/models/{model}/aliases/{live[0]} first."
+            raise Problem(409, "version_in_use", f"The alias '{live[0]}' points to version {version.version}. {cure}")
+        deletion.delete_version(connection, version)
+        stone = raise_tombstone(connection, "version", model, {"version": version.version}, warrant)
+        cover(connection, stone, [version.subject])
+    _remove_traces(database, stone, version.files.values())
+    return [version.subject], stone
+
+
+def _remove_traces(database: Database, stone: Tombstone, files: Iterable[str] = ()) -> None:
+    for sha256 in files:
+        collect_files(database, timedelta(0), only=sha256)
+    database.forget_deleted()
+    log.info("erased", kind=stone.kind, tombstone=stone.id)

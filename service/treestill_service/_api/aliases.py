@@ -1,0 +1,81 @@
+"""Aliases: names that move from version to version, and remember where they have been."""
+
+from typing import Annotated
+
+from fastapi import Path, Query, Request
+from pydantic import Field
+
+from treestill_service._actions.point_alias import ANYWHERE, point_alias
+from treestill_service._base.documents import AliasMove
+from treestill_service._base.names import NAME_PATTERN
+from treestill_service._base.principals import Warrant
+from treestill_service._http.access import MayDistill, MayRead
+from treestill_service._http.errors import problems
+from treestill_service._http.paging import Page, Paging
+from treestill_service._http.parameters import ModelName, Reason, RequestBody, VersionNumber, VersionOrRef
+from treestill_service._http.routing import api_router, runtime_of
+from treestill_service._http.times import Time
+from treestill_service._store import aliases as alias_rows
+
+router = api_router("aliases")
+
+_PATH = "/v1/models/{name}/aliases/{alias}"
+
+Alias = Annotated[str, Path(pattern=NAME_PATTERN, examples=["production"])]
+
+
+class AliasRequest(RequestBody):
+    version: VersionOrRef = Field(description="A number, or a ref to resolve now.", examples=[2])
+    expected_version: VersionNumber | None = Field(
+        None, description="Move only if the alias points here, or with null, is not set. Leave it out to move anyway."
+    )
+    reason: Reason | None = None
+
+
+@router.get("/v1/models/{name}/aliases", responses=problems(404))
+def list_aliases(request: Request, _: MayRead, name: ModelName, paging: Paging) -> Page[AliasMove]:
+    """A model's aliases by name, each with its last move."""
+    with runtime_of(request).database.read() as connection:
+        return paging.page(alias_rows.list_aliases(connection, name, paging))
+
+
+@router.put(_PATH, responses=problems(400, 404, 409, 410, 413, 415))
+def set_alias(request: Request, principal: MayDistill, name: ModelName, alias: Alias, body: AliasRequest) -> AliasMove:
+    """Point an alias at a version. Pointing it where it is already changes nothing."""
+    expected = body.expected_version if "expected_version" in body.model_fields_set else ANYWHERE
+    warrant = Warrant(principal.name, body.reason)
+    return point_alias(runtime_of(request).database, name, alias, str(body.version), expected, warrant)
+
+
+@router.get(_PATH, responses=problems(404))
+def get_alias(
+    request: Request,
+    _: MayRead,
+    name: ModelName,
+    alias: Alias,
+    as_of: Annotated[Time | None, Query(description="Where it pointed at this time.")] = None,
+) -> AliasMove:
+    """Where an alias points, and the move that put it there."""
+    with runtime_of(request).database.read() as connection:
+        return alias_rows.find_alias(connection, name, alias, as_of)
+
+
+@router.delete(_PATH, responses=problems(404, 409))
+def remove_alias(
+    request: Request,
+    principal: MayDistill,
+    name: ModelName,
+    alias: Alias,
+    expected_version: Annotated[VersionNumber | None, Query(description="Only if it points here.")] = None,
+    reason: Reason | None = None,
+) -> AliasMove:
+    """Remove an alias. Its history stays."""
+    warrant = Warrant(principal.name, reason)
+    return point_alias(runtime_of(request).database, name, alias, None, expected_version or ANYWHERE, warrant)
+
+
+@router.get(f"{_PATH}/history", responses=problems(404))
+def list_alias_moves(request: Request, _: MayRead, name: ModelName, alias: Alias, paging: Paging) -> Page[AliasMove]:
+    """Every move of an alias, oldest first."""
+    with runtime_of(request).database.read() as connection:
+        return paging.page(alias_rows.list_moves(connection, name, alias, paging))

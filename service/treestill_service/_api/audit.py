@@ -1,0 +1,42 @@
+"""One stored explanation: fetched, replayed, or bundled to be checked elsewhere."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from treestill._assess import Bundle
+from treestill._explain import Replay
+from treestill_service._actions.audit import bundle_stored, replay_stored, stored_record
+from treestill_service._base.documents import Explanation
+from treestill_service._http.access import MayRead
+from treestill_service._http.errors import problems
+from treestill_service._http.parameters import RecordId
+from treestill_service._http.routing import api_router, json_response, runtime_of
+
+router = api_router("audit")
+
+
+@router.get("/v1/explanations/{id}", response_model=Explanation, responses=problems(404, 410))
+def get_explanation(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
+    """A stored explanation, byte for byte as it was first sent."""
+    return Response(stored_record(runtime_of(request), principal, explanation_id).body, media_type="application/json")
+
+
+@router.get("/v1/explanations/{id}/replay", response_model=Replay, responses=problems(404, 410))
+async def replay_explanation(
+    request: Request,
+    principal: MayRead,
+    explanation_id: RecordId,
+    black_box: Annotated[bool, Query(description="Run the model file again too, if it was run then.")] = True,
+) -> Response:
+    """Recompute a stored explanation from its version, and say whether the two match. Nothing is stored."""
+    return json_response(await replay_stored(runtime_of(request), principal, explanation_id, black_box))
+
+
+@router.get("/v1/explanations/{id}/bundle", response_model=Bundle, responses=problems(404, 410))
+async def get_bundle(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
+    """The explanation, its tree and their hashes, for `treestill verify`. That proves consistency, not origin."""
+    bundle = await bundle_stored(runtime_of(request), principal, explanation_id)
+    return json_response(
+        bundle, headers={"Content-Disposition": f'attachment; filename="bundle-{explanation_id}.json"'}
+    )

@@ -1,0 +1,63 @@
+"""Diffs between versions, and gates on versions that exist."""
+
+from typing import Annotated
+
+from fastapi import Path, Request, Response
+from pydantic import Field, SkipValidation
+
+from treestill._assess import Check, Gate
+from treestill_service._actions.compare import compare
+from treestill_service._actions.gate import gate_version
+from treestill_service._base.documents import GateRun, VersionDiff
+from treestill_service._base.names import REF_PATTERN
+from treestill_service._http.access import MayDistill, MayRead
+from treestill_service._http.errors import problems
+from treestill_service._http.idempotency import HEADER, idempotency_key
+from treestill_service._http.paging import Page, Paging
+from treestill_service._http.parameters import VERSION_PATH, ModelName, Ref, RequestBody, VersionOrRef
+from treestill_service._http.routing import api_router, json_response, runtime_of
+from treestill_service._store import gate_runs
+from treestill_service._store.versions import find_version
+
+router = api_router("validation")
+
+
+class GateRequest(RequestBody):
+    checks: list[SkipValidation[Check]] = Field(min_length=1, examples=[[{"metric": "holdout.r2", "min": 0.9}]])
+    baseline: VersionOrRef | None = Field(
+        None, description="The version that relative checks compare with. Without one they are skipped."
+    )
+
+
+@router.get(f"{VERSION_PATH}/diff/{{other}}", response_model=VersionDiff, responses=problems(404, 410, 429))
+async def get_diff(
+    request: Request,
+    _: MayRead,
+    name: ModelName,
+    ref: Ref,
+    other: Annotated[str, Path(pattern=REF_PATTERN, description="The version to compare it with.", examples=["2"])],
+) -> Response:
+    """What changed from `ref` to `other`, on the same rows: in the black box, and apart from that, in the tree."""
+    runtime = runtime_of(request)
+    before, after = await runtime.catalogue.find(name, ref), await runtime.catalogue.find(name, other)
+    return json_response(await runtime.analyses.run(compare, before.stored, after.stored))
+
+
+@router.post(
+    f"{VERSION_PATH}/gates",
+    responses=problems(400, 404, 410, 413, 415, 429, 507),
+    openapi_extra={"parameters": [HEADER]},
+)
+async def run_gate(request: Request, principal: MayDistill, name: ModelName, ref: Ref, body: GateRequest) -> GateRun:
+    """Judge a version, and append the run to its history. A gate that fails answers 200 too. No alias moves."""
+    gate = Gate.parse({"checks": body.checks})
+    key = idempotency_key(request, principal, await request.json())
+    baseline = None if body.baseline is None else str(body.baseline)
+    return await gate_version(runtime_of(request), name, ref, gate, baseline, principal.name, key)
+
+
+@router.get(f"{VERSION_PATH}/gates", responses=problems(404, 410))
+def list_gate_runs(request: Request, _: MayRead, name: ModelName, ref: Ref, paging: Paging) -> Page[GateRun]:
+    """Every judgement of a version, oldest first."""
+    with runtime_of(request).database.read() as connection:
+        return paging.page(gate_runs.list_gate_runs(connection, find_version(connection, name, ref), paging))

@@ -1,0 +1,62 @@
+"""Submitting a distillation."""
+
+import asyncio
+
+from fastapi import Request, Response
+
+from treestill._base import Config
+from treestill_service._actions.submit import admit
+from treestill_service._base.documents import Job
+from treestill_service._base.names import NAME_PATTERN, REF_PATTERN
+from treestill_service._http.access import MayDistill
+from treestill_service._http.errors import problems
+from treestill_service._http.idempotency import HEADER
+from treestill_service._http.multipart import FormSpec, json_field, receive_form
+from treestill_service._http.parameters import ModelName
+from treestill_service._http.routing import api_router, runtime_of
+from treestill_service._http.submitting import submit_form
+
+router = api_router("distillations")
+
+
+FORM = FormSpec(
+    files={
+        "model": "The black box, as one ONNX file. Needed unless `base` is given.",
+        "data": "Reference rows: CSV, TSV, Parquet, xlsx, JSON or JSON Lines. Needed unless `base` is given.",
+        "evaluation": "Rows to measure fidelity on, in place of a holdout.",
+    },
+    fields={
+        "config": json_field("How to distil.", Config.model_json_schema(), '{"max_leaves": 8}'),
+        "gate": json_field(
+            "Checks to judge the version by, in the shape of a `Gate`.",
+            {"type": "object"},
+            '{"checks": [{"metric": "holdout.r2", "min": 0.9}]}',
+        ),
+        "tags": json_field("Names and values to keep with the version.", {"type": "object"}, '{"commit": "4f2a9c1"}'),
+        "promote": {"type": "string", "pattern": NAME_PATTERN, "description": "The alias to move if the gate passes."},
+        "base": {"type": "string", "pattern": REF_PATTERN, "description": "The version to take left-out parts from."},
+        "baseline": {
+            "type": "string",
+            "pattern": REF_PATTERN,
+            "description": "The version that relative checks compare with. By default, the one at `promote`.",
+        },
+    },
+)
+
+
+@router.post(
+    "/v1/models/{name}/distillations",
+    status_code=202,
+    responses=problems(400, 404, 410, 413, 415, 429, 507),
+    openapi_extra=FORM.openapi() | {"parameters": [HEADER]},
+)
+async def create_distillation(request: Request, response: Response, principal: MayDistill, name: ModelName) -> Job:
+    """Upload a model and a table, and get a job that will publish a version, judge it and promote it.
+
+    If the same files and config have made a version with this release, the job returns that one.
+    """
+    last_move_seen = await asyncio.to_thread(admit, runtime_of(request), name)
+    async with receive_form(request, FORM) as form:
+        job = await submit_form(request, principal, name, form, last_move_seen)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return job

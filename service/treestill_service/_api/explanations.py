@@ -1,0 +1,131 @@
+"""Making explanations."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+import orjson
+from fastapi import Query, Request, Response
+from pydantic import Field, model_validator
+from typing_extensions import TypedDict
+
+from treestill._tree import Label
+from treestill_service._actions.explain import explain
+from treestill_service._base.documents import Explanation
+from treestill_service._base.names import REF_PATTERN
+from treestill_service._base.principals import Principal
+from treestill_service._base.problems import Problem
+from treestill_service._http.access import MayExplain
+from treestill_service._http.errors import problems
+from treestill_service._http.idempotency import HEADER, idempotency_key
+from treestill_service._http.parameters import VERSION_PATH, Instances, ModelName, Ref, RequestBody, ShortText, or_else
+from treestill_service._http.routing import api_router, json_response, runtime_of
+from treestill_service._http.times import Time, parse_time
+from treestill_service._serving.explaining import Question
+from treestill_service._store.versions import LATEST
+
+router = api_router("explanations")
+
+_PROBLEMS = problems(400, 404, 410, 413, 415, 507)
+
+
+class ExplanationRequest(RequestBody):
+    instances: Instances
+    prediction_ids: list[ShortText | None] | None = Field(
+        None, description="Your own ids, one per instance, to find the explanations by.", examples=[["loan-1042"]]
+    )
+    black_box: bool = Field(True, description="Run the black box too, and say whether the tree agrees with it.")
+    reasons_for: Label | None = Field(
+        None, description="The class, output or direction (`higher`, `lower`) that the reasons argue for."
+    )
+    production_scores: list[float | list[float] | None] | None = Field(
+        None, description="What production gave, one per instance. It is stored, and checked against the model file."
+    )
+    as_of: Time | None = Field(
+        None, description="Use the version that the alias pointed to then, and mark the answer as retrospective."
+    )
+
+    @model_validator(mode="after")
+    def _require_one_each(self) -> Self:
+        for name, entries in (("prediction_ids", self.prediction_ids), ("production_scores", self.production_scores)):
+            if entries is not None and len(entries) != len(self.instances):
+                raise ValueError(f"there are {len(self.instances)} instances but {len(entries)} {name}: give one each")
+        return self
+
+
+class KServeRequest(ExplanationRequest):
+    instances: list[Annotated[dict[str, Any] | list[Any], or_else("give an object, or a list of values")]] = Field(  # type: ignore[assignment]
+        min_length=1, description="Objects, or lists in the order of the tree's `features`."
+    )
+
+
+class Explanations(TypedDict):
+    explanations: list[Explanation]
+
+
+class KServeAnswer(Explanations):
+    """A prediction is the black box's label, value or values. It is null where the black box gave none."""
+
+    predictions: list[Label | float | list[float] | None]
+
+
+@router.post(
+    f"{VERSION_PATH}/explanations",
+    response_model=Explanations,
+    responses=_PROBLEMS,
+    openapi_extra={"parameters": [HEADER]},
+)
+async def create_explanations(
+    request: Request, principal: MayExplain, name: ModelName, ref: Ref, body: ExplanationRequest
+) -> Response:
+    """Explain each instance. All the explanations are stored before the reply, or none is."""
+    bodies = await _explain(request, principal, name, ref, body)
+    return Response(b'{"explanations":[%b]}' % b",".join(bodies), media_type="application/json")
+
+
+@router.post(
+    "/v1/models/{name}:explain",
+    response_model=KServeAnswer,
+    responses=_PROBLEMS,
+    openapi_extra={"parameters": [HEADER]},
+)
+async def explain_for_kserve(
+    request: Request,
+    principal: MayExplain,
+    name: ModelName,
+    body: KServeRequest,
+    ref: Annotated[str, Query(pattern=REF_PATTERN, description="A version number, `latest` or an alias.")] = LATEST,
+) -> Response:
+    """The KServe V1 protocol. The explanations are stored like any others."""
+    bodies = await _explain(request, principal, name, ref, body)
+    predictions = [_prediction(orjson.loads(text)) for text in bodies]
+    return json_response({"predictions": predictions, "explanations": list(map(orjson.Fragment, bodies))})
+
+
+async def _explain(
+    request: Request, principal: Principal, model: str, ref: str, body: ExplanationRequest
+) -> list[bytes]:
+    """Return the stored explanations: new ones, or those that this request was given the first time."""
+    key = idempotency_key(request, principal, await request.json())
+    asked = vars(body).copy()
+    as_of = asked.pop("as_of") or _as_of_in_query(request)
+    question = Question(**asked, asked_by=principal.name)
+    return await explain(runtime_of(request), model, ref, question, as_of=as_of, key=key)
+
+
+def _as_of_in_query(request: Request) -> datetime | None:
+    """The look-ups take times in the query. Ignoring one here would answer with today's version."""
+    if not request.scope["query_string"] or "as_of" not in request.query_params:
+        return None
+    try:
+        return parse_time(request.query_params["as_of"])
+    except ValueError as error:
+        raise Problem(422, "invalid_request", f"'as_of' in the query: {error}.") from None
+
+
+def _prediction(explanation: Explanation) -> Label | float | list[float] | None:
+    answer = explanation["black_box"]
+    if answer is None:
+        return None
+    if answer["label"] is not None:
+        return answer["label"]
+    return answer["output"][0] if len(answer["output"]) == 1 else answer["output"]

@@ -1,0 +1,1 @@
+"""Joins the API and the web view, neither of which knows the other."""

@@ -1,0 +1,60 @@
+"""Puts the routes together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
+from starlette.exceptions import HTTPException
+
+from treestill_service._api import ROUTERS
+from treestill_service._http.access import guards_of
+from treestill_service._http.errors import ProblemDocument, answer_error
+from treestill_service._http.middleware import Observer
+from treestill_service._http.origins import LocalOnly
+from treestill_service._runtime.lifetime import Runtime
+from treestill_service._web.layout import error_page
+from treestill_service._web.pages import PAGE_ROUTERS
+
+_KEY_SCHEME = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "A key from `treestill keys create`. Only a server that has never had a key answers without one.",
+}
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        spec = super().openapi()
+        spec["components"]["schemas"][ProblemDocument.__name__] = ProblemDocument.model_json_schema()
+        spec["components"]["securitySchemes"] = {"key": _KEY_SCHEME}
+        for route in iter_route_contexts(self.routes):
+            if getattr(route, "dependant", None) and route.include_in_schema and (guards := guards_of(route)):
+                scopes = filter(None, (guards[0].scope, guards[0].alternative))
+                security = [*({"key": [scope]} for scope in scopes), {}]
+                for method in route.methods or ():
+                    spec["paths"][route.path_format][method.lower()]["security"] = security
+        return spec
+
+
+def create_app(runtime: Runtime | None) -> FastAPI:
+    """Without a runtime the app can only describe itself."""
+    app = _App(
+        title="Treestill",
+        summary="Distils a black-box ONNX model into a small tree, and serves its explanations and fidelity.",
+        version=version("treestill"),
+        docs_url=None,
+        redoc_url=None,
+        exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
+        # Treestill makes no outbound call, whatever the environment asks of FastAPI.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.runtime, app.state.error_page = runtime, error_page
+    for router in (*ROUTERS, *PAGE_ROUTERS):
+        app.include_router(router)
+    if runtime is not None:
+        app.add_middleware(LocalOnly, keyring=runtime.keyring)
+    # Added last, so that it wraps any other middleware and answers their errors too.
+    app.add_middleware(Observer)
+    return app

@@ -1,0 +1,71 @@
+"""The service's settings. Each is read from the environment as TREESTILL_ and its name in capitals."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from treestill._base import ConfigError, Limits
+
+Size = Annotated[ByteSize, Field(gt=0)]
+
+_DEFAULT = Limits()
+
+
+class Settings(BaseSettings):
+    """docs/operations.md describes each setting."""
+
+    model_config = SettingsConfigDict(env_prefix="TREESTILL_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Path("treestill-data")
+    database_url: SecretStr | None = None
+    workers: int = Field(1, ge=0)
+    pulse_file: Path | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
+
+    max_model_bytes: Size = ByteSize(_DEFAULT.model_bytes)
+    max_table_bytes: Size = ByteSize(_DEFAULT.table_bytes)
+    max_table_rows: PositiveInt = _DEFAULT.table_rows
+    max_table_columns: PositiveInt = _DEFAULT.table_columns
+    max_instances: PositiveInt = _DEFAULT.instances
+    max_request_bytes: Size = ByteSize(128 * 2**20)
+    max_queued_jobs: PositiveInt = 100
+    model_memory_bytes: Size = ByteSize(_DEFAULT.model_memory_bytes)
+    model_seconds: PositiveFloat = _DEFAULT.model_seconds
+
+    job_seconds: PositiveFloat = 3600
+    job_attempts: PositiveInt = 3
+    job_silence_seconds: PositiveFloat = 10
+    drain_seconds: float = Field(20, ge=0)
+    upload_grace_seconds: PositiveFloat = 600
+
+    cached_trees: PositiveInt = 128
+    live_models: PositiveInt = 8
+    analyses: PositiveInt = 2
+    analysis_seconds: PositiveFloat = 600
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Read the environment, letting each flag that is not None override its twin."""
+        try:
+            return cls(**{name: value for name, value in flags.items() if value is not None})
+        except ValidationError as error:
+            faults = (f"Setting TREESTILL_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+            raise ConfigError(" ".join(faults)) from None
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(
+            model_bytes=int(self.max_model_bytes),
+            table_bytes=int(self.max_table_bytes),
+            table_rows=self.max_table_rows,
+            table_columns=self.max_table_columns,
+            instances=self.max_instances,
+            model_memory_bytes=int(self.model_memory_bytes),
+            model_seconds=self.model_seconds,
+        )

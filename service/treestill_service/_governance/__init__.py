@@ -1,1 +1,0 @@
-"""The work behind evaluations, diffs, gates, promotion and erasure."""

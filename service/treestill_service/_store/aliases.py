@@ -1,0 +1,127 @@
+"""Aliases and their history. A move needs the model's lock, so one model's moves have ascending ids and times."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill_service._base.documents import AliasMove
+from treestill_service._base.ids import now, timestamp
+from treestill_service._base.problems import Problem
+from treestill_service._store.database import upsert
+from treestill_service._store.paging import Part, Window
+from treestill_service._store.tables import alias_moves, aliases, erasures, tombstones, versions
+from treestill_service._store.versions import LATEST, require_model
+
+
+def refuse_reserved(alias: str) -> None:
+    if alias == LATEST:
+        raise Problem(422, "invalid_request", f"'{LATEST}' always names the newest version. Choose another alias.")
+
+
+def aliases_of(connection: sa.Connection, model: str) -> dict[str, int]:
+    query = sa.select(aliases.c.alias, aliases.c.version).where(aliases.c.model == model).order_by(aliases.c.alias)
+    return dict(connection.execute(query).tuples().all())
+
+
+def _select_moves(model: str, alias: str) -> sa.Select[Any]:
+    return sa.select(alias_moves).where(alias_moves.c.model == model, alias_moves.c.alias == alias)
+
+
+def list_aliases(connection: sa.Connection, model: str, window: Window) -> Part[AliasMove]:
+    require_model(connection, model)
+    in_force = alias_moves.c.id.in_(sa.select(aliases.c.move_id).where(aliases.c.model == model))
+    return window.fetch(connection, sa.select(alias_moves).where(in_force), alias_moves.c.alias, move_document)
+
+
+def list_moves(connection: sa.Connection, model: str, alias: str, window: Window) -> Part[AliasMove]:
+    if last_move(connection, model, alias) is None:
+        raise no_such_alias(connection, model, alias)
+    return window.fetch(connection, _select_moves(model, alias), alias_moves.c.id, move_document)
+
+
+def last_move(connection: sa.Connection, model: str, alias: str, as_of: datetime | None = None) -> sa.Row[Any] | None:
+    query = _select_moves(model, alias).where(sa.true() if as_of is None else alias_moves.c.created_at <= as_of)
+    return connection.execute(query.order_by(alias_moves.c.id.desc()).limit(1)).first()
+
+
+def last_move_id(connection: sa.Connection, model: str) -> int:
+    """Return a mark that every later move of the model's aliases is above."""
+    return connection.scalar(sa.select(sa.func.max(alias_moves.c.id)).where(alias_moves.c.model == model)) or 0
+
+
+def find_alias(connection: sa.Connection, model: str, alias: str, as_of: datetime | None = None) -> AliasMove:
+    """Return the move that is in force now, or was at `as_of`. Raises 404 if the alias pointed nowhere."""
+    move = last_move(connection, model, alias, as_of)
+    if move is None or move.version is None:
+        if as_of is None or last_move(connection, model, alias) is None:
+            raise no_such_alias(connection, model, alias)
+        cure = f"GET /v1/models/{model}/aliases/{alias}/history says when it did."
+        raise Problem(404, "alias_not_found", f"'{alias}' pointed to no version at {timestamp(as_of)}. {cure}")
+    return move_document(move)
+
+
+def no_such_alias(connection: sa.Connection, model: str, alias: str) -> Problem:
+    require_model(connection, model)
+    cure = f"GET /v1/models/{model}/aliases lists them."
+    return Problem(404, "alias_not_found", f"Model '{model}' has no alias '{alias}'. {cure}")
+
+
+def version_as_of(connection: sa.Connection, model: str, ref: str, as_of: datetime) -> int:
+    """Return the number of the version that an alias, or `latest`, named at a past time."""
+    if ref.isdigit():
+        cure = f"Put the alias in the path in place of {ref}, or leave as_of out."
+        raise Problem(422, "invalid_request", f"as_of picks the version that an alias pointed to then. {cure}")
+    if ref != LATEST:
+        return find_alias(connection, model, ref, as_of).version or 0
+    subject = versions.c.model + "/" + sa.cast(versions.c.version, sa.Text)
+    withdrawn = sa.select(erasures).join(tombstones).where(erasures.c.kind == "version", erasures.c.subject == subject)
+    newest = sa.select(sa.func.max(versions.c.version)).where(
+        versions.c.model == model,
+        versions.c.created_at <= as_of,
+        ~withdrawn.where(tombstones.c.created_at <= as_of).exists(),
+    )
+    number = connection.scalar(newest)
+    if number is None:
+        require_model(connection, model)
+        cure = f"GET /v1/models/{model}/trees says when each was made."
+        raise Problem(404, "version_not_found", f"Model '{model}' had no version at {timestamp(as_of)}. {cure}")
+    return int(number)
+
+
+def move_alias(
+    connection: sa.Connection,
+    model: str,
+    alias: str,
+    version: int | None,
+    *,
+    created_by: str | None,
+    reason: str | None = None,
+    job_id: str | None = None,
+) -> AliasMove:
+    """Point an alias at a version, or with None remove it. Pointing it where it is already is no move."""
+    last = last_move(connection, model, alias)
+    if last is not None and last.version == version:
+        return move_document(last)
+    insertion = alias_moves.insert().values(
+        model=model,
+        alias=alias,
+        version=version,
+        previous_version=last and last.version,
+        reason=reason,
+        job_id=job_id,
+        created_at=max(now(), last.created_at) if last else now(),  # Another machine's clock may be ahead.
+        created_by=created_by,
+    )
+    move = connection.execute(insertion.returning(alias_moves)).one()
+    if version is None:
+        connection.execute(aliases.delete().where(aliases.c.model == model, aliases.c.alias == alias))
+    else:
+        target = {"version": version, "move_id": move.id}
+        first = upsert(connection, aliases).values(model=model, alias=alias, **target)
+        connection.execute(first.on_conflict_do_update(index_elements=["model", "alias"], set_=target))
+    return move_document(move)
+
+
+def move_document(row: sa.Row[Any]) -> AliasMove:
+    return AliasMove.model_validate(row._asdict())

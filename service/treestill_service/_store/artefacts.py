@@ -1,0 +1,50 @@
+"""What is derived for a version besides its tree. Each is data in a numbered format, and never a pickle."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from treestill_service._base.ids import now
+from treestill_service._base.problems import Problem
+from treestill_service._store.tables import artefact_bodies, artefacts
+
+_OWN_BODY = sa.and_(artefacts.c.version_id == artefact_bodies.c.version_id, artefacts.c.kind == artefact_bodies.c.kind)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artefact:
+    """A `personal` one goes when the version's tables are purged. All go when the version is withdrawn."""
+
+    kind: str
+    format: int
+    personal: bool
+    content: bytes = field(repr=False)
+
+
+def insert_artefact(connection: sa.Connection, version_id: int, artefact: Artefact) -> None:
+    key = {"version_id": version_id, "kind": artefact.kind}
+    facts = {"format": artefact.format, "personal": artefact.personal, "sha256": _sha256(artefact.content)}
+    connection.execute(artefacts.insert().values(**key, **facts, created_at=now()))
+    connection.execute(artefact_bodies.insert().values(**key, content=artefact.content))
+
+
+def find_artefact(connection: sa.Connection, version_id: int, kind: str) -> Artefact | None:
+    """Return None if the version never had one, or if it has been erased."""
+    query = sa.select(artefacts, artefact_bodies.c.content).join(artefact_bodies, _OWN_BODY)
+    row = connection.execute(query.where(artefacts.c.version_id == version_id, artefacts.c.kind == kind)).first()
+    if row is None:
+        return None
+    if _sha256(row.content) != row.sha256:
+        raise Problem(410, "file_damaged", f"The version's stored {kind} does not match its hash. Restore a backup.")
+    return Artefact(kind=kind, format=row.format, personal=row.personal, content=row.content)
+
+
+def delete_personal_artefacts(connection: sa.Connection, version_ids: Collection[int]) -> None:
+    is_personal = sa.exists().where(_OWN_BODY, artefacts.c.personal)
+    connection.execute(artefact_bodies.delete().where(artefact_bodies.c.version_id.in_(version_ids), is_personal))
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

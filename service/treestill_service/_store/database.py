@@ -1,0 +1,133 @@
+"""Connections and transactions, on SQLite or Postgres."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from treestill._base import ConfigError
+from treestill_service._base.settings import Settings
+
+# The layers above pass connections on and catch failures, and never see SQLAlchemy.
+Connection = sa.Connection
+DatabaseError = sa.exc.SQLAlchemyError
+
+_TRUSTED_SECONDS = 0.25
+_SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=67108864")
+# A host that has vanished is noticed within seconds, not after the system's two hours.
+_POSTGRES_DEFAULTS = {
+    "application_name": "treestill",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "3",
+    "tcp_user_timeout": "20000",
+}
+# A process that freezes or vanishes in mid-transaction must not keep its locks.
+_POSTGRES_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+# It locks no row, but a read-only Postgres refuses it.
+_PING = sa.select(sa.table("alembic_version", sa.column("version_num"))).where(sa.false()).with_for_update()
+
+
+class Database:
+    """Hands out connections. Safe to share between threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.url = _url_of(settings)
+        self.is_postgres = self.url.get_backend_name() == "postgresql"
+        # The drivers commit each statement by itself, so that a read costs one round trip. `write` opens transactions.
+        driver_options = {"autocommit": True} if self.is_postgres else {"isolation_level": None, "timeout": 30}
+        self._engine = sa.create_engine(
+            self.url,
+            connect_args=driver_options,
+            hide_parameters=True,
+            pool_use_lifo=True,
+            pool_size=6,
+            max_overflow=10,
+            pool_timeout=10,
+        )
+        # SQLite has one writer, and makes the others poll. Within a process they wait in line instead.
+        self._turn = contextlib.nullcontext() if self.is_postgres else threading.Lock()
+        if self.is_postgres:
+            sa.event.listen(self._engine, "checkout", _test_if_idle)
+        else:
+            sa.event.listen(self._engine, "connect", _prepare_sqlite)
+
+    @property
+    def path(self) -> Path:
+        """The file of a SQLite database."""
+        return Path(self.url.database or "")
+
+    @property
+    def backend(self) -> str:
+        return self.url.get_backend_name()
+
+    @property
+    def place(self) -> str:
+        """Where it is, in words that hold no password."""
+        return "Postgres" if self.is_postgres else str(self.path)
+
+    def read(self) -> sa.Connection:
+        """Return a connection, for a `with` block, on which each statement sees the latest commit."""
+        return self._engine.connect()
+
+    @contextlib.contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """Run a block in one transaction. Keep it short, and never nest it: SQLite has a single writer."""
+        with self._turn, self._engine.begin() as connection:
+            connection.exec_driver_sql(_POSTGRES_BEGIN if self.is_postgres else "BEGIN IMMEDIATE")
+            yield connection
+
+    def ping(self) -> None:
+        """Raise unless the database answers, and would take a write."""
+        with self.read() as connection:
+            connection.execute(_PING).all()
+
+    def forget_deleted(self) -> None:
+        """Empty SQLite's write-ahead log, which still holds the pages of what has been erased."""
+        if not self.is_postgres:
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    """Start an INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
+
+
+def _url_of(settings: Settings) -> sa.URL:
+    if settings.database_url is None:
+        return sa.URL.create("sqlite", database=str(settings.data_dir.expanduser().resolve() / "treestill.db"))
+    with contextlib.suppress(sa.exc.ArgumentError, ValueError):
+        url = sa.make_url(settings.database_url.get_secret_value())
+        if url.get_backend_name() in ("postgresql", "postgres"):
+            return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            return sa.URL.create("sqlite", database=str(Path(url.database or "").resolve()))
+    raise ConfigError("The database URL must look like postgresql://user:password@host/name or sqlite:///file.db.")
+
+
+def _test_if_idle(connection: psycopg.Connection[Any], record: Any, _proxy: Any) -> None:
+    """Replace a connection that died unused. Testing a busy one too would double the cost of a query."""
+    moment = time.monotonic()
+    if moment - record.info.get("used_at", moment) > _TRUSTED_SECONDS:
+        try:
+            connection.execute("SELECT 1")
+        except psycopg.Error:
+            raise sa.exc.DisconnectionError from None
+    record.info["used_at"] = moment
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

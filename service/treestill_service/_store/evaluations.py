@@ -1,0 +1,60 @@
+"""A version's evaluations."""
+
+from typing import Any, cast
+
+import sqlalchemy as sa
+
+from treestill._assess import Evaluation
+from treestill_service._base.documents import StoredEvaluation
+from treestill_service._base.ids import new_id, now, timestamp
+from treestill_service._base.problems import Problem
+from treestill_service._store.database import Database
+from treestill_service._store.idempotency import IdempotencyKey
+from treestill_service._store.paging import Part, Window
+from treestill_service._store.tables import evaluations, versions
+from treestill_service._store.versions import Version, load_version, lock_model, resolve
+
+_STORED = sa.select(evaluations, versions.c.model, versions.c.version).join(versions)
+
+
+def record_evaluation(
+    database: Database,
+    version: Version,
+    data_sha256: str,
+    result: Evaluation,
+    created_by: str | None,
+    key: IdempotencyKey | None,
+) -> StoredEvaluation:
+    moment = now()
+    record = {"id": new_id(moment), "version_id": version.id, "created_at": moment, "created_by": created_by}
+    evaluation_id = str(record["id"])
+    with database.write() as connection:
+        lock_model(connection, version.model)
+        load_version(connection, version.id)  # This raises if it has been withdrawn meanwhile.
+        if key is None or key.claim(connection, [evaluation_id]):
+            connection.execute(evaluations.insert().values(**record, data_sha256=data_sha256, result=result))
+        else:
+            (evaluation_id,) = key.recall(connection)
+        return _find(connection, evaluation_id, versions.c.model == version.model)
+
+
+def list_evaluations(connection: sa.Connection, model: str, ref: str, window: Window) -> Part[StoredEvaluation]:
+    query = _STORED.where(evaluations.c.version_id == resolve(connection, model, ref))
+    return window.fetch(connection, query, evaluations.c.id, _document)
+
+
+def find_evaluation(connection: sa.Connection, model: str, ref: str, evaluation_id: str) -> StoredEvaluation:
+    return _find(connection, evaluation_id, versions.c.id == resolve(connection, model, ref))
+
+
+def _find(connection: sa.Connection, evaluation_id: str, owner: sa.ColumnElement[bool]) -> StoredEvaluation:
+    row = connection.execute(_STORED.where(evaluations.c.id == evaluation_id, owner)).first()
+    if row is None:
+        cure = "Leave the id out of the path to list them."
+        raise Problem(404, "evaluation_not_found", f"This version has no evaluation '{evaluation_id:.60}'. {cure}")
+    return _document(row)
+
+
+def _document(row: sa.Row[Any]) -> StoredEvaluation:
+    record = {name: getattr(row, name) for name in ("id", "model", "version", "data_sha256", "created_by")}
+    return cast(StoredEvaluation, record | {"created_at": timestamp(row.created_at)} | row.result)

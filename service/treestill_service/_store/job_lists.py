@@ -1,0 +1,53 @@
+"""Finding, listing and counting jobs."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill_service._base.documents import Job
+from treestill_service._base.principals import Principal
+from treestill_service._base.problems import Problem
+from treestill_service._store.columns import visible_to
+from treestill_service._store.jobs import Run, Status, job_document
+from treestill_service._store.paging import Part, Window
+from treestill_service._store.tables import jobs
+
+_RECENT_JOBS = 10
+
+
+def find_job(connection: sa.Connection, principal: Principal, job_id: str) -> Job:
+    row = connection.execute(_select(principal, id=job_id)).first()
+    if row is None:
+        raise Problem(404, "job_not_found", f"There is no job '{job_id:.60}'. GET /v1/jobs lists them.")
+    return job_document(row)
+
+
+def list_jobs(connection: sa.Connection, principal: Principal, window: Window, **only: str | None) -> Part[Job]:
+    return window.fetch(connection, _select(principal, **only), jobs.c.id, job_document, descending=True)
+
+
+def open_jobs(connection: sa.Connection, principal: Principal, model: str | None = None) -> list[Job]:
+    """Return those of the latest jobs that are unfinished, or that failed and have not been made good since."""
+    latest = list_jobs(connection, principal, Window(_RECENT_JOBS, None), model=model).items
+    succeeded = {job.model: job.id for job in reversed(latest) if job.status == "succeeded"}
+    return [job for job in latest if job.finished_at is None or job.id > succeeded.get(job.model, "")]
+
+
+def later_outcomes(connection: sa.Connection, run: Run) -> list[dict[str, Any]]:
+    """Return the outcomes of the model's jobs that were submitted after this one."""
+    later = sa.select(jobs.c.outcome).where(jobs.c.model == run.model, jobs.c.id > run.job_id)
+    return [outcome for outcome in connection.scalars(later) if outcome]
+
+
+def count_jobs(connection: sa.Connection) -> dict[Status, int]:
+    return dict(connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).tuples().all())
+
+
+def oldest_queued_at(connection: sa.Connection) -> datetime | None:
+    return connection.scalar(sa.select(sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued"))
+
+
+def _select(principal: Principal, **only: str | None) -> sa.Select[Any]:
+    filters = {name: value for name, value in only.items() if value is not None}
+    return sa.select(jobs).filter_by(**filters).where(visible_to(principal, jobs.c.model))

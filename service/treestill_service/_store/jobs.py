@@ -1,0 +1,177 @@
+"""A job's row. Every change names the states it may start from, so a job that runs twice ends once."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from treestill_service._base.documents import Job
+from treestill_service._base.ids import new_id, now
+from treestill_service._base.problems import Problem
+from treestill_service._store.tables import job_files, jobs
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+# Each lane has slots of its own, so that short work never waits behind long.
+Lane = Literal["long", "short"]
+Role = Literal["model", "data", "evaluation"]
+
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+ROLES: tuple[Role, ...] = ("model", "data", "evaluation")
+# Submissions take turns, so that those which arrive together cannot overfill the queue.
+_SUBMISSION_LOCK = int.from_bytes(b"ts-queue")
+
+
+class Pulse(NamedTuple):
+    """A running job's last sign of life."""
+
+    job_id: str
+    lease: str
+    beats: int
+
+    @property
+    def is_current(self) -> sa.ColumnElement[bool]:
+        return sa.and_(jobs.c.id == self.job_id, jobs.c.lease == self.lease, jobs.c.beats == self.beats)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One attempt at a job. It may change the job for as long as the job's lease is its own."""
+
+    job_id: str
+    kind: str
+    lease: str
+    attempt: int
+    model: str
+    request: dict[str, Any]
+    files: dict[Role, str]
+    created_by: str | None
+    request_id: str | None
+
+    @property
+    def is_current(self) -> sa.ColumnElement[bool]:
+        return sa.and_(jobs.c.id == self.job_id, jobs.c.status == "running", jobs.c.lease == self.lease)
+
+
+def insert_job(
+    connection: sa.Connection,
+    kind: str,
+    lane: Lane,
+    model: str,
+    request: dict[str, Any],
+    files: dict[Role, str],
+    *,
+    created_by: str | None,
+    request_id: str | None,
+) -> Job:
+    moment = now()
+    insertion = jobs.insert().values(
+        id=new_id(moment),
+        kind=kind,
+        lane=lane,
+        model=model,
+        status="queued",
+        progress=0,
+        request=request,
+        attempts=0,
+        beats=0,
+        request_id=request_id,
+        created_at=moment,
+        created_by=created_by,
+    )
+    job = job_document(connection.execute(insertion.returning(jobs)).one())
+    for role, sha256 in files.items():
+        connection.execute(job_files.insert().values(job_id=job.id, role=role, sha256=sha256))
+    return job
+
+
+def files_of(connection: sa.Connection, job_id: str) -> dict[Role, str]:
+    query = sa.select(job_files.c.role, job_files.c.sha256).where(job_files.c.job_id == job_id)
+    return dict(connection.execute(query).tuples().all())
+
+
+def job_document(row: sa.Row[Any]) -> Job:
+    """A job's `outcome` adds members to its document."""
+    return Job.model_validate(row._asdict() | (row.outcome or {}))
+
+
+def hold_submissions(connection: sa.Connection) -> None:
+    """Let no other job be queued until this transaction ends. SQLite's single writer sees to that by itself."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SUBMISSION_LOCK)))
+
+
+def running_pulses(connection: sa.Connection) -> list[Pulse]:
+    query = sa.select(jobs.c.id, jobs.c.lease, jobs.c.beats).where(jobs.c.status == "running")
+    return [Pulse(*row) for row in connection.execute(query)]
+
+
+def is_queue_full(connection: sa.Connection, limit: int) -> bool:
+    return connection.scalar(queued_jobs().offset(limit - 1).limit(1)) is not None
+
+
+def queued_jobs() -> sa.Select[Any]:
+    """Select the ids of the jobs that wait, oldest first."""
+    return sa.select(jobs.c.id).where(jobs.c.status == "queued").order_by(jobs.c.id)
+
+
+def claim_job(connection: sa.Connection, job_id: str) -> Run | None:
+    """Start a run, unless the job has been cancelled or another worker has it."""
+    moment = now()
+    claim = jobs.update().where(jobs.c.id == job_id, jobs.c.status == "queued").returning(jobs)
+    job = connection.execute(
+        claim.values(status="running", lease=new_id(moment), attempts=jobs.c.attempts + 1, started_at=moment)
+    ).first()
+    if job is None:
+        return None
+    return Run(
+        job_id=job.id,
+        kind=job.kind,
+        lease=job.lease,
+        attempt=job.attempts,
+        model=job.model,
+        request=job.request,
+        files=files_of(connection, job.id),
+        created_by=job.created_by,
+        request_id=job.request_id,
+    )
+
+
+def beat(connection: sa.Connection, run: Run, progress: float, stage: str) -> bool:
+    """Record that the run lives, and how far it is. False means that it must stop."""
+    return _change(connection, run.is_current, progress=progress, stage=stage, beats=jobs.c.beats + 1)
+
+
+def succeed(connection: sa.Connection, run: Run, version: int | None, outcome: dict[str, Any]) -> bool:
+    return _finish(connection, run.is_current, "succeeded", progress=1, version=version, outcome=outcome)
+
+
+def fail(connection: sa.Connection, run: Run, problem: Problem, *, started: bool = True) -> bool:
+    """End a job with its error. A run that never `started` is not counted as an attempt."""
+    error = {"code": problem.code, "detail": problem.detail}
+    return _finish(connection, run.is_current, "failed", error=error, attempts=run.attempt - (not started))
+
+
+def cancel(connection: sa.Connection, job_id: str, cancelled_by: str | None) -> bool:
+    unfinished = sa.and_(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
+    return _finish(connection, unfinished, "cancelled", cancelled_by=cancelled_by)
+
+
+def requeue(connection: sa.Connection, run: Run | Pulse, *, blameless: bool) -> bool:
+    """Take a running job from its run. A `blameless` attempt does not count towards the cap."""
+    return _change(
+        connection,
+        sa.and_(run.is_current, jobs.c.status == "running"),
+        status="queued",
+        lease=None,
+        progress=0,
+        stage=None,
+        attempts=jobs.c.attempts - int(blameless),
+    )
+
+
+def _finish(connection: sa.Connection, which: sa.ColumnElement[bool], status: Status, **values: Any) -> bool:
+    return _change(connection, which, status=status, lease=None, stage=None, finished_at=now(), **values)
+
+
+def _change(connection: sa.Connection, which: sa.ColumnElement[bool], **values: Any) -> bool:
+    return connection.execute(jobs.update().where(which).values(**values)).rowcount > 0

@@ -1,0 +1,65 @@
+"""Brings a database up to this release's schema, safely when several processes start together."""
+
+import contextlib
+import fcntl
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from treestill._base import ConfigError
+from treestill_service._base.settings import Settings
+from treestill_service._store.database import Database
+
+_ADVISORY_LOCK = int.from_bytes(b"treestil", signed=True)
+
+
+def open_database(settings: Settings) -> Database:
+    """Connect and migrate. A database that cannot be opened raises a `ConfigError` that says why."""
+    database = Database(settings)
+    try:
+        migrate(database)
+    except (OSError, sa.exc.DBAPIError) as error:
+        database.close()
+        place = database.url.set(drivername="postgresql", query={}) if database.is_postgres else database.path
+        cause = " ".join(str(getattr(error, "orig", error)).split())
+        raise ConfigError(f"Cannot open the database {place}: {cause}", "database_unavailable") from None
+    return database
+
+
+def migrate(database: Database) -> None:
+    """Apply every missing revision in one transaction."""
+    config = Config()
+    config.set_main_option("script_location", "treestill_migrations:")
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    with _exclusive_transaction(database) as connection:
+        if (revision := revision_of(connection)) and revision not in known:
+            raise ConfigError(f"The database has schema {revision}, from a later release. Upgrade Treestill.")
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+
+
+def revision_of(connection: sa.Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+@contextlib.contextmanager
+def _exclusive_transaction(database: Database) -> Iterator[sa.Connection]:
+    if database.is_postgres:
+        with database.write() as connection:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+            # A revision that waited for a busy table would stall every request behind it.
+            connection.exec_driver_sql("SET LOCAL lock_timeout = '30s'")
+            yield connection
+        return
+    database.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Switching to WAL does not wait for other connections, so it needs a lock of its own.
+    with database.path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with database.read() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        with database.write() as connection:
+            yield connection

@@ -1,0 +1,56 @@
+"""Lists of models, of a model's versions, and of a version's tags."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill_service._base.documents import ModelSummary, Tag, VersionSummary
+from treestill_service._base.principals import Principal
+from treestill_service._store.aliases import aliases_of
+from treestill_service._store.columns import visible_to
+from treestill_service._store.paging import Part, Window
+from treestill_service._store.tables import models, version_bodies, version_tags, versions
+from treestill_service._store.versions import published_tags, require_model, resolve
+
+
+def list_models(connection: sa.Connection, principal: Principal, window: Window) -> Part[ModelSummary]:
+    latest = sa.select(sa.func.max(versions.c.version)).join(version_bodies).where(versions.c.model == models.c.name)
+    query = sa.select(models, latest.scalar_subquery().label("latest_version"))
+    query = query.where(visible_to(principal, models.c.name))
+    return window.fetch(connection, query, models.c.name, partial(_model_summary, connection))
+
+
+def latest_versions(connection: sa.Connection, listed: Iterable[ModelSummary]) -> dict[str, sa.Row[Any]]:
+    latest = [(model.name, model.latest_version) for model in listed if model.latest_version]
+    query = sa.select(versions).where(sa.tuple_(versions.c.model, versions.c.version).in_(latest))
+    return {row.model: row for row in connection.execute(query)}
+
+
+def list_versions(
+    connection: sa.Connection, model: str, window: Window, *, newest_first: bool, tag: str | None = None
+) -> Part[VersionSummary]:
+    """`tag` is NAME=VALUE."""
+    require_model(connection, model)
+    withdrawn = version_bodies.c.version_id.is_(None).label("withdrawn")
+    query = sa.select(versions, withdrawn).outerjoin(version_bodies).where(versions.c.model == model)
+    if tag is not None:
+        name, _, value = tag.partition("=")
+        query = query.where(versions.c.id.in_(sa.select(version_tags.c.version_id).filter_by(name=name, value=value)))
+    present = partial(_version_summary, connection, aliases_of(connection, model))
+    return window.fetch(connection, query, versions.c.version, present, descending=newest_first)
+
+
+def list_tags(connection: sa.Connection, model: str, ref: str, window: Window) -> Part[Tag]:
+    query = sa.select(version_tags).where(version_tags.c.version_id == resolve(connection, model, ref))
+    return window.fetch(connection, query, version_tags.c.id, lambda row: Tag.model_validate(row._asdict()))
+
+
+def _model_summary(connection: sa.Connection, row: sa.Row[Any]) -> ModelSummary:
+    return ModelSummary(**row._asdict(), aliases=aliases_of(connection, row.name))
+
+
+def _version_summary(connection: sa.Connection, aliases: dict[str, int], row: sa.Row[Any]) -> VersionSummary:
+    own = [alias for alias, version in aliases.items() if version == row.version]
+    return VersionSummary(**row._asdict(), **row.summary, tags=published_tags(connection, row.id), aliases=own)

@@ -1,0 +1,62 @@
+"""The record of each erasure, and what a client is told of something that has been erased."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from treestill_service._base.documents import Tombstone
+from treestill_service._base.ids import new_id, now, timestamp
+from treestill_service._base.principals import Principal, Warrant
+from treestill_service._base.problems import Problem
+from treestill_service._store.columns import visible_to
+from treestill_service._store.database import upsert
+from treestill_service._store.paging import Part, Window
+from treestill_service._store.tables import erasures, explanations, tombstones
+
+Kind = Literal["explanation", "version", "table"]
+
+_CODES: dict[Kind, tuple[str, str]] = {
+    "explanation": ("explanation_erased", "Explanation {} was erased"),
+    "version": ("version_withdrawn", "Version {} was withdrawn"),
+    "table": ("table_purged", "The tables of version {} were purged"),
+}
+
+
+def gone(connection: sa.Connection, kind: Kind, subject: str) -> Problem:
+    """Return the 410 for an erased subject, with its tombstone."""
+    code, wording = _CODES[kind]
+    query = sa.select(tombstones).join(erasures).where(erasures.c.kind == kind, erasures.c.subject == subject)
+    stone = connection.execute(query).first()
+    if stone is None:
+        return Problem(410, code, f"{wording.format(subject)} outside Treestill: there is no tombstone.")
+    when = timestamp(stone.created_at)
+    tombstone = tombstone_document(stone).model_dump(mode="json")
+    return Problem(410, code, f"{wording.format(subject)} at {when}: {stone.reason}", {"tombstone": tombstone})
+
+
+def tombstone_document(row: sa.Row[Any]) -> Tombstone:
+    return Tombstone.model_validate(row._asdict())
+
+
+def raise_tombstone(
+    connection: sa.Connection, kind: Kind, model: str | None, criteria: dict[str, Any], warrant: Warrant
+) -> Tombstone:
+    moment = now()
+    insertion = tombstones.insert().values(
+        id=new_id(moment), kind=kind, model=model, criteria=criteria, created_at=moment, **vars(warrant)
+    )
+    return tombstone_document(connection.execute(insertion.returning(tombstones)).one())
+
+
+def cover(connection: sa.Connection, stone: Tombstone, subjects: Iterable[str]) -> None:
+    rows = [{"kind": stone.kind, "subject": subject, "tombstone_id": stone.id} for subject in subjects]
+    # A version's two tables can go in two purges. It keeps the first tombstone.
+    connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), rows)
+
+
+def list_tombstones(connection: sa.Connection, principal: Principal, window: Window) -> Part[Tombstone]:
+    covered = sa.select(erasures).join(explanations, explanations.c.id == erasures.c.subject)
+    ours = covered.where(erasures.c.tombstone_id == tombstones.c.id, visible_to(principal, explanations.c.model))
+    query = sa.select(tombstones).where(visible_to(principal, tombstones.c.model) | ours.exists())
+    return window.fetch(connection, query, tombstones.c.id, tombstone_document)

@@ -1,0 +1,196 @@
+"""Publishing a version, and finding one by its ref."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from treestill_service._base.documents import VersionDocument
+from treestill_service._base.ids import now, timestamp
+from treestill_service._base.problems import Problem
+from treestill_service._store.database import upsert
+from treestill_service._store.jobs import ROLES, Role, Run
+from treestill_service._store.tables import aliases, models, version_bodies, version_files, version_tags, versions
+from treestill_service._store.tombstones import gone
+
+LATEST = "latest"
+
+_MODEL = sa.bindparam("model", type_=sa.Text)
+_REF: sa.BindParameter[Any] = sa.bindparam("ref")
+_FOUND = sa.select(versions.c.id, versions.c.version, version_bodies.c.version_id).outerjoin(version_bodies)
+_ALIASED = sa.select(aliases.c.version).where(aliases.c.model == _MODEL, aliases.c.alias == _REF).scalar_subquery()
+_BY_NUMBER = _FOUND.where(versions.c.model == _MODEL, versions.c.version == _REF)
+_BY_ALIAS = _FOUND.where(versions.c.model == _MODEL, versions.c.version == _ALIASED)
+_NEWEST = _FOUND.where(versions.c.model == _MODEL).order_by(versions.c.version.desc()).limit(1)
+_LATEST = _NEWEST.where(version_bodies.c.version_id.is_not(None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionBody:
+    """What a distillation made. `tree` is canonical JSON, and `config` has every default written out."""
+
+    tree: str
+    fidelity: dict[str, Any]
+    signature: dict[str, Any]
+    config: dict[str, Any]
+    submitted_config: dict[str, Any]
+    provenance: dict[str, Any]
+    warnings: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version(VersionBody):
+    """A published version. `id` is the row's key, and `version` its number within the model."""
+
+    id: int
+    model: str
+    version: int
+    sha256: str
+    model_sha256: str
+    data_sha256: str
+    evaluation_sha256: str | None
+    fingerprint: str
+    summary: dict[str, Any]
+    job_id: str
+    created_at: datetime
+    created_by: str | None
+    tags: dict[str, str]
+
+    @property
+    def files(self) -> dict[Role, str]:
+        """The hashes of what it was made from, whether or not that is still stored."""
+        return {role: sha256 for role in ROLES if (sha256 := getattr(self, f"{role}_sha256"))}
+
+    @property
+    def subject(self) -> str:
+        return f"{self.model}/{self.version}"
+
+
+def lock_model(connection: sa.Connection, model: str) -> None:
+    """Make publishing, alias moves and withdrawal take turns, until the transaction ends."""
+    connection.execute(sa.select(models.c.name).where(models.c.name == model).with_for_update())
+
+
+def create_model(connection: sa.Connection, run: Run) -> None:
+    """Give a model its row, unless it has one. Publish its first version in the same transaction."""
+    row = upsert(connection, models).values(name=run.model, last_version=0, created_at=now(), created_by=run.created_by)
+    connection.execute(row.on_conflict_do_nothing())
+
+
+def insert_version(
+    connection: sa.Connection,
+    run: Run,
+    body: VersionBody,
+    *,
+    sha256: str,
+    fingerprint: str,
+    summary: dict[str, Any],
+    tags: dict[str, str],
+) -> Version:
+    """Give the model its next version."""
+    moment = now()
+    counted = models.update().where(models.c.name == run.model).values(last_version=models.c.last_version + 1)
+    number = connection.execute(counted.returning(models.c.last_version)).scalar_one()
+    record = versions.insert().values(
+        model=run.model,
+        version=number,
+        sha256=sha256,
+        fingerprint=fingerprint,
+        summary=summary,
+        job_id=run.job_id,
+        created_at=moment,
+        created_by=run.created_by,
+        **{f"{role}_sha256": file for role, file in run.files.items()},
+    )
+    version_id = connection.execute(record.returning(versions.c.id)).scalar_one()
+    parts = {part.name: getattr(body, part.name) for part in fields(VersionBody)}
+    connection.execute(version_bodies.insert().values(version_id=version_id, **parts))
+    links = [{"version_id": version_id, "role": role, "sha256": file} for role, file in run.files.items()]
+    connection.execute(version_files.insert(), links)
+    append_tags(connection, version_id, tags, moment, run.created_by)
+    return load_version(connection, version_id)
+
+
+def append_tags(
+    connection: sa.Connection, version_id: int, tags: dict[str, str], moment: datetime, created_by: str | None
+) -> None:
+    shared = {"version_id": version_id, "created_at": moment, "created_by": created_by}
+    if tags:
+        connection.execute(version_tags.insert(), [{"name": name, "value": tags[name], **shared} for name in tags])
+
+
+def published_tags(connection: sa.Connection, version_id: int) -> dict[str, str]:
+    """Return the tags that a version was made with. Those of later jobs are its history, and do not change it."""
+    original = sa.and_(versions.c.id == version_id, versions.c.created_at == version_tags.c.created_at)
+    query = sa.select(version_tags.c.name, version_tags.c.value).join(versions).where(original)
+    return dict(connection.execute(query.order_by(version_tags.c.id)).tuples().all())
+
+
+def find_twin(connection: sa.Connection, model: str, fingerprint: str) -> Version | None:
+    """Return the version that was made from the same inputs, unless any part of it has been erased."""
+    alike = sa.select(versions.c.id).join(version_bodies).filter(versions.c.model == model)
+    for version_id in connection.scalars(alike.where(versions.c.fingerprint == fingerprint)).all():
+        version = load_version(connection, version_id)
+        if _stored_roles(connection, version) == version.files.keys():
+            return version
+    return None
+
+
+def require_files(connection: sa.Connection, version: Version, roles: Iterable[Role]) -> None:
+    """Raise 410 if one of these files of the version has been purged."""
+    if not _stored_roles(connection, version).issuperset(roles):
+        raise gone(connection, "table", version.subject)
+
+
+def resolve(connection: sa.Connection, model: str, ref: str) -> int:
+    """Return the id of the version that a number, `latest` or an alias names now. Raises 404 or 410."""
+    if ref == LATEST:
+        named = {"model": model}
+        found = connection.execute(_LATEST, named).first() or connection.execute(_NEWEST, named).first()
+    elif ref.isdigit():
+        found = connection.execute(_BY_NUMBER, {"model": model, "ref": int(ref)}).first()
+    else:
+        found = connection.execute(_BY_ALIAS, {"model": model, "ref": ref}).first()
+    if found is None:
+        require_model(connection, model)
+        if ref.isdigit():
+            cure = f"GET /v1/models/{model}/trees lists its versions."
+            raise Problem(404, "version_not_found", f"Model '{model}' has no version {ref}. {cure}")
+        cure = f"Use a version number or 'latest', or set it with PUT /v1/models/{model}/aliases/{ref}."
+        raise Problem(404, "alias_not_found", f"Model '{model}' has no alias '{ref}'. {cure}")
+    if found.version_id is None:
+        raise gone(connection, "version", f"{model}/{found.version}")
+    return int(found.id)
+
+
+def load_version(connection: sa.Connection, version_id: int) -> Version:
+    body = [column for column in version_bodies.c if column is not version_bodies.c.version_id]
+    row = connection.execute(
+        sa.select(versions, *body).outerjoin(version_bodies).where(versions.c.id == version_id)
+    ).one()
+    if row.tree is None:
+        raise gone(connection, "version", f"{row.model}/{row.version}")
+    return Version(**row._asdict(), tags=published_tags(connection, version_id))
+
+
+def find_version(connection: sa.Connection, model: str, ref: str) -> Version:
+    return load_version(connection, resolve(connection, model, ref))
+
+
+def require_model(connection: sa.Connection, model: str) -> None:
+    if connection.scalar(sa.select(models.c.name).where(models.c.name == model)) is None:
+        cure = "A model exists once its first distillation has succeeded; GET /v1/models lists them."
+        raise Problem(404, "model_not_found", f"There is no model '{model}'. {cure}")
+
+
+def _stored_roles(connection: sa.Connection, version: Version) -> set[Role]:
+    return set(connection.scalars(sa.select(version_files.c.role).where(version_files.c.version_id == version.id)))
+
+
+def version_document(stored: Version) -> dict[str, Any]:
+    """Return a `VersionDocument` for `json_response`. Its tree is the stored text, which is what was hashed."""
+    document = {name: getattr(stored, name) for name in VersionDocument.model_fields if hasattr(stored, name)}
+    return document | {"created_at": timestamp(stored.created_at), "tree": orjson.Fragment(stored.tree)}

@@ -8,10 +8,11 @@ RUN := $(UV) run --frozen
 demo: $(UV)
 	$(RUN) --no-dev treestill demo $(ARGS)
 
-# The kernels are compiled first, so that the tests' many processes do not all do it at once.
+# The source and the kernels are compiled first, so that the tests' many processes do not each do it.
 test: $(UV)
+	$(RUN) python -m compileall -q core service migrations
 	$(RUN) python -m treestill_service._runtime.warm_up
-	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check

@@ -1,4 +1,4 @@
-"""Fixtures that run the service for real. A test that uses one runs on SQLite and again on Postgres."""
+"""Fixtures that run the service for real. They use SQLite, unless the test has a mark of `tests.support.marks`."""
 
 import contextlib
 import os
@@ -8,10 +8,9 @@ import uuid
 
 import pytest
 
-from tests.support import postgres
+from tests.support import postgres, samples
 from tests.support.deployment import Deployment
-
-BACKENDS = ["sqlite", "postgres"]
+from treestill_service.client import Client
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -21,15 +20,13 @@ def _skip_outside_ci(reason):
 
 
 @pytest.fixture(scope="session")
-def postgres_url():
-    """A Postgres server on which tests may create databases."""
+def postgres_url(_kept):
+    """A Postgres server on which tests may create databases. It outlasts those that are kept on it."""
     if url := os.environ.get(postgres.URL_VARIABLE):
-        yield url
-        return
+        return url
     if not postgres.find_binaries():
         _skip_outside_ci(f"Postgres is not installed. Install it, or set {postgres.URL_VARIABLE}.")
-    with postgres.Cluster() as cluster:
-        yield cluster.url
+    return _kept[1].enter_context(postgres.Cluster()).url
 
 
 @pytest.fixture
@@ -41,53 +38,105 @@ def private_postgres():
         yield cluster
 
 
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        mark = metafunc.definition.get_closest_marker("databases")
+        unmarked = os.environ.get("TREESTILL_TEST_DATABASES", "sqlite").split(",")
+        metafunc.parametrize("backend", mark.args if mark else unmarked)
+
+
+def pytest_collection_modifyitems(items):
+    """The files that start processes are the slowest, so no worker should be left with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("service", "governance", "pages"))
+
+
 @contextlib.contextmanager
-def _deploy(request, directory):
+def _deploy(request, backend, directory):
     with contextlib.ExitStack() as stack:
         url = None
-        if request.param == "postgres":
+        if backend == "postgres":
             url = stack.enter_context(postgres.new_database(request.getfixturevalue("postgres_url")))
         yield stack.enter_context(Deployment(directory, url))
 
 
-@pytest.fixture(params=BACKENDS)
-def deployment(request, tmp_path):
+@pytest.fixture
+def deployment(request, backend, tmp_path):
     """An empty database of the test's own, with nothing running on it yet."""
-    with _deploy(request, tmp_path) as deployed:
+    with _deploy(request, backend, tmp_path) as deployed:
         yield deployed
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
-def shared_deployment(request, tmp_path_factory):
+@pytest.fixture(scope="session")
+def _kept():
+    with contextlib.ExitStack() as stack:
+        yield {}, stack
+
+
+@pytest.fixture
+def once(_kept, backend):
+    """Return `make()`, which is called once per name and backend. A session fixture would be remade at each switch."""
+
+    def keep(name, make):
+        if (name, backend) not in _kept[0]:
+            _kept[0][name, backend] = make()
+        return _kept[0][name, backend]
+
+    return keep
+
+
+@pytest.fixture
+def lasting_deployment(request, backend, once, _kept, tmp_path_factory):
+    """Return the database of this name, which lasts for the session."""
+
+    def deploy():
+        return _kept[1].enter_context(_deploy(request, backend, tmp_path_factory.mktemp(backend)))
+
+    return lambda name: once(f"{name} deployment", deploy)
+
+
+@pytest.fixture
+def shared_deployment(lasting_deployment):
     """The database behind `server`."""
-    with _deploy(request, tmp_path_factory.mktemp(request.param)) as deployed:
-        yield deployed
+    return lasting_deployment("shared")
 
 
-@pytest.fixture(scope="session")
-def server(shared_deployment):
+@pytest.fixture
+def server(shared_deployment, once):
     """A server that tests share. Keep to model names of your own, and do not stop it."""
-    return shared_deployment.serve(workers=2)
+    return once("server", lambda: shared_deployment.host(workers=2))
 
 
-@pytest.fixture(scope="session")
-def loans(server):
+@pytest.fixture
+def loans(server, once):
     """The name of a model on `server` whose only version is the sample classifier's. Publish nothing under it."""
-    server.distil("loans")
-    return "loans"
+    return once("loans", lambda: server.distil("loans")["model"])
+
+
+@pytest.fixture
+def retrained(server, once):
+    """A model whose version 2 has the effect of debt reversed. Publish nothing under it."""
+    once(
+        "retrained", lambda: [server.distil("retrained", samples.loan_model(debt_effect=effect)) for effect in (3, -3)]
+    )
+    return "retrained"
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url) as connected:
+        yield connected
+
+
+@pytest.fixture
+def treestill(server, shared_deployment):
+    """Run the command against `server`."""
+    return lambda *arguments: shared_deployment.run(*arguments, url=server.url)
 
 
 @pytest.fixture
 def name():
     """A model name that no other test uses."""
     return f"model-{uuid.uuid4().hex[:10]}"
-
-
-@pytest.fixture(scope="session", params=BACKENDS)
-def second_deployment(request, tmp_path_factory):
-    """Another shared database, for what would disturb `server`: API keys."""
-    with _deploy(request, tmp_path_factory.mktemp(request.param)) as deployed:
-        yield deployed
 
 
 @pytest.fixture

@@ -37,11 +37,14 @@ def compare(built):
         peers = score_peers(case)
         best[case.name] = min(peers.values())
         ours = [at_the_peers_size(case, terms) for terms in (case.linear_terms, _ROOMY_TERMS)]
-        ratios.append([share / best[case.name] for share in ours])
+        own = [share / best[case.name] for share in ours]
+        if len(peers) == len(_PEERS):  # Against CART alone, a ratio would flatter the mean.
+            ratios.append(own)
         shares = [f"{peers[peer]:.3f}" if peer in peers else "" for peer in _PEERS]
         size = f"{len(case.reference):,}", case.linear_terms
-        print_row(case.name, *size, *shares, f"{ours[0]:.3f}", *(f"{ratio:.2f}" for ratio in ratios[-1]))
-    print_row("geometric mean", *[""] * 6, *(f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)))
+        print_row(case.name, *size, *shares, f"{ours[0]:.3f}", *(f"{ratio:.2f}" for ratio in own))
+    means = (f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True))
+    print_row("geometric mean of those with all three peers", *[""] * 6, *means)
     return best
 
 

@@ -29,8 +29,8 @@ def single_rows(bench, path=EXPLAIN, *, black_box=False):
     return [request(path, bench.key, body) for body in bodies]
 
 
-def report(what, ratio, aim, figures):
-    print(f"| {what} | {ratio:.2f}× | {aim} | {figures} |", flush=True)
+def report(what, ratio, figures):
+    print(f"| {what} | {ratio:.2f}× | {figures} |", flush=True)
 
 
 def rates(bench):
@@ -49,12 +49,11 @@ def rates(bench):
     report(
         "Stored explanations / echo",
         stored / echo,
-        "at least 0.15, aim 0.30",
         f"{stored:,.0f} and {echo:,.0f} a second",
     )
-    report("With the black box / without", checked / stored, "at least 0.5", f"{checked:,.0f} a second")
+    report("With the black box / without", checked / stored, f"{checked:,.0f} a second")
     rows = batches * 1000
-    report("Cost of a row: batch of 1,000 / alone", stored / rows, "at most 0.2", f"{rows:,.0f} rows a second")
+    report("Cost of a row: batch of 1,000 / alone", stored / rows, f"{rows:,.0f} rows a second")
 
 
 def latency(bench):
@@ -64,7 +63,7 @@ def latency(bench):
     eventually(lambda: server.get(job)["progress"] > 0)
     busy = send(server.port, requests, seconds=ROUNDS * SECONDS).milliseconds(99)
     server.post(f"{job}/cancel")  # This is refused if the job has ended, which would have spoilt the measurement.
-    report("p99 latency: during a job / idle", busy / idle, "at most 3", f"{busy:.1f} and {idle:.1f} ms")
+    report("p99 latency: during a job / idle", busy / idle, f"{busy:.1f} and {idle:.1f} ms")
 
 
 def memory(bench):
@@ -74,7 +73,7 @@ def memory(bench):
         send(bench.server.port, requests, count=count)
         sizes.append(process.memory_info().rss / 2**20)
     before, after = sizes
-    report(f"Memory: after {REQUESTS:,} requests / before", after / before, "flat", f"{after:.0f} and {before:.0f} MB")
+    report(f"Memory: after {REQUESTS:,} requests / before", after / before, f"{after:.0f} and {before:.0f} MB")
 
 
 def look_up(bench):
@@ -90,7 +89,7 @@ def look_up(bench):
         requests = [request(f"/v1/explanations?prediction_id={one}", bench.key) for one in wanted]
         medians.append(send(bench.server.port, requests, count=len(requests), connections=1).milliseconds(50))
     few, many = medians
-    report(f"Look-up: {MANY:,} records / {FEW:,}", many / few, "at most 2", f"{many:.2f} and {few:.2f} ms")
+    report(f"Look-up: {MANY:,} records / {FEW:,}", many / few, f"{many:.2f} and {few:.2f} ms")
 
 
 def main(names):
@@ -98,7 +97,7 @@ def main(names):
     groups = ((rates, latency, memory), (look_up,))
     if unknown := set(names) - {part.__name__ for group in groups for part in group}:
         sys.exit(f"There is no part {unknown.pop()!r}.\n\n{__doc__}")
-    print("| Ratio | Measured | Aim | From |\n|---|---|---|---|")
+    print("| Ratio | Measured | From |\n|---|---|---|")
     for group in groups:
         if parts := [part for part in group if not names or part.__name__ in names]:
             with set_up() as bench:

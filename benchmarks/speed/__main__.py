@@ -74,19 +74,17 @@ def measurements():
     ours, theirs = (cpu_seconds(fitted.predict, large[0], repeats=9)[0] for fitted in (model, cart_model))
     yield "Predict 1,000,000 × 20, s", ours, "CART", theirs, 3
     yield "Peak memory, 1,000,000 × 20, GB", peak_gigabytes(*large), "the table", large[0].nbytes / 1e9, 4
-    yield "Peak memory, 50,000 × 200, GB", peak_gigabytes(*wide), "4 GB", 4, 1
+    yield "Peak memory, 50,000 × 200, GB", peak_gigabytes(*wide), "the table", wide[0].nbytes / 1e9, 50
     with mock.patch.object(screening, "_FULL_SEARCH_WORK", np.inf):
         unscreened = slim(*large)
     yield "Test 1 − R², 1,000,000 × 20", 1 - model.score(*new), "no screening", 1 - unscreened.score(*new), 1.02
 
 
 if __name__ == "__main__":
-    print("| SLIM | Measured | Against | Measured | Ratio | Limit |\n|---|---|---|---|---|---|")
+    print("| SLIM | Measured | Against | Measured | Ratio |\n|---|---|---|---|---|")
     all_hold = True
     with threadpool_limits(1):
         for what, figure, peer, reference, limit in measurements():
-            print(
-                f"| {what} | {figure:.3g} | {peer} | {reference:.3g} | {figure / reference:.2f} | {limit} |", flush=True
-            )
+            print(f"| {what} | {figure:.3g} | {peer} | {reference:.3g} | {figure / reference:.2f} |", flush=True)
             all_hold &= figure <= limit * reference
     sys.exit(not all_hold)

@@ -1,6 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases
+
+pytestmark = on_both_databases
 
 
 def test_an_alias_remembers_every_move(server, client, retrained, name):

@@ -6,17 +6,22 @@ import io
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.support import samples
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases, on_sqlite
 from tests.support.samples import ROW
+from treestill_service._base.principals import LOCAL_USER
 from treestill_service._store.lookup import Search
 from treestill_service._store.tables import explanations
 from treestill_service._transport import ApiError
 from treestill_service.client import Client
+
+pytestmark = on_both_databases
 
 
 def test_the_auditors_workflow(deployment, tmp_path):
@@ -24,7 +29,7 @@ def test_the_auditors_workflow(deployment, tmp_path):
         name: deployment.run("keys", "create", name, "--scope", scope).stdout.strip()
         for name, scope in {"release": "admin", "auditor": "read,explain"}.items()
     }
-    server = deployment.serve()
+    server = deployment.host()
     with Client(server.url, keys["release"]) as release:
         files = samples.loan_model(), samples.loan_csv()
         release.wait(release.submit("loans", *files, config=samples.QUICK, promote="production"))
@@ -33,7 +38,7 @@ def test_the_auditors_workflow(deployment, tmp_path):
         newer = samples.loan_model(debt_effect=-3.0)
         release.wait(release.submit("loans", newer, base="production", promote="production"))
     server.kill()
-    server.start()
+    server = deployment.host()
 
     with Client(server.url, keys["auditor"]) as auditor:
         assert list(auditor.find_explanations(prediction_id="loan-1")) == [made]
@@ -92,11 +97,13 @@ def test_look_up_by_id_model_version_and_time(server, loans, retrained, name):
     assert server.get(first["next"]) == {"items": made[2:], "next": None}
 
 
-@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+@on_sqlite
 def test_a_look_up_by_prediction_id_uses_its_index_whatever_else_is_asked(deployment):
     deployment.run("migrate")
-    search = Search(visible=explanations.c.model.in_(["loans"]), prediction_id="loan-1", model="loans", version=1)
-    query = search.query().order_by(explanations.c.id).compile(compile_kwargs={"literal_binds": True})
+    search = Search(
+        principal=replace(LOCAL_USER, models=frozenset(["loans"])), prediction_id="loan-1", model="loans", version=1
+    )
+    query = search._query().order_by(explanations.c.id).compile(compile_kwargs={"literal_binds": True})
     assert "(prediction_id=?)" in deployment.query(f"EXPLAIN QUERY PLAN {query}")[0].detail
 
 

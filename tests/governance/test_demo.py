@@ -14,8 +14,6 @@ from tests.support.postgres import free_port
 
 ROOT = Path(__file__).parents[2]
 
-pytestmark = pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
-
 
 @pytest.fixture
 def start_demo(deployment):

@@ -5,9 +5,12 @@ import hashlib
 import pytest
 
 from tests.support import samples
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases
 from tests.support.samples import ROW
 from treestill_service._transport import ApiError
+
+pytestmark = on_both_databases
 
 WHY = {"reason": "Request 2291"}
 
@@ -125,7 +128,7 @@ def test_a_withdrawn_version_is_gone_and_its_number_is_not_used_again(server, sh
 def test_a_key_for_one_model_finds_and_erases_nothing_of_another(deployment):
     limits = {"everything": (), "cards": ("--model", "cards")}
     keys = {name: deployment.run("keys", "create", name, "--scope", "admin", *limit) for name, limit in limits.items()}
-    server = deployment.serve()
+    server = deployment.host()
 
     def act_as(name):
         server.http.headers["Authorization"] = f"Bearer {keys[name].stdout.strip()}"
@@ -148,3 +151,23 @@ def test_a_key_for_one_model_finds_and_erases_nothing_of_another(deployment):
 
     act_as("everything")
     assert [made["model"] for made in server.get("/v1/explanations", prediction_id="shared")["items"]] == ["loans"]
+
+
+def test_a_failed_jobs_error_and_table_can_be_purged(server, shared_deployment, loans, name):
+    person = f"Jane-of-{name}"
+    table = samples.loan_csv() + f"{person},1\n".encode()
+    failed = [server.finish(server.submit(model, data=table)) for model in (name, f"{name}-again")]
+    assert all(person in job["error"]["detail"] for job in failed)
+
+    purge = server.post(f"/v1/jobs/{failed[0]['id']}/purge", **WHY)
+    assert purge["jobs"] == [job["id"] for job in failed]
+    assert (purge["tombstone"]["kind"], purge["tombstone"]["criteria"]["job_id"]) == ("table", failed[0]["id"])
+    assert [server.get(f"/v1/jobs/{job['id']}")["error"]["code"] for job in failed] == ["table_purged"] * 2
+    assert not on_disk(shared_deployment, person)
+    assert shared_deployment.query(f"SELECT id FROM files WHERE sha256 = '{hashlib.sha256(table).hexdigest()}'") == []
+
+    sound = server.get(f"/v1/models/{loans}/trees/1")["job_id"]
+    problem(server.http.post(f"/v1/jobs/{sound}/purge", json=WHY), 409, "job_not_failed")
+    bad_model = server.finish(server.submit(name, b"not a model"))
+    server.post(f"/v1/jobs/{bad_model['id']}/purge", **WHY)
+    assert server.http.get(f"/v1/models/{loans}/trees/1/tables/data").content == samples.loan_csv()

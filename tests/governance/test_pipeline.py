@@ -26,8 +26,6 @@ max = 1
 level = "warn"
 """
 
-on_one_database = pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
-
 
 @pytest.fixture
 def files(tmp_path, monkeypatch):
@@ -73,7 +71,6 @@ def test_the_pipelines_workflow(treestill, client, files, name):
     assert "ONNX" in broken.stderr
 
 
-@on_one_database
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -95,7 +92,6 @@ def test_a_run_that_cannot_start_exits_2_and_says_why(deployment, files, argumen
     assert "Traceback" not in result.stderr
 
 
-@on_one_database
 def test_a_pipeline_cancels_its_job_when_stopped_and_outlasts_a_restart(deployment, files):
     key = deployment.run("keys", "create", "ci", "--scope", "distill").stdout.strip()
     server = deployment.serve(workers=0)
@@ -118,7 +114,7 @@ def test_a_pipeline_cancels_its_job_when_stopped_and_outlasts_a_restart(deployme
     patient = start("--promote", "live")
     server.kill()
     server.start()
-    deployment.worker()
+    deployment.host()
     assert patient.wait(120) == 0
     assert deployment.query("SELECT version, created_by FROM alias_moves") == [(1, "ci")]
 

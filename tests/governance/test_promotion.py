@@ -3,9 +3,12 @@
 import pytest
 
 from tests.support import samples
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases
 from tests.support.samples import QUICK
 from treestill_service.client import Client
+
+pytestmark = on_both_databases
 
 
 def gate(*checks):
@@ -116,8 +119,8 @@ def test_what_cannot_work_is_refused_at_submission(server, loans, fields, status
 
 
 def test_a_slow_pipeline_cannot_undo_a_newer_one(deployment):
-    server = deployment.serve(workers=0)
-    worker = deployment.worker()
+    server = deployment.host(workers=0)
+    worker = deployment.host()
     for effect in (3.0, 2.0):
         server.distil("loans", samples.loan_model(debt_effect=effect))
     worker.kill()
@@ -133,7 +136,7 @@ def test_a_slow_pipeline_cannot_undo_a_newer_one(deployment):
         revert = client.submit("loans", base=1, promote="confirmed")
         outcome = '{"promotion": {"alias": "confirmed", "status": "unchanged"}}'
         deployment.query(f"UPDATE jobs SET status = 'succeeded', outcome = '{outcome}' WHERE id = '{revert.id}'")
-        worker.start()
+        deployment.host()
 
         ended = [client.wait(job) for job in slow]
         assert [job.promotion.status for job in ended] == ["superseded", "superseded", "superseded", "promoted"]

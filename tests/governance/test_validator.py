@@ -5,11 +5,13 @@ import hashlib
 import pytest
 
 from tests.support import samples
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases
 from treestill import Tree
 from treestill_service._transport import ApiError
 
 
+@on_both_databases
 def test_the_validators_workflow(server, client, name):
     config = samples.QUICK | {"stability_runs": 2, "group_by": ["region"]}
     assert client.wait(client.submit(name, samples.loan_model(), samples.loan_csv(), config=config)).version == 1

@@ -1,59 +1,39 @@
 """A server that has keys."""
 
 import contextlib
-import uuid
 
-import httpx
 import pytest
 
 from tests.support import samples
-from tests.support.deployment import eventually
-from treestill_service._base.settings import Settings
-from treestill_service._store.keys import create_key
-from treestill_service._store.migration import open_database
+from tests.support.keys import Keys
 
 
-class Keys:
-    """Makes keys on a deployment, without starting a command for each."""
-
-    def __init__(self, deployment):
-        self._settings = Settings(**{"database_url": None} | deployment.settings)
-        self._clients = []
-        self.secrets = {}
-
-    def create(self, *scopes, models=(), name=None):
-        name = name or f"key-{uuid.uuid4().hex[:8]}"
-        with contextlib.closing(open_database(self._settings)) as database:
-            self.secrets[name] = create_key(database, name, scopes, models)
-        return self.secrets[name]
-
-    def client(self, server, key=None):
-        """Return a client that sends `key`, once the server knows it."""
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        client = httpx.Client(base_url=server.url, headers=headers, timeout=300, trust_env=False)
-        self._clients.append(client)
-        eventually(lambda: key is None or client.get("/v1/models").status_code != 401)
-        return client
-
-    def close(self):
-        for client in self._clients:
-            client.close()
+@pytest.fixture
+def second_deployment(lasting_deployment):
+    """Another shared database, for what would disturb `server`: API keys."""
+    return lasting_deployment("guarded")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def keys(second_deployment):
     with contextlib.closing(Keys(second_deployment)) as keys:
         yield keys
 
 
-@pytest.fixture(scope="session")
-def guarded(second_deployment, keys):
+@pytest.fixture
+def guarded(second_deployment, keys, once):
     """A server whose own client is the admin `root`. Its models `open` and `hidden` each have an explanation."""
-    root = keys.create("admin", name="root")
-    server = second_deployment.serve(log_level="debug")
-    server.http.headers["Authorization"] = f"Bearer {root}"
-    server.jobs, server.explanations = {}, {}
-    for model in ("open", "hidden"):
-        server.jobs[model] = server.distil(model, promote="live")
-        (server.explanations[model],) = server.explain(model, [samples.ROW], prediction_ids=["shared-id"])
-    return server
+
+    def start():
+        root = keys.create("admin", name="root")
+        server = second_deployment.host()
+        server.http.headers["Authorization"] = f"Bearer {root}"
+        server.root, server.jobs, server.explanations = root, {}, {}
+        for model in ("open", "hidden"):
+            server.jobs[model] = server.distil(model, promote="live")
+            (server.explanations[model],) = server.explain(model, [samples.ROW], prediction_ids=["shared-id"])
+        return server
+
+    made = once("guarded", start)
+    keys.secrets["root"] = made.root
+    return made

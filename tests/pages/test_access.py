@@ -6,9 +6,13 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from tests.support import samples
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.keys import Keys
+from tests.support.marks import on_both_databases, on_sqlite
 from treestill_service._app.assembly import create_app
 from treestill_service._http.access import guards_of
+
+pytestmark = on_both_databases
 
 SCOPES = ["read", "explain", "distill"]
 # None of these tells anything about a model, a job or a person.
@@ -108,8 +112,14 @@ def test_records_name_their_key(guarded, keys, name):
     assert {record["created_by"] for record in records} == {f"ci-{name}"}
 
 
-def test_logs_and_the_database_hold_no_key_and_logs_no_value(guarded, keys, second_deployment):
-    root, value, browser = keys.secrets["root"], "Zq-private-value", keys.client(guarded)
+@on_sqlite
+def test_logs_and_the_database_hold_no_key_and_logs_no_value(deployment):
+    keys = Keys(deployment)
+    root = keys.create("admin", name="root")
+    guarded = deployment.serve(log_level="debug")
+    guarded.http.headers["Authorization"] = f"Bearer {root}"
+    guarded.distil("open")
+    value, browser = "Zq-private-value", keys.client(guarded)
     path = "/v1/models/open/trees/1/explanations"
     guarded.explain("open", [samples.ROW | {"home": value, "income": 8675.309}])
     problem(guarded.http.post(path, json={"instances": [samples.ROW | {"age": value}]}), 422, "invalid_data")
@@ -125,7 +135,7 @@ def test_logs_and_the_database_hold_no_key_and_logs_no_value(guarded, keys, seco
     assert browser.get("/").status_code == 200
 
     secrets = [*keys.secrets.values(), browser.cookies["treestill_session"]]
-    stored = str([second_deployment.query(f"SELECT * FROM {table}") for table in ("api_keys", "sessions")])
+    stored = str([deployment.query(f"SELECT * FROM {table}") for table in ("api_keys", "sessions")])
     assert [text for text in [*secrets, value, "8675.309"] if text in guarded.log() + stored] == []
     assert "root" in {event.get("key") for event in guarded.events("request")}
 

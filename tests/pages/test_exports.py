@@ -9,7 +9,7 @@ import onnxruntime
 
 from tests.pages.odd_model import odd_csv, odd_model
 from tests.support import samples
-from tests.support.deployment import problem
+from tests.support.api import problem
 from treestill import Tree
 
 VERSION = "/v1/models/loans/trees/1"

@@ -8,8 +8,7 @@ from playwright.sync_api import expect
 from tests.pages import odd_model
 from tests.support import samples
 from tests.support.layout import LAYOUT_FAULTS
-
-on_one_database = pytest.mark.parametrize("shared_deployment", ["sqlite"], indirect=True)
+from tests.support.marks import on_sqlite
 
 ODD = (odd_model.odd_model(), odd_model.odd_csv())
 CASES = {
@@ -111,7 +110,6 @@ def test_sign_in_upload_read_explain_and_find_again_by_keyboard(page, faults, gu
     assert faults == []
 
 
-@on_one_database
 @pytest.mark.parametrize("case", CASES)
 def test_every_page_is_legible_for_every_kind_of_tree(page, faults, server, name, case):
     files, config = CASES[case]
@@ -128,7 +126,6 @@ def test_every_page_is_legible_for_every_kind_of_tree(page, faults, server, name
     assert faults == []
 
 
-@on_one_database
 def test_the_diff_shows_where_the_model_changed(page, faults, server, name):
     for debt_effect in (3.0, -1.0):
         server.distil(name, samples.loan_model(debt_effect=debt_effect))
@@ -141,7 +138,6 @@ def test_the_diff_shows_where_the_model_changed(page, faults, server, name):
     assert faults == []
 
 
-@on_one_database
 def test_odd_levels_reach_the_model_as_they_are(page, faults, server, name):
     server.distil(name, *ODD)
     page.goto(f"{server.url}/models/{name}/trees/1/explain")
@@ -154,7 +150,6 @@ def test_odd_levels_reach_the_model_as_they_are(page, faults, server, name):
     assert faults == []
 
 
-@on_one_database
 def test_a_failed_upload_says_why_and_keeps_the_form(page, server, name):
     page.goto(f"{server.url}/upload")
     fill_upload_form(page, name, samples.loan_csv().replace(b"income", b"salary"))
@@ -172,9 +167,9 @@ def test_a_failed_upload_says_why_and_keeps_the_form(page, server, name):
     page.wait_for_url(f"**/models/{name}/trees/1")
 
 
-@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+@on_sqlite
 def test_a_waiting_job_survives_a_reload_and_can_be_cancelled(page, faults, deployment):
-    server = deployment.serve(workers=0)
+    server = deployment.host(workers=0)
     page.goto(f"{server.url}/upload")
     fill_upload_form(page, "loans", samples.loan_csv())
     page.get_by_role("button", name="Upload and distil").click()
@@ -187,7 +182,6 @@ def test_a_waiting_job_survives_a_reload_and_can_be_cancelled(page, faults, depl
     assert faults == []
 
 
-@on_one_database
 def test_the_api_docs_and_the_exports_open_without_the_internet(page, faults, server, loans):
     page.goto(f"{server.url}/docs")
     page.locator(".opblock-summary", has_text="/healthz").click()

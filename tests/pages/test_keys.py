@@ -4,15 +4,17 @@ import json
 
 import pytest
 
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases, on_sqlite
 from treestill._base.errors import ConfigError
 from treestill_service._runtime.server import require_keys_to_listen
 from treestill_service._serving.keyring import Keyring
 from treestill_service._store.keys import create_key
 
 
+@on_both_databases
 def test_a_key_counts_from_the_moment_it_is_made_until_it_is_revoked(deployment):
-    server = deployment.serve(workers=0)
+    server = deployment.host(workers=0)
     assert server.get("/v1/models")["items"] == []
 
     made = deployment.run("keys", "create", "ci", "--scope", "read,distill", "--model", "loans", "--model", "cards")
@@ -36,7 +38,7 @@ def test_a_key_counts_from_the_moment_it_is_made_until_it_is_revoked(deployment)
     assert "is taken" in deployment.run("keys", "create", "ci", "--scope", "read").stderr
 
 
-@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -52,9 +54,9 @@ def test_a_mistaken_command_says_what_is_wrong(deployment, arguments, words):
     assert words in result.stderr
 
 
-@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+@on_sqlite
 def test_only_loopback_can_be_served_without_a_key(deployment):
-    refused = deployment.run("serve", "--host", "0.0.0.0", "--port", "0")
+    refused = deployment.run_process("serve", "--host", "0.0.0.0", "--port", "0")
     assert refused.returncode == 2
     assert "treestill keys create" in refused.stderr
 

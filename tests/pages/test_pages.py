@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.support import samples
+from tests.support.marks import on_both_databases
 
 EXPLAIN = "/models/loans/trees/1/explain"
 
@@ -34,6 +35,7 @@ def fields(server, **changes):
     return {f"feature-{index}": value for index, value in enumerate(values)}
 
 
+@on_both_databases
 def test_every_link_leads_somewhere(server, reader, name):
     server.distil(name, promote="production")
     (explanation,) = server.explain(name, [samples.ROW])
@@ -99,6 +101,7 @@ def test_a_retrospective_explanation_says_so(server, reader, name):
     )
 
 
+@on_both_databases
 def test_look_up_lists_several_matches_and_says_when_there_is_none(server, reader, loans, name):
     first, second = server.explain(loans, [samples.ROW] * 2, prediction_ids=[name] * 2)
     page = reader.get("/explanations", params={"prediction_id": name, "limit": 1})

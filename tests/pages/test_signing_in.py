@@ -3,7 +3,10 @@
 import pytest
 
 from tests.pages.test_access import ROUTES, address
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases
+
+pytestmark = on_both_databases
 
 AS_A_BROWSER = {"Accept": "text/html"}
 

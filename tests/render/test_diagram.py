@@ -11,6 +11,7 @@ from treestill import DataError, Tree
 from treestill._render.diagram import draw_tree
 from treestill._render.widths import text_width
 from treestill._tree.conditions import exact_number
+from treestill._tree.frozen import FrozenTree
 
 
 def groups(svg, key):
@@ -44,7 +45,7 @@ def test_the_highlight_is_the_path_of_the_row(seed):
 
 def test_only_a_leaf_can_be_highlighted():
     with pytest.raises(DataError, match=r"no leaf 0\. Its leaves are 1, 2"):
-        draw_tree(Tree(random_tree(0, leaves=2)), highlight=0)
+        draw_tree(FrozenTree(random_tree(0, leaves=2)), highlight=0)
 
 
 def test_terms_lead_by_their_effect_and_not_by_their_coefficient():

@@ -6,6 +6,7 @@ from tests.render.distilled import CASES, stored
 from tests.support.layout import LAYOUT_FAULTS
 from tests.support.random_trees import random_rows, random_tree
 from treestill import Tree
+from treestill._entry.tree import frozen_of
 from treestill._render.report import report_html
 from treestill._render.waterfall import waterfall_chart
 
@@ -16,7 +17,7 @@ def test_nothing_overlaps_or_is_clipped_whatever_the_names(page, leaves):
     for seed in range(7):
         document = random_tree(seed, leaves=leaves, features=16, hostile=True)
         tree, row = Tree(document), random_rows(document, seed)[0]
-        pictures += [tree.to_svg(row), waterfall_chart(tree, tree.explain([row])[0])]
+        pictures += [tree.to_svg(row), waterfall_chart(frozen_of(tree), tree.explain([row])[0])]
     page.set_content("".join(pictures))
     assert page.evaluate(LAYOUT_FAULTS) == []
 

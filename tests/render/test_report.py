@@ -10,6 +10,7 @@ from treestill import Tree
 from treestill._render.diagram import draw_tree
 from treestill._render.metrics import METRICS
 from treestill._render.report import report_html
+from treestill._tree.frozen import FrozenTree
 
 SECTIONS = ["verdict", "tree", "leaves", "fidelity", "size", "features", "stability", "groups", "provenance", "limits"]
 
@@ -49,7 +50,7 @@ def test_effect_curves_share_one_scale():
 def test_the_diagram_gives_each_leaf_its_own_fidelity_and_names_the_weak():
     version, report = stored("binary")
     leaves = [leaf | {"weak": index == 1} for index, leaf in enumerate(report["leaves"])]
-    diagram = fromstring(draw_tree(Tree(version["tree"]), report=report | {"leaves": leaves}))
+    diagram = fromstring(draw_tree(FrozenTree(version["tree"]), report=report | {"leaves": leaves}))
     for leaf in leaves:
         words = " ".join(texts_of(diagram.find(f".//*[@data-leaf='{leaf['leaf']}']")))
         assert f"{METRICS['agreement'].spell(leaf['holdout']['agreement'])} agree" in words

@@ -11,6 +11,7 @@ import pytest
 from tests.support.evaluate_tree import apply_link
 from tests.support.random_trees import random_rows, random_tree
 from treestill import Tree
+from treestill._entry.tree import frozen_of
 from treestill._render.rule_list import rules, rules_csv, rules_text
 from treestill._render.spreadsheet import write_csv
 from treestill._tree.document import ALL_NUMBERS
@@ -86,7 +87,7 @@ def test_the_words_in_the_csv_reproduce_the_predictions(seed):
     document = random_tree(seed)
     tree, rows = Tree(document), random_rows(document, seed, 30)
     known = {feature["name"]: feature.get("levels") for feature in document["features"]}
-    lines = csv.DictReader(io.StringIO(rules_csv(tree), newline=""))
+    lines = csv.DictReader(io.StringIO(rules_csv(frozen_of(tree)), newline=""))
     table = [{key: cell.removeprefix("'") for key, cell in line.items()} for line in lines]
     assert len(table) == tree.n_leaves
     for row, leaf, output in zip(rows, tree.apply(rows), tree.predict(rows), strict=True):
@@ -110,7 +111,7 @@ def test_every_row_meets_the_conditions_of_its_leaf_alone(seed):
     document = random_tree(seed, leaves=12, features=3)
     tree, rows = Tree(document), random_rows(document, seed)
     known = {feature["name"]: feature.get("levels") for feature in document["features"]}
-    table = json.loads(json.dumps(rules(tree), allow_nan=False))
+    table = json.loads(json.dumps(rules(frozen_of(tree)), allow_nan=False))
     assert sum(rule["share"] for rule in table) == pytest.approx(1)
     for row, leaf in zip(rows, tree.apply(rows), strict=True):
         met = [r for r in table if all(passes(c, row[c["feature"]], known[c["feature"]]) for c in r["conditions"])]
@@ -125,7 +126,7 @@ def test_a_split_on_missingness_shows_no_threshold():
         node["leaf"] = {"intercept": node["mean_score"], "terms": []}
     tree = Tree(document)
     assert [rule["rule"] for rule in tree.rules()] == ["age is given", "age is missing"]
-    assert "e+308" not in str(tree) + rules_text(tree) + tree.to_svg()
+    assert "e+308" not in str(tree) + rules_text(frozen_of(tree)) + tree.to_svg()
 
 
 def test_changing_a_rule_leaves_the_tree_alone():

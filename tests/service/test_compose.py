@@ -10,7 +10,8 @@ from pathlib import Path
 import yaml
 
 from tests.support import postgres, samples
-from tests.support.deployment import Deployment, eventually, problem
+from tests.support.api import problem
+from tests.support.deployment import Deployment, eventually
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -45,9 +46,9 @@ def test_the_containers_commands_serve_a_distillation_with_the_documented_key(pr
     assert (command("api")[0], command("worker")[0]) == ("serve", "worker")
 
     with Deployment(tmp_path, api["database_url"]) as deployment:
-        assert "password" in deployment.run(*command("api"), **api).stderr
+        assert "password" in deployment.run_process(*command("api"), **api).stderr
         monkeypatch.setenv("PGPASSWORD", PASSWORD)
-        assert "treestill keys create" in deployment.run(*command("api"), **api).stderr
+        assert "treestill keys create" in deployment.run_process(*command("api"), **api).stderr
         key = deployment.run(*first_key.split(), **api).stdout.strip()
 
         server = deployment.serve(*command("api")[1:], **api)

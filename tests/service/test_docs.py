@@ -7,10 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.support import postgres
 from tests.support.deployment import Deployment
+from tests.support.marks import on_postgres, on_sqlite
 from treestill_service._app.spec import spec_text
 from treestill_service._base.settings import Settings
 from treestill_service._http.parameters import VERSION_PATH
@@ -32,21 +31,21 @@ def test_the_walk_through_runs(server, name, tmp_path):
     assert result.stdout.count(explanation["id"]) == 2
 
 
-@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+@on_sqlite
 def test_a_backup_of_a_running_server_can_be_served(deployment, tmp_path):
-    job = deployment.serve(workers=0, data_dir=tmp_path / "treestill-data").submit("m").json()
+    job = deployment.host(workers=0, data_dir=tmp_path / "treestill-data").submit("m").json()
     [program] = re.findall(r"python -c '(.*)'", OPERATIONS)
 
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
     (tmp_path / "restored").mkdir()
     (tmp_path / "backup.db").rename(tmp_path / "restored" / "treestill.db")
-    assert deployment.serve(workers=0, data_dir=tmp_path / "restored").get("/v1/jobs")["items"] == [job]
+    assert deployment.host(workers=0, data_dir=tmp_path / "restored").get("/v1/jobs")["items"] == [job]
 
 
-@pytest.mark.parametrize("deployment", ["postgres"], indirect=True)
+@on_postgres
 def test_a_dump_of_a_running_server_can_be_restored_and_finishes_its_job(deployment, postgres_url, tmp_path):
-    submission = deployment.serve(workers=0).submit("m")
+    submission = deployment.host(workers=0).submit("m")
     path = os.pathsep.join(map(str, [postgres.find_binaries(), os.environ["PATH"]]))
 
     def run(program, url):
@@ -58,7 +57,7 @@ def test_a_dump_of_a_running_server_can_be_restored_and_finishes_its_job(deploym
 
     with postgres.new_database(postgres_url) as url, Deployment(tmp_path / "restored", url) as restored:
         run("pg_restore", url)
-        assert restored.serve().finish(submission)["version"] == 1
+        assert restored.host().finish(submission)["version"] == 1
 
 
 def test_the_table_of_routes_is_the_specs():

@@ -8,20 +8,19 @@ from tests.service.runaway_models import looping_model
 from tests.service.watching import all_end, begin_request, mid_job, temporary_files
 from tests.support import samples
 from tests.support.deployment import eventually
+from tests.support.marks import on_both_databases
 
 
+@on_both_databases
 def test_a_running_job_is_finished_and_a_waiting_one_is_left(deployment):
-    server = deployment.serve(workers=0)
+    server = deployment.host(workers=0)
     server.submit("m"), server.submit("m", looping_model())
-    worker = deployment.worker(drain_seconds=200)
-    model = mid_job(worker)
-    model.suspend()  # So that the job cannot end before the signal.
-    children = worker.descendants()
-
-    for process in (worker, *children):  # As systemd does.
-        process.terminate()
-    model.resume()
-
+    with deployment.holding_models():
+        worker = deployment.worker(drain_seconds=200)
+        mid_job(worker)
+        children = worker.descendants()
+        for process in (worker, *children):  # As systemd does.
+            process.terminate()
     assert worker.wait() == 0
     all_end(children)
     assert deployment.query("SELECT status, attempts FROM jobs ORDER BY id") == [("succeeded", 1), ("queued", 0)]

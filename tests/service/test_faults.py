@@ -1,24 +1,24 @@
 """Processes are killed, and nothing is lost, doubled or left behind."""
 
-import pytest
-
 from tests.service.runaway_models import looping_model
 from tests.service.watching import all_end, mid_job, temporary_files, version_numbers
 from tests.support import samples
 from tests.support.deployment import eventually
+from tests.support.marks import on_both_databases, on_postgres
 from treestill_service._store.versions import lock_model
 
 IMPATIENT = {"job_silence_seconds": 3}
-on_postgres = pytest.mark.parametrize("deployment", ["postgres"], indirect=True)
 
 
+@on_both_databases
 def test_a_killed_server_keeps_its_answers_and_finishes_its_job_at_restart(deployment):
     server = deployment.serve(**IMPATIENT)
-    submission = server.submit("m")
-    mid_job(server)
-    children = server.descendants()
-    server.kill()
-    all_end(children)
+    with deployment.holding_models():
+        submission = server.submit("m")
+        mid_job(server)
+        children = server.descendants()
+        server.kill()
+        all_end(children)
     assert temporary_files(deployment) == []
 
     job = server.start().finish(submission)
@@ -33,15 +33,17 @@ def test_a_killed_server_keeps_its_answers_and_finishes_its_job_at_restart(deplo
     assert sent.content == b'{"explanations":[%b]}' % stored.content
 
 
+@on_postgres
 def test_another_worker_finishes_the_job_of_a_killed_one(deployment):
-    server, first = deployment.serve(workers=0, **IMPATIENT), deployment.worker()
-    submission = server.submit("m")
-    mid_job(first)
-    children = first.descendants()
-    first.kill()
-    all_end(children)
+    server, first = deployment.host(workers=0, **IMPATIENT), deployment.worker()
+    with deployment.holding_models():
+        submission = server.submit("m")
+        mid_job(first)
+        children = first.descendants()
+        first.kill()
+        all_end(children)
 
-    deployment.worker()
+    deployment.host()
     job = server.finish(submission)
     assert (job["status"], job["attempts"]) == ("succeeded", 2)
     assert version_numbers(server, "m") == [1]
@@ -49,14 +51,15 @@ def test_another_worker_finishes_the_job_of_a_killed_one(deployment):
 
 @on_postgres
 def test_a_worker_that_was_only_frozen_does_not_publish_a_second_version(deployment):
-    server, slow = deployment.serve(workers=0, **IMPATIENT), deployment.worker()
-    submission = server.submit("m")
-    work = mid_job(slow).parent()
-    frozen = [work, work.parent().parent()]
-    for process in frozen:
-        process.suspend()
+    server, slow = deployment.host(workers=0, **IMPATIENT), deployment.worker()
+    with deployment.holding_models():
+        submission = server.submit("m")
+        work = mid_job(slow).parent()
+        frozen = [work, work.parent().parent()]
+        for process in frozen:
+            process.suspend()
     try:
-        deployment.worker()
+        deployment.host()
         assert server.finish(submission)["status"] == "succeeded"
         work.resume()
         all_end([work])
@@ -98,13 +101,14 @@ def test_a_job_that_keeps_killing_its_worker_fails(deployment):
 
 @on_postgres
 def test_a_lost_announcement_is_made_again(deployment):
-    server = deployment.serve(workers=0, **IMPATIENT)
+    server = deployment.host(workers=0, **IMPATIENT)
     server.submit("m")
 
     deployment.query("DELETE FROM procrastinate_jobs")
     assert len(eventually(lambda: deployment.query("SELECT id FROM procrastinate_jobs"))) == 1
 
 
+@on_both_databases
 def test_processes_that_start_together_migrate_once_and_serve_the_same_answers(deployment):
     servers = [deployment.serve(workers=0, wait=False) for _ in range(2)]
     workers = [deployment.worker(wait=False) for _ in range(2)]

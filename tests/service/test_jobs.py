@@ -8,7 +8,11 @@ import pytest
 from tests.service.runaway_models import looping_model
 from tests.service.watching import job_of, version_numbers
 from tests.support import samples
-from tests.support.deployment import eventually, problem
+from tests.support.api import problem
+from tests.support.deployment import eventually
+from tests.support.marks import on_both_databases
+
+pytestmark = on_both_databases
 
 
 def test_a_job_is_accepted_at_once_and_ends_with_a_version(server, name):

@@ -7,6 +7,9 @@ import pytest
 import rfc8785
 
 from tests.support import evaluate_tree, samples
+from tests.support.marks import on_both_databases
+
+pytestmark = on_both_databases
 
 
 def test_a_version_records_how_it_was_made(server, loans):

@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.service.watching import temporary_files
 from tests.support import samples
 from tests.support.deployment import Deployment, eventually
+from tests.support.marks import on_both_databases
 from tests.support.postgres import free_port
 from treestill import ConfigError
 from treestill_service._base.settings import Settings
@@ -38,7 +39,7 @@ def test_a_server_that_cannot_start_says_why_without_the_password(tmp_path):
             "Cannot open the database": ["--database-url", f"postgresql://me:hunter2@127.0.0.1:{free_port()}/x"],
         }
         for named, flags in attempts.items():
-            result = deployment.run("serve", *flags)
+            result = deployment.run_process("serve", *flags)
             assert result.returncode == 2
             assert named in result.stderr
             assert "hunter2" not in result.stderr
@@ -66,7 +67,9 @@ def test_jobs_run_under_a_deep_temporary_directory(tmp_path):
         assert server.finish(server.submit("m", b"not a model"))["error"]["code"] == "invalid_model"
 
 
-def test_logs_tie_a_job_to_its_request_and_hold_no_values(server, loans, name):
+def test_logs_tie_a_job_to_its_request_and_hold_no_values(deployment, name):
+    server = deployment.serve()
+    loans = server.distil("loans")["model"]
     secret, table = "s3cret-value", samples.loan_csv() + b"40,s3cret-value,0.5,own,north\n"
     files = {"model": ("m", samples.loan_model()), "data": ("d", table)}
     job = server.finish(
@@ -103,6 +106,7 @@ asyncio.new_event_loop().create_future().set_exception(ValueError(sys.argv[1]))
     assert "s3cret" not in logged
 
 
+@on_both_databases
 def test_metrics_count_explanations_requests_and_jobs(server, loans):
     def scrape():
         families = text_string_to_metric_families(server.http.get("/metrics").text)

@@ -5,11 +5,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
-import pytest
 
 from tests.service.watching import mid_job
 from tests.support import samples
-from tests.support.deployment import Deployment, eventually, problem
+from tests.support.api import problem
+from tests.support.deployment import Deployment, eventually
+from tests.support.marks import on_postgres
 
 
 def test_postgres_crashes_under_load(private_postgres, tmp_path):
@@ -27,9 +28,11 @@ def test_postgres_crashes_under_load(private_postgres, tmp_path):
         with ThreadPoolExecutor(3) as threads:
             clients = [threads.submit(ask) for _ in range(3)]
             try:
-                interrupted = server.submit("m", config=samples.QUICK | {"seed": 1})
-                mid_job(worker)
-                private_postgres.crash()
+                with deployment.holding_models():
+                    interrupted = server.submit("m", config=samples.QUICK | {"seed": 1})
+                    mid_job(worker)
+                    eventually(lambda: acknowledged)
+                    private_postgres.crash()
                 eventually(lambda: len(refused) > 20 and worker.events("worker_reconnecting"))
                 problem(server.http.get("/readyz"), 503, "database_unavailable")
                 problem(server.submit("m"), 503, "database_unavailable")
@@ -69,10 +72,10 @@ def test_a_read_only_postgres_is_an_outage(private_postgres, tmp_path):
         assert server.events("unexpected_error") == []
 
 
-@pytest.mark.parametrize("deployment", ["postgres"], indirect=True)
+@on_postgres
 def test_an_upload_that_fills_the_databases_disk_is_named_and_removed(deployment):
     """A trigger raises the error of a full disk at the third chunk."""
-    server = deployment.serve(workers=0)
+    server = deployment.host(workers=0)
     deployment.query(
         "CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;"
         "CREATE TRIGGER fill BEFORE INSERT ON file_chunks FOR EACH ROW WHEN (NEW.position = 2) EXECUTE FUNCTION fill()"

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support import samples
-from tests.support.deployment import problem
+from tests.support.api import problem
+from tests.support.marks import on_both_databases
 
 ROW = samples.ROW
 MODEL, DATA = ("model", ("m.onnx", samples.loan_model())), ("data", ("d.csv", samples.loan_csv()))
@@ -29,6 +30,7 @@ MODEL, DATA = ("model", ("m.onnx", samples.loan_model())), ("data", ("d.csv", sa
         ("/v1/models/loans/distillations", 405, "method_not_allowed"),
     ],
 )
+@on_both_databases
 def test_what_is_not_there(server, loans, path, status, code):
     response = server.http.get(path)
 
@@ -54,6 +56,7 @@ def test_what_is_not_there(server, loans, path, status, code):
         ({"instances": [ROW | {"note": json.loads("[" * 300 + "]" * 300)}]}, "invalid_data", "nested"),
     ],
 )
+@on_both_databases
 def test_a_bad_request_for_explanations(server, loans, body, code, named):
     response = server.http.post(
         f"/v1/models/{loans}/trees/1/explanations",
@@ -84,6 +87,7 @@ def test_json_sent_as_a_form_is_told_which_header_to_add(server, loans):
     assert "Content-Type: application/json" in problem(response, 415, "unsupported_media_type")
 
 
+@on_both_databases
 def test_one_bad_instance_stores_none_of_its_request(server, shared_deployment, loans, name):
     body = {"instances": [ROW, ROW | {"age": "old"}], "prediction_ids": [name, name]}
 

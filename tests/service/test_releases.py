@@ -8,6 +8,9 @@ import pytest
 
 from tests.service.make_release_databases import RELEASES
 from tests.support import samples
+from tests.support.marks import on_both_databases
+
+pytestmark = on_both_databases
 
 
 def restore(deployment, content):
@@ -32,7 +35,7 @@ def includes(answer, earlier):
 def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     restore(deployment, gzip.decompress((release / f"{deployment.backend}.gz").read_bytes()))
     expected = json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))
-    server = deployment.serve()
+    server = deployment.host()
     server.http.headers["Authorization"] = f"Bearer {expected['key']}"
 
     assert [path for path, earlier in expected["answers"].items() if not includes(server.get(path), earlier)] == []

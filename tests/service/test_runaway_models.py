@@ -11,6 +11,7 @@ from tests.service.runaway_models import greedy_model, looping_model
 from tests.service.watching import all_end, begin_request, job_of, mid_job, model_processes
 from tests.support import samples
 from tests.support.deployment import eventually
+from tests.support.marks import on_sqlite
 
 TRAP = samples.ROW | {"debt": 1e6}
 
@@ -60,7 +61,7 @@ def test_only_its_own_query_fails(deployment):
     assert all(map(answers, reversed(models)))
 
 
-@pytest.mark.parametrize("deployment", ["sqlite"], indirect=True)
+@on_sqlite
 def test_queries_that_wait_together_get_their_own_answers_and_their_own_failures(deployment):
     server = deployment.serve(live_models=1)
     server.distil("greedy", greedy_model(1000))

@@ -6,7 +6,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from tests.support import samples
+from tests.support.marks import on_both_databases
 from treestill_service._store.tables import metadata
+
+pytestmark = on_both_databases
 
 
 def test_the_last_migration_matches_the_tables(server, shared_deployment):
@@ -39,10 +42,25 @@ def test_the_database_refuses_to_rewrite_history(server, shared_deployment, loan
 
 def test_migrate_prepares_a_database_and_refuses_one_from_a_later_release(deployment):
     result = deployment.run("migrate")
-    assert (result.returncode, result.stdout) == (0, "The database is at schema 0001.\n")
+    assert (result.returncode, result.stdout) == (0, "The database is at schema 0002.\n")
     assert deployment.query("SELECT id FROM jobs") == []
 
     deployment.query("UPDATE alembic_version SET version_num = '9999'")
     result = deployment.run("migrate")
     assert result.returncode == 2
     assert "later release" in result.stderr
+
+
+def test_a_journal_entry_can_only_be_numbered_once_and_lose_its_salt(deployment):
+    deployment.run("migrate")
+    columns = "kind, subject, sha256, salt, entered_later, created_at"
+    deployment.query(f"INSERT INTO journal ({columns}) VALUES ('version', 'm/1', 'x', 'salt', false, '2026-01-01')")
+    deployment.query("UPDATE journal SET seq = 0, salt = NULL")
+    for statement in (
+        "UPDATE journal SET seq = 1",
+        "UPDATE journal SET salt = 'new'",
+        "UPDATE journal SET kind = 'x'",
+        "DELETE FROM journal",
+    ):
+        with pytest.raises(sa.exc.IntegrityError, match="immutable"):
+            deployment.query(statement)

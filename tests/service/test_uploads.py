@@ -12,7 +12,9 @@ import pytest
 
 from tests.service.watching import begin_request, temporary_files
 from tests.support import samples
-from tests.support.deployment import eventually, problem
+from tests.support.api import problem
+from tests.support.deployment import eventually
+from tests.support.marks import on_both_databases
 from treestill_service._store.files import read_file
 
 MEGABYTE = 2**20
@@ -46,6 +48,7 @@ def test_input_past_a_limit_is_refused_without_being_read(deployment):
     assert "3" in problem(server.http.post(predict, json={"instances": [samples.ROW] * 4}), 413, "limit_exceeded")
 
 
+@on_both_databases
 def test_uploads_leave_nothing_behind_unless_a_job_or_version_needs_them(deployment):
     server = deployment.serve(workers=0, max_queued_jobs=2, upload_grace_seconds=2)
     broken = begin_request(server, "/v1/models/m/distillations", 10 * MEGABYTE)
@@ -63,7 +66,7 @@ def test_uploads_leave_nothing_behind_unless_a_job_or_version_needs_them(deploym
 
     assert server.post(f"{cancelled.headers['location']}/cancel")["status"] == "cancelled"
     eventually(lambda: len(deployment.query("SELECT id FROM files")) == 2)
-    deployment.worker()
+    deployment.host()
     assert server.finish(wanted)["status"] == "succeeded"
     assert server.finish(server.submit("m", b"not a model"))["status"] == "failed"
     eventually(lambda: len(deployment.query("SELECT id FROM files")) == 2)
@@ -72,13 +75,16 @@ def test_uploads_leave_nothing_behind_unless_a_job_or_version_needs_them(deploym
     assert server.get(cancelled.headers["location"])["attempts"] == 0
 
 
-def test_a_large_upload_is_streamed_and_explanations_flow_meanwhile(server, shared_deployment, loans, name):
+@on_both_databases
+def test_a_large_upload_is_streamed_and_explanations_flow_meanwhile(deployment, name):
+    worker, server = deployment.host(), deployment.serve(workers=0)
+    loans = worker.distil("loans")["model"]
     content = os.urandom(MEGABYTE + 1) * 96
     process, answered_while_storing = psutil.Process(server.pid), 0
     server.explain(loans, [samples.ROW])
     before = peak = process.memory_info().rss
 
-    with ThreadPoolExecutor(1) as threads, shared_deployment.database() as database:
+    with ThreadPoolExecutor(1) as threads, deployment.database() as database:
 
         def is_storing():
             with database.read() as connection:
@@ -97,6 +103,7 @@ def test_a_large_upload_is_streamed_and_explanations_flow_meanwhile(server, shar
     assert server.finish(upload.result())["error"]["code"] == "invalid_model"
 
 
+@on_both_databases
 def test_what_a_killed_server_had_stored_of_an_upload_is_collected(deployment):
     server = deployment.serve(workers=0)
     with ThreadPoolExecutor(1) as threads:

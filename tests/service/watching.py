@@ -19,7 +19,10 @@ def model_processes(process):
 
 
 def mid_job(process):
-    """Wait until `process` is running a job's model, and return that model's process."""
+    """Wait until `process` is running a job's model, and return that model's process.
+
+    The model must loop for ever, or be kept by `holding_models`: a job that can end may do so unseen.
+    """
     return eventually(lambda: model_processes(process))[0]
 
 

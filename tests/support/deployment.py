@@ -1,17 +1,19 @@
-"""Real `treestill` processes on one database, for tests and benchmarks."""
+"""One database and what runs on it, for tests and benchmarks: real `treestill` processes, or servers in this one."""
 
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
-import httpx
 import psutil
 
-from tests.support import samples
+from tests.support.api import Api
+from tests.support.in_process import Host, run_command
 from tests.support.postgres import free_port
 from treestill_service._base.settings import Settings
 from treestill_service._store.database import Database
@@ -44,6 +46,8 @@ class Deployment:
         self.settings = {"database_url": database_url} if database_url else {"data_dir": directory / "data"}
         self._processes = []
         (directory / "tmp").mkdir(parents=True, exist_ok=True)
+        (directory / "hooks").mkdir(exist_ok=True)
+        shutil.copy(Path(__file__).with_name("hold_models.py"), directory / "hooks" / "sitecustomize.py")
 
     def __enter__(self):
         return self
@@ -55,7 +59,13 @@ class Deployment:
     def environment(self, **settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREESTILL_")}
         ours = {f"TREESTILL_{name.upper()}": str(value) for name, value in (self.settings | settings).items()}
-        return inherited | ours | {"TMPDIR": str(self.directory / "tmp"), "OMP_NUM_THREADS": "1"}
+        folders = {"TMPDIR": str(self.directory / "tmp"), "PYTHONPATH": str(self.directory / "hooks")}
+        return inherited | ours | folders | {"OMP_NUM_THREADS": "1"}
+
+    def host(self, **settings):
+        """Serve from this process, which is seconds quicker. Use `serve` only to test a process, or its log."""
+        self._processes.append(Host(self._settings(**settings)))
+        return self._processes[-1]
 
     def serve(self, *flags, wait=True, **settings):
         server = Server(flags, self.environment(port=free_port(), **settings), self._log_path())
@@ -68,18 +78,35 @@ class Deployment:
         return worker.start(wait=wait)
 
     def run(self, *arguments, **settings):
+        """Run a command that does not serve, in this process."""
+        return run_command(arguments, self.environment(**settings))
+
+    def run_process(self, *arguments, **settings):
         """Run a command to its end."""
         command = [*COMMAND, *map(str, arguments)]
         return subprocess.run(command, env=self.environment(**settings), capture_output=True, text=True, timeout=300)
 
     def database(self):
         """Connect directly, in a `with` block."""
-        return contextlib.closing(Database(Settings(**{"database_url": None} | self.settings)))
+        return contextlib.closing(Database(self._settings()))
 
     def query(self, statement):
         with self.database() as database, database.write() as connection:
             result = connection.exec_driver_sql(statement)
             return result.all() if result.returns_rows else None
+
+    @contextlib.contextmanager
+    def holding_models(self):
+        """Keep each model's process from loading until the block ends, so that a job stays in mid-run."""
+        hold = self.directory / "hooks" / "hold"
+        hold.touch()
+        try:
+            yield
+        finally:
+            hold.unlink()
+
+    def _settings(self, **settings):
+        return Settings(**{"database_url": None} | self.settings | settings)
 
     def _log_path(self):
         return self.directory / f"process-{len(self._processes)}.log"
@@ -131,56 +158,9 @@ class Process:
         return [line for line in lines if line["event"] in names]
 
 
-class Server(Process):
-    """`treestill serve`, with a client for it in `http`."""
+class Server(Process, Api):
+    """`treestill serve`."""
 
     def __init__(self, flags, environment, log_path):
-        super().__init__(["serve", *flags], environment, log_path)
-        self.port = int(environment["TREESTILL_PORT"])
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, timeout=300, trust_env=False)
-
-    def submit(self, name, model=None, data=None, *, config=samples.QUICK, evaluation=None, **fields):
-        """POST a distillation and return the response. Files are bytes; they default to the sample loan model's."""
-        files = {"model": model or samples.loan_model(), "data": data or samples.loan_csv(), "evaluation": evaluation}
-        fields = {name: value for name, value in (fields | {"config": config}).items() if value is not None}
-        return self.http.post(
-            f"/v1/models/{name}/distillations",
-            files={role: (role, content) for role, content in files.items() if content is not None},
-            data={name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()},
-        )
-
-    def finish(self, submission):
-        """Wait for the job of a `submit` response, and return it however it ended."""
-        assert submission.status_code == 202, submission.text
-        job = self.get(f"/v1/jobs/{submission.json()['id']}", wait=280)
-        assert job["status"] not in ("queued", "running"), self.log()
-        return job
-
-    def distil(self, name, *files, **fields):
-        """Submit, wait, and return the job, which must have succeeded."""
-        job = self.finish(self.submit(name, *files, **fields))
-        assert job["status"] == "succeeded", (job, self.log()[-3000:])
-        return job
-
-    def explain(self, name, instances, ref="latest", **options):
-        return self.post(f"/v1/models/{name}/trees/{ref}/explanations", instances=instances, **options)["explanations"]
-
-    def get(self, path, /, **parameters):
-        return _successful(self.http.get(path, params=parameters or None))
-
-    def post(self, path, /, **body):
-        return _successful(self.http.post(path, json=body or None))
-
-
-def problem(response, status, code):
-    """Check that a response is this problem document, and return its detail."""
-    assert (response.status_code, response.json().get("code")) == (status, code), response.text
-    assert response.headers["content-type"] == "application/problem+json"
-    assert response.json()["status"] == status
-    return response.json()["detail"]
-
-
-def _successful(response):
-    assert response.is_success, response.text
-    return response.json()
+        Process.__init__(self, ["serve", *flags], environment, log_path)
+        Api.__init__(self, int(environment["TREESTILL_PORT"]))

@@ -6,6 +6,7 @@ import pandas as pd
 from treestill import Limits, distill
 from treestill._assess.version import RunningVersion
 from treestill._base.config import Config
+from treestill._entry.tree import frozen_of
 from treestill._inputs.blackbox.connecting import connect
 
 QUICK = {"algorithm": "slim", "max_leaves": 4, "stability_runs": 0}
@@ -61,4 +62,4 @@ def version_of(model, frame=None, **config):
     frame = table() if frame is None else frame
     result = quickly(model, frame, **config)
     black_box, _ = connect(model, frame, Config.parse(QUICK | config), Limits())
-    return RunningVersion(result.tree, result.fidelity, Config.parse(result.config), black_box)
+    return RunningVersion(frozen_of(result.tree), result.fidelity, Config.parse(result.config), black_box)

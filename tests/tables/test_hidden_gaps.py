@@ -66,3 +66,12 @@ def test_a_merged_cell_counts_in_each_of_its_rows(read):
 def test_a_key_that_records_leave_out_keeps_its_place(records, order):
     table = open_table([dict.fromkeys(keys, 1) for keys in records], Request([], Config(), Limits()))
     assert table.names == list(order)
+
+
+def test_json_that_only_a_strict_parser_refuses_is_read_across_its_blocks(read):
+    record = '{"a": NaN, "b": "NaN, ] \\" Infinity", "id": %s, "note": "cut \\ud83d", "far": -Infinity},\n' % (
+        "9" * 5000
+    )
+    columns = read(f"[{record * 40}]", a="float", b="text").columns
+    assert np.isnan(columns["a"]).all()
+    assert columns["b"].tolist() == ['NaN, ] " Infinity'] * 40

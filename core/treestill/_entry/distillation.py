@@ -62,7 +62,7 @@ def distill(
 
     `data` and `evaluation` are data frames or table files. Fidelity is measured on `evaluation` if it is given,
     and otherwise on a share of `data` that is held out. `progress` gets the share done and the stage's name.
-    Every other keyword is a config key, such as `max_leaves`. The same inputs and seed give the same result.
+    Every other keyword is a config key, such as `max_leaves`.
     """
     report = progress or (lambda share, stage: None)
     return run_distillation(model, data, evaluation, Config.parse(config), limits or Limits(), report)

@@ -27,7 +27,7 @@ _NICENESS = 10
 
 # Children are forked from a server that has already imported the numerical libraries, which takes seconds.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["treestill_service._runtime.preload"])
+_processes.set_forkserver_preload(["treestill_service._app.preload"])
 
 
 @dataclass(frozen=True)

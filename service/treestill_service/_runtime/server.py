@@ -29,23 +29,28 @@ def serve(
     runtime = Runtime(settings)
     place_sockets()
     with _listen(settings, runtime.keyring) as listener, writable_cache_home(), runtime:
-        config = uvicorn.Config(
-            create_app(runtime),
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_keep_alive=75,  # Above the usual proxy's 60 seconds, so that the proxy is the one to close.
-            timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
-        )
+        server = http_server(runtime, create_app(runtime))
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         log.info("serving", url=url, database=runtime.database.backend, workers=settings.workers)
         if when_ready:
             threading.Thread(target=when_ready, args=(url,), daemon=True).start()
-        _DrainingServer(config, runtime.stopping).run([listener])
+        server.run([listener])
     log.info("stopped")
+
+
+def http_server(runtime: Runtime, app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # Above the usual proxy's 60 seconds, so that the proxy is the one to close.
+        timeout_graceful_shutdown=math.ceil(runtime.settings.drain_seconds),
+    )
+    return _DrainingServer(config, runtime.stopping)
 
 
 def _listen(settings: Settings, keyring: Keyring) -> socket.socket:

@@ -9,8 +9,9 @@ import numpy as np
 from treestill._base.arrays import Floats, Indices
 from treestill._fit.growth.terms import LeafFit, Term
 from treestill._fit.sparse.candidates import Candidates
-from treestill._fit.sparse.moves import NO_SLOT, Fit, Prices, best_move, enter, leave
+from treestill._fit.sparse.moves import NO_SLOT, Prices, best_move
 from treestill._fit.sparse.products import inner_products, squared_norms, term_products
+from treestill._fit.sparse.updating import Fit, enter, leave
 from treestill._tree.document import KNOTTED_BASES
 
 READABLE_TERMS = 10

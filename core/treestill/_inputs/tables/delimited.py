@@ -13,7 +13,9 @@ from typing import TextIO
 import pyarrow as pa
 
 from treestill._base.errors import DataError, LimitError
-from treestill._inputs.tables.grid import Grid, Rows, expected_names_in, first_rows, open_grid
+from treestill._inputs.tables.grid import Grid, Rows, first_rows
+from treestill._inputs.tables.grid_header import expected_names_in
+from treestill._inputs.tables.grid_table import open_grid
 from treestill._inputs.tables.raw import RawTable, Request
 from treestill._inputs.tables.text import open_text
 

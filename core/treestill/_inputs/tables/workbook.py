@@ -14,7 +14,9 @@ import openpyxl
 from treestill._base.errors import ConfigError, DataError, TreestillError
 from treestill._base.wording import listed, pasteable, quoted
 from treestill._inputs.tables.blank_cells import BlankCells
-from treestill._inputs.tables.grid import Grid, Rows, expected_names_in, first_rows, open_grid
+from treestill._inputs.tables.grid import Grid, Rows, first_rows
+from treestill._inputs.tables.grid_header import expected_names_in
+from treestill._inputs.tables.grid_table import open_grid
 from treestill._inputs.tables.raw import RawTable, Request
 
 

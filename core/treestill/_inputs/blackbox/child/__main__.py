@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import importlib.util
 import os
 import resource
 import socket
@@ -32,9 +33,16 @@ def _limit_resources(memory_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
 
 
+def _skip_onnx_start() -> None:
+    """Only `onnx.onnx_pb` is used here. The package's own start would make this process's four times as long."""
+    if spec := importlib.util.find_spec("onnx"):
+        sys.modules["onnx"] = importlib.util.module_from_spec(spec)
+
+
 def main() -> None:
     channel, lifeline, model, memory_bytes = map(int, sys.argv[1:])
     _end_with_parent(lifeline)
+    _skip_onnx_start()
     from treestill._inputs.blackbox.child.serving import serve  # Slow, so it comes after the tie.
 
     _limit_resources(memory_bytes)

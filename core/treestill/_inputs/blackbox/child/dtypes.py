@@ -1,6 +1,6 @@
 """The element types that can be fed and read, by NumPy's names."""
 
-from onnx import TensorProto
+from onnx.onnx_pb import TensorProto
 
 DTYPES: dict[int, str] = {
     TensorProto.FLOAT: "float32",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto
+from onnx.onnx_pb import GraphProto, NodeProto, TensorProto
 
 from treestill._inputs.blackbox.child.dtypes import DTYPES
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx.onnx_pb import ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from treestill._base.errors import ModelError
 from treestill._base.wording import quoted

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnxruntime
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, ModelProto, NodeProto, TensorProto
+from onnx.onnx_pb import AttributeProto, ModelProto, NodeProto, TensorProto
 
 from treestill._base.errors import ModelError
 from treestill._base.wording import listed

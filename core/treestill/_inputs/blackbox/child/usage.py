@@ -1,6 +1,6 @@
 """Follows each input column through the graph, to the encoder, imputer or tokenizer that reads it."""
 
-from onnx import NodeProto
+from onnx.onnx_pb import NodeProto
 
 from treestill._inputs.blackbox.child.graph import NEUTRAL, Graph, attribute
 from treestill._inputs.blackbox.description import InputDescription, Usage, row_width

@@ -10,6 +10,7 @@ import rfc8785
 from tests.support.versions import KINDS, quickly, table
 from treestill import DataError, Limits
 from treestill._assess.bundle import make_bundle, verify_bundle
+from treestill._entry.tree import frozen_of
 from treestill._explain.explainer import Explainer
 from treestill._explain.replaying import replay
 from treestill._inputs.tables.instances import InstanceReader
@@ -27,7 +28,7 @@ def stored_explanation(kind, **options):
     batch = InstanceReader(result.signature.columns, Limits()).read([INSTANCE])
     answer = np.ravel(KINDS[kind][0](table(1))).tolist()
     options = {"black_box": answer, "production": answer, "warnings": batch.warnings[0]} | options
-    body = Explainer(result.tree, result.fidelity).explain(batch.rows[0], **options)
+    body = Explainer(frozen_of(result.tree), result.fidelity).explain(batch.rows[0], **options)
     return {
         "id": "e1",
         "tree_sha256": result.tree.sha256,
@@ -38,12 +39,14 @@ def stored_explanation(kind, **options):
 
 def replayed(kind, stored, black_box=None):
     result = distilled(kind)
-    return replay(stored, result.tree, result.fidelity, result.signature.columns, black_box)
+    return replay(stored, frozen_of(result.tree), result.fidelity, result.signature.columns, black_box)
 
 
 def bundled(kind, stored):
     result = distilled(kind)
-    return json.loads(json.dumps(make_bundle(stored, result.tree, result.fidelity, result.signature.columns)))
+    return json.loads(
+        json.dumps(make_bundle(stored, frozen_of(result.tree), result.fidelity, result.signature.columns))
+    )
 
 
 def places(node, path=()):

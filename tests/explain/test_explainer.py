@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from tests.support.evaluate_tree import apply_link
 from tests.support.versions import CLASSES, KINDS, as_probabilities, curved, quickly, table, two_regimes
 from treestill import DataError
+from treestill._entry.tree import frozen_of
 from treestill._explain.explainer import Explainer
 from treestill._explain.shapes import ExplanationBody
 
@@ -24,7 +25,7 @@ def distilled(kind, **config):
 
 
 def explainer_of(result):
-    return Explainer(result.tree, json.loads(json.dumps(result.fidelity)))
+    return Explainer(frozen_of(result.tree), json.loads(json.dumps(result.fidelity)))
 
 
 def explained(kind, count=150):

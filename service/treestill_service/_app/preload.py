@@ -4,6 +4,7 @@
 import numba
 
 import treestill_service._actions.job_kinds
+import treestill_service._cli  # A child imports its parent's main module again.
 from treestill._assess import diff, evaluate
 from treestill._entry import run_distillation
 

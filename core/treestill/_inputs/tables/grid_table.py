@@ -1,0 +1,142 @@
+"""Reads the table in a grid, without its blank rows, notes and totals."""
+
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from treestill._base.errors import DataError
+from treestill._base.wording import counted, quoted
+from treestill._inputs.tables.grid import (
+    ROWS_SEARCHED,
+    Grid,
+    GridRow,
+    cell_name,
+    extent,
+    first_rows,
+    is_filled,
+    is_number,
+)
+from treestill._inputs.tables.grid_header import find_start, has_bare_row_names
+from treestill._inputs.tables.names import refuse_duplicates
+from treestill._inputs.tables.raw import Body, RawTable, Request, positional_names
+
+_CELLS_PER_CHUNK = 50_000
+_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|average|mean", re.IGNORECASE)
+
+
+def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTable:
+    sample = first_rows(grid.rows())
+    if not sample:
+        raise DataError("The table is empty. It needs a header and rows.")
+    start, has_header = find_start(sample, request.expected_keys)
+    number, first = sample[start]
+    header = _column_names(grid, [row for _, row in sample[start:]], has_header)
+    names = [name for name in header if name]
+    request.check_shape(rows=grid.least_rows() - start - has_header, columns=len(names))
+    refuse_duplicates(header, f"The header in row {number}")
+
+    warnings = list(notes)
+    if start:
+        warnings.append(f"The table starts in row {number}. The text above it was skipped.")
+    if not has_header:
+        warnings.append(f"Row {number} holds only values, so it was read as data and not as a header.")
+
+    def load(wanted: Sequence[str]) -> Body:
+        reader = _BodyReader(grid, request, header, wanted)
+        return reader.read(number if has_header else number - 1, first if has_header else None, warnings)
+
+    return RawTable(names, load, headerless=not has_header)
+
+
+def _column_names(grid: Grid, rows: list[GridRow], has_header: bool) -> list[str]:
+    """A column without a name has an empty one."""
+    if not has_header:
+        return positional_names(max(map(extent, rows)))
+    header = [cell_name(cell) for cell in rows[0]]
+    return ["", *header] if grid.separated and has_bare_row_names(header, rows[1:]) else header
+
+
+class _BodyReader:
+    """Collects the wanted columns a chunk at a time, so that the others are never held."""
+
+    def __init__(self, grid: Grid, request: Request, header: list[str], wanted: Sequence[str]) -> None:
+        self._grid, self._request = grid, request
+        self._width, self._named_width = len(header), extent(header)
+        self._positions = {name: header.index(name) for name in wanted}
+        self._chunks: dict[str, list[Any]] = {name: [] for name in wanted}
+        self._pending: list[GridRow] = []
+        self._numbers = array("q")
+        self._chunk_rows = 2 * ROWS_SEARCHED + _CELLS_PER_CHUNK // self._width
+        self._notes: list[int] = []
+        self._repeated_headers = 0
+
+    def read(self, skipped: int, header_row: GridRow | None, warnings: list[str]) -> Body:
+        with closing(self._grid.rows()) as rows:
+            for number, row in islice(enumerate(rows, 1), skipped, None):
+                if not (row and (is_filled(row[0]) or any(map(is_filled, row)))):
+                    self._request.check_shape(rows=(number - skipped) // 4)  # Blank rows take time too.
+                elif row == header_row:
+                    self._repeated_headers += 1
+                else:
+                    self._add(row if len(row) == self._width else self._fitted(row, number), number)
+        self._drop_last_notes()
+        warnings = [*warnings, *self._skipped_rows(), *self._drop_total()]
+        self._flush()
+        return Body({name: self._grid.pack(chunks) for name, chunks in self._chunks.items()}, self._numbers, warnings)
+
+    def _add(self, row: GridRow, number: int) -> None:
+        if len(self._pending) >= self._chunk_rows:
+            self._flush(keep=ROWS_SEARCHED)
+        if not self._numbers and self._is_note(row):
+            self._notes.append(number)
+        else:
+            self._pending.append(row)
+            self._numbers.append(number)
+
+    def _drop_last_notes(self) -> None:
+        while self._pending and self._is_note(self._pending[-1]):
+            self._pending.pop()
+            self._notes.append(self._numbers.pop())
+
+    def _skipped_rows(self) -> Iterator[str]:
+        if self._notes:
+            yield (
+                f"{counted(len(self._notes), 'row')} at the edge of the table, such as row {self._notes[0]}, had "
+                "nothing in the model's columns, like units or notes. Such rows are skipped."
+            )
+        if self._repeated_headers:
+            yield f"The header is repeated in {counted(self._repeated_headers, 'row')}. Such rows are skipped."
+
+    def _fitted(self, row: GridRow, number: int) -> GridRow:
+        if self._grid.separated and (len(row) < self._named_width or extent(row) > self._width):
+            raise DataError(
+                f"Row {number}, which starts with {quoted(row[0])}, has {counted(len(row), 'cell')} where the header "
+                f"has {self._width}. Put quotes around cells that hold the separator, and remove notes and cut rows."
+            )
+        return [*row[: self._width], *[""] * (self._width - len(row))]
+
+    def _is_note(self, row: GridRow) -> bool:
+        return len(self._positions) > 2 and not any(str(row[at]).strip(" -–—") for at in self._positions.values())
+
+    def _drop_total(self) -> list[str]:
+        if len(self._pending) < 2:
+            return []
+        position, label = next(((index, cell) for index, cell in enumerate(self._pending[-1]) if cell != ""), (0, ""))
+        rest = [cell for cell in self._pending[-1][position + 1 :] if is_filled(cell)]
+        is_total = isinstance(label, str) and _TOTAL.fullmatch(label.strip(" :")) and all(map(is_number, rest))
+        if not is_total or any(row[position] == label for row in self._pending[:-1]):
+            return []
+        self._pending.pop()
+        return [f"Row {self._numbers.pop()}, labelled {quoted(label)}, was taken for a summary and skipped."]
+
+    def _flush(self, keep: int = 0) -> None:
+        """Pack the pending rows but the last few, which may yet turn out to be notes or a total."""
+        self._request.check_shape(rows=len(self._numbers))
+        packed = slice(len(self._pending) - keep)
+        columns = list(zip(*self._pending[packed], strict=True)) or [()] * self._width
+        for name, position in self._positions.items():
+            self._chunks[name].append(self._grid.pack_chunk(columns[position]))
+        del self._pending[packed]

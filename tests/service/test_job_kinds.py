@@ -1,0 +1,79 @@
+"""A kind of job that is not a distillation, artefacts, and the queue's own endings."""
+
+import asyncio
+import contextlib
+import threading
+
+from tests.service import other_kinds
+from tests.service.runaway_models import looping_model
+from tests.support import samples
+from tests.support.deployment import eventually
+from tests.support.marks import on_both_databases, on_postgres
+from treestill_service._actions import job_kinds
+from treestill_service._store import procrastinate_queue
+from treestill_service._store.artefacts import Artefact, find_artefact, insert_artefact
+from treestill_service._store.jobs import insert_job
+from treestill_service._store.versions import resolve
+
+
+@on_both_databases
+def test_a_short_job_does_not_wait_behind_a_long_one_and_can_explain(deployment, request):
+    job_kinds.JOB_KINDS.append(other_kinds.EXPLAINING)
+    request.addfinalizer(job_kinds.JOB_KINDS.pop)
+    server = deployment.host(model_seconds=3000)
+    server.distil("loans")
+    endless, waiting = (server.submit("m", looping_model()).headers["location"] for _ in range(2))
+    eventually(lambda: server.get(endless)["status"] == "running")
+
+    with server.runtime.database.write() as connection:
+        job = insert_job(connection, "explaining", "short", "loans", samples.ROW, {}, created_by=None, request_id=None)
+        server.runtime.queue.announce(connection, job.id)
+    ended = server.get(f"/v1/jobs/{job.id}", wait=120)
+    assert (ended["kind"], ended["status"], ended["version"]) == ("explaining", "succeeded", 1)
+    [explanation] = server.get("/v1/explanations", prediction_id=job.id)["items"]
+    assert (explanation["instance"], explanation["agrees"]) == (samples.ROW, True)
+    assert [server.get(path)["status"] for path in (endless, waiting)] == ["running", "queued"]
+
+
+@on_both_databases
+def test_a_purge_takes_the_personal_artefacts_and_a_withdrawal_all(server, name):
+    table = samples.loan_table().assign(customer=name).to_csv(index=False).encode()
+    server.distil(name, data=table)
+    made = [Artefact(kind=kind, format=1, personal=kind == "rows", content=b"\0\xff") for kind in ("rows", "counts")]
+    with server.runtime.database.write() as connection:
+        version_id = resolve(connection, name, "1")
+        for artefact in made:
+            insert_artefact(connection, version_id, artefact)
+
+    def stored():
+        with server.runtime.database.read() as connection:
+            return [find_artefact(connection, version_id, artefact.kind) for artefact in made]
+
+    assert stored() == made
+    assert server.distil(name, data=table)["reused"]
+    server.post(f"/v1/models/{name}/trees/1/purge", reason="Retention")
+    assert stored() == [None, made[1]]
+    server.post(f"/v1/models/{name}/trees/1/withdraw", reason="Retention")
+    assert stored() == [None, None]
+
+
+@on_postgres
+def test_a_worker_is_replaced_even_if_it_loses_its_cancellation(deployment, monkeypatch):
+    started = threading.Event()
+
+    async def miss_one_cancellation(app, **options):
+        started.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(procrastinate_queue.procrastinate.App, "run_worker_async", miss_one_cancellation)
+    server = deployment.host()
+    assert started.wait(60)
+
+    def fail_once():
+        monkeypatch.undo()
+        raise procrastinate_queue.psycopg.OperationalError
+
+    monkeypatch.setattr(server.runtime.database, "ping", fail_once)
+    assert server.distil("m")["version"] == 1

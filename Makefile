@@ -12,7 +12,7 @@ demo: $(UV)
 test: $(UV)
 	$(RUN) python -m compileall -q core service migrations
 	$(RUN) python -m treestill_service._runtime.warm_up
-	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check

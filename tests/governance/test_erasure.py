@@ -1,6 +1,7 @@
 """Personal data can go, and leaves a tombstone."""
 
 import hashlib
+import subprocess
 
 import pytest
 
@@ -26,9 +27,12 @@ def tombstone_at(response, code):
 
 
 def on_disk(deployment, text):
-    """Postgres reuses dead rows' space in its own time, so only SQLite's files can be searched."""
-    files = (deployment.directory / "data").glob("treestill.db*")
-    return any(text.encode() in file.read_bytes() for file in files)
+    """Postgres reuses dead rows' space in its own time, so only SQLite's files can be searched.
+
+    Another process reads them: closing such a file would drop the locks of the server in this one.
+    """
+    files = list((deployment.directory / "data").glob("treestill.db*"))
+    return bool(files) and subprocess.run(["grep", "-qF", text, *files]).returncode == 0
 
 
 def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(

@@ -74,7 +74,8 @@ def test_no_route_shows_a_model_to_a_key_that_is_limited_to_another(guarded, key
     guarded.explain("hidden", [samples.ROW], prediction_ids=["to-erase"])
     guarded.post("/v1/erasures", prediction_id="to-erase", reason="hidden reason")
     for method, route in ROUTES:
-        response = client.request(method, address(route, guarded, "hidden"))
+        body = {"reason": "Asked"} if route.path.endswith("/purge") else None
+        response = client.request(method, address(route, guarded, "hidden"), json=body)
         if "{name}" in route.path:
             problem(response, 403, "forbidden")
         elif "{id}" in route.path:

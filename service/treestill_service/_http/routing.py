@@ -1,5 +1,6 @@
 """What every route does before its own code runs, and how it answers."""
 
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import orjson
@@ -11,7 +12,6 @@ from treestill._base import size_in_words
 from treestill_service._base.problems import Problem
 from treestill_service._http.access import guards_of
 from treestill_service._http.errors import problems
-from treestill_service._http.shortcut import Handler, with_shortcut
 from treestill_service._runtime.lifetime import Runtime
 
 
@@ -47,12 +47,10 @@ def declared_length(request: Request) -> int:
 class _Route(APIRoute):
     """Checks access before any of the body is read, and reads a JSON body strictly and within its limit."""
 
-    def get_route_handler(self) -> Handler:
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         guards = guards_of(self)
         takes_json = getattr(self.body_field and self.body_field.field_info, "media_type", "") == "application/json"
-        if takes_json and guards:
-            handle = with_shortcut(self, handle)
 
         async def guarded(request: Request) -> Response:
             for guard in guards:

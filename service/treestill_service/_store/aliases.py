@@ -21,7 +21,7 @@ def refuse_reserved(alias: str) -> None:
 
 def aliases_of(connection: sa.Connection, model: str) -> dict[str, int]:
     query = sa.select(aliases.c.alias, aliases.c.version).where(aliases.c.model == model).order_by(aliases.c.alias)
-    return dict(connection.execute(query).tuples().all())
+    return dict(connection.execute(query).all())
 
 
 def _select_moves(model: str, alias: str) -> sa.Select[Any]:

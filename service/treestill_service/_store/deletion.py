@@ -47,7 +47,7 @@ def delete_tables(connection: sa.Connection, tables: Collection[str]) -> list[tu
     losers = set(connection.scalars(links.returning(version_files.c.version_id)))
     delete_personal_artefacts(connection, losers)
     named = sa.select(versions.c.model, versions.c.version).where(versions.c.id.in_(losers))
-    return sorted(connection.execute(named).tuples())
+    return sorted(connection.execute(named))
 
 
 def delete_job_errors(connection: sa.Connection, tables: Collection[str], principal: Principal) -> list[str]:

@@ -41,7 +41,7 @@ def later_outcomes(connection: sa.Connection, run: Run) -> list[dict[str, Any]]:
 
 
 def count_jobs(connection: sa.Connection) -> dict[Status, int]:
-    return dict(connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).tuples().all())
+    return dict(connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).all())
 
 
 def oldest_queued_at(connection: sa.Connection) -> datetime | None:

@@ -86,7 +86,7 @@ def insert_job(
 
 def files_of(connection: sa.Connection, job_id: str) -> dict[Role, str]:
     query = sa.select(job_files.c.role, job_files.c.sha256).where(job_files.c.job_id == job_id)
-    return dict(connection.execute(query).tuples().all())
+    return dict(connection.execute(query).all())
 
 
 def job_document(row: sa.Row[Any]) -> Job:

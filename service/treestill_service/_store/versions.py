@@ -126,7 +126,7 @@ def published_tags(connection: sa.Connection, version_id: int) -> dict[str, str]
     """Return the tags that a version was made with. Those of later jobs are its history, and do not change it."""
     original = sa.and_(versions.c.id == version_id, versions.c.created_at == version_tags.c.created_at)
     query = sa.select(version_tags.c.name, version_tags.c.value).join(versions).where(original)
-    return dict(connection.execute(query.order_by(version_tags.c.id)).tuples().all())
+    return dict(connection.execute(query.order_by(version_tags.c.id)).all())
 
 
 def find_twin(connection: sa.Connection, model: str, fingerprint: str) -> Version | None:

@@ -12,7 +12,7 @@ demo: $(UV)
 test: $(UV)
 	$(RUN) python -m compileall -q core service migrations
 	$(RUN) python -m treestill_service._runtime.warm_up
-	$(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check

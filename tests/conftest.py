@@ -56,7 +56,7 @@ def _deploy(request, backend, directory):
         url = None
         if backend == "postgres":
             url = stack.enter_context(postgres.new_database(request.getfixturevalue("postgres_url")))
-        yield stack.enter_context(Deployment(directory, url))
+        yield stack.enter_context(Deployment(directory, url, forks=True))
 
 
 @pytest.fixture

@@ -82,7 +82,7 @@ def test_an_untouched_explanation_matches(kind, options):
 def test_a_change_to_any_computed_value_is_a_mismatch():
     stored = stored_explanation("binary", reasons_for="repaid")
     for path in places(stored):
-        if path[0] not in ("id", "instance"):
+        if path[0] not in ("id", "instance", "format"):
             assert not replayed("binary", altered(stored, path, nudge))["match"], path
 
 

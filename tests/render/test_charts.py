@@ -15,13 +15,14 @@ from treestill._render.effects import leaf_curves
 from treestill._render.scales import scale_words
 from treestill._render.spelling import visible
 from treestill._render.waterfall import waterfall_chart
+from treestill._tree.frozen import FrozenTree
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def explained(seed, **shape):
     document = random_tree(seed, **shape)
-    tree = Tree(document)
+    tree = FrozenTree(document)
     return tree, tree.explain(random_rows(document, seed, 1))[0]
 
 
@@ -35,7 +36,7 @@ def test_a_curve_is_the_leafs_own_function_at_its_points_and_between_them(seed):
     tree = Tree(random_tree(seed, terms=6))
     for leaf_id in frozen_of(tree).conditions:
         leaf = frozen_of(tree).nodes[leaf_id]["leaf"]
-        for curve in leaf_curves(tree, leaf_id):
+        for curve in leaf_curves(frozen_of(tree), leaf_id):
             drawn = list(zip(curve.x if curve.levels is None else curve.levels, curve.effects, strict=True))
             if curve.missing is not None:
                 drawn.append((None, curve.missing))
@@ -51,7 +52,7 @@ def test_a_curve_is_the_leafs_own_function_at_its_points_and_between_them(seed):
 @pytest.mark.parametrize("seed", range(14))
 def test_the_printed_steps_of_a_waterfall_add_up(seed):
     tree, explanation = explained(seed, features=20, terms=[0, 3, 20][seed % 3])
-    svg = waterfall_chart(frozen_of(tree), explanation, score=0)
+    svg = waterfall_chart(tree, explanation, score=0)
     assert_inert(svg)
     count = min(len(explanation["contributions"]), 12) + 2
     *steps, total = map(float, texts_of(fromstring(svg))[-count:])
@@ -62,7 +63,7 @@ def test_the_printed_steps_of_a_waterfall_add_up(seed):
 def test_a_waterfall_is_for_the_class_that_the_black_box_chose():
     tree, explanation = explained(5, hostile=False)
     for chosen, output in enumerate(np.eye(len(tree.classes)).tolist()):
-        svg = waterfall_chart(frozen_of(tree), explanation | {"black_box": {"output": output}})
+        svg = waterfall_chart(tree, explanation | {"black_box": {"output": output}})
         assert scale_words(tree, chosen) in texts_of(fromstring(svg))
 
 

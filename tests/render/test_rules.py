@@ -14,6 +14,7 @@ from treestill import Tree
 from treestill._entry.tree import frozen_of
 from treestill._render.rule_list import rules, rules_csv, rules_text
 from treestill._render.spreadsheet import write_csv
+from treestill._render.text import tree_text
 from treestill._tree.document import ALL_NUMBERS
 
 STRING = r'"(?:[^"\\]|\\.)*"'
@@ -137,10 +138,10 @@ def test_changing_a_rule_leaves_the_tree_alone():
 
 
 @pytest.mark.parametrize("seed", range(30))
-@pytest.mark.parametrize("render", [str, rules_text])
+@pytest.mark.parametrize("render", [tree_text, rules_text])
 def test_text_names_every_leaf_and_has_no_control_characters(render, seed):
     tree = Tree(random_tree(seed, hostile=True))
-    text = render(tree)
+    text = render(frozen_of(tree))
     assert re.findall(r"Leaf (\d+):", text) == [str(rule["leaf"]) for rule in tree.rules()]
     assert not re.search("[\x00-\x09\x0b-\x1f]", text)
 

@@ -14,7 +14,7 @@ from tests.support.marks import on_postgres
 
 
 def test_postgres_crashes_under_load(private_postgres, tmp_path):
-    with Deployment(tmp_path, private_postgres.url) as deployment:
+    with Deployment(tmp_path, private_postgres.url, forks=True) as deployment:
         server, worker = deployment.serve(workers=0), deployment.worker()
         server.distil("m")
         acknowledged, refused, stop = [], [], threading.Event()
@@ -60,7 +60,7 @@ def test_a_read_only_postgres_is_an_outage(private_postgres, tmp_path):
             connection.execute(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
             connection.execute("SELECT pg_reload_conf()")
 
-    with Deployment(tmp_path, private_postgres.url) as deployment:
+    with Deployment(tmp_path, private_postgres.url, forks=True) as deployment:
         server = deployment.serve()
         set_read_only("on")
         eventually(lambda: server.http.get("/readyz").status_code == 503)

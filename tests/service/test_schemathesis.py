@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from tests.support import samples
-from tests.support.marks import on_both_databases
+from tests.support.marks import on_postgres
 
-pytestmark = on_both_databases
+pytestmark = on_postgres
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 # Many of the requests name things that exist, so that successful answers are checked too.

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.api import Api
+from tests.support.forked import Forked
 from tests.support.in_process import Host, run_command
 from tests.support.postgres import free_port
 from treestill_service._base.settings import Settings
@@ -38,9 +38,13 @@ def is_alive(process):
 
 
 class Deployment:
-    """One database, and the processes started on it. Keyword settings become TREESTILL_* variables."""
+    """One database, and the processes started on it. Keyword settings become TREESTILL_* variables.
 
-    def __init__(self, directory, database_url=None):
+    With `forks` they start quickly, but say nothing of imports, of a new interpreter's environment, or of memory.
+    """
+
+    def __init__(self, directory, database_url=None, *, forks=False):
+        self._launch = Forked if forks else _spawn
         self.directory = directory
         self.backend = "postgres" if database_url else "sqlite"
         self.settings = {"database_url": database_url} if database_url else {"data_dir": directory / "data"}
@@ -68,12 +72,12 @@ class Deployment:
         return self._processes[-1]
 
     def serve(self, *flags, wait=True, **settings):
-        server = Server(flags, self.environment(port=free_port(), **settings), self._log_path())
+        server = Server(flags, self.environment(port=free_port(), **settings), self._log_path(), self._launch)
         self._processes.append(server)
         return server.start(wait=wait)
 
     def worker(self, *flags, wait=True, **settings):
-        worker = Process(["worker", *flags], self.environment(**settings), self._log_path())
+        worker = Process(["worker", *flags], self.environment(**settings), self._log_path(), self._launch)
         self._processes.append(worker)
         return worker.start(wait=wait)
 
@@ -112,10 +116,16 @@ class Deployment:
         return self.directory / f"process-{len(self._processes)}.log"
 
 
+def _spawn(arguments, environment, log_path):
+    with log_path.open("ab") as log:
+        return subprocess.Popen([*COMMAND, *arguments], env=environment, stdout=log, stderr=log)
+
+
 class Process:
     """A long-running command, which can be killed and started again."""
 
-    def __init__(self, command, environment, log_path):
+    def __init__(self, command, environment, log_path, launch):
+        self._launch = launch
         self._command, self._environment, self._log_path = command, environment, log_path
 
     @property
@@ -124,8 +134,7 @@ class Process:
 
     def start(self, *, wait=True):
         self._starts = len(self.events("serving", "working")) + 1
-        with self._log_path.open("ab") as log:
-            self._popen = subprocess.Popen([*COMMAND, *self._command], env=self._environment, stdout=log, stderr=log)
+        self._popen = self._launch(self._command, self._environment, self._log_path)
         return self.wait_until_ready() if wait else self
 
     def wait_until_ready(self):
@@ -141,7 +150,7 @@ class Process:
         self._popen.wait()
 
     def terminate(self):
-        self._popen.send_signal(signal.SIGTERM)
+        self._popen.terminate()
 
     def wait(self):
         """Return the exit status."""
@@ -161,6 +170,6 @@ class Process:
 class Server(Process, Api):
     """`treestill serve`."""
 
-    def __init__(self, flags, environment, log_path):
-        Process.__init__(self, ["serve", *flags], environment, log_path)
+    def __init__(self, flags, environment, log_path, launch):
+        Process.__init__(self, ["serve", *flags], environment, log_path, launch)
         Api.__init__(self, int(environment["TREESTILL_PORT"]))

@@ -25,7 +25,7 @@ from treestill_service._runtime.server import http_server
 
 
 @cache
-def _prepare_this_process():
+def prepare_this_process():
     configure_logs(Settings(log_level="warning"))
     place_sockets()
     multiprocessing.set_forkserver_preload(["treestill_service._app.preload", "tests.support.loaded_kernels"])
@@ -37,7 +37,7 @@ class Host(Api):
     """A server on a thread of this process."""
 
     def __init__(self, settings):
-        _prepare_this_process()
+        prepare_this_process()
         self._stack = contextlib.ExitStack()
         listener = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         super().__init__(listener.getsockname()[1])

@@ -65,7 +65,7 @@ def _vacate(fit: Fit, layout: Layout, prices: Prices, uses: Indices, slot: int) 
     for target in range(targets):
         lost_pull[target] = scale * overlap[candidates + target]
         refund -= lost_pull[target] * overlap[candidates + target]
-    return Vacancy(np.int64(column), refund, overlap, scale, lost_pull)
+    return Vacancy(int(column), refund, overlap, scale, lost_pull)
 
 
 @njit(cache=True, nogil=True, fastmath=REORDER, error_model="numpy")

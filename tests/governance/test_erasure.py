@@ -167,6 +167,7 @@ def test_a_failed_jobs_error_and_table_can_be_purged(server, shared_deployment, 
     assert purge["jobs"] == [job["id"] for job in failed]
     assert (purge["tombstone"]["kind"], purge["tombstone"]["criteria"]["job_id"]) == ("table", failed[0]["id"])
     assert [server.get(f"/v1/jobs/{job['id']}")["error"]["code"] for job in failed] == ["table_purged"] * 2
+    assert server.post(f"/v1/jobs/{failed[0]['id']}/purge", **WHY) == purge
     assert not on_disk(shared_deployment, person)
     assert shared_deployment.query(f"SELECT id FROM files WHERE sha256 = '{hashlib.sha256(table).hexdigest()}'") == []
 

@@ -104,6 +104,8 @@ def test_decimal_marks(read, content, config, expected):
         ('[{"a": 1, "b": 2, "a": 3}]', "duplicate name 'a'"),
         ('[{"a": 1, "b": 2}, {"a": [1], "b": 2}]', r"row 2, column 'a': '\[1\]' is not a number"),
         ('[{"a": 1, "b": 2},\n{"a": 1, "b"', "not valid JSON on line 2"),
+        ('{"a": 1, "b": 2}\n{"a": \'x\'}\n{"a": 2}\n', "not valid JSON on line 2"),
+        ('{"a": 1, "b": 2}\n{"a": 1, "b": 2}\n"oops', "not valid JSON on line 3"),
         ("[[1, 2]]", "not a record"),
         (gzip.compress(b"a,b\n1,2\n", mtime=0), "compressed archive"),
         (b"PAR1\x15\x04cut", "Parquet file is damaged"),

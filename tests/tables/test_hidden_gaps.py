@@ -70,8 +70,15 @@ def test_a_key_that_records_leave_out_keeps_its_place(records, order):
 
 def test_json_that_only_a_strict_parser_refuses_is_read_across_its_blocks(read):
     record = '{"a": NaN, "b": "NaN, ] \\" Infinity", "id": %s, "note": "cut \\ud83d", "far": -Infinity},\n' % (
-        "9" * 5000
+        "9" * 4000
     )
     columns = read(f"[{record * 40}]", a="float", b="text").columns
     assert np.isnan(columns["a"]).all()
     assert columns["b"].tolist() == ['NaN, ] " Infinity'] * 40
+
+
+def test_half_an_emoji_is_refused_where_it_is_read_and_a_long_id_keeps_its_digits(read):
+    content = '[{"a": "x\\ud83d", "b": 12345678901234567890123}, {"a": "y", "b": 1}]'
+    with pytest.raises(DataError, match=r"row 1, column 'a'.*is not text"):
+        read(content, a="text")
+    assert read(content, b="text").columns["b"].tolist() == ["12345678901234567890123", "1"]

@@ -15,7 +15,7 @@ from treestill_service._store.files import collect_files
 from treestill_service._store.job_lists import find_job
 from treestill_service._store.jobs import files_of, hold_submissions
 from treestill_service._store.lookup import Search
-from treestill_service._store.tombstones import cover, gone, raise_tombstone
+from treestill_service._store.tombstones import cover, gone, raise_tombstone, tombstone_of
 from treestill_service._store.versions import find_version, lock_model
 
 
@@ -70,7 +70,10 @@ def purge_job(database: Database, principal: Principal, job_id: str, warrant: Wa
             )
         hashes = sorted({sha256 for role, sha256 in files_of(connection, job.id).items() if role != "model"})
         purged = deletion.delete_job_errors(connection, hashes, principal)
-        stone = raise_tombstone(connection, "table", job.model, {"job_id": job.id, "sha256": hashes}, warrant)
+        criteria = {"job_id": job.id, "sha256": hashes}
+        stone = tombstone_of(connection, "table", job.id) or raise_tombstone(
+            connection, "table", job.model, criteria, warrant
+        )
         cover(connection, stone, purged)
     _remove_traces(database, stone, hashes)
     return purged, stone

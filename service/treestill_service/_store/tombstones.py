@@ -23,15 +23,20 @@ _CODES: dict[Kind, tuple[str, str]] = {
 }
 
 
+def tombstone_of(connection: sa.Connection, kind: Kind, subject: str) -> Tombstone | None:
+    query = sa.select(tombstones).join(erasures).where(erasures.c.kind == kind, erasures.c.subject == subject)
+    row = connection.execute(query).first()
+    return None if row is None else tombstone_document(row)
+
+
 def gone(connection: sa.Connection, kind: Kind, subject: str) -> Problem:
     """Return the 410 for an erased subject, with its tombstone."""
     code, wording = _CODES[kind]
-    query = sa.select(tombstones).join(erasures).where(erasures.c.kind == kind, erasures.c.subject == subject)
-    stone = connection.execute(query).first()
+    stone = tombstone_of(connection, kind, subject)
     if stone is None:
         return Problem(410, code, f"{wording.format(subject)} outside Treestill: there is no tombstone.")
     when = timestamp(stone.created_at)
-    tombstone = tombstone_document(stone).model_dump(mode="json")
+    tombstone = stone.model_dump(mode="json")
     return Problem(410, code, f"{wording.format(subject)} at {when}: {stone.reason}", {"tombstone": tombstone})
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from treestill._base.arrays import Columns, Floats, take
+from treestill._base.arrays import Columns, Floats, spread_of, take
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.synthetic import standardised_ranks
 from treestill._inputs.schema import LARGEST_MAGNITUDE
@@ -29,10 +29,10 @@ def stand_ins(sample: Sample, columns: Columns, black_box: Callable[[Columns], F
     suspects = np.argsort(-strongest, kind="stable")[: min(np.count_nonzero(strongest >= _IN_STEP), _MOST_SUSPECTS)]
 
     probes, names, effects = take(columns, rows), list(columns), []
-    units = sample.output_units()
+    spread = spread_of(sample.outputs[rows]) if sample.schema.task == "multi_output" else 1.0
     for name in (names[column] for column in numbers[suspects]):
         moves = black_box(probes | {name: np.roll(probes[name], 1)}) - sample.outputs[rows]
-        moves = np.where(np.abs(moves) <= LARGEST_MAGNITUDE, moves, 0.0) / units
+        moves = np.where(np.abs(moves) <= LARGEST_MAGNITUDE, moves, 0.0) / np.where(spread > 0, spread, 1.0)
         effects.append(np.square(moves).sum())
     is_outweighed = np.array(effects)[None, :] > _DOMINANCE * np.array(effects)[:, None]
     is_stand_in = (is_outweighed & (closeness[np.ix_(suspects, suspects)] >= _IN_STEP)).any(axis=1)

@@ -4,15 +4,14 @@ import contextlib
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from decimal import Decimal
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import ijson
 
-from treestill._base.errors import DataError
+from treestill._base.errors import DataError, TreestillError
 from treestill._inputs.tables.names import refuse_duplicates
 from treestill._inputs.tables.raw import RawTable, Request
 from treestill._inputs.tables.records import RECORDS_CURE, open_records
@@ -24,23 +23,25 @@ _BLOCK = 2**16
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 # Text up to a place where it can be cut: its last complete string, or a comma after that.
 _WHOLE = re.compile(rf'(?:[^"]*+{_STRING})*+(?:[^"]*(?=,))?', re.DOTALL)
-# What programs and people write, and a strict parser refuses: Python's constants, a last comma, half of an emoji,
-# and a number too long for Python.
-_LAX = re.compile(r"NaN|Infinity|,(?=\s*\])|\\u[dD]|(?<![\d.])\d{400,}+(?![.eE])")
-_STRING_OR_LAX = re.compile(f"{_STRING}|{_LAX.pattern}", re.DOTALL)
+# What Python writes or reads and ijson does not: its constants, half of an emoji, a huge number, and a last comma.
+# Such a value travels through ijson as a string that starts with `_RAW`, a character that no text may hold.
+_LAX = re.compile(rf"{_STRING}|NaN|-?Infinity|-?\d[\d.eE+-]*+|,(?=\s*\])", re.DOTALL)
+_RAW = "\ufdd0"
+_DIGITS_ALIKE = bytes.maketrans(b"123456789ED", b"000000000ed")
+_SIGNS_OF_LAXITY = (b"NaN", b"Infinity", b"\\ud", b"0" * 19, b"e000", b",]", _RAW.encode(), b"\\ufdd0")
 
 
 def open_json(path: Path, request: Request) -> RawTable:
     try:
         with open_text(path, request.config.encoding) as file:
-            return open_records(_records(_events(file.read), request), request)
-    except DataError:
+            return open_records(_records(_events(_standard_json(file)), request), request)
+    except TreestillError:
         raise
-    except (ijson.JSONError, json.JSONDecodeError) as error:
+    except ijson.JSONError as error:
         cause = str(error).partition("\n")[0].split("error: ")[-1].rstrip(".")
         where = f" on line {_faulty_line(path, request)}"
-    except (RecursionError, ArithmeticError):
-        cause, where = "A value is nested too deeply or has too many digits", ""
+    except (RecursionError, ValueError):
+        cause, where = "A value is malformed, nested too deeply or has too many digits", ""
     raise DataError(f"The table is not valid JSON{where}: {cause}. {RECORDS_CURE}")
 
 
@@ -66,8 +67,9 @@ def _value(event: tuple[str, Any], events: Events, request: Request) -> Any:
     if kind == "start_array":
         return [_value(item, events, request) for item in _until("end_array", events, request)]
     if kind == "start_map":
-        return _record([(key, _value(next(events), events, request)) for _, key in _until("end_map", events, request)])
-    return float(value) if type(value) is Decimal else value
+        keys = (json.loads(key[1:]) if key[:1] == _RAW else key for _, key in _until("end_map", events, request))
+        return _record([(key, _value(next(events), events, request)) for key in keys])
+    return json.loads(value[1:]) if kind == "string" and value.startswith(_RAW) else value
 
 
 def _until(end: str, events: Events, request: Request) -> Events:
@@ -81,42 +83,50 @@ def _until(end: str, events: Events, request: Request) -> Events:
         yield event
 
 
-def _events(read: Callable[[int], str]) -> Events:
-    events: Events = ijson.basic_parse(ijson.from_iter(_standard_json(read)), multiple_values=True)
+def _events(blocks: Iterable[bytes]) -> Events:
+    events: Events = ijson.basic_parse(ijson.from_iter(blocks), multiple_values=True, use_float=True)
     return events
 
 
-def _standard_json(read: Callable[[int], str]) -> Iterator[bytes]:
+def _standard_json(file: TextIO) -> Iterator[bytes]:
     rest, more = "", True
     while more:
-        text = rest + (block := read(max(_BLOCK, len(rest))))
-        more, whole = bool(block), _WHOLE.match(text)
-        cut = whole.end() if whole and more else len(text)
+        block = file.read(max(_BLOCK, len(rest))).replace("\x1e", " ")  # It parts the records of RFC 7464.
+        # A last line end makes an unclosed string an error.
+        text, more = rest + (block or "\n"), bool(block)
+        cut = whole.end() if more and (whole := _WHOLE.match(text)) else len(text)
         text, rest = text[:cut], text[cut:]
         if text:
-            yield (_STRING_OR_LAX.sub(_standard, text) if _LAX.search(text) else text).encode(errors="replace")
+            yield (_LAX.sub(_standard, text) if _may_be_lax(text) else text).encode()
+
+
+def _may_be_lax(text: str) -> bool:
+    outline = text.encode().translate(_DIGITS_ALIKE, b" \t\r\n+-")
+    return any(sign in outline for sign in _SIGNS_OF_LAXITY)
 
 
 def _standard(match: re.Match[str]) -> str:
     token = match[0]
-    if token[0] == '"':
-        return json.dumps(json.loads(token), ensure_ascii=False) if "\\u" in token else token
-    return {"NaN": "null", ",": ""}.get(token, "1e999")
+    if token == ",":
+        return ""
+    return json.dumps(_RAW + token) if _may_be_lax(token) else token
 
 
 def _faulty_line(path: Path, request: Request) -> int:
     """ijson names no line, so it is given the file again, a line at a time."""
-    lines = 0
+    number = 1
 
-    def read(size: int) -> str:
-        nonlocal lines
-        line = file.readline(size)
-        lines += bool(line) and (len(line) < size or line.endswith("\n"))
-        return line
+    def lines(file: TextIO) -> Iterator[bytes]:
+        nonlocal number
+        ended = 0
+        for block in _standard_json(file):
+            for line in block.splitlines(keepends=True):
+                number, ended = ended + 1 if line.strip() else number, ended + line.endswith(b"\n")
+                yield line
 
-    with open_text(path, request.config.encoding) as file, contextlib.suppress(ijson.JSONError, ValueError):
-        deque(_events(read), maxlen=0)
-    return max(lines, 1)
+    with open_text(path, request.config.encoding) as file, contextlib.suppress(ijson.JSONError):
+        deque(_events(lines(file)), maxlen=0)
+    return number
 
 
 def _unwrapped(document: Any) -> Iterable[Any]:

@@ -5,11 +5,11 @@ from ._base.errors import ModelError as ModelError
 from ._base.errors import TreeFormatError as TreeFormatError
 from ._base.errors import TreestillError as TreestillError
 from ._base.limits import Limits as Limits
-from ._entry.distillation import Distillation as Distillation
 from ._entry.distillation import distill as distill
 from ._entry.estimators import AdditiveTreeClassifier as AdditiveTreeClassifier
 from ._entry.estimators import AdditiveTreeRegressor as AdditiveTreeRegressor
 from ._entry.estimators import ModelTreeClassifier as ModelTreeClassifier
 from ._entry.estimators import ModelTreeRegressor as ModelTreeRegressor
+from ._entry.result import Distillation as Distillation
 from ._entry.tree import Tree as Tree
 from ._tree.measures import rand_index as rand_index

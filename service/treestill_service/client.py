@@ -15,6 +15,7 @@ from treestill_service._base.documents import (
     Explanation,
     Job,
     ModelSummary,
+    ReasonCodes,
     StoredEvaluation,
     VersionDiff,
     VersionDocument,
@@ -125,6 +126,8 @@ class Client:
         production_scores: Sequence[float | Sequence[float] | None] | None = None,
         as_of: Time | None = None,
         idempotency_key: str | None = None,
+        calls: int | None = None,
+        counterfactuals: Mapping[str, Any] | None = None,
     ) -> list[Explanation]:
         """Explain rows, which the server stores. None and NaN are missing values."""
         body = _given(
@@ -134,9 +137,19 @@ class Client:
             reasons_for=reasons_for,
             production_scores=production_scores,
             as_of=as_of,
+            calls=calls,
+            counterfactuals=counterfactuals,
         )
         path, key = _path("models", name, "trees", ref, "explanations"), idempotency_key or str(uuid.uuid4())
         return cast(list[Explanation], self._transport.send("POST", path, json=body, key=key)["explanations"])
+
+    def reason_codes(self, name: str, *, sha256: str | None = None) -> ReasonCodes:
+        """The model's table in force, or the earlier one with this hash."""
+        return ReasonCodes.model_validate(self._get(_path("models", name, "reason-codes"), sha256=sha256))
+
+    def set_reason_codes(self, name: str, codes: Sequence[Mapping[str, Any]]) -> ReasonCodes:
+        path = _path("models", name, "reason-codes")
+        return ReasonCodes.model_validate(self._transport.send("PUT", path, json={"codes": codes}))
 
     def explanation(self, explanation_id: str) -> Explanation:
         return cast(Explanation, self._get(_path("explanations", explanation_id)))

@@ -11,7 +11,7 @@ from treestill import Limits, Tree
 from treestill._assess.bundle import make_bundle, verify_bundle
 from treestill._assess.diffing import diff
 from treestill._assess.evaluation import evaluate
-from treestill._explain.explainer import Explainer
+from treestill._explain.format_1 import Format1
 from treestill._inputs.tables.instances import InstanceReader
 
 ALGORITHMS = ["auto", "slim", "cart", "guide"]
@@ -38,7 +38,7 @@ def test_every_figure_is_finite_and_every_explanation_verifies(seed):
     json.dumps([after.report, evaluate(after, frame, Limits()), diff(before, after, frame, Limits())], allow_nan=False)
 
     columns, instances = after.black_box.signature.columns, random_rows(document, seed + 100, count=3)
-    batch, explainer = InstanceReader(columns, Limits()).read(instances), Explainer(after.tree, after.report)
+    batch, explainer = InstanceReader(columns, Limits()).read(instances), Format1(after.tree, after.report)
     answers = after.black_box.predict(batch.columns).tolist()
     for instance, row, answer, warnings in zip(instances, batch.rows, answers, batch.warnings, strict=True):
         stored = {"instance": instance, "tree_sha256": after.tree.sha256} | explainer.explain(

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeRegressor
 from tests.support.samples import loan_model, loan_table
 from tests.support.versions import CLASSES, KINDS, as_probabilities, curved, quickly, table, two_regimes
 from treestill._entry.tree import frozen_of
-from treestill._explain.explainer import Explainer
+from treestill._explain.format_1 import Format1
 
 
 def by(key, entries):
@@ -46,7 +46,7 @@ def test_only_explanations_that_name_a_proxy_warn_of_it():
     assert [(trial["feature"], trial["doubtful"]) for trial in trials] == [("b", False), ("proxy", True)]
     assert result.fidelity["verdict"]["grade"] == "fair"
     explainer, row = (
-        Explainer(frozen_of(result.tree), result.fidelity),
+        Format1(frozen_of(result.tree), result.fidelity),
         {"a": 0.4, "proxy": 0.8, "b": -0.5, "c": 0, "kind": "x"},
     )
     assert "names 'proxy'" in explainer.explain(row)["warnings"][0]
@@ -181,7 +181,7 @@ def test_intervals_cover_nine_rows_in_ten_in_every_leaf(rows):
     truth, covered = np.asarray(curved(unseen)), []
     for seed in range(10):
         result = quickly(curved, table(rows, seed), seed=seed, max_leaves=2)
-        explainer = Explainer(frozen_of(result.tree), result.fidelity)
+        explainer = Format1(frozen_of(result.tree), result.fidelity)
         low, high = np.array([explainer.explain(row)["interval"][0] for row in unseen.to_dict("records")]).T
         covered.append((low <= truth) & (truth <= high))
     # The error is six times as large on one side, so one radius for both would fail this.

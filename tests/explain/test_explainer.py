@@ -12,7 +12,7 @@ from tests.support.evaluate_tree import apply_link
 from tests.support.versions import CLASSES, KINDS, as_probabilities, curved, quickly, table, two_regimes
 from treestill import DataError
 from treestill._entry.tree import frozen_of
-from treestill._explain.explainer import Explainer
+from treestill._explain.format_1 import Format1
 from treestill._explain.shapes import ExplanationBody
 
 ROW = {"a": 0.5, "b": 0.6, "c": -0.8, "kind": "x"}
@@ -25,7 +25,7 @@ def distilled(kind, **config):
 
 
 def explainer_of(result):
-    return Explainer(frozen_of(result.tree), json.loads(json.dumps(result.fidelity)))
+    return Format1(frozen_of(result.tree), json.loads(json.dumps(result.fidelity)))
 
 
 def explained(kind, count=150):

@@ -11,7 +11,7 @@ from tests.support.versions import KINDS, quickly, table
 from treestill import DataError, Limits
 from treestill._assess.bundle import make_bundle, verify_bundle
 from treestill._entry.tree import frozen_of
-from treestill._explain.explainer import Explainer
+from treestill._explain.format_1 import Format1
 from treestill._explain.replaying import replay
 from treestill._inputs.tables.instances import InstanceReader
 
@@ -28,7 +28,7 @@ def stored_explanation(kind, **options):
     batch = InstanceReader(result.signature.columns, Limits()).read([INSTANCE])
     answer = np.ravel(KINDS[kind][0](table(1))).tolist()
     options = {"black_box": answer, "production": answer, "warnings": batch.warnings[0]} | options
-    body = Explainer(frozen_of(result.tree), result.fidelity).explain(batch.rows[0], **options)
+    body = Format1(frozen_of(result.tree), result.fidelity).explain(batch.rows[0], **options)
     return {
         "id": "e1",
         "tree_sha256": result.tree.sha256,

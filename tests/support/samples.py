@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from onnx import TensorProto, helper, numpy_helper
 
-QUICK = {"algorithm": "slim", "max_leaves": 4, "stability_runs": 0}
+QUICK = {"algorithm": "slim", "max_leaves": 4, "stability_runs": 0, "proxy_rows": 3000}
 ROW = {"age": 37, "income": 52.5, "debt": 0.4, "home": "rent"}
 NUMBERS = ("age", "income", "debt")
 

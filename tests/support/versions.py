@@ -9,7 +9,7 @@ from treestill._base.config import Config
 from treestill._entry.tree import frozen_of
 from treestill._inputs.blackbox.connecting import connect
 
-QUICK = {"algorithm": "slim", "max_leaves": 4, "stability_runs": 0}
+QUICK = {"algorithm": "slim", "max_leaves": 4, "stability_runs": 0, "proxy_rows": 3000}
 CLASSES = ["repaid", "default"]
 
 

@@ -16,6 +16,7 @@ Reading = Literal["values", "labels", "probabilities", "positive_probability", "
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
 AUTO_SYNTHETIC_ROWS = 60_000
+MOST_ATTRIBUTION_CALLS = 65_536
 _NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs")
 _PUBLISHED_DEFAULTS = {"leaf": "linear", "max_depth": 6, "min_samples_leaf": 50, "synthetic_rows": 0}
 _OWN_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -56,6 +57,18 @@ class Config(BaseModel):
     tolerance: Annotated[float, Field(ge=0)] | None = Field(None, description="Regression: largest gap that agrees.")
     group_by: list[str] | None = Field(None, description="Columns whose groups get their own fidelity figures.")
     target: str | None = Field(None, description="The column with the true outcome, to report accuracy.")
+
+    attribution_calls: Annotated[int, Field(ge=0, le=MOST_ATTRIBUTION_CALLS)] | None = Field(
+        None, description="Black-box rows that an explanation may spend. 0 uses the proxy alone."
+    )
+    attribution_scale: Literal["output", "log_odds"] = "output"
+    against: str | int | None = Field(None, description="Compare with the reference rows that get this class.")
+    feature_groups: dict[str, list[str]] | None = Field(
+        None, description="Columns to treat as one feature. By default, the one-hot sets that are found."
+    )
+    proxy_rows: Annotated[int, Field(ge=0, le=2_000_000)] | None = Field(
+        None, description="Rows that the black box labels for the proxy. With 0 there are no attributions."
+    )
 
     inputs: dict[str, list[str]] | None = Field(None, description="The columns that feed each ONNX input.")
     outputs: list[str] | None = Field(None, description="The ONNX outputs to explain.")
@@ -114,6 +127,8 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
     return value
 
 
@@ -131,6 +146,8 @@ def _describe(fault: ErrorDetails) -> str:
     key = str(fault["loc"][0])
     if key == "classes":
         return "Config key 'classes' must be a list of strings, or a list of whole numbers."
+    if key == "against":
+        return "Config key 'against' must be one class: a string or a whole number."
     if fault["type"] != "extra_forbidden":
         return f"Config key '{key}': {fault['msg']}, not {fault['input']!r:.60}."
     nearest = difflib.get_close_matches(key, Config.model_fields, n=1)

@@ -1,7 +1,11 @@
 """From a black box and a table to a tree, its fidelity report and its provenance."""
 
+import copy
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,18 +13,22 @@ import pandas as pd
 
 from treestill._assess.report import fidelity_report
 from treestill._assess.rows import Rows, ask, check_answers, count_rows, holdout_size, shuffled
-from treestill._assess.shapes import FidelityReport
+from treestill._assess.shapes import FidelityReport, checked_report
 from treestill._assess.verdict import Finding, answer_findings
 from treestill._base.config import Config
 from treestill._base.errors import ModelError
 from treestill._base.limits import Limits
 from treestill._base.wording import percent
 from treestill._entry.provenance import file_sha256, library_versions, table_sha256
+from treestill._entry.result import Distillation, Sources
 from treestill._entry.tree import Tree
+from treestill._explain.preparing import Prepared, check_attribution_config, prepare_attributions
 from treestill._fit.fitting import fit_tree
 from treestill._inputs.blackbox.connecting import connect
+from treestill._inputs.blackbox.onnx_box import reopen
 from treestill._inputs.blackbox.signature import BlackBox, Signature
-from treestill._inputs.schema import Schema, describe_features, require_columns
+from treestill._inputs.groups import group_features
+from treestill._inputs.schema import FeatureGroup, Schema, describe_features, require_columns
 from treestill._inputs.tables.column import Table
 from treestill._inputs.tables.names import match_names
 from treestill._inputs.tables.reading import read_table
@@ -31,22 +39,11 @@ Progress = Callable[[float, str], None]
 _STAGES = {
     "reading the inputs": (0.0, 0.1),
     "asking the model": (0.1, 0.2),
-    "fitting the tree": (0.2, 0.6),
-    "measuring fidelity": (0.6, 0.98),
+    "fitting the tree": (0.2, 0.5),
+    "fitting the proxy": (0.5, 0.7),
+    "measuring fidelity": (0.7, 0.98),
 }
 _MOST_ROWS_SEEN_BEFORE = 0.5
-
-
-@dataclass(frozen=True)
-class Distillation:
-    """What `distill` gives. `fidelity`, `config` and `provenance` are plain JSON values."""
-
-    tree: Tree
-    fidelity: FidelityReport = field(repr=False)
-    warnings: list[str]
-    config: dict[str, Any] = field(repr=False)
-    provenance: dict[str, Any] = field(repr=False)
-    signature: Signature = field(repr=False)
 
 
 def distill(
@@ -86,14 +83,28 @@ def run_distillation(
         stages.start("fitting the tree")
         train, holdout = rows.train, rows.holdout
         schema, cautions = _describe(train, signature, config)
+        check_attribution_config(config, schema)
+        reference = train if unseen is not None else _joined(train, holdout)
+        groups = group_features(reference.columns, config.feature_groups)
+        schema = replace(schema, groups=groups)
         fitted = fit_tree(
             train.columns, train.outputs, schema, config, black_box=black_box.predict, progress=stages.advance
         )
+
+        stages.start("fitting the proxy")
+        prepared = None
+        if config.proxy_rows != 0:
+            prepared = prepare_attributions(
+                reference.columns, reference.outputs, schema, black_box.predict, config, stages.advance
+            )
 
         stages.start("measuring fidelity")
         report = fidelity_report(
             fitted, schema, config, black_box, train, holdout or None, rows.findings, stages.advance
         )
+        sources = Sources(prepared, _reopener(model, black_box, limits), limits)
+
+    report = checked_report({**report, "attributions": prepared and prepared.report})
     if not any(report["spread"]):
         cautions.append(
             "The model gives the same output on every fitting row. Check that the columns are the right ones."
@@ -120,19 +131,48 @@ def run_distillation(
     progress(1.0, "done")
     warnings = list(dict.fromkeys([*table.warnings, *rows.warnings, *cautions]))
     tree = Tree(fitted.tree.document)
-    return Distillation(tree, report, warnings, _written_out(config, signature, report), provenance, signature)
+    return Distillation(
+        tree,
+        report,
+        warnings,
+        _written_out(config, signature, report, groups, prepared),
+        provenance,
+        signature,
+        sources,
+    )
 
 
 def _with_the_tables_names(config: Config, signature: Signature) -> Config:
     """Match the config's features as a header is matched, so that one config fits every spelling of a table."""
     features = [column.name for column in signature.columns]
-    respelled = {}
+    respelled: dict[str, Any] = {}
     for key in ("split_features", "leaf_features", "categorical"):
         if names := getattr(config, key):
             found = match_names(dict.fromkeys(names), [*features, *signature.ignored_columns])
             respelled[key] = [found.get(name, name) for name in names]
             require_columns(key, respelled[key], features)
+    if config.feature_groups:
+        members = [name for names in config.feature_groups.values() for name in names]
+        found = match_names(dict.fromkeys(members), [*features, *signature.ignored_columns])
+        respelled["feature_groups"] = {
+            group: [found.get(name, name) for name in names] for group, names in config.feature_groups.items()
+        }
     return config.model_copy(update=respelled)
+
+
+def _joined(first: Rows, second: Rows) -> Rows:
+    columns = {name: np.concatenate([cells, second.columns[name]]) for name, cells in first.columns.items()}
+    return Rows(columns, {}, np.concatenate([first.outputs, second.outputs]))
+
+
+def _reopener(model: Any, black_box: BlackBox, limits: Limits) -> Callable[[], BlackBox]:
+    """A file is read now, so that explanations are of this model whatever happens to its path."""
+    if callable(model):
+        return partial(copy.copy, copy.copy(black_box))
+    content = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else model
+    return partial(
+        reopen, content if isinstance(content, bytes) else content.SerializeToString(), black_box.signature, limits
+    )
 
 
 class _Stages:
@@ -205,10 +245,15 @@ def _inferred(signature: Signature) -> dict[str, Any]:
     return signature.model_dump(mode="json", exclude={"columns": hidden})
 
 
-def _written_out(config: Config, signature: Signature, report: FidelityReport) -> dict[str, Any]:
+def _written_out(
+    config: Config, signature: Signature, report: FidelityReport, groups: list[FeatureGroup], prepared: Prepared | None
+) -> dict[str, Any]:
     """Return the config with what was inferred in place of null."""
     inferred = signature.model_dump(include={"inputs", "outputs", "reading", "classes"})
     if report["tolerance"] is not None and len(report["tolerance"]) == 1:
         inferred["tolerance"] = report["tolerance"][0]
+    inferred["feature_groups"] = {group["name"]: group["columns"] for group in groups if len(group["columns"]) > 1}
     settings = config.model_dump(mode="json")
+    if prepared is not None:
+        settings |= {"attribution_calls": prepared.report["calls"], "proxy_rows": prepared.report["proxy_rows"]}
     return settings | {key: value for key, value in inferred.items() if value and settings[key] is None}

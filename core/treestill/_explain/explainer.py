@@ -1,153 +1,131 @@
-"""The full explanation of one row: the tree's account, the black box's answer, and how far to trust them."""
+"""Explains rows in the newest format, with as much of the black box as a request may use."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
 
-from treestill._base.errors import DataError
-from treestill._explain.reasons import Reasoner, brief
-from treestill._explain.shapes import ExplanationBody, LeafFidelity, Production
-from treestill._explain.trust import FeatureTrust, LeafTrust, Trust
+import numpy as np
+
+from treestill._base.arrays import take
+from treestill._base.config import MOST_ATTRIBUTION_CALLS
+from treestill._base.errors import DataError, ModelError
+from treestill._explain.attributor import Ask, Attributor, Corrector
+from treestill._explain.codes import ReasonTable
+from treestill._explain.counterfactuals import CounterfactualSearch
+from treestill._explain.format_2 import Format2
+from treestill._explain.shapes import ExplanationBody
+from treestill._explain.walks import Walker
+from treestill._explain.wishes import CounterfactualRequest
+from treestill._inputs.tables.instances import Instances
 from treestill._tree.document import Label
-from treestill._tree.encoding import clean_row
-from treestill._tree.explanation import Answer, explain_row
 from treestill._tree.frozen import FrozenTree
 
-_MOST_REASONS = 4
-# Wide enough for float32 arithmetic on another machine, and for a probability logged to four decimals.
-_SAME_SCORE = 1e-4
-_PROBABILITIES_SUM_WITHIN = 0.02
+_PROXY_ALONE = "The black box did not correct these attributions, so their errors are wider."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    """What a request wants of each of its rows. Null `calls` is the version's own budget."""
+
+    reasons_for: Label | None = None
+    production_scores: Sequence[float | Sequence[float] | None] | None = None
+    calls: int | None = None
+    counterfactuals: CounterfactualRequest | None = None
+    table: ReasonTable | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Oracle:
+    """What there is of the black box: its `outputs` for the rows or its `failure`, and the means to ask it more.
+
+    `walker` is None once the background rows have been purged. `deadline` is by `time.monotonic`.
+    """
+
+    outputs: Sequence[Sequence[float]] | None = None
+    failure: str | None = None
+    ask: Ask | None = None
+    walker: Walker | None = None
+    deadline: float = math.inf
 
 
 class Explainer:
-    """Explains rows from a stored tree and its report alone. Plain Python, and safe to share between threads."""
+    """One version's explanations. A version without a proxy has no `attributor`. Safe to share between threads."""
 
-    def __init__(self, tree: FrozenTree, report: Trust) -> None:
-        self._tree = tree
-        self._is_classifier = tree.classes is not None
-        self._spread = report["spread"]
-        self._tolerance = report["tolerance"] or []
-        self._reasoner = Reasoner(tree, self._spread)
-        self._leaves = {leaf["leaf"]: leaf for leaf in report["leaves"]}
-        trials = report["reasons"]["by_feature"] if report["reasons"] else []
-        self._doubts = {trial["feature"]: _doubt(trial) for trial in trials if trial["doubtful"]}
-        self._is_poor = report["verdict"]["grade"] == "poor"
+    def __init__(self, tree: FrozenTree, wording: Format2, attributor: Attributor | None) -> None:
+        self._tree, self.attributor = tree, attributor
+        self._format = wording
 
-    def explain(
-        self,
-        row: Mapping[str, Any],
-        black_box: Sequence[float] | None = None,
-        *,
-        failure: str | None = None,
-        reasons_for: Label | None = None,
-        production: float | Sequence[float] | None = None,
-        warnings: Iterable[str] = (),
-    ) -> ExplanationBody:
-        """Explain a typed row. `black_box` is the model's output for it, or `failure` says why there is none."""
-        own = explain_row(self._tree, clean_row(self._tree.features, row))
-        leaf, surrogate = self._leaves[own["leaf"]], own["surrogate"]
-        if black_box is not None and not all(map(math.isfinite, black_box)):
-            black_box, failure = None, "It cannot take this row, or its output for it is not finite."
-        answer = None if black_box is None else self._answer(black_box)
-        agrees = None if answer is None else self._agree(surrogate, answer)
-        logged = None if production is None else self._production(production, answer)
+    def calls_for(self, asked: Asked) -> int:
+        if self.attributor is None:
+            return 0
+        return self.attributor.calls if asked.calls is None else asked.calls
 
-        subject = (answer or surrogate)["label"] if reasons_for is None else self._reasoner.resolve(reasons_for)
-        opening = [self._disagreement(surrogate, answer)] if answer and not agrees else []
-        reasons = self._reasoner.rank(own, subject)[: _MOST_REASONS - len(opening)]
-        sentences = [self._reasoner.sentence(reason) for reason in reasons] or [self._reasoner.no_reason(subject)]
+    def check(self, asked: Asked, *, with_black_box: bool) -> None:
+        """Refuse what cannot be answered, before anything is asked of the black box."""
+        if asked.calls is not None and (type(asked.calls) is not int or not 0 <= asked.calls <= MOST_ATTRIBUTION_CALLS):
+            limit = f"from 0 to {MOST_ATTRIBUTION_CALLS:,}"
+            raise DataError(f"calls must be a whole number {limit}, not {asked.calls!r:.40}.", "invalid_request")
+        if asked.counterfactuals is not None:
+            if not with_black_box:
+                detail = "Each counterfactual is confirmed on the black box, so they cannot be had without it."
+                raise DataError(detail, "invalid_request")
+            self._search(asked.counterfactuals, None)
 
-        doubts = [self._doubts[reason.feature] for reason in reasons if reason.feature in self._doubts]
-        own["warnings"] = [*warnings, *own["warnings"], *doubts, *self._cautions(leaf, failure, logged)]
-        return {
-            "format": 1,
-            **own,
-            "black_box": answer,
-            "agrees": agrees,
-            "interval": self._interval(surrogate["output"], leaf["radius"]),
-            "leaf_fidelity": _leaf_fidelity(leaf),
-            "reasons": opening + sentences,
-            "reasons_for": subject,
-            "reason_features": [reason.feature for reason in reasons],
-            "production": logged,
-        }
-
-    def same_output(self, one: Sequence[float], other: Sequence[float]) -> bool:
-        """Whether two outputs of the black box differ by no more than rounding."""
-        return all(
-            abs(first - second) <= _SAME_SCORE * (1.0 if self._is_classifier else spread + abs(first) / 100)
-            for first, second, spread in zip(one, other, self._spread, strict=True)
+    def explain(self, instances: Instances, asked: Asked, oracle: Oracle) -> Iterator[ExplanationBody]:
+        attributor, calls = self.attributor, self.calls_for(asked)
+        corrector = (
+            Corrector(oracle.walker, oracle.ask, calls, oracle.deadline) if oracle.walker and oracle.ask else None
         )
+        outputs = None if oracle.outputs is None else np.array(oracle.outputs)
+        attributed = attributor.attribute(instances.rows, outputs, corrector) if attributor else repeat((None, None))
+        search = asked.counterfactuals and self._search(asked.counterfactuals, oracle.walker)
+        for index, (row, (attributions, shortfall)) in enumerate(zip(instances.rows, attributed, strict=False)):
+            try:
+                body = self._format.explain(
+                    row,
+                    oracle.outputs[index] if oracle.outputs else None,
+                    failure=oracle.failure,
+                    reasons_for=asked.reasons_for,
+                    production=asked.production_scores[index] if asked.production_scores else None,
+                    warnings=instances.warnings[index],
+                    attributions=attributions,
+                    table=asked.table,
+                    lone_class=attributor.lone_class if attributor else None,
+                )
+            except DataError as error:
+                raise DataError(f"instances[{index}]: {error}", error.code) from None
+            if calls and body["black_box"] and oracle.walker is None:
+                shortfall = "The version's background rows have been purged."
+            if shortfall:
+                body["warnings"].append(f"{_PROXY_ALONE} {shortfall}")
+            if search:
+                _add_counterfactuals(body, search, instances, index, oracle)
+            yield body
 
-    def _answer(self, output: Sequence[float]) -> Answer:
-        return {"output": [float(value) for value in output], "label": self._tree.label(output)}
-
-    def _agree(self, surrogate: Answer, black_box: Answer) -> bool:
-        if self._is_classifier:
-            return surrogate["label"] == black_box["label"]
-        return self._first_gap(surrogate, black_box) is None
-
-    def _first_gap(self, surrogate: Answer, black_box: Answer) -> int | None:
-        outputs = zip(surrogate["output"], black_box["output"], self._tolerance, strict=True)
-        return next((index for index, (own, true, limit) in enumerate(outputs) if abs(own - true) > limit), None)
-
-    def _disagreement(self, surrogate: Answer, black_box: Answer) -> str:
-        if self._is_classifier:
-            gap = f"the tree says '{surrogate['label']}' and the black box '{black_box['label']}'"
-        else:
-            index = self._first_gap(surrogate, black_box) or 0
-            own, true = surrogate["output"][index], black_box["output"][index]
-            name = f" for '{self._tree.document['outputs'][index]}'" if len(self._spread) > 1 else ""
-            gap = f"the tree gives {own:.6g}{name} and the black box {true:.6g}, {brief(abs(own - true))} apart"
-        return f"The tree disagrees with the black box on this row, so its reasons may not be the model's: {gap}."
-
-    def _interval(self, output: list[float], radius: list[float] | None) -> list[list[float]] | None:
-        if radius is None:
-            return None
-        low, high = (0.0, 1.0) if self._is_classifier else (-math.inf, math.inf)
-        return [[max(mid - gap, low), min(mid + gap, high)] for mid, gap in zip(output, radius, strict=True)]
-
-    def _production(self, given: float | Sequence[float], black_box: Answer | None) -> Production:
-        output = list(given) if isinstance(given, Sequence) else [given]
-        width, is_binary = len(self._spread), self._tree.task == "binary"
-        if not all(isinstance(value, int | float) and abs(value) < 1e300 for value in output):
-            raise DataError(f"The production score must be finite numbers, not {given!r:.60}.")
-        if is_binary and len(output) == 1:
-            output = [1 - output[0], output[0]]
-        if len(output) != width:
-            raise DataError(f"The production score needs one number per output, {width} in all, not {len(output)}.")
-        if self._is_classifier and (min(output) < 0 or abs(sum(output) - 1) > _PROBABILITIES_SUM_WITHIN):
-            lone = ", or the second class's alone" if is_binary else ""
-            raise DataError(
-                f"The production score must be the probabilities of {self._tree.classes!r:.200} in that order{lone}, "
-                f"not {given!r:.60}."
-            )
-        matches = None if black_box is None else self.same_output(black_box["output"], output)
-        return {**self._answer(output), "matches": matches}
-
-    def _cautions(self, leaf: LeafTrust, failure: str | None, production: Production | None) -> Iterable[str]:
-        if failure is not None:
-            yield f"The black box gave no answer, so nothing here was checked against it. {failure}"
-        if production is not None and production["matches"] is False:
-            yield (
-                "The score that production gave is not the one that this version's model file gives. "
-                "Production may have run another model, or on other inputs: this explains the file's answer."
-            )
-        if leaf["weak"]:
-            yield f"This row is in a weak leaf. {leaf['weak_reason']}"
-        if self._is_poor:
-            yield "This tree's fidelity is poor: do not rely on its explanations. Its fidelity report says why."
+    def _search(self, request: CounterfactualRequest, walker: Walker | None) -> CounterfactualSearch:
+        if self.attributor is None:
+            detail = "This version has no proxy to search for counterfactuals on. Distil the model again."
+            raise DataError(detail, "invalid_request")
+        return CounterfactualSearch(self._tree, self.attributor, request, walker.background if walker else None)
 
 
-def _doubt(trial: FeatureTrust) -> str:
-    return (
-        f"The reason that names '{trial['feature']}' may be the tree's and not the black box's: where it was the "
-        f"leading reason, the black box bore it out on {round(trial['confirmed'] * trial['n'])} of {trial['n']} rows."
-    )
-
-
-def _leaf_fidelity(leaf: LeafTrust) -> LeafFidelity | None:
-    if leaf["holdout"] is None:
-        return None
-    figures = {name: value for name, value in leaf["holdout"].items() if name in LeafFidelity.__annotations__}
-    return cast(LeafFidelity, figures | {"weak": leaf["weak"]})
+def _add_counterfactuals(
+    body: ExplanationBody, search: CounterfactualSearch, instances: Instances, index: int, oracle: Oracle
+) -> None:
+    """Null says that there was no search, and an empty list that it found nothing."""
+    body["counterfactuals"] = None
+    if body["black_box"] is None or oracle.ask is None:
+        body["warnings"].append("No counterfactual was sought, since the black box gave no answer.")
+    elif time.monotonic() > oracle.deadline:
+        body["warnings"].append("No counterfactual was sought, since the request ran out of time. Send fewer rows.")
+    elif search.is_met(body["black_box"]["output"]):
+        body["counterfactuals"] = []
+        body["warnings"].append("The row already meets the counterfactuals' target, so nothing need change.")
+    else:
+        cells = take(instances.columns, slice(index, index + 1))
+        try:
+            body["counterfactuals"] = search.find(instances.rows[index], cells, body["black_box"]["output"], oracle.ask)
+        except ModelError as error:
+            body["warnings"].append(f"The search for counterfactuals failed. {error}")

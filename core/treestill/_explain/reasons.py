@@ -1,4 +1,4 @@
-"""Chooses the contributions that argue for an answer, and puts them into sentences."""
+"""The tree's own reasons, which format 1 gives: the contributions that argue for an answer, in sentences."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from treestill._tree.encoding import level_of
 from treestill._tree.explanation import Contribution, TreeExplanation
 from treestill._tree.frozen import FrozenTree
 
-_DIRECTIONS = {"higher": 1, "lower": -1}
+DIRECTIONS = {"higher": 1, "lower": -1}
 # An effect this small is rounding, not a reason: beside the outputs' spread, or beside the row's largest effect.
-_NEGLIGIBLE, _NEGLIGIBLE_SHARE = 1e-9, 1e-4
+NEGLIGIBLE, NEGLIGIBLE_SHARE = 1e-9, 1e-4
 
 
 class Reason(NamedTuple):
@@ -35,7 +35,7 @@ class Reasoner:
         self._outputs = tree.document["outputs"]
         self._spread = spread
         named = self._outputs if len(self._outputs) > 1 else []
-        self._choices = {str(choice): choice for choice in self._classes or [*_DIRECTIONS, *named]}
+        self._choices = {str(choice): choice for choice in self._classes or [*DIRECTIONS, *named]}
 
     def resolve(self, asked: Label) -> Label:
         """Return the class, direction or output that a request names, in the tree's own spelling."""
@@ -52,11 +52,11 @@ class Reasoner:
             reasons = [self._for_class(entry, index, score) for entry in explanation["contributions"]]
         else:
             reasons = [self._for_value(entry, subject) for entry in explanation["contributions"]]
-        least = max([_NEGLIGIBLE, *(_NEGLIGIBLE_SHARE * abs(reason.weight) for reason in reasons)])
+        least = max([NEGLIGIBLE, *(NEGLIGIBLE_SHARE * abs(reason.weight) for reason in reasons)])
         return sorted((reason for reason in reasons if reason.weight > least), key=lambda reason: -reason.weight)
 
     def sentence(self, reason: Reason) -> str:
-        fact = f"{reason.feature} is {_spell(reason.value)}"
+        fact = f"{reason.feature} is {spell_value(reason.value)}"
         if self._classes is not None:
             scale = "score" if self._link == "probability" else "log-odds"
             return (
@@ -68,7 +68,7 @@ class Reasoner:
     def no_reason(self, subject: Label | None) -> str:
         if self._classes is not None:
             return f"By the tree, no feature makes class '{subject}' likelier for this row than for the average row."
-        if subject in _DIRECTIONS:
+        if subject in DIRECTIONS:
             return f"By the tree, no feature makes the prediction {subject} for this row than for the average row."
         return "By the tree, no feature sets this row apart from the average row."
 
@@ -85,7 +85,7 @@ class Reasoner:
         return Reason(entry["feature"], entry["value"], index, effect, effect)
 
     def _for_value(self, entry: Contribution, subject: Label | None) -> Reason:
-        sign = _DIRECTIONS.get(str(subject))
+        sign = DIRECTIONS.get(str(subject))
         weights = [
             (sign * effect if sign else abs(effect)) / spread if spread else 0.0
             for effect, spread in zip(entry["effect"], self._spread, strict=True)
@@ -99,7 +99,7 @@ def brief(number: float) -> str:
     return f"{number:,.0f}" if 100 <= abs(number) < 1e15 else f"{number:.3g}"
 
 
-def _spell(value: Value) -> str:
+def spell_value(value: Value) -> str:
     if value is None:
         return "missing"
     if isinstance(value, str):

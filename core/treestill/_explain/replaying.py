@@ -7,8 +7,11 @@ from typing import Any
 from treestill._base.errors import DataError
 from treestill._base.limits import Limits
 from treestill._base.wording import listed
-from treestill._explain.explainer import Explainer
-from treestill._explain.shapes import Mismatch, Replay
+from treestill._explain.attribution_check import attribution_faults, checked_attributions
+from treestill._explain.codes import ReasonTable
+from treestill._explain.format_1 import Format1
+from treestill._explain.format_2 import Format2
+from treestill._explain.shapes import Attributions, Mismatch, Replay
 from treestill._explain.trust import Trust
 from treestill._inputs.tables.column import Column
 from treestill._inputs.tables.instances import InstanceReader
@@ -17,8 +20,12 @@ from treestill._tree.frozen import FrozenTree
 # Another machine's `exp` may differ in the last digits.
 _SAME_NUMBER = 1e-9
 _MOST_MISMATCHES = 50
+_ATTRIBUTIONS_NOTES = {
+    True: "",
+    False: " The attributions were taken as given: the reasons follow from them, and they add up to any stored output.",
+}
 # A released format's rules never change, not even a word of them. What needs other rules takes a new number.
-_EXPLAINERS = {1: Explainer}
+_EXPLAINERS = {1: Format1, 2: Format2}
 
 
 def replay(
@@ -27,14 +34,20 @@ def replay(
     report: Trust,
     columns: Sequence[Column],
     black_box: Sequence[float] | None = None,
+    *,
+    table: ReasonTable | None = None,
+    attributions: Attributions | None = None,
 ) -> Replay:
-    """Explain the stored instance again. `black_box` is the model file's output for it now, if it was run."""
+    """Explain the stored instance again. `black_box` is the model file's output for it now, if it was run.
+
+    `table` is the table of reason codes that it names, and `attributions` are its own, if they were computed again.
+    """
     explainer = _EXPLAINERS[format_of(stored)](tree, report)
     recomputed: dict[str, Any] = {"tree_sha256": tree.sha256}
     mismatches: list[Mismatch] = []
     try:
-        recomputed |= _explain_again(explainer, stored, columns)
-    except (DataError, LookupError, TypeError, ValueError) as error:
+        recomputed |= _explain_again(explainer, stored, columns, table)
+    except (DataError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         problem = f"It cannot be explained again as it is stored: {error}"
         mismatches.append({"field": "instance", "stored": stored.get("instance"), "recomputed": problem})
     recomputed.pop("format", None)
@@ -54,7 +67,10 @@ def replay(
             mismatches.append({"field": "black_box.output", "stored": answer["output"], "recomputed": now})
     else:
         recomputed.pop("black_box", None)
-    checked = [*recomputed, "warnings"]
+    if given := recomputed.pop("attributions", None):
+        mismatches += attribution_faults(given, answer, attributions)
+        note += _ATTRIBUTIONS_NOTES[attributions is not None]
+    checked = [*recomputed, "warnings", *(["attributions"] if given and attributions else [])]
     return {"match": not mismatches, "checked": checked, "mismatches": mismatches[:_MOST_MISMATCHES], "note": note}
 
 
@@ -68,12 +84,19 @@ def format_of(stored: Mapping[str, Any]) -> int:
     return number
 
 
-def _explain_again(explainer: Explainer, stored: Mapping[str, Any], columns: Sequence[Column]) -> Mapping[str, Any]:
+def _explain_again(
+    explainer: Format1, stored: Mapping[str, Any], columns: Sequence[Column], table: ReasonTable | None
+) -> Mapping[str, Any]:
     batch = InstanceReader(list(columns), Limits()).read([stored["instance"]])
     answer, production = (stored.get(field) and stored[field]["output"] for field in ("black_box", "production"))
-    return explainer.explain(
-        batch.rows[0], answer, reasons_for=stored.get("reasons_for"), production=production, warnings=batch.warnings[0]
-    )
+    asked: dict[str, Any] = {
+        "reasons_for": stored.get("reasons_for"),
+        "production": production,
+        "warnings": batch.warnings[0],
+    }
+    if isinstance(explainer, Format2):
+        asked |= {"attributions": checked_attributions(stored["attributions"], batch.rows[0]), "table": table}
+    return explainer.explain(batch.rows[0], answer, **asked)
 
 
 def _differences(field: str, stored: Any, recomputed: Any) -> Iterator[Mismatch]:

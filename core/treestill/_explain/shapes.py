@@ -1,10 +1,11 @@
 """An explanation's body and its replay, as plain dictionaries."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from treestill._base.arrays import Value
 from treestill._tree.document import Label
 from treestill._tree.explanation import Answer, TreeExplanation
 
@@ -28,6 +29,62 @@ class Production(Answer):
     matches: bool | None
 
 
+Standing = Literal["low", "typical", "high"]
+
+
+class Effect(TypedDict):
+    """A feature's Shapley value and its standard error, per output.
+
+    A group lists its `columns`. A number has the background's `median`, and its own `standing` against that.
+    """
+
+    feature: str
+    value: Value
+    effect: list[float]
+    error: list[float]
+    columns: NotRequired[list[str]]
+    median: NotRequired[float]
+    standing: NotRequired[Standing]
+
+
+class Attributions(TypedDict):
+    """`baseline` plus the effects is the black box's output on `scale`. With 0 `calls`, the proxy answered alone.
+
+    `budget` is the most calls that it could have spent, if it spent any.
+    `against` is the class of the background rows, and null if they are all the reference rows.
+    """
+
+    scale: Literal["output", "log_odds"]
+    against: Label | None
+    calls: int
+    budget: int
+    baseline: list[float]
+    effects: list[Effect]
+
+
+class ReasonCode(TypedDict):
+    """`direction` is what it does to the output that the reasons are about. If not `certain`, its rank is open."""
+
+    rank: int
+    code: str
+    text: str
+    columns: list[str]
+    effect: float
+    error: float
+    direction: Literal["raises", "lowers"]
+    certain: bool
+
+
+Change = TypedDict("Change", {"feature": str, "from": Value, "to": Value})
+
+
+class Counterfactual(TypedDict):
+    """Changes to the row, and what the black box answered to the changed row."""
+
+    changes: list[Change]
+    black_box: Answer
+
+
 class ExplanationBody(TreeExplanation):
     """`reasons_for` is the class or direction that `reasons` argue for, and `reason_features` their features."""
 
@@ -40,6 +97,12 @@ class ExplanationBody(TreeExplanation):
     reasons_for: Label | None
     reason_features: list[str]
     production: Production | None
+    # From format 2 on. `attributions` is null for a version that has no proxy.
+    attributions: NotRequired[Attributions | None]
+    reason_codes: NotRequired[list[ReasonCode]]
+    reason_codes_sha256: NotRequired[str | None]
+    needs_review: NotRequired[bool]
+    counterfactuals: NotRequired[list[Counterfactual] | None]
 
 
 class Mismatch(TypedDict):

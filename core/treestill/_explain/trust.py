@@ -1,8 +1,11 @@
 """The part of a version's fidelity report that an explanation draws on. Every report fits these shapes."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from typing_extensions import ReadOnly, TypedDict
+
+from treestill._tree.document import Label
 
 
 class LeafTrust(TypedDict):
@@ -34,3 +37,17 @@ class Trust(TypedDict):
     leaves: ReadOnly[Sequence[LeafTrust]]
     reasons: ReadOnly[_Reasons | None]
     verdict: ReadOnly[_Verdict]
+
+
+class AttributionReport(TypedDict):
+    """An error is the summed squared error of the effects over their summed squares, measured on `measured_rows`."""
+
+    scale: Literal["output", "log_odds"]
+    against: Label | None
+    background_rows: int
+    calls: int
+    error: float
+    error_without_calls: float
+    measured_rows: int
+    proxy_rows: int
+    groups: dict[str, list[str]]

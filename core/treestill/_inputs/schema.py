@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NotRequired
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from treestill._base.arrays import Columns, Floats
 from treestill._base.errors import ConfigError, DataError
@@ -22,12 +23,21 @@ _LEAST_ROWS_PER_LEVEL = 3
 _ROWS_FOR_A_MEDIAN = 20_000
 
 
+class FeatureGroup(TypedDict):
+    """One feature of an attribution. With `levels` it is a one-hot set, and they name its columns in order."""
+
+    name: str
+    columns: list[str]
+    levels: NotRequired[list[str]]
+
+
 @dataclass(frozen=True)
 class Schema:
     features: list[Feature]
     task: TaskKind
     classes: list[str] | list[int] | None
     outputs: list[str]
+    groups: list[FeatureGroup] = field(default_factory=list)  # Only with a black box to ask.
 
 
 def describe_features(

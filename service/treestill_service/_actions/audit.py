@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from treestill._assess import Bundle, make_bundle
-from treestill._base import DataError, ModelError
 from treestill._explain import Replay, replay
+from treestill_service._actions.recompute import recompute
 from treestill_service._actions.service import Service
 from treestill_service._base.ids import timestamp
 from treestill_service._base.principals import Principal
@@ -18,16 +18,13 @@ from treestill_service._store.explanations import ExplanationRecord, find_explan
 async def replay_stored(service: Service, principal: Principal, explanation_id: str, black_box: bool) -> Replay:
     """With `black_box`, run the model file again too, if it was run then."""
     record, stored, served = await _with_version(service, principal, explanation_id)
-    output, failure = None, None
-    if black_box and stored.get("black_box") is not None:
-        try:
-            rows = served.reader.read([stored.get("instance")])
-            (output,) = await service.black_boxes.predict(served, rows)
-        except (DataError, ModelError) as error:
-            failure = error
-    result = await asyncio.to_thread(replay, stored, served.tree, served.report, served.signature.columns, output)
-    if failure is not None:
-        result["note"] += f" It could not be run: {failure}"
+    again = await recompute(service, served, stored, black_box)
+    table = await service.catalogue.reason_table(record.model, stored.get("reason_codes_sha256"))
+    parts = stored, served.tree, served.report, served.signature.columns, again.output
+    result = await asyncio.to_thread(replay, *parts, table=table, attributions=again.attributions)
+    result["note"] += again.note
+    result["checked"] += again.checked
+    result["mismatches"] += again.mismatches
     _check_against_records(result, stored, record, served)
     return result
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from treestill._assess import GateResult
 from treestill._base import Config
+from treestill._explain import BACKGROUND_FORMAT, PROXY_FORMAT, dump_attributor, dump_background
 from treestill_service._actions.distillation_request import JobRequest
 from treestill_service._actions.gate import judge_body
 from treestill_service._actions.promote import promote
@@ -15,6 +16,7 @@ from treestill_service._actions.reopen import local_copy
 from treestill_service._base.ids import now
 from treestill_service._jobs.children import Workshop
 from treestill_service._jobs.kinds import WORK_SHARE, JobKind, Outcome
+from treestill_service._store.artefacts import BACKGROUND, PROXY, Artefact, insert_artefact
 from treestill_service._store.database import Connection
 from treestill_service._store.gate_runs import record_gate_run
 from treestill_service._store.jobs import Role, Run
@@ -39,6 +41,7 @@ class _Draft(VersionBody):
 
     sha256: str
     summary: dict[str, Any]
+    artefacts: list[Artefact]
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
         warnings=distillation.warnings,
         sha256=distillation.tree.sha256,
         summary=_summary(distillation),
+        artefacts=_artefacts(distillation),
     )
 
 
@@ -124,9 +128,27 @@ def _version_of(connection: Connection, run: Run, request: JobRequest, made: Ver
         return load_version(connection, made.id)  # This raises if it has been withdrawn meanwhile.
     fingerprint = _fingerprint(run.files, request.config)
     # A job with the same inputs may have finished while this one ran.
-    return find_twin(connection, run.model, fingerprint) or insert_version(
+    if twin := find_twin(connection, run.model, fingerprint):
+        return twin
+    version = insert_version(
         connection, run, made, sha256=made.sha256, fingerprint=fingerprint, summary=made.summary, tags=request.tags
     )
+    for artefact in made.artefacts:
+        insert_artefact(connection, version.id, artefact)
+    return version
+
+
+def _artefacts(distillation: "Distillation") -> list[Artefact]:
+    from treestill._entry import sources_of
+
+    if (prepared := sources_of(distillation).prepared) is None:
+        return []
+    return [
+        Artefact(kind=PROXY, format=PROXY_FORMAT, personal=False, content=dump_attributor(prepared.attributor)),
+        Artefact(
+            kind=BACKGROUND, format=BACKGROUND_FORMAT, personal=True, content=dump_background(prepared.background)
+        ),
+    ]
 
 
 def _summary(distillation: "Distillation") -> dict[str, Any]:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from treestill_service._actions.service import Service
 from treestill_service._base.ids import now, timestamp
 from treestill_service._base.problems import Problem
-from treestill_service._serving.explaining import Question, answer
+from treestill_service._serving.explaining import Answerer, Question
 from treestill_service._store.aliases import version_as_of
 from treestill_service._store.database import Database
 from treestill_service._store.explanations import stored_bodies
@@ -31,7 +31,7 @@ async def explain(
     if as_of is not None:
         question = replace(question, stamp={"retrospective": True, "as_of": timestamp(as_of), "alias": ref})
         ref = str(await asyncio.to_thread(_version_then, service.database, model, ref, as_of))
-    answers = await answer(service.black_boxes, await service.catalogue.find(model, ref), question)
+    answers = await Answerer(service.settings, service.catalogue, service.black_boxes).answer(model, ref, question)
     if key is None:
         await service.ledger.record(answers)
     elif not await service.ledger.record(answers, lambda connection: key.claim(connection, answers.ids)):

@@ -13,6 +13,7 @@ _COLUMNS = (
     *("leaf", "rule", "surrogate.label", "surrogate.output", "black_box.label", "black_box.output", "agrees"),
     *("interval", "production.output", "production.matches", "reasons_for", "reasons", "warnings"),
     *("instance", "baseline", "contributions", "score", "tree_sha256", "model_sha256"),
+    *("format", "attributions", "reason_codes", "reason_codes_sha256", "needs_review", "counterfactuals"),
 )
 
 
@@ -24,7 +25,7 @@ def as_json_lines(batches: Iterable[list[str]]) -> Iterator[str]:
 def as_csv(batches: Iterable[list[str]]) -> Iterator[str]:
     yield write_csv([[path.replace(".", "_") for path in _COLUMNS]])
     for bodies in batches:
-        documents = ({"retrospective": False} | orjson.loads(body) for body in bodies)
+        documents = ({"retrospective": False, "format": 1} | orjson.loads(body) for body in bodies)
         yield write_csv([_cell(document, path) for path in _COLUMNS] for document in documents)
 
 

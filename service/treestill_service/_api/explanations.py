@@ -8,6 +8,8 @@ from fastapi import Query, Request, Response
 from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
+from treestill._base import MOST_ATTRIBUTION_CALLS
+from treestill._explain import CounterfactualRequest
 from treestill._tree import Label
 from treestill_service._actions.explain import explain
 from treestill_service._base.documents import Explanation
@@ -39,6 +41,15 @@ class ExplanationRequest(RequestBody):
     )
     production_scores: list[float | list[float] | None] | None = Field(
         None, description="What production gave, one per instance. It is stored, and checked against the model file."
+    )
+    calls: int | None = Field(
+        None,
+        ge=0,
+        le=MOST_ATTRIBUTION_CALLS,
+        description="Black-box rows to spend on each instance's attributions. By default, the version's budget.",
+    )
+    counterfactuals: CounterfactualRequest | None = Field(
+        None, description="Also find the smallest changes that get each instance another answer."
     )
     as_of: Time | None = Field(
         None, description="Use the version that the alias pointed to then, and mark the answer as retrospective."

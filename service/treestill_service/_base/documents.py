@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import BaseModel, Field, PlainSerializer, WithJsonSchema
 
 from treestill._assess import CheckResult, Diff, Evaluation
-from treestill._explain import ExplanationBody
+from treestill._explain import Code, ExplanationBody
 from treestill._tree import TaskKind, TreeDocument
 from treestill_service._base.ids import timestamp
 
@@ -126,6 +126,16 @@ class AliasMove(BaseModel):
     previous_version: int | None = Field(examples=[1])
     reason: str | None
     job_id: str | None = Field(description="The job that promoted the version, if one did.")
+    created_at: Timestamp
+    created_by: Author
+
+
+class ReasonCodes(BaseModel):
+    """A table of reason codes. An explanation's `reason_codes_sha256` names the one that it used."""
+
+    model: Model
+    sha256: str = Field(description="The SHA-256 of `{codes}`, without nulls, as RFC 8785 canonical JSON.")
+    codes: list[Code]
     created_at: Timestamp
     created_by: Author
 

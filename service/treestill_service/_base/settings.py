@@ -45,6 +45,8 @@ class Settings(BaseSettings):
     upload_grace_seconds: PositiveFloat = 600
 
     cached_trees: PositiveInt = 128
+    cached_proxy_bytes: Size = ByteSize(256 * 2**20)
+    attribution_seconds: PositiveFloat = 30
     live_models: PositiveInt = 8
     analyses: PositiveInt = 2
     analysis_seconds: PositiveFloat = 600

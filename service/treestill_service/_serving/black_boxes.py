@@ -1,14 +1,17 @@
 """Keeps the most recently used black boxes running, each in a process of its own."""
 
 import asyncio
+import contextlib
 from collections import OrderedDict
-from collections.abc import Awaitable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from treestill._base import ModelError
+import numpy as np
+
+from treestill._base import Columns, Floats, ModelError, take
 from treestill._inputs import BlackBox, Instances
 from treestill_service._base import metrics
 from treestill_service._base.scratch import scratch_directory
@@ -22,6 +25,7 @@ Answer = TypeVar("Answer")
 Outputs = list[list[float]]
 
 _ROWS_PER_TIME_LIMIT = 1000
+_ROWS_PER_TURN = 2048
 # Queries this small cost more to send than to answer, so those that wait together are sent together.
 _ROWS_TO_GROUP = 16
 
@@ -41,6 +45,13 @@ class BlackBoxes:
         except ModelError:
             metrics.BLACK_BOX_FAILURES.inc()
             raise
+
+    @contextlib.contextmanager
+    def asking(self, version: ServedVersion) -> Iterator[Callable[[Columns], Floats]]:
+        """Lend another thread the means to ask a black box many times. Other requests get their turns in between."""
+        model = self._model_of(version)
+        with model.in_use():
+            yield model.ask
 
     def close(self) -> None:
         while self._live:
@@ -71,13 +82,32 @@ class _LiveModel:
         self._is_retired = False
 
     async def predict(self, instances: Instances) -> Outputs:
-        self._queries += 1
-        try:
+        with self.in_use():
             rows = len(instances.rows)
             outputs = await self._in_time(self._grouper.submit(instances), rows) if rows <= _ROWS_TO_GROUP else None
             if outputs is None:
                 outputs = await self._in_time(asyncio.wrap_future(self._thread.submit(self._run, instances)), rows)
             return outputs
+
+    def ask(self, columns: Columns) -> Floats:
+        """Call this from another thread, while the model is `in_use`."""
+        rows, answers = len(next(iter(columns.values()))), []
+        for start in range(0, rows, _ROWS_PER_TURN):
+            seconds = self._patience(_ROWS_PER_TURN)
+            try:
+                turn = self._thread.submit(self._predict, take(columns, slice(start, start + _ROWS_PER_TURN)))
+                answers.append(turn.result(seconds))
+            except (TimeoutError, CancelledError, RuntimeError, ModelError) as error:
+                metrics.BLACK_BOX_FAILURES.inc()
+                cause = error if isinstance(error, ModelError) else "The model did not answer in time."
+                raise ModelError(str(cause)) from None
+        return np.concatenate(answers)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._queries += 1
+        try:
+            yield
         finally:
             self._queries -= 1
             self._close_if_done()
@@ -94,13 +124,16 @@ class _LiveModel:
         self._close()
 
     async def _in_time(self, answer: Awaitable[Answer], rows: int) -> Answer:
-        # Enough to load the model and then run it, but not to wait behind a line of queries that never end.
-        seconds = (2 + rows // _ROWS_PER_TIME_LIMIT) * self._limits.model_seconds + 1
+        seconds = self._patience(rows)
         try:
             async with asyncio.timeout(seconds):
                 return await answer
         except TimeoutError:
             raise ModelError(f"The model did not answer within {seconds:g} seconds.") from None
+
+    def _patience(self, rows: int) -> float:
+        """Enough to load the model and then run it, but not to wait behind a line of queries that never end."""
+        return (2 + rows // _ROWS_PER_TIME_LIMIT) * self._limits.model_seconds + 1
 
     def _run_together(self, queries: list[Instances]) -> list[Outputs | None]:
         """None tells a query to run alone, so that one row which the model fails on costs no other its answer."""
@@ -114,10 +147,13 @@ class _LiveModel:
         return [list(islice(outputs, len(query.rows))) for query in queries]
 
     def _run(self, instances: Instances) -> Outputs:
+        outputs: Outputs = self._predict(instances.columns).tolist()
+        return outputs
+
+    def _predict(self, columns: Columns) -> Floats:
         if self._box is None:
             self._box = self._open()
-        outputs: Outputs = self._box.predict(instances.columns).tolist()
-        return outputs
+        return self._box.predict(columns)
 
     def _close_if_done(self) -> None:
         if self._is_retired and not self._queries:

@@ -2,17 +2,20 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from treestill._assess import FidelityReport, checked_report
-from treestill._explain import Explainer
+from treestill._explain import Format2, ReasonTable
 from treestill._inputs import InstanceReader, Signature
 from treestill._tree import FrozenTree
 from treestill_service._base.problems import Problem
 from treestill_service._base.settings import Settings
 from treestill_service._serving.grouping import Grouper
+from treestill_service._serving.proxies import Proxies
 from treestill_service._store.database import Database
+from treestill_service._store.reason_tables import find_reason_table, table_in_force
 from treestill_service._store.versions import Version, load_version, resolve
 
 
@@ -25,32 +28,54 @@ class ServedVersion:
     report: FidelityReport
     signature: Signature
     reader: InstanceReader
-    explainer: Explainer
+    wording: Format2
+
+
+class _Found(NamedTuple):
+    version_id: int
+    table_sha256: str | None
 
 
 class Catalogue:
-    """Versions never change, so they are cached. Refs do, so the database is asked about them every time."""
+    """Versions never change, so they are cached. Refs and reason codes do, so the database is asked every time."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._limits = settings.limits
+        self.proxies = Proxies(settings, database)
         self._database = database
-        self._resolver: Grouper[tuple[str, str], int] = Grouper(self._resolve)
+        self._resolver: Grouper[tuple[str, str], _Found] = Grouper(self._resolve)
         self._cache: LRUCache[int, ServedVersion] = LRUCache(settings.cached_trees)
+        self._tables: LRUCache[str, ReasonTable] = LRUCache(settings.cached_trees)
 
     async def find(self, model: str, ref: str) -> ServedVersion:
         """Raises 404 for an unknown model, version or alias, and 410 for a withdrawn version."""
-        version_id = await self._resolver.submit((model, ref))
+        return (await self.find_with_codes(model, ref))[0]
+
+    async def find_with_codes(self, model: str, ref: str) -> tuple[ServedVersion, ReasonTable | None]:
+        version_id, table_sha256 = await self._resolver.submit((model, ref))
         served = self._cache.get(version_id)
         if served is None:
             served = self._cache[version_id] = await asyncio.to_thread(self._load, version_id)
-        return served
+        return served, await self.reason_table(model, table_sha256)
 
-    def _resolve(self, refs: list[tuple[str, str]]) -> list[int | Exception]:
-        found: dict[tuple[str, str], int | Exception] = {}
+    async def reason_table(self, model: str, sha256: str | None) -> ReasonTable | None:
+        if sha256 is None:
+            return None
+        table = self._tables.get(sha256)
+        if table is None:
+            table = self._tables[sha256] = await asyncio.to_thread(self._load_table, model, sha256)
+        return table
+
+    def _load_table(self, model: str, sha256: str) -> ReasonTable:
+        with self._database.read() as connection:
+            return ReasonTable(codes=find_reason_table(connection, model, sha256).codes)
+
+    def _resolve(self, refs: list[tuple[str, str]]) -> list[_Found | Exception]:
+        found: dict[tuple[str, str], _Found | Exception] = {}
         with self._database.read() as connection:
             for ref in set(refs):
                 try:
-                    found[ref] = resolve(connection, *ref)
+                    found[ref] = _Found(resolve(connection, *ref), table_in_force(connection, ref[0]))
                 except Problem as problem:
                     found[ref] = problem
         return [found[ref] for ref in refs]
@@ -67,5 +92,5 @@ class Catalogue:
             report=report,
             signature=signature,
             reader=InstanceReader(signature.columns, self._limits),
-            explainer=Explainer(tree, report),
+            wording=Format2(tree, report),
         )

@@ -1,24 +1,28 @@
 """Turns a request's instances into finished explanations. The ledger then stores them."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import orjson
 
 from treestill._base import DataError, ModelError
+from treestill._explain import Asked, CounterfactualRequest, Explainer, ExplanationBody, Oracle, ReasonTable
 from treestill._inputs import Instances
 from treestill._tree import Label
 from treestill_service._base.ids import new_ids, now, timestamp
+from treestill_service._base.settings import Settings
 from treestill_service._serving.black_boxes import BlackBoxes
-from treestill_service._serving.catalogue import ServedVersion
+from treestill_service._serving.catalogue import Catalogue, ServedVersion
 from treestill_service._store.answers import Answers
 
 Result = TypeVar("Result")
 
 # Up to this many values take about as long as handing them to a thread.
 _CELLS_ON_THE_LOOP = 200
+_MOST_COUNTERFACTUAL_ROWS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,29 +35,60 @@ class Question:
     black_box: bool = True
     reasons_for: Label | None = None
     production_scores: Sequence[float | Sequence[float] | None] | None = None
+    calls: int | None = None
+    counterfactuals: CounterfactualRequest | None = None
     stamp: Mapping[str, Any] = field(default_factory=dict)
 
 
-async def answer(black_boxes: BlackBoxes, version: ServedVersion, question: Question) -> Answers:
-    """Explain every instance, or raise `DataError` for the first that cannot be read."""
-    size = len(question.instances) * len(version.signature.columns)
-    rows = await _sized(size, version.reader.read, question.instances)
-    outputs, failure = None, None
-    if question.black_box:
+class Answerer:
+    """Used from the event loop only."""
+
+    def __init__(self, settings: Settings, catalogue: Catalogue, black_boxes: BlackBoxes) -> None:
+        self._seconds, self._catalogue, self._black_boxes = settings.attribution_seconds, catalogue, black_boxes
+
+    async def answer(self, model: str, ref: str, question: Question) -> Answers:
+        """Explain every instance, or raise `DataError` for the first that cannot be read."""
+        version, table = await self._catalogue.find_with_codes(model, ref)
+        attributor = await self._catalogue.proxies.attributor(version.stored.id)
+        explainer, asked = Explainer(version.tree, version.wording, attributor), _asked(question, table)
+        explainer.check(asked, with_black_box=question.black_box)
+        size = len(question.instances) * len(version.signature.columns)
+        rows = await _sized(size, version.reader.read, question.instances)
+
+        oracle = await self._consult(version, rows) if question.black_box else Oracle()
+        if attributor is None or oracle.outputs is None or not (explainer.calls_for(asked) or asked.counterfactuals):
+            return await _sized(size, _write_up, version, question, explainer.explain(rows, asked, oracle))
+        walker = await self._catalogue.proxies.walker(version.stored.id, attributor)
+        with self._black_boxes.asking(version) as ask:
+            oracle = replace(oracle, ask=ask, walker=walker, deadline=time.monotonic() + self._seconds)
+            return await asyncio.to_thread(_write_up, version, question, explainer.explain(rows, asked, oracle))
+
+    async def _consult(self, version: ServedVersion, rows: Instances) -> Oracle:
         try:
-            outputs = await black_boxes.predict(version, rows)
+            return Oracle(outputs=await self._black_boxes.predict(version, rows))
         except ModelError as error:
-            failure = str(error)
-    return await _sized(size, _write_up, version, question, rows, outputs, failure)
+            return Oracle(failure=str(error))
+
+
+def _asked(question: Question, table: ReasonTable | None) -> Asked:
+    if question.counterfactuals and len(question.instances) > _MOST_COUNTERFACTUAL_ROWS:
+        detail = f"A request for counterfactuals may have {_MOST_COUNTERFACTUAL_ROWS} instances. Send fewer at a time."
+        raise DataError(detail, "invalid_request")
+    return Asked(
+        reasons_for=question.reasons_for,
+        production_scores=question.production_scores,
+        calls=question.calls,
+        counterfactuals=question.counterfactuals,
+        table=table,
+    )
 
 
 async def _sized(cells: int, work: Callable[..., Result], *arguments: Any) -> Result:
     return work(*arguments) if cells <= _CELLS_ON_THE_LOOP else await asyncio.to_thread(work, *arguments)
 
 
-def _write_up(
-    version: ServedVersion, question: Question, rows: Instances, outputs: list[list[float]] | None, failure: str | None
-) -> Answers:
+def _write_up(version: ServedVersion, question: Question, explained: Iterator[ExplanationBody]) -> Answers:
+    made = list(explained)
     stored, count, moment = version.stored, len(question.instances), now()
     ids = new_ids(moment, count)
     prediction_ids = question.prediction_ids or [None] * count
@@ -67,7 +102,7 @@ def _write_up(
         **question.stamp,
     }
     bodies, disagreements = [], 0
-    for index, instance in enumerate(question.instances):
+    for index, (instance, body) in enumerate(zip(question.instances, made, strict=True)):
         heading = {
             "id": ids[index],
             "prediction_id": prediction_ids[index],
@@ -75,19 +110,9 @@ def _write_up(
             "instance": _named(version, instance),
         }
         try:
-            body = version.explainer.explain(
-                rows.rows[index],
-                outputs[index] if outputs else None,
-                failure=failure,
-                reasons_for=question.reasons_for,
-                production=question.production_scores[index] if question.production_scores else None,
-                warnings=rows.warnings[index],
-            )
             bodies.append(orjson.dumps(heading | body))
         except orjson.JSONEncodeError as error:
             raise DataError(f"instances[{index}] is too deeply nested or too odd to be stored: {error}.") from None
-        except DataError as error:
-            raise DataError(f"instances[{index}]: {error}", error.code) from None
         disagreements += body["agrees"] is False
     return Answers(
         model=stored.model,

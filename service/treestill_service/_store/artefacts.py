@@ -10,6 +10,8 @@ from treestill_service._base.ids import now
 from treestill_service._base.problems import Problem
 from treestill_service._store.tables import artefact_bodies, artefacts
 
+PROXY, BACKGROUND = "proxy", "background"
+
 _OWN_BODY = sa.and_(artefacts.c.version_id == artefact_bodies.c.version_id, artefacts.c.kind == artefact_bodies.c.kind)
 
 
@@ -48,3 +50,8 @@ def delete_personal_artefacts(connection: sa.Connection, version_ids: Collection
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def has_artefact(connection: sa.Connection, version_id: int, kind: str) -> bool:
+    stored = sa.select(artefact_bodies.c.kind).filter_by(version_id=version_id, kind=kind)
+    return connection.scalar(stored) is not None

@@ -43,6 +43,10 @@ def add_synthetic_rows(
     count = min(count, _MOST_CELLS // len(columns))
     pool = random.permutation(len(sample.x))[: min(_MOST_PARENTS, count + _NEIGHBOURS)]
     sources, parents = _mix(sample.x[pool], np.array(sample.n_levels) > 0, _followed(sample), count, random)
+    position = {name: index for index, name in enumerate(columns)}
+    for group in sample.schema.groups:  # A group's cells come from one row, so that they stay valid together.
+        members = [position[name] for name in group["columns"]]
+        sources[:, members] = sources[:, members[:1]]
     sources, answers = pool[sources], []
     for start in range(0, count, _ROWS_PER_QUERY):
         progress(start / count)

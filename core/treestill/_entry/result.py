@@ -1,0 +1,133 @@
+"""What `distill` gives."""
+
+import contextlib
+import os
+import pickle
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treestill._assess.shapes import FidelityReport
+from treestill._base.errors import DataError, ModelError
+from treestill._base.limits import Limits
+from treestill._entry.tree import Tree, frozen_of
+from treestill._explain.codes import ReasonTable
+from treestill._explain.explainer import Asked, Explainer, Oracle
+from treestill._explain.format_2 import Format2
+from treestill._explain.preparing import Prepared
+from treestill._explain.shapes import ExplanationBody
+from treestill._explain.walks import Walker
+from treestill._explain.wishes import CounterfactualRequest
+from treestill._inputs.blackbox.signature import BlackBox, Signature
+from treestill._inputs.tables.instances import InstanceReader, Instances
+from treestill._tree.document import Label
+
+
+@dataclass
+class Sources:
+    """What explanations are made from besides the tree. `reopen` gives the black box, which is closed at first."""
+
+    prepared: Prepared | None = None
+    reopen: Callable[[], BlackBox] | None = None
+    limits: Limits = field(default_factory=Limits)
+
+    @cached_property
+    def black_box(self) -> BlackBox | None:
+        return self.reopen() if self.reopen else None
+
+    @cached_property
+    def walker(self) -> Walker | None:
+        return Walker(self.prepared.attributor.proxy, self.prepared.background) if self.prepared else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A callable may not pickle, and a result must. Then the proxy answers alone."""
+        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+            pickle.dumps(self.reopen)
+            return Sources, (self.prepared, self.reopen, self.limits)
+        return Sources, (self.prepared, None, self.limits)
+
+
+@dataclass(frozen=True)
+class Distillation:
+    """What `distill` gives. `fidelity`, `config` and `provenance` are plain JSON values."""
+
+    tree: Tree
+    fidelity: FidelityReport = field(repr=False)
+    warnings: list[str]
+    config: dict[str, Any] = field(repr=False)
+    provenance: dict[str, Any] = field(repr=False)
+    signature: Signature = field(repr=False)
+    _sources: Sources | None = field(default=None, repr=False, compare=False)
+
+    def explain(
+        self,
+        rows: Any,
+        *,
+        calls: int | None = None,
+        reasons_for: Label | None = None,
+        counterfactuals: Mapping[str, Any] | None = None,
+        black_box: bool = True,
+        production_scores: Sequence[float | Sequence[float] | None] | None = None,
+        reason_codes: Mapping[str, Any] | None = None,
+    ) -> list[ExplanationBody]:
+        """Explain each row as the service would, less the fields of storage. docs/reasons.md has the arguments.
+
+        `rows` is a data frame, a list of `{feature: value}` records or of lists, an array, or one record.
+        """
+        sources, records = sources_of(self), _records(rows)
+        if production_scores is not None and len(production_scores) != len(records):
+            raise DataError(f"There are {len(records)} rows but {len(production_scores)} production_scores.")
+        asked = Asked(
+            reasons_for=reasons_for,
+            production_scores=None if production_scores is None else np.asarray(production_scores, object).tolist(),
+            calls=calls.item() if isinstance(calls, np.generic) else calls,
+            counterfactuals=None if counterfactuals is None else CounterfactualRequest.parse(counterfactuals),
+            table=None if reason_codes is None else self._table(reason_codes),
+        )
+        tree = frozen_of(self.tree)
+        explainer = Explainer(
+            tree, Format2(tree, self.fidelity), sources.prepared.attributor if sources.prepared else None
+        )
+        explainer.check(asked, with_black_box=black_box)
+        instances = InstanceReader(self.signature.columns, replace(sources.limits, instances=len(records) + 1)).read(
+            records
+        )
+        oracle = _consult(sources, instances) if black_box and records else Oracle()
+        return list(explainer.explain(instances, asked, oracle))
+
+    def _table(self, document: Mapping[str, Any]) -> ReasonTable:
+        table = ReasonTable.parse(document)
+        table.require_columns([*self.tree.feature_names, *(self.config.get("feature_groups") or ())])
+        return table
+
+
+def sources_of(distillation: Distillation) -> Sources:
+    """One that an earlier release pickled has none."""
+    return distillation._sources or Sources()  # noqa: SLF001
+
+
+def _consult(sources: Sources, instances: Instances) -> Oracle:
+    try:
+        if (black_box := sources.black_box) is None:
+            return Oracle(failure="It was not kept when this result was pickled.")
+        return Oracle(
+            outputs=black_box.predict(instances.columns).tolist(), ask=black_box.predict, walker=sources.walker
+        )
+    except ModelError as error:
+        return Oracle(failure=str(error))
+
+
+def _records(rows: Any) -> list[Any]:
+    if isinstance(rows, pd.Series):
+        rows = rows.to_frame().T
+    elif isinstance(rows, Mapping):
+        rows = pd.DataFrame(rows) if all(np.ndim(cells) for cells in rows.values()) else [rows]
+    if isinstance(rows, pd.DataFrame):
+        return list(rows.astype(object).where(rows.notna(), None).rename(columns=str).to_dict("records"))
+    if isinstance(rows, str | bytes | os.PathLike) or not isinstance(rows, Iterable):
+        raise DataError(f"The rows to explain must be a data frame, records or an array, not {type(rows).__name__}.")
+    return list(rows)

@@ -1,0 +1,67 @@
+"""Joins the proxy's Shapley values, the walks and the black box's output into effects with standard errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treestill._base.arrays import Floats, Mask
+
+# What distillation measured counts as much as this many of a row's own walks, and of its own gaps.
+_PRIOR_WALKS, _PRIOR_GAPS = 3.0, 2.0
+# The part of the proxy's error that grows with the effect itself, and with the row's other effects.
+_WITH_OWN_EFFECT, _WITH_ALL_EFFECTS = 0.25, 0.25
+_TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Mean squares over rows that the proxy was not fitted to. All but `gap` are (features, scores)."""
+
+    effect: Floats  # of the proxy's Shapley values
+    bias: Floats  # of their errors
+    noise: Floats  # of one pair of walks about its mean
+    gap: Floats  # (scores,): of the black box less the proxy
+
+    def variances(self, effects: Floats, is_unlike: Mask) -> Floats:
+        """Return the squared errors to expect of (rows, features, scores) effects, from the proxy alone.
+
+        Where a (rows, features) value `is_unlike` the reference rows, its effect may be wrong by its whole size.
+        """
+        squares = effects * effects
+        own = squares / (self.effect + self.bias + _TINY)
+        overall = squares.sum(axis=1, keepdims=True) / (self.effect.sum(axis=0) + _TINY)
+        size = 1 - _WITH_OWN_EFFECT - _WITH_ALL_EFFECTS + _WITH_OWN_EFFECT * own + _WITH_ALL_EFFECTS * overall
+        return self.bias * size + is_unlike[..., None] * (squares + self.effect)
+
+    def corrected(self, variances: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+        """Return a row's (features, scores) corrections and what remains of its variances, given its walks.
+
+        The walks' mean is shrunk towards the proxy, the more so the fewer and the noisier they are.
+        """
+        pairs, mean = len(residuals), residuals.mean(axis=0)
+        seen = np.square(residuals - mean).sum(axis=0)
+        noise = (_PRIOR_WALKS * self.noise + seen) / (_PRIOR_WALKS + pairs - 1)
+        doubt = noise / pairs
+        # A feature whose walks are noisy here, or plainly far from zero, is one that the proxy has wrong here.
+        expected = variances * np.sqrt((noise + _TINY) / (self.noise + _TINY)).clip(max=1e6)
+        prior = np.maximum(expected, mean * mean - 3 * doubt)
+        trust = prior / (prior + doubt + _TINY)
+        return trust * mean, trust * doubt
+
+    def surprise(self, gaps: Floats) -> Floats:
+        """Return by how much to scale the variances of rows whose (rows, scores) outputs the proxy missed by this."""
+        return (_PRIOR_GAPS + gaps * gaps / (self.gap + _TINY)) / (_PRIOR_GAPS + 1)
+
+    def error_with(self, pairs: float) -> Floats:
+        """Return the (scores,) summed squared error to expect of a row with this many pairs of walks."""
+        return (self.bias * self.noise / (self.noise + pairs * self.bias + _TINY) if pairs else self.bias).sum(axis=0)
+
+
+def reconciled(effects: Floats, variances: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    """Make (rows, features, outputs) effects add up to (rows, outputs) totals, moving the least certain most."""
+    gaps = (totals - effects.sum(axis=1))[:, None]
+    whole = variances.sum(axis=1, keepdims=True)
+    # Where nothing is in doubt, what is left is rounding, and goes with the effects' sizes.
+    weights = np.where(whole > 0, variances, effects * effects) + _TINY
+    shares = weights / weights.sum(axis=1, keepdims=True)
+    return effects + gaps * shares, np.maximum(whole, gaps * gaps / 4) * shares * (1 - shares)

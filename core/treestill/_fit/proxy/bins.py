@@ -1,0 +1,119 @@
+"""Puts each cell in one of its column's bins, which are all that the proxy sees."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treestill._base.arrays import Columns, Floats, Indices, Row
+from treestill._tree.document import Feature
+from treestill._tree.encoding import factorize, level_of
+
+Binned = NDArray[np.uint8]
+
+BINS = 256
+MISSING = 0
+_QUANTILES, _EVEN_STEPS = 200, 54
+_MOST_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class ColumnBins:
+    """Bin 0 is for missing values. A number is in the first bin whose edge it does not pass.
+
+    Levels have a bin each, and the one after theirs is for any other. An opaque column lists no level.
+    """
+
+    name: str
+    edges: list[float] | None = None
+    levels: list[str] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)  # For each bin after 0, a cell of it as the black box takes it.
+    low: float = 0.0
+    decimals: int = 0
+    has_missing: bool = False
+
+    @classmethod
+    def of(cls, feature: Feature, cells: Any, outputs: Floats, fitted: Indices) -> Self:
+        """Levels are put in the order of their mean `outputs`, so that a run of bins is a set of like levels.
+
+        Each bin of a number holds one of the `fitted` rows, since the proxy would know nothing of an empty one.
+        """
+        name = feature["name"]
+        if feature["kind"] == "numeric":
+            present = np.sort(cells[~np.isnan(cells)])
+            present, has_missing = (present if len(present) else np.zeros(1)), len(present) < len(cells)
+            known = np.sort(cells[fitted][~np.isnan(cells[fitted])])
+            edges = [*_edges(known)[:-1].tolist(), float(present[-1])]
+            return cls(name, edges, [], edges, float(present[0]), _decimals(present), has_missing)
+        codes, levels = factorize(cells)
+        has_missing = bool((codes < 0).any())
+        if feature.get("opaque"):
+            return cls(name, has_missing=has_missing)
+        found, first, counts = np.unique(codes + 1, return_index=True, return_counts=True)
+        means = np.bincount(codes + 1, outputs)[found] / counts
+        frequent = [index for index in np.argsort(-counts, kind="stable") if found[index]][: BINS - 2]
+        order = sorted(frequent, key=means.__getitem__)
+        kept = [str(levels[found[index] - 1]) for index in order]
+        return cls(name, None, kept, cells[first[order]].tolist(), has_missing=has_missing)
+
+    @property
+    def count(self) -> int:
+        return 2 + len(self.levels) if self.edges is None else 1 + len(self.edges)
+
+    def bin_of(self, value: Any) -> int:
+        if value is None or value != value:
+            return MISSING
+        if self.edges is None:
+            return self._bins.get(level_of(value), 1 + len(self.levels))
+        return 1 + min(bisect_left(self.edges, value), len(self.edges) - 1)
+
+    def bins_of(self, cells: Any) -> Binned:
+        if self.edges is None:
+            codes, levels = factorize(cells)
+            return np.array([*map(self.bin_of, levels), MISSING], dtype=np.uint8)[codes]
+        return np.where(np.isnan(cells), MISSING, 1 + np.searchsorted(self.edges[:-1], cells)).astype(np.uint8)
+
+    def is_unlike_the_reference(self, value: Any) -> bool:
+        """The proxy has never seen the like of such a value, so what it says of it is a guess."""
+        if value is None:
+            return not self.has_missing
+        if self.edges is None:
+            return bool(self.levels) and level_of(value) not in self._bins
+        return not self.low <= value <= self.edges[-1]
+
+    @cached_property
+    def _bins(self) -> dict[str | None, int]:
+        return {level: index for index, level in enumerate(self.levels, 1)}
+
+
+def bin_columns(bins: Sequence[ColumnBins], columns: Columns) -> Binned:
+    """Return (columns, rows)."""
+    return np.array([column.bins_of(columns[column.name]) for column in bins])
+
+
+def bin_rows(bins: Sequence[ColumnBins], rows: Sequence[Row]) -> Binned:
+    """Return (columns, rows). For a few rows, this is quicker than making columns."""
+    return np.array([[column.bin_of(row[column.name]) for row in rows] for column in bins], dtype=np.uint8)
+
+
+def _edges(ordered: Floats) -> Floats:
+    """Quantiles follow the rows, and even steps follow a long tail. Each edge is a value that the column holds."""
+    distinct = np.unique(ordered)
+    if len(distinct) < BINS:
+        return distinct
+    quantiles = ordered[np.linspace(0, len(ordered) - 1, _QUANTILES).astype(np.intp)]
+    even = ordered[np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], _EVEN_STEPS)[:-1])]
+    return np.union1d(quantiles, even)
+
+
+def _decimals(values: Floats) -> int:
+    """Return how many the column is written with, allowing for the tail that a float32 grows."""
+    some = values[:: 1 + len(values) // 5000]
+    if (values % 1 == 0).all():
+        return 0
+    fits = (places for places in range(1, _MOST_DECIMALS) if np.allclose(some.round(places), some, rtol=2e-7, atol=0))
+    return next(fits, _MOST_DECIMALS - min(int(np.log10(np.abs(some).max() or 1.0)), 0))

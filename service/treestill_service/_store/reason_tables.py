@@ -1,0 +1,73 @@
+"""A model's tables of reason codes. The newest is in force, and the others stay for the records that name them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill._explain import ReasonTable
+from treestill_service._base.documents import ReasonCodes
+from treestill_service._base.ids import now
+from treestill_service._base.problems import Problem
+from treestill_service._store.columns import Json, Moment, Name, Serial
+from treestill_service._store.paging import Part, Window
+from treestill_service._store.tables import metadata, version_bodies, versions
+from treestill_service._store.versions import require_model
+
+reason_tables = sa.Table(
+    "reason_tables",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("model", Name, sa.ForeignKey("models.name"), nullable=False),
+    sa.Column("sha256", Name, nullable=False),
+    sa.Column("document", Json, nullable=False),
+    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("created_by", sa.Text),
+    sa.Index(None, "model", "id"),
+)
+
+_NEWEST = sa.select(reason_tables).filter_by(model=sa.bindparam("model")).order_by(reason_tables.c.id.desc()).limit(1)
+_IN_FORCE = _NEWEST.with_only_columns(reason_tables.c.sha256)
+
+
+def table_in_force(connection: sa.Connection, model: str) -> str | None:
+    """Return its hash."""
+    return connection.scalar(_IN_FORCE, {"model": model})
+
+
+def find_reason_table(connection: sa.Connection, model: str, sha256: str | None = None) -> ReasonCodes:
+    """Return the table with this hash, or else the one in force. Raises 404."""
+    row = connection.execute(_NEWEST if sha256 is None else _NEWEST.filter_by(sha256=sha256), {"model": model}).first()
+    if row is None:
+        require_model(connection, model)
+        which = "reason codes" if sha256 is None else f"reason codes with the hash {sha256:.64}"
+        cure = f"PUT /v1/models/{model}/reason-codes sets them."
+        raise Problem(404, "reason_codes_not_found", f"Model '{model}' has no {which}. {cure}")
+    return _document(row)
+
+
+def list_reason_tables(connection: sa.Connection, model: str, window: Window) -> Part[ReasonCodes]:
+    require_model(connection, model)
+    return window.fetch(connection, sa.select(reason_tables).filter_by(model=model), reason_tables.c.id, _document)
+
+
+def insert_reason_table(connection: sa.Connection, model: str, table: ReasonTable, created_by: str | None) -> None:
+    """Needs the model's lock."""
+    row = {"model": model, "sha256": table.sha256, "document": table.document}
+    connection.execute(reason_tables.insert().values(**row, created_at=now(), created_by=created_by))
+
+
+def features_of(connection: sa.Connection, model: str) -> list[str]:
+    """Return the columns and groups of all the model's versions, since one table serves them all."""
+    query = (
+        sa.select(version_bodies.c.signature, version_bodies.c.config).join(versions).where(versions.c.model == model)
+    )
+    names: dict[str, None] = {}
+    for signature, config in connection.execute(query.order_by(versions.c.version.desc())):
+        names |= dict.fromkeys(
+            [*(column["name"] for column in signature["columns"]), *(config.get("feature_groups") or ())]
+        )
+    return list(names)
+
+
+def _document(row: sa.Row[Any]) -> ReasonCodes:
+    return ReasonCodes.model_validate(row._asdict() | row.document)

@@ -5,6 +5,8 @@ from .codes import ReasonTable as ReasonTable
 from .explainer import Asked as Asked
 from .explainer import Explainer as Explainer
 from .explainer import Oracle as Oracle
+from .figures import attribution_figures as attribution_figures
+from .figures import counterfactual_words as counterfactual_words
 from .format_2 import Format2 as Format2
 from .levers import changed_row as changed_row
 from .replaying import format_of as format_of

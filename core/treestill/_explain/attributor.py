@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from treestill._base.arrays import Columns, Floats, Mask, Row, Value
+from treestill._base.arrays import Columns, Floats, Row, Value
 from treestill._base.errors import ModelError
 from treestill._explain.estimates import Calibration, reconciled
 from treestill._explain.scales import Scale
@@ -66,13 +66,14 @@ class Attributor:
     ) -> Iterator[tuple[Attributions, str | None]]:
         binned = bin_rows(self.proxy.bins, rows)
         effects = self.proxy.shapley(binned)
-        variances = self.calibration.variances(effects, self._unlike(rows))
+        novelty = self._novelty(rows)
+        variances = self.calibration.variances(effects, novelty)
         spent: list[tuple[int, str | None]] = [(0, None)] * len(rows)
         if outputs is not None:
             scores = self.scale.scores(outputs)
             known = np.isfinite(scores).all(axis=1)
             gaps = scores - self.baseline[-scores.shape[1] :] - effects.sum(axis=1)
-            variances[known] *= self.calibration.surprise(gaps[known])[:, None]
+            variances[known] = self.calibration.given_gaps(variances[known], novelty[known], gaps[known])
             if corrector and corrector.calls:
                 for index in np.flatnonzero(known).tolist():
                     own = rows[index], binned[:, index : index + 1], scores[index]
@@ -120,13 +121,13 @@ class Attributor:
         effects += correction
         return walked.calls, None
 
-    def _unlike(self, rows: Sequence[Row]) -> Mask:
-        unlike = np.zeros((len(rows), len(self.proxy.groups)), dtype=bool)
+    def _novelty(self, rows: Sequence[Row]) -> Floats:
+        novelty = np.zeros((len(rows), len(self.proxy.groups)))
         for index, row in enumerate(rows):
             for position, column in enumerate(self.proxy.bins):
-                if column.is_unlike_the_reference(row[column.name]):
-                    unlike[index, self.proxy.group_of[position]] = True
-        return unlike
+                if share := column.novelty_of(row[column.name]):
+                    novelty[index, self.proxy.group_of[position]] += share
+        return novelty
 
     def _entry(self, group: FeatureGroup, row: Row, effect: list[float], error: list[float]) -> Effect:
         name = group["name"]

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treestill._base.arrays import Floats, Mask
+from treestill._base.arrays import Floats
 
 # What distillation measured counts as much as this many of a row's own walks, and of its own gaps.
 _PRIOR_WALKS, _PRIOR_GAPS = 3.0, 2.0
 # The part of the proxy's error that grows with the effect itself, and with the row's other effects.
 _WITH_OWN_EFFECT, _WITH_ALL_EFFECTS = 0.25, 0.25
+_ORDINARY_GAPS = 4.0  # Times their mean square.
 _TINY = 1e-300
 
 
@@ -22,16 +23,16 @@ class Calibration:
     noise: Floats  # of one pair of walks about its mean
     gap: Floats  # (scores,): of the black box less the proxy
 
-    def variances(self, effects: Floats, is_unlike: Mask) -> Floats:
+    def variances(self, effects: Floats, novelty: Floats) -> Floats:
         """Return the squared errors to expect of (rows, features, scores) effects, from the proxy alone.
 
-        Where a (rows, features) value `is_unlike` the reference rows, its effect may be wrong by its whole size.
+        A value's (rows, features) `novelty` is the share of its effect that is a guess.
         """
         squares = effects * effects
         own = squares / (self.effect + self.bias + _TINY)
         overall = squares.sum(axis=1, keepdims=True) / (self.effect.sum(axis=0) + _TINY)
         size = 1 - _WITH_OWN_EFFECT - _WITH_ALL_EFFECTS + _WITH_OWN_EFFECT * own + _WITH_ALL_EFFECTS * overall
-        return self.bias * size + is_unlike[..., None] * (squares + self.effect)
+        return self.bias * size + np.square(novelty)[..., None] * (squares + self.effect)
 
     def corrected(self, variances: Floats, residuals: Floats) -> tuple[Floats, Floats]:
         """Return a row's (features, scores) corrections and what remains of its variances, given its walks.
@@ -48,9 +49,14 @@ class Calibration:
         trust = prior / (prior + doubt + _TINY)
         return trust * mean, trust * doubt
 
-    def surprise(self, gaps: Floats) -> Floats:
-        """Return by how much to scale the variances of rows whose (rows, scores) outputs the proxy missed by this."""
-        return (_PRIOR_GAPS + gaps * gaps / (self.gap + _TINY)) / (_PRIOR_GAPS + 1)
+    def given_gaps(self, variances: Floats, novelty: Floats, gaps: Floats) -> Floats:
+        """Revise variances by how far the proxy missed the (rows, scores) outputs. A new value explains a wide miss."""
+        squares, is_new = (gaps * gaps)[:, None], novelty[..., None] > 0
+        excess = np.maximum(squares - _ORDINARY_GAPS * self.gap, 0.0) * is_new.any(axis=1, keepdims=True)
+        surprise = (_PRIOR_GAPS + (squares - excess) / np.maximum(self.gap, _TINY + 1e-12 * squares)) / (
+            _PRIOR_GAPS + 1
+        )
+        return variances * surprise + excess * is_new
 
     def error_with(self, pairs: float) -> Floats:
         """Return the (scores,) summed squared error to expect of a row with this many pairs of walks."""
@@ -62,6 +68,7 @@ def reconciled(effects: Floats, variances: Floats, totals: Floats) -> tuple[Floa
     gaps = (totals - effects.sum(axis=1))[:, None]
     whole = variances.sum(axis=1, keepdims=True)
     # Where nothing is in doubt, what is left is rounding, and goes with the effects' sizes.
-    weights = np.where(whole > 0, variances, effects * effects) + _TINY
+    weights = np.where(whole > 0, variances, effects * effects)
+    weights += ~weights.any(axis=1, keepdims=True)
     shares = weights / weights.sum(axis=1, keepdims=True)
     return effects + gaps * shares, np.maximum(whole, gaps * gaps / 4) * shares * (1 - shares)

@@ -10,7 +10,7 @@ from treestill._base.errors import ConfigError
 from treestill._base.wording import quoted
 from treestill._inputs.schema import FeatureGroup, require_columns
 
-_SEPARATOR = re.compile(r"[_=.: \[-]+")
+_SEPARATOR = re.compile(r"\[T\.|[_=.: \[-]+")
 # Flags that were independent would be seen together this often, so never seeing that is no accident.
 _EXPECTED_TOGETHER = 8.0
 
@@ -70,7 +70,7 @@ def _one_hot_sets(flags: dict[str, Mask], names: list[str]) -> Iterator[tuple[st
     for stem in sorted(stems, key=len):
         members = [name for name in stems[stem] if name in free]
         if len(members) > 1 and _are_exclusive(free, members):
-            yield _unused(_stem(members).rstrip("_=.: [-") or stem, taken), members
+            yield _unused(_stem(members).removesuffix("[T.").rstrip("_=.: [-") or stem, taken), members
             free = {name: on for name, on in free.items() if name not in members}
     start = 0
     while start < len(names):
@@ -114,4 +114,4 @@ def _stem(members: Sequence[str]) -> str:
 
 def _levels(members: Sequence[str]) -> list[str]:
     stem = _stem(members)
-    return [name[len(stem) :].removesuffix("]" if stem.endswith("[") else "") for name in members]
+    return [name[len(stem) :].removesuffix("]" if stem.endswith(("[", "[T.")) else "") for name in members]

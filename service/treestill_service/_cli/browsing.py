@@ -7,7 +7,7 @@ import typer
 
 from treestill._base import ConfigError, TreestillError
 from treestill_service._cli.exits import CHECK_FAILED
-from treestill_service._cli.files import read_document, read_pairs
+from treestill_service._cli.files import read_document, read_pairs, read_settings
 from treestill_service._cli.options import ApiKey, AsJson, Url
 
 if TYPE_CHECKING:
@@ -88,12 +88,19 @@ def explain(
     ] = None,
     as_of: Annotated[str | None, typer.Option(help="Use the version that --ref pointed to at this time.")] = None,
     reasons_for: Annotated[str | None, typer.Option(help="A class, an output, 'higher' or 'lower'.")] = None,
+    calls: Annotated[
+        int | None, typer.Option(help="Black-box rows to spend on each row.", show_default="the version's budget")
+    ] = None,
+    counterfactuals: Annotated[
+        Path | None, typer.Option(help="A TOML or JSON file with the 'target' to reach, and what is 'mutable'.")
+    ] = None,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
     """Explain rows, which the server stores, or show the stored explanations of a prediction."""
-    from treestill_service._cli.printing import explanation_text, json_text
+    from treestill_service._cli.explanation_text import explanation_text
+    from treestill_service._cli.printing import json_text
     from treestill_service.client import Client
 
     if (values and rows) or not (values or rows or prediction_id):
@@ -102,9 +109,18 @@ def explain(
         if values or rows:
             instances = _read_rows(rows, _version_then(client, name, ref, as_of)) if rows else [_row(values or [])]
             ids = None if prediction_id is None else [prediction_id]
-            found = client.explain(name, instances, ref, prediction_ids=ids, as_of=as_of, reasons_for=reasons_for)
-        elif as_of or reasons_for:
-            raise ConfigError("--as-of and --reasons-for make a new explanation, so they need a row.")
+            found = client.explain(
+                name,
+                instances,
+                ref,
+                prediction_ids=ids,
+                as_of=as_of,
+                reasons_for=reasons_for,
+                calls=calls,
+                counterfactuals=read_settings(counterfactuals, "counterfactuals"),
+            )
+        elif as_of or reasons_for or counterfactuals or calls is not None:
+            raise ConfigError("--as-of, --reasons-for, --calls and --counterfactuals need a row to explain.")
         elif not (found := list(client.find_explanations(model=name, prediction_id=prediction_id))):
             cure = "To explain it now as of then, give its row with --ref ALIAS --as-of TIME."
             raise ConfigError(f"'{name}' has no explanation stored under {prediction_id!r}. {cure}")
@@ -113,6 +129,29 @@ def explain(
             return
         trees = {version: _tree_of(client, name, version) for version in {item["version"] for item in found}}
     typer.echo("\n\n".join(explanation_text(item, trees[item["version"]]) for item in found))
+
+
+@commands.command()
+def reason_codes(
+    name: Name,
+    file: Annotated[
+        Path | None, typer.Option("--set", help="Replace them with the 'codes' of this TOML or JSON file.")
+    ] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Print a model's table of reason codes, or set it."""
+    from treestill._explain import ReasonTable
+    from treestill_service._cli.printing import json_text, table_text
+    from treestill_service.client import Client
+
+    given = None if file is None else ReasonTable.parse(read_settings(file, "reason codes")).document["codes"]
+    with Client(url, api_key) as client:
+        table = client.reason_codes(name) if given is None else client.set_reason_codes(name, given)
+    rows = [(code.code, ", ".join(code.columns), "yes" if code.disclose else "NO", code.text) for code in table.codes]
+    listing = f"{table_text(('Code', 'Columns', 'Disclosed', 'Text'), rows)}\n\nSHA-256: {table.sha256}"
+    typer.echo(json_text(table.model_dump(mode="json")) if as_json else listing)
 
 
 @commands.command()

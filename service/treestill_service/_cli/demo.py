@@ -3,6 +3,7 @@
 import os
 import signal
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -22,6 +23,10 @@ _APPLICANT = {
     "years_employed": 2,
     "late_payments": 1,
     "home": "rent",
+}
+_WAYS_OUT = {
+    "target": "approved",
+    "mutable": {"debt_to_income": {"direction": "down"}, "credit_score": {"direction": "up"}, "income": {"max": 60000}},
 }
 
 
@@ -58,8 +63,9 @@ def demo(
 
 def _tour(url: str, api_key: str | None) -> None:
     from treestill._tree import FrozenTree
+    from treestill_service._cli.explanation_text import explanation_text
     from treestill_service._cli.outcomes import fault_of
-    from treestill_service._cli.printing import explanation_text, version_text
+    from treestill_service._cli.printing import version_text
     from treestill_service._cli.progress import follow
     from treestill_service.client import Client
 
@@ -75,9 +81,10 @@ def _tour(url: str, api_key: str | None) -> None:
         if job.reused:
             typer.echo(f"An earlier run made version {job.version} from the same files, so it is used again.")
         version = client.version(_NAME, job.version)
-        typer.echo(f"\n{version_text(version, client.fidelity(_NAME, job.version))}\n")
-        (explanation,) = client.explain(_NAME, [_APPLICANT], job.version, prediction_ids=[_PREDICTION])
-    typer.echo(explanation_text(explanation, FrozenTree(version.tree)))
+        asked: dict[str, Any] = {"prediction_ids": [_PREDICTION], "counterfactuals": _WAYS_OUT}
+        (explanation,) = client.explain(_NAME, [_APPLICANT], job.version, **asked)
+        typer.echo(f"\n{explanation_text(explanation, FrozenTree(version.tree))}")
+        typer.echo(f"\n{version_text(version, client.fidelity(_NAME, job.version))}")
     typer.echo(
         f"\nWeb view:         {url}/"
         f"\nThis version:     {url}/models/{_NAME}/trees/{job.version}"

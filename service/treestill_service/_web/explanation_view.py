@@ -6,11 +6,13 @@ from typing import Any
 from markupsafe import Markup
 
 from treestill._base import percent
+from treestill._explain import attribution_figures, counterfactual_words
 from treestill._render import draw_tree, leading_score, link_words, output_parts, rounded, scale_words, value_words
 from treestill._tree import ALL_NUMBERS, FrozenTree, exact_number, level_set
 from treestill_service._serving.catalogue import ServedVersion
 
 _MOST_WATERFALLS = 6
+_MOST_BARS = 12
 _OPERATORS = {"<=": "≤", ">": ">", "in": "in", "not in": "not in"}
 
 
@@ -26,6 +28,11 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
         "stumps": [_test_row(tree, stump, stump["output"]) for stump in explanation.get("stumps", ())],
         "scales": [scale_words(tree, score) if tree else f"score {score + 1}" for score in scores],
         "row": _row(explanation, served),
+        "figures": _bars(explanation, tree) if explanation.get("attributions") else None,
+        "offers": [
+            (counterfactual_words(offer), _headline(tree, offer["black_box"]))
+            for offer in explanation.get("counterfactuals") or ()
+        ],
         "pictures": None,
     }
     if served is not None:
@@ -40,6 +47,16 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
             "tolerance": served.report["tolerance"],
         }
     return view
+
+
+def _bars(explanation: Mapping[str, Any], tree: FrozenTree | None) -> list[dict[str, Any]]:
+    """Return each column of figures, with the span that its bars and their margins need."""
+    bars = []
+    for column in attribution_figures(explanation, tree, _MOST_BARS)[:_MOST_WATERFALLS]:
+        low = min(0.0, *(figure.effect - figure.margin for figure in column.effects))
+        high = max(0.0, *(figure.effect + figure.margin for figure in column.effects))
+        bars.append({**column._asdict(), "low": low, "span": high - low or 1.0})
+    return bars
 
 
 def _headline(tree: FrozenTree | None, answer: Mapping[str, Any] | None) -> dict[str, str] | None:

@@ -19,6 +19,7 @@ BINS = 256
 MISSING = 0
 _QUANTILES, _EVEN_STEPS = 200, 54
 _MOST_DECIMALS = 6
+_MOST_NOVEL = 10.0
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,16 @@ class ColumnBins:
             return np.array([*map(self.bin_of, levels), MISSING], dtype=np.uint8)[codes]
         return np.where(np.isnan(cells), MISSING, 1 + np.searchsorted(self.edges[:-1], cells)).astype(np.uint8)
 
-    def is_unlike_the_reference(self, value: Any) -> bool:
-        """The proxy has never seen the like of such a value, so what it says of it is a guess."""
+    def novelty_of(self, value: Any) -> float:
+        """Return 0 for a familiar value, 1 for a new kind, and for a number by how many half-ranges it is outside."""
         if value is None:
-            return not self.has_missing
+            return float(not self.has_missing)
         if self.edges is None:
-            return bool(self.levels) and level_of(value) not in self._bins
-        return not self.low <= value <= self.edges[-1]
+            return float(bool(self.levels) and level_of(value) not in self._bins)
+        low, high = self.low, self.edges[-1]
+        if low <= value <= high:
+            return 0.0
+        return float(min(2 * max(low - value, value - high) / (high - low), _MOST_NOVEL)) if high > low else 1.0
 
     @cached_property
     def _bins(self) -> dict[str | None, int]:

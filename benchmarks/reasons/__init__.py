@@ -1,0 +1,1 @@
+"""Attributions beside shap, and counterfactuals beside DiCE, on the same ONNX models."""

@@ -1,0 +1,77 @@
+"""An explanation's attributions as one column of figures, for a page or a terminal."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from treestill._base.wording import listed
+from treestill._explain.reasons import spell_value
+from treestill._explain.sentences import SURE_ERRORS, background_words
+from treestill._explain.shapes import Counterfactual
+from treestill._tree.frozen import FrozenTree
+
+
+class Figure(NamedTuple):
+    """`margin` is the 95% margin of `effect`."""
+
+    feature: str
+    value: str
+    effect: float
+    margin: float
+
+
+class Figures(NamedTuple):
+    """`baseline` plus the effects is `total`. `source` says how they were found."""
+
+    unit: str
+    background: str
+    source: str
+    baseline: float
+    effects: list[Figure]
+    total: float
+
+
+def attribution_figures(explanation: Mapping[str, Any], tree: FrozenTree | None, most: int) -> list[Figures]:
+    """Return a column for the class that the reasons are about, or for each output. Effects past `most` are summed."""
+    attributions, subject = explanation["attributions"], explanation["reasons_for"]
+    width, factor = len(attributions["baseline"]), 1.0
+    if explanation["surrogate"]["label"] is None:
+        names = tree.document["outputs"] if tree else [f"output {index + 1}" for index in range(width)]
+        units = {index: "the prediction" if width == 1 else f"'{name}'" for index, name in enumerate(names)}
+    else:
+        factor, unit = (100.0, "points of probability") if attributions["scale"] == "output" else (1.0, "log-odds")
+        classes = tree.classes or [] if tree else []
+        # Without its tree, a record does not say which output is which class.
+        units = {index: f"{unit} of class {index + 1} of {width}" for index in range(width)}
+        units = {classes.index(subject): f"{unit} of '{subject}'"} if subject in classes else units
+    calls = attributions["calls"]
+    source = f"the proxy, corrected by {calls:,} calls to the black box" if calls else "the proxy alone"
+    columns = []
+    for index, unit in units.items():
+        effects = [
+            Figure(
+                entry["feature"],
+                spell_value(entry["value"]),
+                factor * entry["effect"][index],
+                factor * SURE_ERRORS * entry["error"][index],
+            )
+            for entry in attributions["effects"]
+        ]
+        effects.sort(key=lambda figure: -abs(figure.effect))
+        if len(effects) > most:
+            rest = effects[most - 1 :]
+            margin = math.hypot(*(figure.margin for figure in rest))
+            effects[most - 1 :] = [Figure(f"({len(rest)} others)", "", sum(figure.effect for figure in rest), margin)]
+        baseline = factor * attributions["baseline"][index]
+        total = baseline + sum(figure.effect for figure in effects)
+        columns.append(Figures(unit, background_words(attributions), source, baseline, effects, total))
+    return columns
+
+
+def counterfactual_words(offer: Counterfactual) -> str:
+    """Say what changes."""
+    changes = (
+        f"{change['feature']} from {spell_value(change['from'])} to {spell_value(change['to'])}"
+        for change in offer["changes"]
+    )
+    return listed([*changes], joiner="and")

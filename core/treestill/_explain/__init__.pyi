@@ -1,3 +1,4 @@
+from .attributor import Attributed as Attributed
 from .attributor import Attributor as Attributor
 from .attributor import Corrector as Corrector
 from .codes import Code as Code

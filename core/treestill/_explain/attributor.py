@@ -20,6 +20,8 @@ from treestill._tree.document import Label
 from treestill._tree.encoding import level_of
 
 Ask = Callable[[Columns], Floats]
+# A row's attributions, and why it got fewer calls than were asked for, if it did.
+Attributed = tuple[Attributions, str | None]
 
 _ROWS_AT_ONCE = 256
 
@@ -52,18 +54,15 @@ class Attributor:
 
     def attribute(
         self, rows: Sequence[Row], outputs: Floats | None = None, corrector: Corrector | None = None
-    ) -> Iterator[tuple[Attributions, str | None]]:
-        """Yield each row's attributions, and why it got fewer calls than were asked for, if it did.
-
-        `outputs` are the black box's, with NaN for a row that it did not answer.
-        """
+    ) -> Iterator[Attributed]:
+        """`outputs` are the black box's, with NaN for a row that it did not answer."""
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             yield from self._attribute(rows[part], None if outputs is None else outputs[part], corrector)
 
     def _attribute(
         self, rows: Sequence[Row], outputs: Floats | None, corrector: Corrector | None
-    ) -> Iterator[tuple[Attributions, str | None]]:
+    ) -> Iterator[Attributed]:
         binned = bin_rows(self.proxy.bins, rows)
         effects = self.proxy.shapley(binned)
         novelty = self._novelty(rows)

@@ -5,6 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
+from operator import attrgetter
 from typing import Annotated, Any, NamedTuple, Self
 
 import rfc8785
@@ -13,7 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from treestill._base.errors import ConfigError
 from treestill._base.wording import listed, quoted
 from treestill._explain.format_1 import MOST_REASONS
-from treestill._explain.sentences import SURE_ERRORS, Force, fact, strongest_first
+from treestill._explain.reasons import NEGLIGIBLE, NEGLIGIBLE_SHARE
+from treestill._explain.sentences import SURE_ERRORS, Force, fact
 from treestill._explain.shapes import Effect, ReasonCode
 from treestill._inputs.tables.names import suggestion
 
@@ -99,53 +102,58 @@ class ReasonTable(BaseModel):
         return self
 
 
-class _Sum(NamedTuple):
-    code: Code | None
-    entries: list[Effect]
+class Candidate(NamedTuple):
+    """A feature, or all of a code's features together. `entry` is the strongest of them."""
+
     force: Force
+    entry: Effect
+    code: Code | None = None
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.code is not None and not self.code.disclose
 
 
-def rank_codes(
-    entries: Sequence[Effect],
-    forces: Sequence[Force],
-    codes: Sequence[Code | None],
-    weigh: Callable[[Sequence[float], Sequence[float]], Force],
-) -> tuple[list[ReasonCode], bool]:
-    """Sum each code's features, and return the leading codes and whether a hidden one would have been among them."""
-    members: dict[object, list[int]] = {}
-    for index, code in enumerate(codes):
-        members.setdefault(index if code is None else code.code, []).append(index)
-    sums = []
-    for indices in members.values():
-        own = [entries[index] for index in sorted(indices, key=lambda index: -forces[index].weight)]
-        sums.append(_Sum(codes[indices[0]], own, forces[indices[0]] if len(own) == 1 else weigh(*_summed(own))))
-    ranked = [sums[index] for index in strongest_first([total.force for total in sums])]
-    shown = [total for total in ranked if total.code is None or total.code.disclose]
-    listed_codes = [_listed(shown, rank) for rank in range(min(len(shown), MOST_REASONS))]
-    return listed_codes, shown[:MOST_REASONS] != ranked[:MOST_REASONS]
+def summed_by_code(
+    features: Sequence[Candidate], weigh: Callable[[Sequence[float], Sequence[float]], Force]
+) -> list[Candidate]:
+    members: dict[object, list[Candidate]] = {}
+    for index, feature in enumerate(features):
+        members.setdefault(index if feature.code is None else feature.code.code, []).append(feature)
+    return [own[0] if len(own) == 1 else _summed(own, weigh) for own in members.values()]
 
 
-def _summed(entries: Sequence[Effect]) -> tuple[list[float], list[float]]:
-    effects, errors = (
-        zip(*(entry["effect"] for entry in entries), strict=True),
-        zip(*(entry["error"] for entry in entries), strict=True),
-    )
-    return [sum(parts) for parts in effects], [math.hypot(*parts) for parts in errors]
+def strongest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Keep those that argue for the subject by more than rounding."""
+    ranked = sorted(candidates, key=attrgetter("force.weight"), reverse=True)
+    least = max(NEGLIGIBLE, NEGLIGIBLE_SHARE * ranked[0].force.weight, -NEGLIGIBLE_SHARE * ranked[-1].force.weight)
+    return [candidate for candidate in ranked if candidate.force.weight > least]
 
 
-def _listed(shown: Sequence[_Sum], rank: int) -> ReasonCode:
-    code, entries, force = shown[rank]
-    rivals = [other.force for other in shown[max(rank - 1, 0) : rank + 2] if other is not shown[rank]]
-    is_clear = all(
-        abs(force.weight - rival.weight) > SURE_ERRORS * math.hypot(force.doubt, rival.doubt) for rival in rivals
-    )
-    return {
-        "rank": rank + 1,
-        "code": entries[0]["feature"] if code is None else code.code,
-        "text": fact(entries[0]) if code is None else code.text_for(entries[0]),
-        "columns": list(entries[0].get("columns") or [entries[0]["feature"]] if code is None else code.columns),
-        "effect": force.effect,
-        "error": force.error,
-        "direction": "raises" if force.effect > 0 else "lowers",
-        "certain": is_clear and force.weight > SURE_ERRORS * force.doubt,
-    }
+def listed_codes(shown: Sequence[Candidate]) -> list[ReasonCode]:
+    """`shown` are in order, and may be disclosed. A rank is certain if it is clear of both its neighbours, and of 0."""
+    forces = [candidate.force for candidate in shown[: MOST_REASONS + 1]]
+    gaps = [
+        upper.weight - lower.weight > SURE_ERRORS * math.hypot(upper.doubt, lower.doubt)
+        for upper, lower in pairwise(forces)
+    ]
+    is_clear = [True, *gaps, True]
+    return [
+        {
+            "rank": rank + 1,
+            "code": code.code if code else entry["feature"],
+            "text": code.text_for(entry) if code else fact(entry),
+            "columns": list(code.columns if code else entry.get("columns") or [entry["feature"]]),
+            "effect": force.effect,
+            "error": force.error,
+            "direction": "raises" if force.effect > 0 else "lowers",
+            "certain": is_clear[rank] and is_clear[rank + 1] and force.weight > SURE_ERRORS * force.doubt,
+        }
+        for rank, (force, entry, code) in enumerate(shown[:MOST_REASONS])
+    ]
+
+
+def _summed(members: Sequence[Candidate], weigh: Callable[[Sequence[float], Sequence[float]], Force]) -> Candidate:
+    effects = [sum(parts) for parts in zip(*(member.entry["effect"] for member in members), strict=True)]
+    errors = [math.hypot(*parts) for parts in zip(*(member.entry["error"] for member in members), strict=True)]
+    return max(members, key=attrgetter("force.weight"))._replace(force=weigh(effects, errors))

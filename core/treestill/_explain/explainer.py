@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -11,7 +11,7 @@ import numpy as np
 from treestill._base.arrays import take
 from treestill._base.config import MOST_ATTRIBUTION_CALLS
 from treestill._base.errors import DataError, ModelError
-from treestill._explain.attributor import Ask, Attributor, Corrector
+from treestill._explain.attributor import Ask, Attributed, Attributor, Corrector
 from treestill._explain.codes import ReasonTable
 from treestill._explain.counterfactuals import CounterfactualSearch
 from treestill._explain.format_2 import Format2
@@ -73,13 +73,24 @@ class Explainer:
                 raise DataError(detail, "invalid_request")
             self._search(asked.counterfactuals, None)
 
-    def explain(self, instances: Instances, asked: Asked, oracle: Oracle) -> Iterator[ExplanationBody]:
-        attributor, calls = self.attributor, self.calls_for(asked)
-        corrector = (
-            Corrector(oracle.walker, oracle.ask, calls, oracle.deadline) if oracle.walker and oracle.ask else None
+    def _attribute(
+        self, instances: Instances, asked: Asked, oracle: Oracle
+    ) -> Iterable[Attributed | tuple[None, None]]:
+        if self.attributor is None:
+            return repeat((None, None))
+        corrector = None
+        if oracle.walker and oracle.ask:
+            corrector = Corrector(oracle.walker, oracle.ask, self.calls_for(asked), oracle.deadline)
+        return self.attributor.attribute(
+            instances.rows, None if oracle.outputs is None else np.array(oracle.outputs), corrector
         )
-        outputs = None if oracle.outputs is None else np.array(oracle.outputs)
-        attributed = attributor.attribute(instances.rows, outputs, corrector) if attributor else repeat((None, None))
+
+    def explain(
+        self, instances: Instances, asked: Asked, oracle: Oracle, ready: Iterable[Attributed] | None = None
+    ) -> Iterator[ExplanationBody]:
+        """`ready` are the rows' attributions, if they have been found together with other requests'."""
+        attributor, calls = self.attributor, self.calls_for(asked)
+        attributed = self._attribute(instances, asked, oracle) if ready is None else ready
         search = asked.counterfactuals and self._search(asked.counterfactuals, oracle.walker)
         for index, (row, (attributions, shortfall)) in enumerate(zip(instances.rows, attributed, strict=False)):
             try:

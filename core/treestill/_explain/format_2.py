@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from treestill._explain.codes import ReasonTable, rank_codes
+from treestill._explain.codes import Candidate, ReasonTable, listed_codes, strongest_first, summed_by_code
 from treestill._explain.format_1 import MOST_REASONS, Format1
 from treestill._explain.scales import Scale
-from treestill._explain.sentences import Arguer, strongest_first
+from treestill._explain.sentences import Arguer
 from treestill._explain.shapes import Attributions, ExplanationBody
 from treestill._explain.trust import Trust
 from treestill._tree.document import Label
@@ -53,16 +53,20 @@ class Format2(Format1):
 
         body, failure = self._account(row, black_box, failure, production)
         subject = self._subject(body, attributions, lone_class) if reasons_for is None else self.resolve(reasons_for)
-        entries = attributions["effects"]
-        weigh = partial(self._arguer.force, subject=subject)
-        forces = [weigh(entry["effect"], entry["error"]) for entry in entries]
-        codes = [table.code_of(entry, row) if table else None for entry in entries]
-        reason_codes, needs_review = rank_codes(entries, forces, codes, weigh)
+        force = self._arguer.force
+        features = [
+            Candidate(
+                force(entry["effect"], entry["error"], subject), entry, table.code_of(entry, row) if table else None
+            )
+            for entry in attributions["effects"]
+        ]
+        ranked = strongest_first(features)
+        codes = strongest_first(summed_by_code(features, partial(force, subject=subject))) if table else ranked
 
         opening = [*self._disagreement(body)]
-        ranked, room = strongest_first(forces), MOST_REASONS - len(opening)
-        chosen = [index for index in ranked if (code := codes[index]) is None or code.disclose][:room]
-        sentences = [self._arguer.sentence(entries[index], forces[index], attributions) for index in chosen]
+        room = MOST_REASONS - len(opening)
+        chosen = (_disclosed(ranked) if table else ranked)[:room]
+        sentences = [self._arguer.sentence(reason.entry, reason.force, attributions) for reason in chosen]
         if not chosen:
             sentences = [_ALL_WITHHELD if ranked else self._arguer.no_reason(subject, attributions)]
         cautions = [*opening, *self._unchecked(body, attributions), *self._cautions(body, failure)]
@@ -71,11 +75,11 @@ class Format2(Format1):
             "warnings": [*warnings, *body["warnings"], *(_POOR if text == self._POOR else text for text in cautions)],
             "reasons": opening + sentences,
             "reasons_for": subject,
-            "reason_features": [entries[index]["feature"] for index in chosen],
+            "reason_features": [reason.entry["feature"] for reason in chosen],
             "attributions": attributions,
-            "reason_codes": reason_codes,
+            "reason_codes": listed_codes(_disclosed(codes) if table else codes),
             "reason_codes_sha256": table.sha256 if table else None,
-            "needs_review": needs_review or chosen != ranked[:room],
+            "needs_review": table is not None and any(one.is_hidden for one in [*ranked[:room], *codes[:MOST_REASONS]]),
         }
 
     def resolve(self, reasons_for: Label) -> Label:
@@ -110,3 +114,7 @@ class Format2(Format1):
             likely = self._tree.label(scale.outputs(np.array([sum(part) for part in parts])).tolist())
             if likely != own["label"]:
                 yield f"The tree says '{own['label']}', but the black box, not run here, more likely says '{likely}'."
+
+
+def _disclosed(candidates: list[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if not candidate.is_hidden]

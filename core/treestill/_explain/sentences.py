@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from treestill._explain.reasons import DIRECTIONS, NEGLIGIBLE, NEGLIGIBLE_SHARE, brief, spell_value
+from treestill._explain.reasons import DIRECTIONS, brief, spell_value
 from treestill._explain.shapes import Attributions, Effect
 from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
@@ -61,12 +61,6 @@ class Arguer:
         if attributions["scale"] == "log_odds":
             return f"the log-odds of '{self._classes[output]}'", 1.0, ""
         return f"the probability of '{self._classes[output]}'", 100.0, " points"
-
-
-def strongest_first(forces: Sequence[Force]) -> list[int]:
-    """Return the positions of the forces that argue for the subject by more than rounding."""
-    least = max(NEGLIGIBLE, NEGLIGIBLE_SHARE * max((abs(force.weight) for force in forces), default=0.0))
-    return sorted((at for at, force in enumerate(forces) if force.weight > least), key=lambda at: -forces[at].weight)
 
 
 def fact(entry: Effect) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from treestill._base import MOST_ATTRIBUTION_CALLS, DataError, ModelError, Row
-from treestill._explain import Attributions, Attributor, Corrector, Mismatch, changed_row, format_of
+from treestill._explain import Attributed, Attributions, Attributor, Corrector, Mismatch, changed_row, format_of
 from treestill_service._actions.service import Service
 from treestill_service._serving.catalogue import ServedVersion
 
@@ -79,5 +79,5 @@ async def _confirm_counterfactuals(
     again.checked.append("counterfactuals")
 
 
-def _only(attributed: Iterator[tuple[Attributions, str | None]]) -> tuple[Attributions, str | None]:
+def _only(attributed: Iterator[Attributed]) -> Attributed:
     return next(attributed)

@@ -9,6 +9,7 @@ from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 
 from treestill_service._api import ROUTERS, reason_codes
+from treestill_service._api.express import Express
 from treestill_service._http.access import guards_of
 from treestill_service._http.errors import ProblemDocument, answer_error
 from treestill_service._http.middleware import Observer
@@ -54,6 +55,7 @@ def create_app(runtime: Runtime | None) -> FastAPI:
     for router in (*ROUTERS, reason_codes.router, *PAGE_ROUTERS):
         app.include_router(router)
     if runtime is not None:
+        app.add_middleware(Express)
         app.add_middleware(LocalOnly, keyring=runtime.keyring)
     # Added last, so that it wraps any other middleware and answers their errors too.
     app.add_middleware(Observer)

@@ -56,14 +56,14 @@ class _Route(APIRoute):
             for guard in guards:
                 await guard(request)
             if takes_json:
-                await _read_json(request)
+                await read_json(request)
             return await handle(request)
 
         return guarded
 
 
-async def _read_json(request: Request) -> None:
-    """Parse the body into the request's own cache, where FastAPI finds it."""
+async def read_json(request: Request) -> Any:
+    """Parse the body into the request's own cache, where FastAPI finds it. An empty one is None."""
     limit = runtime_of(request).settings.max_request_bytes
     body = bytearray()
     try:
@@ -82,6 +82,7 @@ async def _read_json(request: Request) -> None:
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise Problem(415, "unsupported_media_type", "Send the body with 'Content-Type: application/json'.")
         request._json = parse_json(await request.body(), "The body")  # noqa: SLF001
+    return await request.json() if body else None
 
 
 def parse_json(text: bytes, what: str) -> Any:

@@ -57,7 +57,10 @@ class Answerer:
 
         oracle = await self._consult(version, rows) if question.black_box else Oracle()
         if attributor is None or oracle.outputs is None or not (explainer.calls_for(asked) or asked.counterfactuals):
-            return await _sized(size, _write_up, version, question, explainer.explain(rows, asked, oracle))
+            ready = None
+            if attributor is not None and size <= _CELLS_ON_THE_LOOP:
+                ready = await self._catalogue.proxies.passes.attribute(attributor, rows.rows, oracle.outputs)
+            return await _sized(size, _write_up, version, question, explainer.explain(rows, asked, oracle, ready))
         walker = await self._catalogue.proxies.walker(version.stored.id, attributor)
         with self._black_boxes.asking(version) as ask:
             oracle = replace(oracle, ask=ask, walker=walker, deadline=time.monotonic() + self._seconds)

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from treestill._explain import Attributor, Walker, load_attributor, load_background
 from treestill_service._base.settings import Settings
+from treestill_service._serving.attributing import SharedPasses
 from treestill_service._store.artefacts import BACKGROUND, PROXY, Artefact, find_artefact, has_artefact
 from treestill_service._store.database import Database
 
@@ -21,6 +22,7 @@ class Proxies:
     """Used from the event loop only."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
+        self.passes = SharedPasses()
         self._database = database
         self._cache: LRUCache[tuple[int, str], tuple[Any, int]] = LRUCache(
             settings.cached_proxy_bytes, lambda kept: kept[1]

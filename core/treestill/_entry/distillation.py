@@ -97,12 +97,13 @@ def run_distillation(
             prepared = prepare_attributions(
                 reference.columns, reference.outputs, schema, black_box.predict, config, stages.advance
             )
+            cautions += prepared.attributor.cautions
 
         stages.start("measuring fidelity")
         report = fidelity_report(
             fitted, schema, config, black_box, train, holdout or None, rows.findings, stages.advance
         )
-        sources = Sources(prepared, _reopener(model, black_box, limits), limits)
+        sources = Sources(prepared, _reopener(model, black_box, limits), limits, is_callable=callable(model))
 
     report = checked_report({**report, "attributions": prepared and prepared.report})
     if not any(report["spread"]):

@@ -1,12 +1,10 @@
 """What `distill` gives."""
 
-import contextlib
 import os
-import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,6 +32,7 @@ class Sources:
     prepared: Prepared | None = None
     reopen: Callable[[], BlackBox] | None = None
     limits: Limits = field(default_factory=Limits)
+    is_callable: bool = False
 
     @cached_property
     def black_box(self) -> BlackBox | None:
@@ -45,10 +44,10 @@ class Sources:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A callable may not pickle, and a result must. Then the proxy answers alone."""
-        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
-            pickle.dumps(self.reopen)
-            return Sources, (self.prepared, self.reopen, self.limits)
-        return Sources, (self.prepared, None, self.limits)
+        return Sources, (self.prepared, None if self.is_callable else self.reopen, self.limits)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from treestill._base.arrays import Columns, Floats, Row, Value
 from treestill._base.errors import ModelError
+from treestill._base.wording import percent
 from treestill._explain.estimates import Calibration, reconciled
 from treestill._explain.scales import Scale
 from treestill._explain.shapes import Attributions, Effect, Standing
@@ -20,10 +21,12 @@ from treestill._tree.document import Label
 from treestill._tree.encoding import level_of
 
 Ask = Callable[[Columns], Floats]
-# A row's attributions, and why it got fewer calls than were asked for, if it did.
+# A row's attributions, and why it lacks calls that it asked for or needs, if it does.
 Attributed = tuple[Attributions, str | None]
 
 _ROWS_AT_ONCE = 256
+_FEW_UNANSWERED = 0.02
+_WILD_MISS = "The proxy is far from its output for this row: ask again with some hundreds of calls."
 
 
 @dataclass
@@ -51,6 +54,17 @@ class Attributor:
     middles: dict[str, list[float]]
     spreads: dict[str, float]
     lone_class: Label | None  # The class of every reference row, if they all have the same.
+    unanswered: float  # The share of the trial's walks that met a row without a finite output.
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        if self.unanswered < _FEW_UNANSWERED:
+            return []
+        return [
+            f"The model gave no finite output on {percent(self.unanswered)} of the walks between reference rows. The "
+            "attributions leave those out, and may be further off than their errors say. Put columns whose values "
+            "must fit one another in one of the config's feature_groups."
+        ]
 
     def attribute(
         self, rows: Sequence[Row], outputs: Floats | None = None, corrector: Corrector | None = None
@@ -73,6 +87,8 @@ class Attributor:
             known = np.isfinite(scores).all(axis=1)
             gaps = scores - self.baseline[-scores.shape[1] :] - effects.sum(axis=1)
             variances[known] = self.calibration.given_gaps(variances[known], novelty[known], gaps[known])
+            for index in np.flatnonzero(self.calibration.is_wild(gaps)).tolist():
+                spent[index] = (0, _WILD_MISS)
             if corrector and corrector.calls:
                 for index in np.flatnonzero(known).tolist():
                     own = rows[index], binned[:, index : index + 1], scores[index]

@@ -81,10 +81,23 @@ class ReasonTable(BaseModel):
                 raise ConfigError(f"The reason codes name {quoted(name)}, which is not a feature.{cure}")
 
     def code_of(self, entry: Effect, row: Mapping[str, Any]) -> Code | None:
-        """A group goes by its own name, or else by its column that is on. One hidden column hides it all."""
-        columns = sorted(entry.get("columns", ()), key=lambda column: row[column] != 1)
-        found = [self._by_column[name] for name in (entry["feature"], *columns) if name in self._by_column]
-        return min(found, key=lambda code: code.disclose, default=None)
+        """One hidden column hides its group. A group that is split between codes has none, unless one level is on."""
+        columns = entry.get("columns", [])
+        found = {name: self._by_column[name] for name in (entry["feature"], *columns) if name in self._by_column}
+        if hidden := [code for code in found.values() if not code.disclose]:
+            return hidden[0]
+        if entry["feature"] in found:
+            return found[entry["feature"]]
+        is_one_code = len({code.code for code in found.values()}) == 1
+        if all(row[column] in (0, 1) for column in columns) and not (is_one_code and len(found) == len(columns)):
+            on = [column for column in columns if row[column] == 1]
+            return found.get(on[0]) if len(on) == 1 else None
+        return next(iter(found.values())) if is_one_code else None
+
+    @cached_property
+    def hidden(self) -> list[str]:
+        """The columns and groups that may not be disclosed."""
+        return [name for name, code in self._by_column.items() if not code.disclose]
 
     @cached_property
     def _by_column(self) -> dict[str, Code]:
@@ -130,7 +143,7 @@ def strongest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [candidate for candidate in ranked if candidate.force.weight > least]
 
 
-def listed_codes(shown: Sequence[Candidate]) -> list[ReasonCode]:
+def listed_codes(shown: Sequence[Candidate], is_trusted: bool) -> list[ReasonCode]:
     """`shown` are in order, and may be disclosed. A rank is certain if it is clear of both its neighbours, and of 0."""
     forces = [candidate.force for candidate in shown[: MOST_REASONS + 1]]
     gaps = [
@@ -147,7 +160,7 @@ def listed_codes(shown: Sequence[Candidate]) -> list[ReasonCode]:
             "effect": force.effect,
             "error": force.error,
             "direction": "raises" if force.effect > 0 else "lowers",
-            "certain": is_clear[rank] and is_clear[rank + 1] and force.weight > SURE_ERRORS * force.doubt,
+            "certain": is_trusted and all(is_clear[rank : rank + 2]) and force.weight > SURE_ERRORS * force.doubt,
         }
         for rank, (force, entry, code) in enumerate(shown[:MOST_REASONS])
     ]

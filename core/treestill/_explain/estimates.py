@@ -1,16 +1,20 @@
 """Joins the proxy's Shapley values, the walks and the black box's output into effects with standard errors."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from treestill._base.arrays import Floats
+from treestill._base.arrays import Floats, Mask
 
 # What distillation measured counts as much as this many of a row's own walks, and of its own gaps.
 _PRIOR_WALKS, _PRIOR_GAPS = 3.0, 2.0
 # The part of the proxy's error that grows with the effect itself, and with the row's other effects.
 _WITH_OWN_EFFECT, _WITH_ALL_EFFECTS = 0.25, 0.25
 _ORDINARY_GAPS = 4.0  # Times their mean square.
+# A squared gap is wild past both of these: times their mean square, and times the effects'.
+_WILD_GAPS, _WILD_EFFECTS = 25.0, 0.25
+_SHARING_A_MISS = 4
 _TINY = 1e-300
 
 
@@ -56,7 +60,16 @@ class Calibration:
         surprise = (_PRIOR_GAPS + (squares - excess) / np.maximum(self.gap, _TINY + 1e-12 * squares)) / (
             _PRIOR_GAPS + 1
         )
-        return variances * surprise + excess * is_new
+        # A wild miss is something that the proxy never saw, and may be any feature's doing.
+        unseen = np.maximum(squares - excess - self._wild_gap, 0.0) / min(variances.shape[1], _SHARING_A_MISS)
+        return np.minimum(variances * surprise, variances + squares) + excess * is_new + unseen
+
+    def is_wild(self, gaps: Floats) -> Mask:
+        return np.asarray((gaps * gaps > self._wild_gap).any(axis=1))
+
+    @cached_property
+    def _wild_gap(self) -> Floats:
+        return np.maximum(_WILD_GAPS * self.gap, _WILD_EFFECTS * self.effect.sum(axis=0))
 
     def error_with(self, pairs: float) -> Floats:
         """Return the (scores,) summed squared error to expect of a row with this many pairs of walks."""

@@ -111,6 +111,8 @@ class Explainer:
                 shortfall = "The version's background rows have been purged."
             if shortfall:
                 body["warnings"].append(f"{_PROXY_ALONE} {shortfall}")
+            if attributor:
+                body["warnings"] += attributor.cautions
             if search:
                 _add_counterfactuals(body, search, instances, index, oracle)
             yield body

@@ -6,16 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from treestill._base.arrays import Floats
 from treestill._explain.codes import Candidate, ReasonTable, listed_codes, strongest_first, summed_by_code
 from treestill._explain.format_1 import MOST_REASONS, Format1
 from treestill._explain.scales import Scale
 from treestill._explain.sentences import Arguer
-from treestill._explain.shapes import Attributions, ExplanationBody
+from treestill._explain.shapes import Attributions, Effect, ExplanationBody
 from treestill._explain.trust import Trust
 from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 
 _ALL_WITHHELD = "The reasons for this answer may not be disclosed."
+_UNACCOUNTED = (
+    "These attributions do not account for production's score, so do not rely on them or on their errors. "
+    "Ask again with the black box."
+)
+_FAR_ERRORS, _FAR_SPREADS = 4.0, 0.25
 _POOR = "This tree's fidelity is poor: do not rely on its path or its rule. Its fidelity report says why."
 
 
@@ -43,13 +49,7 @@ class Format2(Format1):
         if attributions is None:
             asked: dict[str, Any] = {"failure": failure, "reasons_for": reasons_for, "production": production}
             body = super().explain(row, black_box, warnings=warnings, **asked)
-            return body | {
-                "format": 2,
-                "attributions": None,
-                "reason_codes": [],
-                "reason_codes_sha256": None,
-                "needs_review": False,
-            }
+            return self._from_the_tree(body, table)
 
         body, failure = self._account(row, black_box, failure, production)
         subject = self._subject(body, attributions, lone_class) if reasons_for is None else self.resolve(reasons_for)
@@ -69,7 +69,11 @@ class Format2(Format1):
         sentences = [self._arguer.sentence(reason.entry, reason.force, attributions) for reason in chosen]
         if not chosen:
             sentences = [_ALL_WITHHELD if ranked else self._arguer.no_reason(subject, attributions)]
-        cautions = [*opening, *self._unchecked(body, attributions), *self._cautions(body, failure)]
+        unaccounted = [*self._unaccounted(body, attributions)]
+        unplaced = [*self._unplaced(table, attributions["effects"])] if table and table.hidden else []
+        cautions = [*opening, *self._unchecked(body, attributions), *unaccounted, *unplaced]
+        cautions += self._cautions(body, failure)
+        is_withheld = table is not None and any(one.is_hidden for one in [*ranked[:room], *codes[:MOST_REASONS]])
         return body | {
             "format": 2,
             "warnings": [*warnings, *body["warnings"], *(_POOR if text == self._POOR else text for text in cautions)],
@@ -77,14 +81,49 @@ class Format2(Format1):
             "reasons_for": subject,
             "reason_features": [reason.entry["feature"] for reason in chosen],
             "attributions": attributions,
-            "reason_codes": listed_codes(_disclosed(codes) if table else codes),
+            "reason_codes": listed_codes(_disclosed(codes) if table else codes, not unaccounted),
             "reason_codes_sha256": table.sha256 if table else None,
-            "needs_review": table is not None and any(one.is_hidden for one in [*ranked[:room], *codes[:MOST_REASONS]]),
+            "needs_review": is_withheld or bool(unplaced),
         }
 
     def resolve(self, reasons_for: Label) -> Label:
         """Return the class, direction or output that a request names. Raises `DataError` if there is none."""
         return self._reasoner.resolve(reasons_for)
+
+    def _from_the_tree(self, body: ExplanationBody, table: ReasonTable | None) -> ExplanationBody:
+        """All that a table does here is to withhold."""
+        body |= {"format": 2, "attributions": None, "reason_codes": [], "reason_codes_sha256": None}
+        if table is None or not table.hidden:
+            return body | {"needs_review": False}
+        features, unplaced = body["reason_features"], [*self._unplaced(table, [])]
+        kept = [name for name in features if name not in table.hidden]
+        if kept != features:
+            opening, own = body["reasons"][: -len(features)], body["reasons"][-len(features) :]
+            sentences = [sentence for name, sentence in zip(features, own, strict=True) if name in kept]
+            body["reasons"], body["reason_features"] = opening + (sentences or [_ALL_WITHHELD]), kept
+        body["warnings"] += unplaced
+        return body | {"reason_codes_sha256": table.sha256, "needs_review": kept != features or bool(unplaced)}
+
+    def _unplaced(self, table: ReasonTable, effects: Sequence[Effect]) -> Iterator[str]:
+        """A group's columns may still be here when its name is gone, and would then be disclosed."""
+        known = {*self._tree.feature_names, *(entry["feature"] for entry in effects)}
+        for name in table.hidden:
+            if name not in known:
+                yield (
+                    f"The reason codes hide '{name}', which is not a feature of this version. Check that no reason "
+                    "discloses it, and correct the table."
+                )
+
+    def _unaccounted(self, body: ExplanationBody, attributions: Attributions) -> Iterator[str]:
+        """Production may have run another model, so its score casts doubt on the effects but does not move them."""
+        if body["black_box"] or not body["production"]:
+            return
+        scale, given = Scale(attributions["scale"], is_binary=False), np.array(body["production"]["output"])
+        total = _total(attributions)
+        error = np.sqrt(np.square([entry["error"] for entry in attributions["effects"]]).sum(axis=0))
+        is_far = np.abs(scale.of(given) - total) > _FAR_ERRORS * error
+        if (is_far & (np.abs(given - scale.outputs(total)) > _FAR_SPREADS * np.array(self._spread))).any():
+            yield _UNACCOUNTED
 
     def _subject(self, body: ExplanationBody, attributions: Attributions, lone_class: Label | None) -> Label | None:
         """Where every reference row has one class, that class is no news: what raises the other's score is."""
@@ -109,11 +148,15 @@ class Format2(Format1):
             gap = self._gap_in_words(own, production).replace(" and the black box ", " and production ")
             yield f"The tree disagrees with production on this row: {gap}."
         elif not production and self._is_classifier:
-            parts = zip(attributions["baseline"], *(entry["effect"] for entry in attributions["effects"]), strict=True)
             scale = Scale(attributions["scale"], is_binary=False)
-            likely = self._tree.label(scale.outputs(np.array([sum(part) for part in parts])).tolist())
+            likely = self._tree.label(scale.outputs(_total(attributions)).tolist())
             if likely != own["label"]:
                 yield f"The tree says '{own['label']}', but the black box, not run here, more likely says '{likely}'."
+
+
+def _total(attributions: Attributions) -> Floats:
+    parts = zip(attributions["baseline"], *(entry["effect"] for entry in attributions["effects"]), strict=True)
+    return np.array([sum(part) for part in parts])
 
 
 def _disclosed(candidates: list[Candidate]) -> list[Candidate]:

@@ -24,6 +24,7 @@ Setting = tuple[Any, ...]
 
 _MOST_JOINT_SETTINGS = 256
 _FINE_STEPS = 24
+_FEW_VALUES = 12
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Lever:
     now: Setting
     settings: list[Setting]
     spreads: list[float | None]  # None for a column of levels.
-    decimals: int | None  # Only a lone number has them, and can be tuned between two settings.
+    decimals: int | None  # Only for a lone number that can be tuned between two settings.
     is_named_whole: bool
 
     def cost(self, setting: Setting) -> float:
@@ -95,13 +96,14 @@ class Levers:
         for group in self._groups:
             columns = [self._bins[name] for name in group["columns"]]
             now = tuple(row[column.name] for column in columns)
-            is_number = len(columns) == 1 and columns[0].edges is not None
+            freedom = self._mutable.get(columns[0].name) or self._mutable.get(group["name"]) or Freedom()
+            is_tunable = len(columns) == 1 and _is_continuous(columns[0]) and freedom.levels is None
             lever = Lever(
                 group=group,
                 now=now,
                 settings=[setting for setting in dict.fromkeys(self._settings(group, columns, now)) if setting != now],
                 spreads=[self._spreads.get(column.name) for column in columns],
-                decimals=columns[0].decimals if is_number else None,
+                decimals=columns[0].decimals if is_tunable else None,
                 is_named_whole=group["name"] in self._mutable,
             )
             lever.settings.sort(key=lever.cost)
@@ -115,7 +117,7 @@ class Levers:
             subject = f"The counterfactuals' mutable {quoted(name)}"
             if not is_number and (freedom.direction or freedom.min is not None or freedom.max is not None):
                 raise refusal(f"{subject} is not a number, so it takes no min, max or direction. Give it levels.")
-            if column is not None and not column.values:
+            if not all(self._bins[member].values for member in (group["columns"] if column is None else [name])):
                 raise refusal(f"{subject} holds free text or identifiers, so there is no value to offer for it.")
             if is_number and not all(isinstance(level, int | float) for level in freedom.levels or ()):
                 raise refusal(f"{subject} is a number, so its levels must be numbers.")
@@ -144,9 +146,16 @@ class Levers:
             for on, level in enumerate(group["levels"]):
                 if (wanted is None or level in wanted) and 1 in columns[on].values:
                     yield tuple(type(column.values[0])(index == on) for index, column in enumerate(columns))
+            if group.get("may_be_none") and wanted is None:
+                yield tuple(type(column.values[0])(0) for column in columns)
         elif self._background is not None:
             cells = (self._background.columns[column.name][:_MOST_JOINT_SETTINGS].tolist() for column in columns)
             yield from (setting for setting in zip(*cells, strict=True) if not any(map(pd.isna, setting)))
+
+
+def _is_continuous(column: ColumnBins) -> bool:
+    """A column with a few values, such as a loan's term, may have no meaning between them."""
+    return len(column.edges or ()) > _FEW_VALUES
 
 
 def _values(column: ColumnBins, freedom: Freedom, now: Any) -> list[Any]:
@@ -155,6 +164,8 @@ def _values(column: ColumnBins, freedom: Freedom, now: Any) -> list[Any]:
     low, high = max(freedom.ends[0], column.low), min(freedom.ends[1], column.edges[-1])
     if freedom.levels is not None:
         return [float(level) for level in freedom.levels if low <= float(level) <= high]
+    if not _is_continuous(column):
+        return [value for value in column.edges if low <= value <= high]
     grain = 10.0**column.decimals
     ends = [math.ceil(low * grain) / grain, math.floor(high * grain) / grain] if low <= high else []
     beside = (
@@ -182,7 +193,7 @@ def changed_row(groups: Sequence[FeatureGroup], row: Row, changes: Iterable[Chan
     """Return the row that a counterfactual stands for."""
     sets, changed = {group["name"]: group for group in groups if "levels" in group}, dict(row)
     for change in changes:
-        if (group := sets.get(change["feature"])) and change["to"] in group["levels"]:
+        if (group := sets.get(change["feature"])) and isinstance(change["to"], str):
             changed |= {
                 column: level == change["to"] for column, level in zip(group["columns"], group["levels"], strict=True)
             }

@@ -13,7 +13,7 @@ from treestill._explain.attributor import Ask, Attributor
 from treestill._explain.estimates import Calibration
 from treestill._explain.scales import Scale
 from treestill._explain.trust import AttributionReport
-from treestill._explain.walks import Background, Walker
+from treestill._explain.walks import Background, Walked, Walker
 from treestill._fit.growth.threads import one_blas_thread
 from treestill._fit.proxy.bins import ColumnBins, bin_columns
 from treestill._fit.proxy.hybrids import Score, default_proxy_rows, fit_proxy
@@ -89,9 +89,9 @@ def prepare_attributions(
     baseline = scale.of(outputs[members]).mean(axis=0)
     centred = scores[trial] - baseline[-scores.shape[1] :]
     trial_calls = int(_TRIAL_CALLS_PER_PROXY_ROW * count)
-    calibration, calls_per_pair = _calibrate(
-        proxy, background, take(columns, trial), scores[trial], centred, score, trial_calls
-    )
+    walks, effects = _walk_from(proxy, background, take(columns, trial), scores[trial], score, trial_calls)
+    calibration, calls_per_pair = _calibrate(walks, effects, centred)
+    lost = sum(walk.lost for walk in walks)
     errors = {
         calls: _relative_error(calibration, calls // calls_per_pair, schema)
         for calls in (*_BUDGETS, config.attribution_calls or 0)
@@ -115,6 +115,7 @@ def prepare_attributions(
             name: float(own.std()) if len(own := cells[~np.isnan(cells)]) else 0.0 for name, cells in numbers.items()
         },
         lone_class=labels[0] if labels and len(set(labels)) == 1 else None,
+        unanswered=lost / max(lost + sum(len(walk.residuals) for walk in walks), 1),
     )
     report: AttributionReport = {
         "scale": scale.name,
@@ -149,20 +150,24 @@ def _without(rows: Indices, trial: Indices) -> Indices:
     return rest if len(rest) >= 2 * _LEAST_TRIAL_ROWS else rows
 
 
-def _calibrate(
-    proxy: Proxy, background: Background, columns: Columns, scores: Floats, centred: Floats, score: Score, calls: int
-) -> tuple[Calibration, float]:
-    """Walk from the trial's rows. Returns what that shows, and the calls that a pair of walks takes."""
+def _walk_from(
+    proxy: Proxy, background: Background, columns: Columns, scores: Floats, score: Score, calls: int
+) -> tuple[list[Walked], Floats]:
+    """Return the walks of the trial's rows, and their effects by the proxy."""
     walker, binned = Walker(proxy, background), bin_columns(proxy.bins, columns)
-    effects = proxy.shapley(binned)
     each = max(calls // len(scores), 8 * len(proxy.groups))
     walks = [
         walker.walk(row, binned[:, [index]], scores[index], each, score) for index, row in enumerate(_rows(columns))
     ]
+    return walks, proxy.shapley(binned)
+
+
+def _calibrate(walks: list[Walked], effects: Floats, centred: Floats) -> tuple[Calibration, float]:
+    """Return what the trial shows, and the calls that a pair of walks takes."""
     usable = [walk.residuals for walk in walks if len(walk.residuals) > 1]
     effect, gap = np.square(effects).mean(axis=0), np.square(centred - effects.sum(axis=1)).mean(axis=0)
     if not usable:
-        return Calibration(effect, effect + gap, effect + gap, gap), 2.0 * len(proxy.groups)
+        return Calibration(effect, effect + gap, effect + gap, gap), 2.0 * len(effect)
     noise = np.mean([residuals.var(axis=0, ddof=1) for residuals in usable], axis=0)
     doubt = np.mean([residuals.var(axis=0, ddof=1) / len(residuals) for residuals in usable], axis=0)
     bias = np.mean([residuals.mean(axis=0) ** 2 for residuals in usable], axis=0) - doubt

@@ -31,6 +31,7 @@ class Walked:
 
     residuals: Floats
     calls: int
+    lost: int  # Pairs that met a row without a finite output.
 
 
 class Walker:
@@ -78,7 +79,8 @@ class Walker:
         residuals = (moves - self._in_units(self._proxy.curve_effects(binned) - self._curves[starts])) * differs[
             ..., None
         ]
-        return Walked(residuals[np.isfinite(residuals).all(axis=(1, 2))], len(answers))
+        is_whole = np.isfinite(residuals).all(axis=(1, 2))
+        return Walked(residuals[is_whole], len(answers), int((~is_whole).sum()))
 
     def _differs(self, row: Row, starts: Indices) -> Mask:
         """Return (walks, features). A feature that the row shares with the start takes no step."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from treestill._base.arrays import Floats, Mask
 from treestill._base.errors import DataError
@@ -53,6 +53,13 @@ class CounterfactualRequest(BaseModel):
         min_length=1, description="The columns or groups that may change.", examples=[{"income": {"direction": "up"}}]
     )
     count: int = Field(default=3, ge=1, le=10, description="The most to give. Each changes other features.")
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _refuse_other_targets(cls, target: Any) -> Any:
+        if isinstance(target, bool | float | list):
+            raise ValueError('Give a class as the model names it, or bounds such as {"min": 0.5}')
+        return target
 
     @classmethod
     def parse(cls, document: Any) -> Self:

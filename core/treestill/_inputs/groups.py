@@ -13,6 +13,7 @@ from treestill._inputs.schema import FeatureGroup, require_columns
 _SEPARATOR = re.compile(r"\[T\.|[_=.: \[-]+")
 # Flags that were independent would be seen together this often, so never seeing that is no accident.
 _EXPECTED_TOGETHER = 8.0
+_NO_NAMES = {"is", "has", "in"}
 
 
 def group_features(columns: Columns, given: Mapping[str, Sequence[str]] | None) -> list[FeatureGroup]:
@@ -28,6 +29,7 @@ def group_features(columns: Columns, given: Mapping[str, Sequence[str]] | None) 
             groups[name] = {"name": name, "columns": members}
             if len(members) > 1 and flags.keys() >= set(members) and _count_on(flags, members).max() <= 1:
                 groups[name]["levels"] = _levels(members)
+                groups[name]["may_be_none"] = bool(_count_on(flags, members).min() == 0)
     return list(groups.values())
 
 
@@ -70,13 +72,14 @@ def _one_hot_sets(flags: dict[str, Mask], names: list[str]) -> Iterator[tuple[st
     for stem in sorted(stems, key=len):
         members = [name for name in stems[stem] if name in free]
         if len(members) > 1 and _are_exclusive(free, members):
-            yield _unused(_stem(members).removesuffix("[T.").rstrip("_=.: [-") or stem, taken), members
+            name = _stem(members).removesuffix("[T.").rstrip("_=.: [-") or stem
+            yield _unused(_after_its_members(members) if name.lower() in _NO_NAMES else name, taken), members
             free = {name: on for name, on in free.items() if name not in members}
     start = 0
     while start < len(names):
         members = _complete_run(free, names[start:])
         if members:
-            yield _unused(" / ".join(members) if len(members) < 4 else f"{members[0]} to {members[-1]}", taken), members
+            yield _unused(_after_its_members(members), taken), members
         start += len(members) or 1
 
 
@@ -96,6 +99,10 @@ def _complete_run(flags: Mapping[str, Mask], names: list[str]) -> list[str]:
         if (covered := covered | flags[name]).all():
             return names[:count] if count > 1 else []
     return []
+
+
+def _after_its_members(members: Sequence[str]) -> str:
+    return " / ".join(members) if len(members) < 4 else f"{members[0]} to {members[-1]}"
 
 
 def _unused(name: str, taken: set[str]) -> str:

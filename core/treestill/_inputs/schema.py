@@ -29,6 +29,7 @@ class FeatureGroup(TypedDict):
     name: str
     columns: list[str]
     levels: NotRequired[list[str]]
+    may_be_none: NotRequired[bool]  # Some rows have no level on, as when the first was dropped.
 
 
 @dataclass(frozen=True)

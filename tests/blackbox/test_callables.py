@@ -1,10 +1,13 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from tests.blackbox.models import FRAME, answers
-from treestill import ModelError, distill
+from tests.support.versions import QUICK
+from treestill import DataError, ModelError, distill
 
 LABELS = np.where(FRAME.a > 0, "yes", "no")
 
@@ -105,3 +108,29 @@ def test_the_tree_knows_the_dates_of_the_frame_that_it_was_distilled_from(start)
     tree = distill(days, frame, algorithm="slim").tree
     assert tree.predict(frame)[:, 0] == pytest.approx(days(frame))
     assert [explanation["warnings"] for explanation in tree.explain(frame[:3])] == [[], [], []]
+
+
+def test_an_index_that_the_callable_reads_is_a_feature():
+    frame = FRAME[["a"]].set_axis(pd.Index(np.where(FRAME.b > 0, "north", "south"), name="region"))
+
+    def model(rows):
+        return (rows.index == "north") * 10 + rows["a"]
+
+    result = distill(model, frame, **QUICK)
+    np.testing.assert_allclose(result.tree.predict(frame)[:, 0], model(frame), atol=0.5)
+    assert result.explain(frame.head(1))[0]["reason_features"][0] == "region"
+    assert distill(lambda rows: rows["a"], frame, **QUICK).tree.feature_names == ["a"]
+    with pytest.raises(DataError, match="Give the index a name"):
+        distill(model, frame.rename_axis(None), **QUICK)
+
+
+def test_decimals_and_bins_come_back_as_they_were_given():
+    frame = pd.DataFrame({"price": [Decimal("1.10"), None, Decimal("3")], "age": pd.cut([5, 30, 70], [0, 18, 65, 90])})
+    pd.testing.assert_frame_equal(recorded(frame), frame)
+
+
+def test_bins_are_levels_and_dates_get_their_cure():
+    frame = pd.DataFrame({"age": pd.cut(FRAME.a, 3), "day": pd.date_range("2024-01-01", periods=len(FRAME))})
+    result = distill(lambda rows: rows["age"].cat.codes * 1.5, frame, **QUICK)
+    np.testing.assert_allclose(result.tree.predict(frame)[:, 0], frame["age"].cat.codes * 1.5, atol=0.05)
+    assert any("'day' holds dates" in text for text in result.warnings)

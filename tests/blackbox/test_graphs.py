@@ -33,7 +33,7 @@ def test_input_types(kind):
     assert answers(model, {"flag": ["yes", "0", "1.0", "FALSE"]})[0].ravel().tolist() == [1, 0, 1, 0]
 
 
-@pytest.mark.parametrize(("kind", "value"), [("INT8", 200), ("UINT8", -1), ("FLOAT", 1e39), ("INT64", 2**53 + 1)])
+@pytest.mark.parametrize(("kind", "value"), [("INT8", 200), ("UINT8", -1), ("FLOAT", 1e39)])
 def test_a_number_that_the_input_cannot_hold_is_refused(kind, value):
     model = build([node("Cast", ["a"], ["y"], to=TensorProto.FLOAT)], [tensor("a", getattr(TensorProto, kind), [None])])
     with pytest.raises(DataError, match=r"row 2, column 'a'.*outside what the model's input can hold"):

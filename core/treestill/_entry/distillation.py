@@ -16,7 +16,7 @@ from treestill._assess.rows import Rows, ask, check_answers, count_rows, holdout
 from treestill._assess.shapes import FidelityReport, checked_report
 from treestill._assess.verdict import Finding, answer_findings
 from treestill._base.config import Config
-from treestill._base.errors import ModelError
+from treestill._base.errors import DataError, LimitError, ModelError
 from treestill._base.limits import Limits
 from treestill._base.wording import percent
 from treestill._entry.provenance import file_sha256, library_versions, table_sha256
@@ -76,7 +76,7 @@ def run_distillation(
     with black_box:
         signature = black_box.signature
         config = _with_the_tables_names(config, signature)
-        unseen = None if evaluation is None else read_table(evaluation, signature.columns, config, limits)
+        unseen = None if evaluation is None else _read_evaluation(evaluation, signature, config, limits)
         stages.start("asking the model")
         rows = _gather(black_box, table, unseen, config, stages.advance)
 
@@ -141,6 +141,13 @@ def run_distillation(
         signature,
         sources,
     )
+
+
+def _read_evaluation(evaluation: Any, signature: Signature, config: Config, limits: Limits) -> Table:
+    try:
+        return read_table(evaluation, signature.columns, config, limits)
+    except (DataError, LimitError) as error:
+        raise type(error)(f"Evaluation table: {error}", error.code) from None
 
 
 def _with_the_tables_names(config: Config, signature: Signature) -> Config:

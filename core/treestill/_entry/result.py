@@ -126,6 +126,7 @@ def _records(rows: Any) -> list[Any]:
     elif isinstance(rows, Mapping):
         rows = pd.DataFrame(rows) if all(np.ndim(cells) for cells in rows.values()) else [rows]
     if isinstance(rows, pd.DataFrame):
+        rows = rows.reset_index([label for label in rows.index.names if label is not None and label not in rows])
         return list(rows.astype(object).where(rows.notna(), None).rename(columns=str).to_dict("records"))
     if isinstance(rows, str | bytes | os.PathLike) or not isinstance(rows, Iterable):
         raise DataError(f"The rows to explain must be a data frame, records or an array, not {type(rows).__name__}.")

@@ -39,11 +39,12 @@ def attribution_figures(explanation: Mapping[str, Any], tree: FrozenTree | None,
         names = tree.document["outputs"] if tree else [f"output {index + 1}" for index in range(width)]
         units = {index: "the prediction" if width == 1 else f"'{name}'" for index, name in enumerate(names)}
     else:
-        factor, unit = (100.0, "points of probability") if attributions["scale"] == "output" else (1.0, "log-odds")
+        is_probability = attributions["scale"] == "output"
+        factor, unit = (100.0, "the probability of {} (points)") if is_probability else (1.0, "the log-odds of {}")
         classes = tree.classes or [] if tree else []
         # Without its tree, a record does not say which output is which class.
-        units = {index: f"{unit} of class {index + 1} of {width}" for index in range(width)}
-        units = {classes.index(subject): f"{unit} of '{subject}'"} if subject in classes else units
+        units = {index: unit.format(f"class {index + 1} of {width}") for index in range(width)}
+        units = {classes.index(subject): unit.format(f"'{subject}'")} if subject in classes else units
     calls = attributions["calls"]
     source = f"the proxy, corrected by {calls:,} calls to the black box" if calls else "the proxy alone"
     columns = []

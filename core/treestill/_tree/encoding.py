@@ -109,7 +109,8 @@ def _side_by_side(columns: list[Floats], rows: slice) -> Floats:
 def _columns(features: Sequence[Feature], data: Any) -> list[Any]:
     names = [feature["name"] for feature in features]
     if isinstance(data, pd.DataFrame):
-        data = {str(name): values for name, values in data.items()}
+        index = {str(name): data.index.get_level_values(at) for at, name in enumerate(data.index.names) if name}
+        data = index | {str(name): values for name, values in data.items()}
     try:
         if isinstance(data, Mapping):
             return [data[name] if np.ndim(data[name]) else [data[name]] for name in names]

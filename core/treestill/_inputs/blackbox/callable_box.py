@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from treestill._base.arrays import Columns, Floats
 from treestill._base.config import Config
 from treestill._base.errors import DataError, ModelError
 from treestill._base.limits import Limits
+from treestill._base.wording import quoted
 from treestill._inputs.blackbox.answers import AnswerReader
 from treestill._inputs.blackbox.description import Classes
 from treestill._inputs.blackbox.evidence import Evidence
+from treestill._inputs.blackbox.frame_index import index_to_feed
 from treestill._inputs.blackbox.mapping import find_columns, possible_features
 from treestill._inputs.blackbox.meaning import decide
 from treestill._inputs.blackbox.probing import sample_rows
@@ -29,15 +32,18 @@ from treestill._inputs.tables.reading import convert, find_extra_columns, infer_
 from treestill._inputs.tables.sources import open_table
 
 _INPUT, _OUTPUT = "input", "output"
+_TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
+_FEW_TIMES = 12
 
 
 class _Caller:
     """Calls the function with the kind of table that the user passed: same container, labels and types."""
 
     def __init__(
-        self, function: Callable[[Any], Any], data: Any, originals: dict[str, pd.Series], table: Table
+        self, function: Callable[[Any], Any], data: Any, originals: dict[str, pd.Series], table: Table, index: list[Any]
     ) -> None:
-        self._function = function
+        self._function, self._index = function, index
+        self._decimals = {name for name, cells in originals.items() if pd.api.types.infer_dtype(cells) == "decimal"}
         self._container = _container(data)
         self._originals = originals
         # A level stands for the value that it was spelled from, such as a date or a number in a category.
@@ -50,7 +56,7 @@ class _Caller:
     def ask(self, columns: Columns, names: Sequence[str]) -> Evidence:
         frame = pd.concat([self._restored(name, columns[name]) for name in names], axis=1)
         try:
-            answer = self._function(self._container(frame))
+            answer = self._function(self._container(frame.set_index(self._index) if self._index else frame))
         except Exception as error:
             raise ModelError(f"The model raised {type(error).__name__}: {error}", "model_failed") from error
         labels = [str(label) for label in answer.columns] if isinstance(answer, pd.DataFrame) else []
@@ -63,6 +69,10 @@ class _Caller:
             return pd.Series(values, name=name)
         if name in self._values:
             values = np.fromiter((self._values[name].get(value, value) for value in values), object, len(values))
+        elif name in self._decimals:
+            values = np.array(
+                [None if number != number else Decimal(repr(number)) for number in values.tolist()], object
+            )
         series = pd.Series(values, name=original.name, dtype=values.dtype)
         if isinstance(original.dtype, np.dtype) and original.dtype.kind in "iub" and series.isna().any():
             return series
@@ -131,12 +141,15 @@ def connect_callable(
     names = names or [name for name in possible_features(raw) if name != extra.get(config.target or "")]
     if not names:
         raise DataError("The table has no columns for the model.")
-    body = load(raw, {name: name for name in names} | extra)
     frame = pd.DataFrame() if isinstance(data, str | os.PathLike) else as_frame(data)
+    index = index_to_feed(function, data, names) if isinstance(data, pd.DataFrame) else []
+    if index:
+        frame, names = frame.reset_index(), [*(str(label).strip() for label in index), *names]
+    body = load(raw, {name: name for name in names} | extra)
     originals = {str(label).strip(): values for label, values in frame.items() if str(label).strip() in names}
     columns = [_describe(name, originals.get(name), body) for name in names]
     table = convert(raw, body, columns, list(extra), config)
-    caller = _Caller(function, data, originals, table)
+    caller = _Caller(function, data, originals, table, index)
 
     def ask(rows: Columns) -> Evidence:
         evidence, classes = caller.ask(rows, names), _own_classes(owner)
@@ -149,7 +162,17 @@ def connect_callable(
     if meaning.reading == "labels" and not evidence.classes:  # A rare class may be absent from the sample.
         evidence = ask(table.columns)
     signature, guesses = sign(columns, {_INPUT: names}, raw.names, table, evidence, meaning, config)
-    return CallableBox(caller, signature), replace(table, warnings=table.warnings + guesses)
+    warnings = [*table.warnings, *guesses, *_date_warnings(originals)]
+    return CallableBox(caller, signature), replace(table, warnings=warnings)
+
+
+def _date_warnings(originals: dict[str, pd.Series]) -> Iterator[str]:
+    for name, cells in originals.items():
+        if pd.api.types.infer_dtype(cells) in _TIMES and cells.nunique() > _FEW_TIMES:
+            yield (
+                f"Column {quoted(name)} holds dates or times, which a tree takes as labels without an order. Convert "
+                "it to a number, such as days since a fixed date, and convert that back inside the callable."
+            )
 
 
 def _describe(name: str, original: pd.Series | None, body: Body) -> Column:

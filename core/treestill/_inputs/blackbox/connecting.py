@@ -8,6 +8,7 @@ from treestill._base.config import Config
 from treestill._base.errors import ModelError
 from treestill._base.limits import Limits
 from treestill._inputs.blackbox.callable_box import connect_callable
+from treestill._inputs.blackbox.codes import code_warnings
 from treestill._inputs.blackbox.description import Description
 from treestill._inputs.blackbox.evidence import Evidence
 from treestill._inputs.blackbox.feeding import Feeder, Outputs
@@ -59,7 +60,11 @@ def _inspect(process: ModelProcess, data: Any, config: Config, limits: Limits) -
     probe = Probe(feeder, sample_rows(table, feeder(False).usable(table.columns)))
     evidence = _evidence(description, probe.outputs())
     meaning = decide(evidence, config)
-    warnings = mapping.warnings + table.warnings
+    warnings = [
+        *mapping.warnings,
+        *table.warnings,
+        *code_warnings(description["inputs"], mapping.inputs, table.columns),
+    ]
     if probe.mixes_rows(evidence.outputs, meaning.outputs):
         probe.row_by_row = True
         evidence = _evidence(description, feeder(True).run(probe.rows)[1])

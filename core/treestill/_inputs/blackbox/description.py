@@ -15,6 +15,7 @@ class Usage(TypedDict, total=False):
     strict: bool  # Its encoder fails on any other level.
     missing_text: str  # What its imputer replaces.
     free_text: bool
+    codes: list[int]  # What its trees test it for equality with.
 
 
 class InputDescription(TypedDict):

@@ -16,12 +16,16 @@ from treestill._inputs.tables.names import absent_columns, exported_name, match_
 from treestill._inputs.tables.numbers import NumberCells
 from treestill._inputs.tables.raw import RawTable
 from treestill._inputs.tables.reading import infer_column, load
+from treestill._inputs.tables.spellings import LARGEST_EXACT_INTEGER
 
 _ALWAYS_AN_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|\.\.\.1")
 _PERHAPS_AN_INDEX = re.compile(r"index|idx|level_0|row|row ?_?(names?|number|no|id)|#", re.IGNORECASE)
 _IDENTIFIER = re.compile(r"(.*[ _.-])?id", re.IGNORECASE)
+_NO_HEADER = (
+    "The table seems to have no header. If its first row does name the columns, with numbers such as years, list those "
+    "names under the config key 'inputs'."
+)
 _TYPES: dict[str, ColumnType] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean", "O": "text"}
-_LARGEST_EXACT_INTEGER = 2**53 - 1  # Columns are held as float64.
 
 
 @dataclass
@@ -47,7 +51,30 @@ def map_inputs(inputs: Sequence[InputDescription], raw: RawTable, config: Config
     if unmapped := [each for each in inputs if each["name"] not in mapping.inputs]:
         _map_by_order(mapping, unmapped, raw, extra, is_sole=len(inputs) == 1)
     mapping.inputs = {each["name"]: mapping.inputs[each["name"]] for each in inputs}
+    mapping.warnings += _unedited_example(inputs, mapping, raw, config, extra)
     return mapping
+
+
+def _unedited_example(
+    inputs: Sequence[InputDescription], mapping: Mapping, raw: RawTable, config: Config, extra: Collection[str]
+) -> list[str]:
+    """The config that an error offers for editing is a guess, and stays one when it is pasted as it is."""
+    widths = {
+        each["name"]: _width(each, len(inputs) == 1)
+        for each in inputs
+        if each["name"] in (config.inputs or {}) and len(mapping.inputs[each["name"]]) > 1
+    }
+    if not widths:
+        return []
+    taken = {name for own, names in mapping.inputs.items() if own not in widths for name in names}
+    choices = _free_columns(raw, taken, extra)
+    given = {name: mapping.inputs[name] for name in widths}
+    if len(choices[-1]) <= sum(map(len, given.values())) or given != _example(widths, choices[0], choices[-1]):
+        return []
+    return [
+        "Config key 'inputs' takes the table's first columns in the table's order, which is only Treestill's guess. "
+        "Check it against the order of training. To confirm it, remove the columns that the model does not take."
+    ]
 
 
 def _width(described: InputDescription, is_sole: bool) -> int | None:
@@ -119,10 +146,7 @@ def possible_features(raw: RawTable) -> list[str]:
 def _map_by_order(
     mapping: Mapping, unmapped: list[InputDescription], raw: RawTable, extra: Collection[str], is_sole: bool
 ) -> None:
-    taken = set(mapping.used())
-    free = [name for name in possible_features(raw) if name not in taken]
-    without_index = free[1:] if free and _may_be_an_index(free[0], raw) else free
-    without_extra = [name for name in without_index if name not in extra]
+    free, without_index, without_extra = _free_columns(raw, set(mapping.used()), extra)
     widths = {each["name"]: _width(each, is_sole) for each in unmapped}
     named = [name for name, width in widths.items() if width == 1]
     if named and not raw.headerless and not (is_sole and len(without_extra) == 1):
@@ -135,8 +159,17 @@ def _map_by_order(
                 "The model does not name its columns, so they were taken in the table's order, which must be the order "
                 f"of training. To confirm or change that, set the config {pasteable(inputs=shares)}"
             )
+            if raw.headerless and not raw.is_array:
+                mapping.warnings.append(_NO_HEADER)
             return
     raise _ask(widths, free, without_extra)
+
+
+def _free_columns(raw: RawTable, taken: Collection[str], extra: Collection[str]) -> list[list[str]]:
+    """Return them all, then without a likely index, then without the `extra` columns too."""
+    free = [name for name in possible_features(raw) if name not in taken]
+    without_index = free[1:] if free and _may_be_an_index(free[0], raw) else free
+    return [free, without_index, [name for name in without_index if name not in extra]]
 
 
 def _may_be_an_index(name: str, raw: RawTable) -> bool:
@@ -185,12 +218,16 @@ def _ask(widths: dict[str, int | None], free: list[str], likely: list[str]) -> C
     facts = f"The model's {needs}, and the table offers {len(free)}: {listed(free, 100)}."
     if sum(width or 1 for width in widths.values()) > len(free):
         return DataError(f"{facts} Add the columns that are missing, in the order of training.")
-    rest = iter(sorted(free, key=lambda name: name not in likely or bool(_IDENTIFIER.fullmatch(name))))
-    example = {name: list(islice(rest, width or 1)) for name, width in widths.items()}
+    example = _example(widths, free, likely)
     return ConfigError(
         f"{facts} Say which ones, in the order of training, by editing this config: {pasteable(inputs=example)}",
         "needs_hint",
     )
+
+
+def _example(widths: dict[str, int | None], free: list[str], likely: list[str]) -> dict[str, list[str]]:
+    rest = iter(sorted(free, key=lambda name: name not in likely or bool(_IDENTIFIER.fullmatch(name))))
+    return {name: list(islice(rest, width or 1)) for name, width in widths.items()}
 
 
 def describe_columns(inputs: Sequence[InputDescription], mapping: Mapping) -> list[Column]:
@@ -229,7 +266,7 @@ def _column(name: str, dtype: np.dtype[np.generic], usage: Usage) -> Column:
         bounds = (-largest, largest)
     else:
         limits = np.iinfo(dtype.name)
-        bounds = (max(limits.min, -_LARGEST_EXACT_INTEGER), min(limits.max, _LARGEST_EXACT_INTEGER))
+        bounds = (max(limits.min, -LARGEST_EXACT_INTEGER), min(limits.max, LARGEST_EXACT_INTEGER))
     if levels and not all(re.fullmatch(r"-?\d+", level) for level in levels):
         levels, strict = None, False
     return Column(

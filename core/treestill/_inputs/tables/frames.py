@@ -37,7 +37,7 @@ def open_in_memory(data: Any, request: Request) -> RawTable:
     def load(wanted: Sequence[str]) -> Body:
         return Body({name: _cells(columns[name]) for name in wanted}, range(1, len(frame) + 1))
 
-    return RawTable(list(columns), load, index_names=list(index), headerless=is_array(data))
+    return RawTable(list(columns), load, index_names=list(index), headerless=is_array(data), is_array=is_array(data))
 
 
 def as_frame(data: Any) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from treestill._base.wording import TIME_TYPES, counted, listed, quoted, time_level
 from treestill._inputs.tables.column import Column
@@ -45,6 +46,8 @@ class Levels:
             return self._spell_text(value.decode(), padded)
         if isinstance(value, TIME_TYPES):
             return time_level(value)
+        if isinstance(value, pd.Interval | pd.Period):
+            return str(value)
         raise ValueError(value)
 
     def _spell_text(self, text: str, padded: bool) -> str | None:

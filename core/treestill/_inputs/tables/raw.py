@@ -74,6 +74,7 @@ class RawTable:
     headerless: bool = False
     semicolons: bool = False  # As in the locales where 1.234 is a thousand and more.
     padded: bool = False  # Spaces follow each separator, and are not part of the cells.
+    is_array: bool = False  # It cannot have a header.
 
 
 def positional_names(width: int) -> list[str]:

@@ -6,6 +6,7 @@ from typing import SupportsFloat
 
 from treestill._inputs.tables.column import Column
 
+LARGEST_EXACT_INTEGER = 2**53 - 1  # Columns are held as float64.
 MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "none", "nil", "missing"]
 ) | {"\\n", "?", ".", "-", "--", "–", "—"}
@@ -64,6 +65,11 @@ def number_fault(column: Column, number: float) -> str | None:
         return None if number in (0, 1) else not_a_value(column)
     if math.isinf(number):
         return "is not finite. Give a finite number, or leave it missing"
+    if column.range and abs(number) > column.range[1] == LARGEST_EXACT_INTEGER:
+        return (
+            f"is beyond {LARGEST_EXACT_INTEGER:,}, the largest whole number that Treestill holds exactly, though the "
+            "model's input may take it. Export the model with this column as text"
+        )
     if column.range and not column.range[0] <= number <= column.range[1]:
         return f"is outside what the model's input can hold, {column.range[0]:.6g} to {column.range[1]:.6g}. Correct it"
     if column.type == "integer" and number % 1:

@@ -14,12 +14,13 @@ _LONGEST_CONSTANT = 100_000
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
-    """Return an attribute that is a whole number, a string, a list of either, or a tensor."""
+    """Return an attribute that is a whole number, a string, a list of either or of floats, or a tensor."""
     for found in node.attribute:
         if found.name == name:
             values = {
                 found.INT: found.i,
                 found.INTS: list(found.ints),
+                found.FLOATS: list(found.floats),
                 found.STRING: _decoded([found.s])[0],
                 found.STRINGS: _decoded(found.strings),
                 found.TENSOR: found.t,

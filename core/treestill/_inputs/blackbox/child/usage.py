@@ -23,6 +23,8 @@ def trace_usage(graph: Graph, inputs: list[InputDescription]) -> None:
     for node in graph.nodes:
         if node.output and any(name in trails for name in node.input):
             _record(node, [usage for usage in trails.get(node.input[0], []) if usage is not None])
+            if node.op_type.startswith("TreeEnsemble"):
+                _record_codes(node, trails.get(node.input[0], []))
             if trail := _follow(graph, node, trails):
                 trails[node.output[0]] = trail
     for described in inputs:
@@ -40,6 +42,17 @@ def _record(node: NodeProto, usages: list[Usage]) -> None:
             usage["levels"] = list(dict.fromkeys([*usage.get("levels", []), *levels]))
             if node.op_type == "OneHotEncoder" and not attribute(node, "zeros", 1):
                 usage["strict"] = True
+
+
+def _record_codes(node: NodeProto, trail: Trail) -> None:
+    codes: dict[int, set[int]] = {}
+    tests = (attribute(node, f"nodes_{name}", []) for name in ("modes", "featureids", "values"))
+    for mode, position, value in zip(*tests, strict=False):
+        if mode in ("BRANCH_EQ", "BRANCH_NEQ") and 0 <= position < len(trail) and float(value).is_integer():
+            codes.setdefault(position, set()).add(int(value))
+    for position, found in codes.items():
+        if (usage := trail[position]) is not None:
+            usage["codes"] = sorted(found.union(usage.get("codes", ())))
 
 
 def _levels(node: NodeProto) -> list[str]:

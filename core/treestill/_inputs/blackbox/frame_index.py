@@ -1,0 +1,39 @@
+"""Finds out whether a callable reads its data frame's index, which is then a feature like any column."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from treestill._base.errors import DataError
+
+_ROWS_TRIED = 1000
+
+
+def index_to_feed(function: Callable[[Any], Any], frame: pd.DataFrame, names: Collection[str]) -> list[Any]:
+    """Return the labels of the index's levels if the answers depend on them. `names` are the model's columns."""
+    own = {str(label).strip(): label for label in frame.columns}
+    if not own.keys() >= set(names) or (frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))):
+        return []
+    rows = frame[[own[name] for name in names]].iloc[:: 1 + len(frame) // _ROWS_TRIED]
+    answer = _answer(function, rows.copy())
+    if answer is None or answer.equals(_answer(function, rows.reset_index(drop=True))):
+        return []
+    if not answer.equals(_answer(function, rows.copy())):  # It differs from itself, whatever the index.
+        return []
+    labels = list(frame.index.names)
+    if any(label is None or str(label).strip() in own for label in labels):
+        raise DataError(
+            "The callable's answers depend on the frame's index, so that must be a feature. Give the index a name "
+            "that no column has, or make it a column."
+        )
+    return labels
+
+
+def _answer(function: Callable[[Any], Any], rows: pd.DataFrame) -> pd.Series | None:
+    try:
+        answer = function(rows)
+        return pd.Series(np.ravel(answer.detach() if hasattr(answer, "detach") else answer))
+    except Exception:  # If it matters, it is raised again when the callable is first asked in earnest.
+        return None

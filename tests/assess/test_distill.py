@@ -14,7 +14,7 @@ from treestill._assess.shapes import FidelityReport
 from treestill._base.config import Config
 
 # Null here says that there is nothing to tell, not that something could not be computed.
-MAY_BE_NULL = {"weak_reason"}
+MAY_BE_NULL = {"weak_reason", "against"}
 
 
 def assert_every_null_has_a_reason(node, reasons=(), name=None):

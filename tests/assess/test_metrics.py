@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest, bootstrap
+from scipy.stats import binomtest, bootstrap, ks_2samp, quantile_test
 from sklearn import metrics as reference
 
 from tests.support.versions import CLASSES, KINDS, curved, quickly, table, two_regimes
@@ -67,7 +67,6 @@ def test_each_of_several_outputs_is_measured_in_its_own_units():
     [
         ("r2", lambda truth, error, axis: 1 - (error**2).mean(axis) / truth.var(axis)),
         ("mae", lambda truth, error, axis: error.mean(axis)),
-        ("p95_error", lambda truth, error, axis: np.quantile(error, 0.95, axis=axis)),
         ("max_error", lambda truth, error, axis: error.max(axis)),
     ],
 )
@@ -79,6 +78,12 @@ def test_intervals_match_a_plain_bootstrap_of_the_rows(rows, name, statistic):
     plain = bootstrap((truth, error), statistic, paired=True, method="percentile", n_resamples=1000, rng=0)
     low, high = plain.confidence_interval
     assert result.fidelity["holdout"]["intervals"][name] == pytest.approx([low, high], abs=0.2 * (high - low))
+
+
+def test_the_interval_of_the_95th_percentile_is_the_exact_one():
+    report, truth, guess = measured("regression")
+    exact = quantile_test(np.abs(truth - guess)[:, 0], p=0.95).confidence_interval()
+    assert report["holdout"]["intervals"]["p95_error"] == pytest.approx(list(exact))
 
 
 def test_a_few_rows_that_all_agree_do_not_prove_that_every_row_would():
@@ -115,6 +120,7 @@ def test_accuracy_against_the_truth_equals_scikit_learn():
                 "macro_f1": reference.f1_score(truth, chance > 0.5, average="macro"),
                 "brier": reference.brier_score_loss(truth, chance),
                 "auc": reference.roc_auc_score(truth, chance),
+                "ks": ks_2samp(chance[truth.to_numpy()], chance[~truth.to_numpy()]).statistic,
             }
         )
 

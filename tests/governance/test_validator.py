@@ -82,3 +82,28 @@ def test_an_evaluation_that_cannot_be_read_is_refused_and_not_kept(server, clien
     options = {"files": files, "data": {"config": '{"encoding": "utf-16"}'}, "headers": {"Idempotency-Key": name}}
     first, second = (server.http.post(path, **options).json() for _ in range(2))
     assert server.get(path)["items"] == [first] == [second]
+
+
+def test_the_page_of_a_new_cutoff_shows_the_flipped_decisions_and_reordered_fitting_rows_are_recognised(
+    server, client, name
+):
+    server.distil(name)
+    client.wait(client.submit(name, base=1, config=samples.QUICK | {"cutoff": 0.2}))
+    flips = client.diff(name, 1, 2)["black_box"]["flips"]
+    page = server.http.get(f"/models/{name}/diff?before=1&after=2").text
+    assert flips[0][1] > 0 == flips[1][0]
+    assert ("Which decisions flipped" in page, "Nothing: the two model files" in page) == (True, False)
+
+    evaluation = client.evaluate(name, samples.loan_table()[::-1].to_csv(index=False).encode())
+    assert evaluation["verdict"]["grade"] == "unverified"
+    assert "80% of these rows are also fitting rows" in evaluation["warnings"][0]
+
+
+def test_versions_that_no_table_serves_are_named_with_their_columns(server, client, name):
+    server.distil(name)
+    rows = samples.loan_table().rename(columns={"home": "tenure"}).to_csv(index=False).encode()
+    config = samples.QUICK | {"inputs": {"home": "tenure"}}
+    assert client.wait(client.submit(name, samples.loan_model(), rows, config=config)).version == 2
+    with pytest.raises(ApiError, match="only version 1 reads 'home', and only version 2 reads 'tenure'") as refusal:
+        client.diff(name, 1, 2)
+    assert refusal.value.status == 422

@@ -1,4 +1,6 @@
+import json
 import re
+from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
 import pytest
@@ -12,7 +14,19 @@ from treestill._render.metrics import METRICS
 from treestill._render.report import report_html
 from treestill._tree.frozen import FrozenTree
 
-SECTIONS = ["verdict", "tree", "leaves", "fidelity", "size", "features", "stability", "groups", "provenance", "limits"]
+SECTIONS = [
+    "verdict",
+    "reliance",
+    "tree",
+    "leaves",
+    "fidelity",
+    "size",
+    "features",
+    "stability",
+    "groups",
+    "provenance",
+    "limits",
+]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -55,3 +69,23 @@ def test_the_diagram_gives_each_leaf_its_own_fidelity_and_names_the_weak():
         words = " ".join(texts_of(diagram.find(f".//*[@data-leaf='{leaf['leaf']}']")))
         assert f"{METRICS['agreement'].spell(leaf['holdout']['agreement'])} agree" in words
         assert ("Weak leaf" in words) == leaf["weak"]
+
+
+def test_the_first_screen_has_the_verdict_the_drivers_the_weak_spots_and_the_guesses(page):
+    version, report = stored("binary")
+    leaves = [leaf | {"weak": index == 1} for index, leaf in enumerate(report["leaves"])]
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.set_content(report_html(version, report | {"leaves": leaves}))
+    glance = page.locator(".glance")
+    box = glance.bounding_box()
+    assert box["y"] + box["height"] < 800
+    assert report["reliance"][0]["feature"][:20] in glance.inner_text()
+    assert version["warnings"][0] in glance.inner_text()
+    assert glance.locator(f"a[href='#leaf-{leaves[1]['leaf']}']").inner_text()[:20] == leaves[1]["rule"][:20]
+
+
+def test_a_report_of_the_first_release_is_drawn_without_what_it_lacks():
+    bundle = json.loads((Path(__file__).parents[1] / "explain" / "bundle-format-1.json").read_text())
+    html = report_html({"tree": bundle["tree"]}, bundle["fidelity"])
+    assert "What drives the tree" in html
+    assert "made by an earlier release" in html

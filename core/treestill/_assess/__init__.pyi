@@ -6,10 +6,12 @@ from .evaluation import evaluate as evaluate
 from .gate import Check as Check
 from .gate import Gate as Gate
 from .gate import judge as judge
+from .gathering import fitting_rows as fitting_rows
 from .shapes import CheckResult as CheckResult
 from .shapes import Diff as Diff
 from .shapes import Evaluation as Evaluation
 from .shapes import FidelityReport as FidelityReport
 from .shapes import GateResult as GateResult
 from .shapes import checked_report as checked_report
+from .shapes import only_class as only_class
 from .version import RunningVersion as RunningVersion

@@ -10,6 +10,7 @@ from treestill._assess.rows import Rows, members
 from treestill._assess.shapes import BlackBoxChange, ChangedEffect, Region
 from treestill._assess.shifts import Answers
 from treestill._assess.version import RunningVersion
+from treestill._assess.what_if import noise_of, swapped
 from treestill._base.arrays import Columns, Floats, spread_of, take
 from treestill._base.config import Config
 from treestill._fit.fitting import fit_tree
@@ -23,7 +24,6 @@ _LEAST_REGION_ROWS, _LEAST_REGION_SHARE = 10, 0.005
 _ROWS_TO_SHUFFLE = 2_000
 _SHUFFLED_ROWS_IN_ALL = 40_000
 _MOST_FEATURES = 100
-_FLOAT32_NOISE, _NOISE_BESIDE_SPREAD = 1e-6, 1e-3
 _SMALLEST_PROBABILITY = 1e-7
 _MOST_CERTAIN_ROWS = 0.05
 
@@ -35,7 +35,7 @@ def black_box_change(
     answers = Answers.align((versions[0].tree, versions[1].tree), order, rows[0].outputs, rows[1].outputs)
     change, spread = answers.after - answers.before, spread_of(answers.after)
     # Two exports of one model differ by about this much.
-    noise = np.minimum(_FLOAT32_NOISE * np.abs(answers.after).max(axis=0), _NOISE_BESIDE_SPREAD * spread)
+    noise = noise_of(answers.after)
     change = np.where(np.abs(change) > noise, change, 0.0)
     units = np.where(spread > 0, spread, 1.0) if answers.labels is None else np.ones(len(order))
     flips = None
@@ -121,7 +121,7 @@ def _changed_effects(
     def ask_shuffled(version: RunningVersion, sample: Rows, name: str) -> Floats:
         if name not in sample.columns:
             return sample.outputs
-        return version.black_box.predict(sample.columns | {name: np.roll(sample.columns[name], 1)})
+        return version.black_box.predict(sample.columns | swapped(sample, [name]))
 
     start, moved = gap(samples[0].outputs, samples[1].outputs), {}
     for name in names:

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from treestill._assess.accuracy import accuracy
+from treestill._assess.gathering import copy_warnings, overlap_findings
 from treestill._assess.groups import groupings
 from treestill._assess.leaves import COVERAGE_PERCENT, measure_leaves
 from treestill._assess.metrics import FEW_ROWS
+from treestill._assess.outliers import find_outliers, outliers_in_words
 from treestill._assess.rows import Scored, Stream, ask, check_answers, members, shuffled
 from treestill._assess.shapes import Evaluation, LeafShift, Metrics
 from treestill._assess.verdict import (
@@ -18,6 +20,7 @@ from treestill._assess.verdict import (
     part_findings,
     r2_in_words,
     reason_findings,
+    reliance_findings,
     verdict,
 )
 from treestill._assess.version import RunningVersion
@@ -29,7 +32,7 @@ from treestill._inputs.tables.reading import read_table
 _LARGE_PSI = 0.25
 _LEAST_COVERAGE = 0.8
 _R2_DROP_WORTH_TELLING = 0.02
-_OWN_TABLE = "This is the table that the tree was fitted to, so these figures flatter it."
+_OWN_TABLE = Finding("unverified", "This is the table that the tree was fitted to, so these figures flatter it.")
 
 
 def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: bool = False) -> Evaluation:
@@ -41,30 +44,35 @@ def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: b
     table = read_table(data, version.black_box.signature.columns, config, limits)
     order, sampling = shuffled(table, config, "table")
     asked = ask(version.black_box, table, order)
-    flattery = [_OWN_TABLE] if own_table else []
-    warnings = [*flattery, *table.warnings, *sampling, *check_answers(asked, "table")]
+    flattery = [_OWN_TABLE] if own_table else overlap_findings(version.fitted, asked.columns, "these rows")
+    warnings = [*(finding.text for finding in flattery), *table.warnings, *sampling, *check_answers(asked, "table")]
     scored, rng = Scored.by(version.tree, asked.answered()), Stream.BOOTSTRAP.of(config.seed)
-    metrics = yardstick.measure(scored.rows.outputs, scored.outputs, rng)
+    metrics = yardstick.measure_whole(scored.rows.outputs, scored.outputs, rng)
     leaves = _leaf_shifts(version, scored, metrics, rng)
 
     groups = groupings(config.group_by or (), yardstick, scored, metrics, rng)
-    against_truth = accuracy(config.target, yardstick, scored)
+    against_truth = accuracy(config.target, yardstick, scored, version.black_box.signature)
     coverage = _coverage(version, scored)
     unavailable = {"accuracy": against_truth} if isinstance(against_truth, str) else {}
     if coverage is None:
         unavailable["interval_coverage"] = "This version has no intervals, as it had too few held-out rows."
     moved, psi = sum(abs(leaf["shift"]) for leaf in leaves) / 2, _psi(leaves, metrics["n"])
+    _, outliers = find_outliers(scored.rows, "table", version.tree.classes is None)
+    far = [f"{outliers_in_words(outliers)} Such a row counts here, and may rule the figures."] if outliers else []
+    warnings += [*far, *copy_warnings(asked, "table")]
     findings = [
-        *(Finding("unverified", text) for text in flattery),
-        *fit_findings(metrics, version.tree.classes),
+        *flattery,
+        *(Finding("good", text) for text in far),
+        *fit_findings(metrics, version.tree),
         *part_findings(leaves, groups),
         *answer_findings(len(scored.rows) / len(asked)),
         *_drift_findings(version, metrics, coverage, moved, psi),
+        *reliance_findings(version.report.get("reliance", ()), ()),
         # New rows do not make false reasons true.
         *(finding for finding in reason_findings(version.report["reasons"]) if finding.allows != "good"),
     ]
     return {
-        "verdict": verdict(metrics, "reference rows" if own_table else "new rows", findings),
+        "verdict": verdict(metrics, "reference rows" if own_table else "rows" if flattery else "new rows", findings),
         "metrics": metrics,
         "interval_coverage": coverage,
         "leaf_shift": moved,

@@ -13,8 +13,10 @@ from treestill._base.errors import ConfigError
 Bound = Literal["min", "max", "max_drop"]
 
 _BOUNDS: tuple[Bound, ...] = ("min", "max", "max_drop")
-_LOWER_IS_BETTER = {"rmse", "nrmse", "mae", "p95_error", "max_error"}
-_HIGHER_IS_BETTER = {"r2", "agreement", "macro_f1", "within_tolerance"}
+_LOWER_IS_BETTER = {"rmse", "nrmse", "mae", "p95_error", "max_error", "brier"}
+_HIGHER_IS_BETTER = {"r2", "agreement", "macro_f1", "within_tolerance", "recall", "precision", "accuracy", "auc", "ks"}
+# For each section of a report that max_drop takes, where a diff has it for both versions.
+_IN_A_DIFF = {"holdout": "fidelity", "accuracy": "accuracy"}
 _STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 # 0.95 - 0.94 is a hair above 0.01 in floating point, and must not fail a max_drop of 0.01.
 _ROUNDING = 1e-12
@@ -29,7 +31,8 @@ class Check(BaseModel):
     min: float | None = None
     max: float | None = None
     max_drop: Annotated[float, Field(ge=0)] | None = Field(
-        None, description="How much worse than the baseline a 'holdout.' metric may be, on the same rows."
+        None,
+        description="How much worse than the baseline a 'holdout.' or 'accuracy.' metric may be, on the same rows.",
     )
     level: Literal["fail", "warn"] = "fail"
 
@@ -44,12 +47,11 @@ class Check(BaseModel):
             raise ValueError(f"The check of '{self.metric}' has no bound: add min, max or max_drop.")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError(f"The check of '{self.metric}' can never pass: its min is above its max.")
-        *where, name = segments(self.metric)
-        comparable = where[:1] == ["holdout"] and name in _LOWER_IS_BETTER | _HIGHER_IS_BETTER
+        comparable = self.section in _IN_A_DIFF and segments(self.metric)[-1] in _LOWER_IS_BETTER | _HIGHER_IS_BETTER
         if self.max_drop is not None and not comparable:
             raise ValueError(
                 f"max_drop scores two versions on the same held-out rows, so it needs a metric such as "
-                f"'holdout.r2' or 'holdout.rmse', not '{self.metric}'. Use min or max for this one."
+                f"'holdout.r2' or 'accuracy.black_box.auc', not '{self.metric}'. Use min or max for this one."
             )
         return self
 
@@ -110,7 +112,7 @@ def _judge_bound(
         if failure is None:
             return result | {"status": "skipped", "detail": "There is no baseline version to compare with yet."}
         return result | {"detail": f"The baseline could not be compared: {failure}"}
-    if bound == "max_drop" and diff is not None and report["holdout"] is not None:
+    if bound == "max_drop" and diff is not None and (check.section == "accuracy" or report["holdout"] is not None):
         return _judge_drop(result, diff)
     return _judge_level(result, read_path({**report, "diff": diff}, check.metric))
 
@@ -128,11 +130,16 @@ def _judge_level(result: CheckResult, readings: list[Reading]) -> CheckResult:
 
 def _judge_drop(result: CheckResult, diff: Diff) -> CheckResult:
     metric, limit = result["metric"], result["limit"]
-    before = read_path({"holdout": diff["fidelity"]["before"]}, metric)
-    after = read_path({"holdout": diff["fidelity"]["after"]}, metric)
+    section = segments(metric)[0]
+    sides: Any = diff.get(_IN_A_DIFF[section]) or dict.fromkeys(("before", "after"))
+    before, after = (
+        read_path({section: sides[side], "unavailable": diff["unavailable"]}, metric) for side in ("before", "after")
+    )
     if null := _first_null(after) or _first_null(before, "The baseline's "):
         return result | {"detail": null}
     sign = -1 if segments(metric)[-1] in _LOWER_IS_BETTER else 1
+    if {reading.path for reading in before} == {reading.path for reading in after}:
+        before, after = (sorted(side, key=lambda reading: reading.path) for side in (before, after))
     pairs = [(old.value or 0.0, new.value or 0.0) for old, new in zip(before, after, strict=False)]
     old, new = max(pairs, key=lambda pair: sign * (pair[0] - pair[1]))
     drop = sign * (old - new)

@@ -1,14 +1,15 @@
-"""Fidelity per group of a `group_by` column, which the model need not see."""
+"""Fidelity and decisions per group of a `group_by` column, which the model need not see."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from treestill._assess.decisions import decision_rates
 from treestill._assess.metrics import Yardstick
 from treestill._assess.rows import Scored, members
 from treestill._assess.shapes import Group, Grouping, Metrics
-from treestill._assess.weakness import weakness
+from treestill._assess.weakness import LEAST_ROWS_TO_JUDGE, chance_of_faring_so_badly, weakness
 from treestill._base.arrays import Floats, Indices
 from treestill._tree.encoding import factorize
 
@@ -16,6 +17,8 @@ _MISSING, _OTHER = "(missing)", "(other)"
 _MOST_GROUPS = 50
 _MOST_NUMBERS_TO_NAME = 12
 _BANDS = 5
+# The share of reports that may call a group weak by chance, over all groups of all columns.
+_FALSE_ALARMS = 0.05
 # Among very many values, a rare one may identify a person, and the report outlives the table.
 _LEAST_ROWS_TO_NAME = 5
 
@@ -29,23 +32,32 @@ def groupings(
     """Return the groups of each of these columns that the rows have."""
     columns = scored.rows.extra | scored.rows.columns
     kinds = {feature["name"]: feature["kind"] for feature in yardstick.tree.features}
+    divided = {name: _divide(columns[name], kinds.get(name)) for name in names if name in columns}
+    judged = sum(len(rows) >= LEAST_ROWS_TO_JUDGE for parts in divided.values() for _, _, rows in parts)
+    level = _FALSE_ALARMS / max(judged, 1)
     return [
-        {"column": name, "groups": _groups(_divide(columns[name], kinds.get(name)), yardstick, scored, whole, rng)}
-        for name in dict.fromkeys(names)
-        if name in columns
+        {"column": name, "groups": _groups(parts, yardstick, scored, whole, level, rng)}
+        for name, parts in divided.items()
     ]
 
 
 def _groups(
-    parts: list[Part], yardstick: Yardstick, scored: Scored, whole: Metrics, rng: np.random.Generator
+    parts: list[Part], yardstick: Yardstick, scored: Scored, whole: Metrics, level: float, rng: np.random.Generator
 ) -> list[Group]:
     groups: list[Group] = []
     for value, pooled, rows in parts:
         metrics = yardstick.measure(scored.rows.outputs[rows], scored.outputs[rows], rng)
         reason = weakness(metrics, whole, yardstick, "rows")
+        if reason and chance_of_faring_so_badly(yardstick, scored, rows) > level:
+            reason = None
         groups.append(
             {"value": value, "pooled": pooled, "metrics": metrics, "weak": reason is not None, "weak_reason": reason}
         )
+    if classes := yardstick.tree.classes:
+        counts = np.array([np.sum(group["metrics"]["confusion"], axis=1) for group in groups])
+        large = np.array([not (group["metrics"]["few_rows"] or group["pooled"]) for group in groups])
+        for group, rates in zip(groups, decision_rates(classes, counts, large | (not large.any())), strict=True):
+            group["decisions"] = rates
     return groups
 
 

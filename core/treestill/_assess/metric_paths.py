@@ -13,10 +13,10 @@ from treestill._assess.shapes import Diff, FidelityReport, Metrics
 from treestill._base.errors import ConfigError
 
 EVERY = "*"
+_RULES_BROKEN = ["rules_broken", "count"]
 # An entry of a list goes by the first of these keys that it has, and otherwise by its position.
-_ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output")
+_ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output", "class", "decile")
 _INTERVALS = get_type_hints(Metrics)["intervals"]
-_RESAMPLED = [*(name for name, shape in get_type_hints(Metrics).items() if shape == float | None), "near_cutoff"]
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,18 @@ def segments(path: str) -> list[str]:
 
 def check_path(path: str) -> None:
     """Raise `ConfigError` unless a report or a diff can hold a number at `path`."""
+    if segments(path) == _RULES_BROKEN:
+        return
     shape: Any = FidelityReport
     for position, segment in enumerate(segments(path)):
         if is_typeddict(shape):
             fields = get_type_hints(shape) | ({"diff": Diff} if position == 0 else {})
             if segment not in fields:
                 raise _unknown(path, _no_such(segment, list(fields)))
+            figures = [name for name, kind in fields.items() if kind in (float, float | None) or name == "near_cutoff"]
             shape = _without_null(fields[segment])
-        elif shape == _INTERVALS and segment not in (EVERY, *_RESAMPLED):
-            raise _unknown(path, _no_such(segment, _RESAMPLED))
+        elif shape == _INTERVALS and segment not in (EVERY, *figures):
+            raise _unknown(path, _no_such(segment, figures))
         elif get_origin(shape) in (list, dict):
             shape = _without_null(get_args(shape)[-1])
         else:
@@ -55,6 +58,7 @@ def check_path(path: str) -> None:
         raise _unknown(path, f"it is not a number. Add one of: {', '.join(get_type_hints(shape))}.")
     if shape not in (int, float, bool):
         cure = f" Add '.{EVERY}' for every entry, or name one." if get_origin(shape) in (list, dict) else ""
+        cure = " Use 'rules_broken.count'." if path == _RULES_BROKEN[0] else cure
         raise _unknown(path, f"it is not a number.{cure}")
 
 
@@ -63,6 +67,8 @@ def read_path(document: Any, path: str) -> list[Reading]:
 
     Raises `ConfigError` if it names an entry, such as a leaf or a group, that this document does not have.
     """
+    if segments(path) == _RULES_BROKEN and "rules_broken" in document:
+        return [Reading(path, len(document["rules_broken"]))]
     return list(_walk(document, segments(path), [], {}, path))
 
 

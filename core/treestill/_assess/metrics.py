@@ -1,17 +1,21 @@
 """One model's outputs against another's, in figures."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
 
 from treestill._assess.bootstrap import (
+    Resamples,
     blocks_of,
+    macro_f1_interval,
+    maximum_interval,
     percentile_interval,
     quantile_interval,
-    resampled_sums,
-    unanimous_interval,
+    share_interval,
 )
+from treestill._assess.decisions import by_class, cutoff_band
 from treestill._assess.shapes import Metrics, OutputMetrics
 from treestill._base.arrays import FLOAT_ROUNDING, Floats, Indices, Mask, spread_of
 from treestill._tree.frozen import FrozenTree
@@ -70,6 +74,14 @@ class Yardstick:
             unavailable["intervals"] = f"Fewer than {_LEAST_ROWS_TO_RESAMPLE} rows cannot be resampled."
         return cast(Metrics, metrics | {"unavailable": unavailable})
 
+    def measure_whole(self, truth: Floats, guess: Floats, rng: np.random.Generator) -> Metrics:
+        """Add the figures that only all the rows together are enough for."""
+        metrics = self.measure(truth, guess, rng)
+        if self.tree.classes is not None and len(truth):
+            metrics["by_class"] = by_class(self.tree.classes, metrics["confusion"])
+            metrics["cutoff_band"] = cutoff_band(self.tree, truth, guess)
+        return metrics
+
     def is_near_cutoff(self, probabilities: Floats) -> Mask:
         """Mark the rows whose label would change if `_NEAR_CUTOFF` of probability moved between two classes."""
         if self.tree.cutoff is not None:
@@ -117,6 +129,7 @@ class _Sums:
             sums["hits"] = self._count(true, true == chosen)
             sums["mentions"] = self._count(true) + self._count(chosen)
             sums["near"] = self._add(np.column_stack([self.near, self.near & (true == chosen)]))
+        self.parts = sums
         self._ends = dict(zip(sums, np.cumsum([part.shape[1] for part in sums.values()]), strict=True))
         self.blocks = np.hstack(list(sums.values()))
 
@@ -149,17 +162,37 @@ class _Sums:
 def _intervals(
     sums: _Sums, worst: Floats, figures: dict[str, float | None], rng: np.random.Generator
 ) -> dict[str, list[float]]:
-    replicates = sums.figures(resampled_sums(sums.blocks, rng))
-    intervals = {name: percentile_interval(values) for name, values in replicates.items()}
-    intervals |= {"p95_error": quantile_interval(worst, 0.95), "max_error": quantile_interval(worst, 1.0)}
+    resamples = Resamples(len(sums.blocks), rng)
+    replicates = sums.figures(resamples.totals(sums.blocks))
+    intervals = {name: percentile_interval(replicates[name]) for name in _ERRORS if name in replicates}
+    for name, ends in _studentised(sums, resamples):
+        both = [*ends.tolist(), *(intervals[name] or ())]
+        intervals[name] = [min(both), max(both)]
+    intervals |= {"p95_error": quantile_interval(worst, 0.95), "max_error": maximum_interval(worst)}
     for name in ("agreement", "within_tolerance", "near_cutoff"):
-        if (share := figures.get(name)) is not None and share in (0, 1):
-            intervals[name] = unanimous_interval(share, int(sums.near.sum()) if name == "near_cutoff" else len(worst))
+        if (share := figures.get(name)) is not None:
+            count = int(sums.near.sum()) if name == "near_cutoff" else len(worst)
+            intervals[name] = share_interval(round(share * count), count)
+    if "macro_f1" in figures:
+        intervals["macro_f1"] = macro_f1_interval(sums.confusion, rng)
     return {
         name: [min(interval[0], value), max(interval[1], value)]
         for name, value in figures.items()
         if value is not None and (interval := intervals.get(name))
     }
+
+
+def _studentised(sums: _Sums, resamples: Resamples) -> Iterator[tuple[str, Floats]]:
+    """Yield the ends of the intervals of those figures that are one sum over another."""
+    count, squared = sums.parts["n"][:, 0], sums.parts["squared"]
+    if (ends := resamples.ratio_interval(squared.mean(axis=1), count)) is not None:
+        yield "rmse", np.sqrt(ends)
+    if (ends := resamples.ratio_interval(sums.parts["absolute"][:, 0], count)) is not None:
+        yield "mae", ends
+    is_pooled = "hits" in sums.parts or squared.shape[1] == 1
+    if is_pooled and (ends := resamples.ratio_interval(squared.sum(axis=1), sums.parts["yy"].sum(axis=1))) is not None:
+        yield "r2", 1 - ends
+        yield "nrmse", np.sqrt(ends)
 
 
 def _mean_where(values: Floats, counted: Mask) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from treestill._assess.metrics import Yardstick
 from treestill._assess.rows import Rows, Stream, members
-from treestill._assess.shapes import FeatureTrial, ReasonCheck, Trial
+from treestill._assess.section_shapes import FeatureTrial, ReasonCheck, Trial
 from treestill._assess.verdict import MOST_CONTRADICTED
 from treestill._assess.weakness import LEAST_ROWS_TO_JUDGE
 from treestill._base.arrays import Floats, Indices, take

@@ -1,18 +1,23 @@
 """Puts the fidelity report together."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, TypeVar
 
 from treestill._assess.accuracy import accuracy
 from treestill._assess.challengers import Challengers
+from treestill._assess.gathering import Gathered
 from treestill._assess.groups import groupings
 from treestill._assess.importance import importances
 from treestill._assess.leaves import LEAST_ROWS_FOR_AN_INTERVAL, MOST_LEAVES_TO_RESAMPLE, leaf_reports
 from treestill._assess.metrics import NO_VARIANCE, Yardstick
+from treestill._assess.outliers import MOST_NAMED
 from treestill._assess.reason_check import check_reasons
 from treestill._assess.refits import Refitter, await_all
+from treestill._assess.reliance import measure_reliance
 from treestill._assess.rows import Rows, Scored, Stream
-from treestill._assess.shapes import Challenger, FidelityReport, Metrics, SizeCurve, SizePoint, Stability
+from treestill._assess.rules import Rules, broken_rules
+from treestill._assess.section_shapes import Stability
+from treestill._assess.shapes import Challenger, FidelityReport, Metrics, SizeCurve, SizePoint
 from treestill._assess.stability import stability
 from treestill._assess.verdict import (
     Finding,
@@ -20,20 +25,23 @@ from treestill._assess.verdict import (
     part_findings,
     r2_in_words,
     reason_findings,
+    reliance_findings,
     verdict,
 )
 from treestill._base.config import Config
 from treestill._fit.fitting import Fitted
 from treestill._fit.growth.threads import one_blas_thread
+from treestill._fit.proxy.model import Proxy
 from treestill._inputs.blackbox.signature import BlackBox
 from treestill._inputs.schema import Schema
 from treestill._tree.frozen import FrozenTree
 
 _SCATTER_ROWS = 500
 _CURVE_SIZES = (1, 2, 4, 8, 16, 32)
-_STABLE_RAND_INDEX = 0.85
+_STABLE_ADJUSTED_RAND_INDEX = 0.75
 _GAIN_WORTH_MORE_LEAVES = 0.02
 _NO_HOLDOUT = "No rows were held out: raise holdout, or give an evaluation table."
+_NO_PROXY = "With no proxy, a share of reliance is of how far the black box moves when a feature is shuffled."
 _NOTHING_HELD_OUT = Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
 
 Section = TypeVar("Section")
@@ -45,12 +53,13 @@ def fidelity_report(
     schema: Schema,
     config: Config,
     black_box: BlackBox,
-    train: Rows,
-    holdout: Rows | None,
-    about_rows: Iterable[Finding],
+    rows: Gathered,
+    proxy: Proxy | None,
+    rules: Rules,
     progress: Callable[[float], None],
 ) -> FidelityReport:
-    """Measure a tree that was fitted to `train` with the resolved `config`. `about_rows` joins the verdict."""
+    """Measure a tree that was fitted to `rows.train` with the resolved `config`, and its black box."""
+    train, holdout = rows.train, rows.holdout or None
     tree, rng = fitted.tree, Stream.BOOTSTRAP.of(config.seed)
     yardstick = Yardstick.from_fitting_rows(tree, train.outputs, config.tolerance)
     on_train, on_holdout = Scored.by(tree, train), Scored.by(tree, holdout) if holdout else None
@@ -72,27 +81,37 @@ def fidelity_report(
         additive, cart, linear = (pool.submit(fit) for fit in (rivals.additive, rivals.cart, rivals.linear))
         await_all([*refits, *resized, additive, cart, linear], progress)
 
-    train_metrics = yardstick.measure(train.outputs, on_train.outputs, rng)
-    whole = yardstick.measure(scored.rows.outputs, scored.outputs, rng) if holdout else train_metrics
+    train_metrics = yardstick.measure_whole(train.outputs, on_train.outputs, rng)
+    whole = yardstick.measure_whole(scored.rows.outputs, scored.outputs, rng) if holdout else train_metrics
     points = list(fitted.curve) or _curve_points(yardstick, [future.result() for future in resized], scored.rows)
     curve: SizeCurve = {"measured_on": "validation" if fitted.curve else measured_on, "points": points}
     has_curve = all(point["r2"] is not None for point in points)
     resampled = [future.result() for future in refits]
     steadiness = unless_reason("stability", stability(tree, resampled, refitter.resampled_rows, scored.rows))
-    against_truth = unless_reason("accuracy", accuracy(config.target, yardstick, scored))
+    against_truth = unless_reason("accuracy", accuracy(config.target, yardstick, scored, black_box.signature))
     reasons = unless_reason("reasons", check_reasons(yardstick, black_box, scored.rows, train, config.seed))
     leaves = leaf_reports(yardstick, on_train, on_holdout, whole, rng)
     groups = groupings(config.group_by or (), yardstick, scored, whole, rng)
     challengers = [*cart.result(), *linear.result(), *additive.result()]
+    importance = importances(tree, scored.rows, yardstick.spread)
+    unnamed = {column.name for column in black_box.signature.columns if column.identifiers}
+    unnamed |= {feature["name"] for feature in tree.features if feature.get("opaque")}
+    reliance, interactions = measure_reliance(
+        tree, black_box.predict, rows.reference, schema.groups, proxy, importance, unnamed
+    )
+    broken = broken_rules(rules, tree, black_box.predict, rows.reference, unnamed)
     findings = [
         *([] if holdout else [_NOTHING_HELD_OUT]),
-        *about_rows,
-        *fit_findings(whole, tree.classes),
+        *rows.findings,
+        *fit_findings(whole, tree),
+        *reliance_findings(reliance, broken),
         *reason_findings(reasons),
         *part_findings(leaves, groups),
         *_shape_findings(tree, whole, steadiness, challengers),
         *_size_findings(points),
     ]
+    if proxy is None:
+        unavailable["attributions"] = "proxy_rows is 0."
     if yardstick.tolerance is None:
         unavailable["tolerance"] = "A classifier agrees by its label."
     if len(holdout or ()) < LEAST_ROWS_FOR_AN_INTERVAL:
@@ -111,14 +130,19 @@ def fidelity_report(
         "stability": steadiness,
         "challengers": challengers,
         "curve": unless_reason("curve", curve if has_curve else NO_VARIANCE),
-        "importance": importances(tree, scored.rows, yardstick.spread),
+        "importance": importance,
         "accuracy": against_truth,
         "reasons": reasons,
         "scatter": {
             "black_box": scored.rows.outputs[:_SCATTER_ROWS].tolist(),
             "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
         },
-        "notes": list(_notes(fitted, refitter, len(train), bool(refits or resized))),
+        "reliance": reliance,
+        "interactions": interactions,
+        "rules_broken": broken,
+        "copies": rows.copies,
+        "outliers": rows.outliers[:MOST_NAMED],
+        "notes": [*_notes(fitted, refitter, len(train), bool(refits or resized)), *([] if proxy else [_NO_PROXY])],
         "unavailable": unavailable,
     }
 
@@ -174,10 +198,12 @@ def _shape_findings(
     tree: FrozenTree, whole: Metrics, steadiness: Stability | None, challengers: list[Challenger]
 ) -> Iterator[Finding]:
     """Say when the splits mean little. That does not lower the grade, which is about the tree's answers."""
-    if steadiness and steadiness["rand_index_to_tree"] < _STABLE_RAND_INDEX:
+    if tree.n_leaves == 1:
+        return
+    if steadiness and (index := steadiness["adjusted_rand_index_to_tree"]) < _STABLE_ADJUSTED_RAND_INDEX:
         yield Finding(
             "good",
-            f"Refits on resampled rows divide the rows differently (Rand index {steadiness['rand_index_to_tree']:.2f} "
+            f"Refits on resampled rows divide the rows differently (adjusted Rand index {index:.2f} "
             "to this tree). Read the splits as one description of the black box, not as its own structure.",
         )
     scores: dict[str, float | None] = {
@@ -185,6 +211,6 @@ def _shape_findings(
     }
     for name, kind in (("linear", "One linear model"), ("additive", "One additive model")):
         r2 = scores.get(name)
-        if tree.n_leaves > 1 and r2 is not None and whole["r2"] is not None and r2 >= whole["r2"]:
+        if r2 is not None and whole["r2"] is not None and r2 >= whole["r2"]:
             yield Finding("good", f"{kind} is at least as faithful as the tree, with R² {r2_in_words(r2)}.")
             break

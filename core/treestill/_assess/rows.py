@@ -39,12 +39,13 @@ class Rows:
     columns: Columns
     extra: Columns
     outputs: Floats
+    numbers: Indices  # By which a person finds each row in its table.
 
     def __len__(self) -> int:
         return len(self.outputs)
 
     def take(self, rows: Indices | Mask | slice) -> Self:
-        return type(self)(take(self.columns, rows), take(self.extra, rows), self.outputs[rows])
+        return type(self)(take(self.columns, rows), take(self.extra, rows), self.outputs[rows], self.numbers[rows])
 
     def first(self, count: int) -> Self:
         return self.take(slice(count))
@@ -110,7 +111,7 @@ def ask(black_box: BlackBox, table: Table, order: Indices, progress: Callable[[f
         if progress:
             progress(start / len(order))
         answers.append(black_box.predict(take(columns, slice(start, start + _ROWS_BETWEEN_REPORTS))))
-    return Rows(columns, take(table.extra, order), np.concatenate(answers))
+    return Rows(columns, take(table.extra, order), np.concatenate(answers), np.asarray(table.row_numbers)[order])
 
 
 def check_answers(rows: Rows, name: str) -> list[str]:

@@ -8,7 +8,20 @@ from typing import Any, Literal, NotRequired
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from treestill._assess.section_shapes import (
+    Accuracy,
+    BrokenRule,
+    ClassMetrics,
+    CutoffBand,
+    DecisionRate,
+    Interaction,
+    Outlier,
+    ReasonCheck,
+    Reliance,
+    Stability,
+)
 from treestill._base.errors import DataError
+from treestill._explain.trust import AttributionReport
 from treestill._tree.document import Label
 from treestill._tree.measures import Measures
 
@@ -31,7 +44,7 @@ class OutputMetrics(TypedDict):
 
 
 class Metrics(TypedDict):
-    """The tree against the black box on `n` real rows. `intervals` are 95% bootstrap intervals, by metric."""
+    """The tree against the black box on `n` real rows. `intervals` are 95% intervals, by metric."""
 
     n: int
     few_rows: bool
@@ -47,6 +60,8 @@ class Metrics(TypedDict):
     macro_f1: NotRequired[float | None]
     confusion: NotRequired[list[list[int]]]  # [the black box's class][the tree's class]
     near_cutoff: NotRequired[NearCutoff]
+    by_class: NotRequired[list[ClassMetrics]]  # classifiers on all measured rows, as is the next
+    cutoff_band: NotRequired[CutoffBand]
     intervals: NotRequired[dict[str, list[float]]]
     unavailable: dict[str, str]
 
@@ -74,37 +89,12 @@ class Group(TypedDict):
     metrics: Metrics
     weak: bool
     weak_reason: str | None
+    decisions: NotRequired[list[DecisionRate]]  # classifiers
 
 
 class Grouping(TypedDict):
     column: str
     groups: list[Group]
-
-
-class SplitRecurrence(TypedDict):
-    """The share of refits with about this split, and the share that split on its feature at all."""
-
-    node: int
-    feature: str
-    condition: str
-    recurrence: float
-    feature_recurrence: float
-
-
-class Stability(TypedDict):
-    """`runs` refits of `rows` rows each. Rand indices are means over pairs of refits."""
-
-    runs: int
-    rows: int
-    rand_index: float | None
-    pairs: int
-    rand_index_equal_leaves: float | None
-    equal_leaf_pairs: int
-    rand_index_to_tree: float
-    min_leaves: int
-    max_leaves: int
-    splits: list[SplitRecurrence]
-    unavailable: dict[str, str]
 
 
 class Challenger(TypedDict):
@@ -140,52 +130,6 @@ class Importance(TypedDict):
     mean_effect: float
     share: float
     split_share: float
-
-
-class Scores(TypedDict, total=False):
-    """One model against the true outcome: the first three for regressors, the rest for classifiers."""
-
-    r2: float | None
-    rmse: float
-    mae: float
-    accuracy: float
-    macro_f1: float
-    brier: float
-    auc: float | None
-
-
-class Accuracy(TypedDict):
-    target: str
-    n: int
-    black_box: Scores
-    surrogate: Scores
-    unavailable: dict[str, str]
-
-
-class Trial(TypedDict):
-    """How often the black box moved the way the explanation says, how often the other way, and how far on average."""
-
-    confirmed: float
-    contradicted: float
-    mean_move: float
-
-
-class FeatureTrial(Trial):
-    """The `n` rows whose leading reason was this feature. Explanations that name a `doubtful` one warn of it."""
-
-    feature: str
-    n: int
-    doubtful: bool
-
-
-class ReasonCheck(TypedDict):
-    """On `n` rows, a feature was replaced by `draws` reference values: the leading reason's, then a random one."""
-
-    n: int
-    draws: int
-    leading: Trial
-    random: Trial
-    by_feature: list[FeatureTrial]
 
 
 class Scatter(TypedDict):
@@ -224,6 +168,12 @@ class FidelityReport(TypedDict):
     accuracy: Accuracy | None
     reasons: ReasonCheck | None
     scatter: Scatter
+    attributions: NotRequired[AttributionReport | None]  # null with `proxy_rows` 0
+    reliance: NotRequired[list[Reliance]]
+    interactions: NotRequired[list[Interaction]]
+    rules_broken: NotRequired[list[BrokenRule]]
+    copies: NotRequired[int]  # rows of the table that were kept on one side with an earlier row
+    outliers: NotRequired[list[Outlier]]
     notes: list[str]
     unavailable: dict[str, str]
 
@@ -295,6 +245,7 @@ class SplitChange(TypedDict):
     change: Literal["kept", "moved", "added", "removed"]
     before: str | None
     after: str | None
+    rows_moved: NotRequired[float]  # of a split in both trees: the share of its rows that change sides
 
 
 class ImportanceChange(TypedDict):
@@ -302,6 +253,13 @@ class ImportanceChange(TypedDict):
     before: float
     after: float
     change: float
+
+
+class RelianceChange(ImportanceChange):
+    """A feature's share of how far shuffling moves each black box, and of each one's decisions that it flips."""
+
+    flipped_before: float | None
+    flipped_after: float | None
 
 
 class SignChange(TypedDict):
@@ -319,6 +277,7 @@ class TreeChange(TypedDict):
 
     changed: bool
     rand_index: float
+    adjusted_rand_index: NotRequired[float]
     leaves_before: int
     leaves_after: int
     outputs: Shift | None
@@ -337,6 +296,13 @@ class FidelityChange(TypedDict):
     after: Metrics
 
 
+class AccuracyChange(TypedDict):
+    """Each version against the true outcome, on the same rows."""
+
+    before: Accuracy
+    after: Accuracy
+
+
 class Diff(TypedDict):
     """Two versions on the same `n` rows. `black_box` is null when their outputs cannot be compared."""
 
@@ -345,6 +311,9 @@ class Diff(TypedDict):
     black_box: BlackBoxChange | None
     tree: TreeChange
     fidelity: FidelityChange
+    reliance: NotRequired[list[RelianceChange]]
+    reliance_shift: NotRequired[float]
+    accuracy: NotRequired[AccuracyChange | None]
     warnings: list[str]
     unavailable: dict[str, str]
 
@@ -368,6 +337,12 @@ class GateResult(TypedDict):
     passed: bool
     summary: str
     checks: list[CheckResult]
+
+
+def only_class(metrics: Metrics) -> int | None:
+    """Return the class that the black box gives to every row, if there is one: agreeing on it shows nothing."""
+    given = [index for index, counts in enumerate(metrics.get("confusion", ())) if any(counts)]
+    return given[0] if len(given) == 1 else None
 
 
 _REPORT = TypeAdapter(FidelityReport)

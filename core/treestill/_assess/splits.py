@@ -36,6 +36,14 @@ class AppliedSplit:
         # Which set of levels is called left is arbitrary.
         return differs if "threshold" in self.split else min(differs, 1 - differs)
 
+    def cuts_as(self, other: "AppliedSplit") -> bool:
+        """Whether the threshold is the same, or the levels that both name are parted alike."""
+        one, two = self.split, other.split
+        if "threshold" in one or "threshold" in two:
+            return one.get("threshold") == two.get("threshold")
+        shared = {*one["left_levels"], *one["right_levels"]} & {*two["left_levels"], *two["right_levels"]}
+        return shared & set(one["left_levels"]) in (shared & set(two["left_levels"]), shared & set(two["right_levels"]))
+
     def resembles(self, other: "AppliedSplit") -> bool:
         if other.feature != self.feature:
             return False

@@ -10,6 +10,7 @@ from treestill._assess.rows import Rows, Scored, members
 from treestill._assess.shapes import ImportanceChange, SignChange, SplitChange, TreeChange
 from treestill._assess.shifts import Answers
 from treestill._assess.splits import AppliedSplit, applied_splits
+from treestill._assess.stability import adjusted_rand_index
 from treestill._assess.version import RunningVersion
 from treestill._assess.weakness import LEAST_ROWS_TO_JUDGE
 from treestill._base.arrays import Floats
@@ -40,6 +41,7 @@ def tree_change(
     return {
         "changed": before.sha256 != after.sha256,
         "rand_index": rand_index(scored[0].leaves, scored[1].leaves),
+        "adjusted_rand_index": adjusted_rand_index(scored[0].leaves, scored[1].leaves),
         "leaves_before": before.n_leaves,
         "leaves_after": after.n_leaves,
         "outputs": None if order is None else Answers.align(trees, order, scored[0].outputs, scored[1].outputs).shift(),
@@ -64,19 +66,29 @@ def _split_changes(before: list[AppliedSplit], after: list[AppliedSplit]) -> lis
     for unlike, apart, _, i, j in candidates:
         if j not in partner and i not in partner.values() and (not unlike or -apart >= _LEAST_SHARED_ROWS):
             partner[j] = i
-    changes: list[SplitChange] = []
-    for j, new in enumerate(after):
-        old = before[partner[j]] if j in partner else None
-        same = old is not None and (old.condition == new.condition or old.distance(new) == new.distance(old) == 0)
-        change: Literal["kept", "moved", "added"] = "added" if old is None else "kept" if same else "moved"
-        changes.append(
-            {"feature": new.feature, "change": change, "before": old.condition if old else None, "after": new.condition}
-        )
+    changes = [_split_change(before[partner[j]] if j in partner else None, new) for j, new in enumerate(after)]
     removed = (old for i, old in enumerate(before) if i not in partner.values())
     changes += [
         {"feature": old.feature, "change": "removed", "before": old.condition, "after": None} for old in removed
     ]
     return changes
+
+
+def _split_change(old: AppliedSplit | None, new: AppliedSplit) -> SplitChange:
+    """A new threshold is a move even where none of these rows lies between the two: other rows will."""
+    if old is None:
+        return {"feature": new.feature, "change": "added", "before": None, "after": new.condition}
+    moved = max((one.distance(other) for one, other in ((old, new), (new, old)) if one.reached.any()), default=0.0)
+    words = [old.condition, new.condition]
+    if moved and old.cuts_as(new) and old.split["missing"] != new.split["missing"]:
+        words[new.split["missing"] == "left"] += ", or missing"
+    return {
+        "feature": new.feature,
+        "change": "kept" if old.cuts_as(new) and not moved else "moved",
+        "before": words[0],
+        "after": words[1],
+        "rows_moved": moved,
+    }
 
 
 def _shared_rows(one: AppliedSplit, other: AppliedSplit) -> float:

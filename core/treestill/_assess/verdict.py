@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from treestill._assess.metrics import FEW_ROWS
-from treestill._assess.shapes import Grouping, LeafReport, LeafShift, Metrics, ReasonCheck, Verdict
+from treestill._assess.section_shapes import BrokenRule, ReasonCheck, Reliance
+from treestill._assess.shapes import Grouping, LeafReport, LeafShift, Metrics, Verdict, only_class
 from treestill._assess.weakness import LEAST_ROWS_TO_JUDGE
 from treestill._base.wording import listed, percent
-from treestill._tree.document import Label
+from treestill._tree.frozen import FrozenTree
 
 Grade = Literal["good", "fair", "poor", "unverified"]
 
@@ -22,7 +23,9 @@ _OPENINGS: dict[Grade, str] = {
 _GOOD_R2, _FAIR_R2 = 0.9, 0.7
 _GOOD_AGREEMENT, _FAIR_AGREEMENT = 0.9, 0.8
 _LEAST_RECALL = 0.5
-_GOOD_WEAK_SHARE = 0.2
+GOOD_RECALL = 0.8
+_GOOD_WEAK_SHARE, _FAIR_WEAK_SHARE = 0.2, 0.5
+_SHARE_WORTH_NAMING, _FLIPS_WORTH_NAMING, _GOOD_OMITTED_SHARE = 0.02, 0.01, 0.1
 _GOOD_CONFIRMED, _FAIR_CONFIRMED = 0.8, 0.5
 MOST_CONTRADICTED = 0.3
 _GOOD_DOUBTFUL_SHARE = 0.1
@@ -49,7 +52,7 @@ def verdict(metrics: Metrics, rows: str, findings: Iterable[Finding]) -> Verdict
     }
 
 
-def fit_findings(metrics: Metrics, classes: Sequence[Label] | None) -> Iterator[Finding]:
+def fit_findings(metrics: Metrics, tree: FrozenTree) -> Iterator[Finding]:
     """Judge the overall figures."""
     if metrics["few_rows"]:
         yield Finding("unverified", f"Fewer than {FEW_ROWS} rows are too few to judge a tree by.")
@@ -57,6 +60,7 @@ def fit_findings(metrics: Metrics, classes: Sequence[Label] | None) -> Iterator[
         yield Finding("unverified", "The black box's output never varies on these rows, so they test no explanation.")
     if metrics["n"] < LEAST_ROWS_TO_JUDGE:
         return
+    yield from (Finding("good", text) for text in one_label_warnings(metrics, tree))
     yield from _variance_findings(metrics)
     agreement = metrics.get("agreement")
     if agreement is not None and agreement < _GOOD_AGREEMENT:
@@ -68,11 +72,8 @@ def fit_findings(metrics: Metrics, classes: Sequence[Label] | None) -> Iterator[
             "fair",
             f"Only {percent(within, in_prose=True)} of the tree's answers are within tolerance of the black box's.",
         )
-    for index, (label, counts) in enumerate(zip(classes or (), metrics.get("confusion", ()), strict=False)):
-        if sum(counts) >= LEAST_ROWS_TO_JUDGE and counts[index] < _LEAST_RECALL * sum(counts):
-            text = f"Of the {sum(counts):,} rows that the black box labels '{label}', the tree finds {counts[index]:,}."
-            yield Finding("poor" if len(counts) == 2 else "fair", text)
-    near = metrics.get("near_cutoff")
+    yield from _class_findings(metrics)
+    near = metrics.get("cutoff_band")
     if (
         near
         and near["n"] >= LEAST_ROWS_TO_JUDGE
@@ -87,6 +88,56 @@ def fit_findings(metrics: Metrics, classes: Sequence[Label] | None) -> Iterator[
         )
 
 
+def one_label_warnings(metrics: Metrics, tree: FrozenTree) -> list[str]:
+    """Say so if the black box decides every row alike."""
+    index = only_class(metrics)
+    if index is None or tree.classes is None or metrics["n"] < LEAST_ROWS_TO_JUDGE:
+        return []
+    fact = f"black box labels all {metrics['n']:,} '{tree.classes[index]}'"
+    if tree.cutoff is None:
+        return [f"Of the rows measured, the {fact}. Only the figures of its probabilities test the tree."]
+    return [
+        f"No row {'is under' if index else 'reaches'} the cutoff of {tree.cutoff:g}: of those measured, the {fact}. "
+        "Judge the tree by R², or set the config key 'cutoff' to the one that decisions use."
+    ]
+
+
+def _class_findings(metrics: Metrics) -> Iterator[Finding]:
+    """Agreement hides a rare class. A shortfall on a few rows counts only where chance hardly explains it."""
+    entries, confusion = metrics.get("by_class", []), metrics.get("confusion", [])
+    for index, entry in enumerate(entries):
+        hits, chosen = confusion[index][index], sum(counts[index] for counts in confusion)
+        for name, count, who, other in (
+            ("recall", entry["n"], "the black box", "the tree finds"),
+            ("precision", chosen, "the tree", "the black box agrees on"),
+        ):
+            if count < LEAST_ROWS_TO_JUDGE or hits >= GOOD_RECALL * count:
+                continue
+            share = percent(hits / count, in_prose=True)
+            text = f"Of the {count:,} rows that {who} labels '{entry['class']}', {other} {hits:,} ({name} {share})."
+            if hits < _LEAST_RECALL * count:
+                yield Finding("poor" if len(entries) == 2 else "fair", text)
+            else:
+                yield Finding("fair" if entry["intervals"][name][1] < _GOOD_AGREEMENT else "good", text)
+
+
+def reliance_findings(reliance: Sequence[Reliance], broken: Sequence[BrokenRule]) -> Iterator[Finding]:
+    """A broken rule is the black box's fault, and leaves the tree's grade alone."""
+    yield from (Finding("good", rule["detail"]) for rule in broken)
+    omitted = [
+        entry
+        for entry in reliance
+        if not entry["in_tree"]
+        and (entry["share"] >= _SHARE_WORTH_NAMING or (entry["flipped"] or 0.0) >= _FLIPS_WORTH_NAMING)
+    ]
+    if omitted:
+        names = [f"{entry['feature']} ({percent(entry['share'], in_prose=True)})" for entry in omitted]
+        yield Finding(
+            "fair" if omitted[0]["share"] > _GOOD_OMITTED_SHARE else "good",
+            f"The tree omits {listed(names, 12, joiner='and')}, on which the black box relies.",
+        )
+
+
 def part_findings(leaves: Sequence[LeafReport] | Sequence[LeafShift], groups: Sequence[Grouping]) -> Iterator[Finding]:
     """Name the weak leaves and groups."""
     if weak := [leaf for leaf in leaves if leaf["weak"]]:
@@ -94,7 +145,7 @@ def part_findings(leaves: Sequence[LeafReport] | Sequence[LeafShift], groups: Se
         ids = listed([str(leaf["leaf"]) for leaf in weak], 5, joiner="and")
         subject = f"Leaf {ids} is weak and holds" if len(weak) == 1 else f"Leaves {ids} are weak and hold"
         text = f"{subject} {percent(share, in_prose=True)} of the rows. Explanations there carry a warning."
-        yield Finding("fair" if share > _GOOD_WEAK_SHARE else "good", text)
+        yield Finding("poor" if share > _FAIR_WEAK_SHARE else "fair" if share > _GOOD_WEAK_SHARE else "good", text)
     for grouping in groups:
         if names := [f"'{group['value']}'" for group in grouping["groups"] if group["weak"]]:
             yield Finding("fair", f"Fidelity is weak where {grouping['column']} is {listed(names, 5, joiner='or')}.")
@@ -106,7 +157,7 @@ def reason_findings(check: ReasonCheck | None) -> Iterator[Finding]:
         return
     leading, chance = check["leading"], check["random"]["confirmed"]
     text = (
-        f"When the leading reason is taken away, the black box moves as the explanation says for "
+        f"When the tree's leading reason is taken away, the black box moves as the tree says for "
         f"{percent(leading['confirmed'], in_prose=True)} of {check['n']:,} rows and the other way for "
         f"{percent(leading['contradicted'], in_prose=True)}; "
         f"a random feature moves it as said for {percent(chance, in_prose=True)}."
@@ -116,14 +167,14 @@ def reason_findings(check: ReasonCheck | None) -> Iterator[Finding]:
         share = sum(trial["n"] for trial in doubtful) / check["n"]
         yield Finding(
             "fair" if share > _GOOD_DOUBTFUL_SHARE else "good",
-            f"The black box often does not bear out reasons that name {names}, "
+            f"The black box often does not bear out the tree's reasons that name {names}, "
             f"which lead for {percent(share, in_prose=True)} of "
-            "the rows: the tree may credit a feature with the effect of a correlated one. They carry a warning.",
+            "the rows: the tree may credit a feature with the effect of a correlated one.",
         )
     # A model that gives only labels seldom moves at all, so a low rate alone does not condemn its reasons.
     no_better_than_chance = leading["confirmed"] < _FAIR_CONFIRMED and leading["confirmed"] <= 2 * chance
     if no_better_than_chance or leading["contradicted"] > MOST_CONTRADICTED:
-        yield Finding("poor", f"The reasons are often not true of the black box. {text}")
+        yield Finding("poor", f"The tree's reasons are often not true of the black box. {text}")
     else:
         yield Finding("fair" if leading["confirmed"] < _GOOD_CONFIRMED else "good", text)
 
@@ -170,6 +221,22 @@ def _headline(metrics: Metrics, rows: str) -> str:
         interval = metrics.get("intervals", {}).get("r2")
         span = f" (95% interval {r2_in_words(interval[0])} to {r2_in_words(interval[1])})" if interval else ""
         figures = f"its R² against the black box is {r2_in_words(metrics['r2'])}{span}"
-    if (agreement := metrics.get("agreement")) is not None:
-        figures += f", and it gives the same label for {percent(agreement, in_prose=True)}"
+    if only_class(metrics) is not None:
+        figures += ". The black box gives them all one label, so agreeing on it shows nothing"
+    elif (agreement := metrics.get("agreement")) is not None:
+        figures += f", and it gives the same label for {percent(agreement, in_prose=True)}{_by_class_words(metrics)}"
     return f"On {metrics['n']:,} {rows.removesuffix('s') if metrics['n'] == 1 else rows}, {figures}."
+
+
+def _by_class_words(metrics: Metrics) -> str:
+    """Put agreement beside what needs no tree, and give the figures of the class that is found least."""
+    given = [entry for entry in metrics.get("by_class", ()) if entry["n"]]
+    if not given:
+        return ""
+    usual = max(given, key=lambda entry: entry["n"])
+    worst = min(given, key=lambda entry: (len(given) > 2 and entry["recall"], entry["n"]))
+    precision = "" if worst["precision"] is None else f" and precision {percent(worst['precision'], in_prose=True)}"
+    return (
+        f" (always saying '{usual['class']}' would score {percent(usual['n'] / metrics['n'], in_prose=True)}). "
+        f"For '{worst['class']}', recall is {percent(worst['recall'] or 0.0, in_prose=True)}{precision}"
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from treestill._assess.copies import Repeats
 from treestill._assess.metrics import Yardstick
 from treestill._assess.shapes import FidelityReport
 from treestill._base.config import Config
@@ -11,12 +12,16 @@ from treestill._tree.frozen import FrozenTree
 
 @dataclass(frozen=True)
 class RunningVersion:
-    """A stored tree with its report, its resolved config and its running black box."""
+    """A stored tree with its report, its resolved config and its running black box.
+
+    `fitted` has the rows that the tree was fitted to, or says why they are no longer known.
+    """
 
     tree: FrozenTree
     report: FidelityReport
     config: Config
     black_box: BlackBox
+    fitted: Repeats | str | None = None
 
     @property
     def yardstick(self) -> Yardstick:

@@ -40,6 +40,7 @@ ACCURACY_METRICS = {
     "macro_f1": Metric("Macro-F1", "Accuracy that weighs every class equally, however rare.", ratio),
     "brier": Metric("Brier score", "Mean squared error of the probabilities: lower is better."),
     "auc": Metric("AUC", "Chance that a row of a class ranks above a row not of it: 0.5 is guessing.", ratio),
+    "ks": Metric("KS", "Widest gap between the two classes’ distributions of scores: 0 is guessing.", ratio),
 }
 
 

@@ -5,15 +5,17 @@ from typing import Any
 
 from markupsafe import Markup
 
-from treestill._assess.shapes import FidelityReport
+from treestill._assess.shapes import FidelityReport, only_class
 from treestill._render.bars import MOST_BARS, bar_chart
 from treestill._render.diagram import draw_tree
 from treestill._render.effect_chart import MOST_SERIES
 from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
 from treestill._render.formulas import NOTATION
 from treestill._render.metrics import ACCURACY_METRICS
+from treestill._render.reliance_chart import MOST_CURVES, reliance_panels
 from treestill._render.report_cards import DIGITS, leaf_cards
 from treestill._render.report_facts import version_facts
+from treestill._render.report_glance import cures_first, drivers, weak_spots
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import link_words, score_names
 from treestill._render.templating import template_environment
@@ -50,7 +52,12 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
         charts=charts,
         cards=leaf_cards(tree, report),
         features_used=len(shares),
-        warnings=version.get("warnings") or [],
+        warnings=cures_first(version.get("warnings") or []),
+        drivers=drivers(report),
+        weak_spots=weak_spots(report),
+        one_label=only_class(report["holdout"] or report["train"]) is not None,
+        panels=reliance_panels(tree, report.get("reliance", [])),
+        rules_named=any((version.get("config") or {}).get(key) for key in ("prohibited", "expected_directions")),
         facts=version_facts(version, tree),
     )
 
@@ -66,6 +73,7 @@ _templates.globals |= {
     "CHALLENGER_NAMES": CHALLENGER_NAMES,
     "DIGITS": DIGITS,
     "MOST_BARS": MOST_BARS,
+    "MOST_CURVES": MOST_CURVES,
     "MOST_PANELS": MOST_PANELS,
     "MOST_SERIES": MOST_SERIES,
     "NOTATION": NOTATION,

@@ -1,17 +1,15 @@
 """Compares two versions. That runs their models, so each function here belongs in a child process."""
 
-import dataclasses
-
 from treestill._assess import Diff
-from treestill._base import DataError
-from treestill_service._actions.reopen import local_copy, running_version
+from treestill._base import DataError, listed
+from treestill_service._actions.reopen import Files, local_copy, running_version
 from treestill_service._base.documents import VersionDiff
 from treestill_service._base.problems import Problem
 from treestill_service._jobs.children import Workshop
 from treestill_service._store.jobs import Role
 from treestill_service._store.versions import Version, VersionBody, require_files
 
-Files = dict[Role, str]
+_MOST_COLUMNS_NAMED = 10
 
 
 def compare(workshop: Workshop, before: Version, after: Version) -> VersionDiff:
@@ -20,9 +18,7 @@ def compare(workshop: Workshop, before: Version, after: Version) -> VersionDiff:
     def on_rows_of(owner: Version) -> VersionDiff:
         with workshop.database.read() as connection:
             require_files(connection, owner, [measuring_role(owner.files)])
-        # Only the config's settings for reading and choosing rows matter to a diff.
-        files: Files = {**owner.files, "model": after.model_sha256}
-        found = diff_bodies(workshop, before, dataclasses.replace(after, config=owner.config), files)
+        found = diff_bodies(workshop, before, after, after.files, on_earlier_rows=owner is not after)
         return {
             "model": after.model,
             "before": before.version,
@@ -46,13 +42,35 @@ def measuring_role(files: Files) -> Role:
     return "evaluation" if "evaluation" in files else "data"
 
 
-def diff_bodies(workshop: Workshop, before: Version, after: VersionBody, files: Files) -> Diff:
+def diff_bodies(
+    workshop: Workshop, before: Version, after: VersionBody, files: Files, *, on_earlier_rows: bool = False
+) -> Diff:
+    """`files` are those that `after` was made from."""
     from treestill._assess import diff
 
-    role = measuring_role(files)
-    table = local_copy(workshop, files[role])
-    with (
-        running_version(workshop, before, before.model_sha256, before.config) as old,
-        running_version(workshop, after, files["model"], after.config) as new,
-    ):
-        return diff(old, new, table, workshop.settings.limits, held_out=role == "data")
+    owned = before.files if on_earlier_rows else files
+    role = measuring_role(owned)
+    table, limits = local_copy(workshop, owned[role]), workshop.settings.limits
+    with running_version(workshop, before, before.files) as old, running_version(workshop, after, files) as new:
+        try:
+            return diff(old, new, table, limits, held_out=role == "data", owner=old if on_earlier_rows else new)
+        except DataError as error:
+            if set(old.tree.feature_names) == set(new.tree.feature_names):
+                raise
+            names = (
+                f"version {before.version}",
+                f"version {after.version}" if isinstance(after, Version) else "the new version",
+            )
+            apart = _columns_apart(dict(zip(names, (old.tree.feature_names, new.tree.feature_names), strict=True)))
+            raise DataError(
+                f"{apart} The table of {names[not on_earlier_rows]} does not serve both. {error} "
+                "To compare them, distil one from a table that has the columns of both.",
+                error.code,
+            ) from None
+
+
+def _columns_apart(columns: dict[str, list[str]]) -> str:
+    shared = set.intersection(*map(set, columns.values()))
+    own = {version: [name for name in names if name not in shared] for version, names in columns.items()}
+    facts = [f"only {version} reads {listed(names, _MOST_COLUMNS_NAMED)}" for version, names in own.items() if names]
+    return f"The models of {' and '.join(columns)} read different columns: {', and '.join(facts)}."

@@ -1,10 +1,12 @@
 """Measures a version against its black box on new rows."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from treestill._assess import Evaluation
+from treestill._base import Config
 from treestill_service._actions.reopen import running_version
 from treestill_service._actions.service import Service
 from treestill_service._base.documents import StoredEvaluation
@@ -33,5 +35,6 @@ def _measure(workshop: Workshop, version: Version, data: Path, data_sha256: str,
     from treestill._assess import evaluate
 
     own_table = data_sha256 == version.provenance["data_sha256"]
-    with running_version(workshop, version, version.model_sha256, version.config | reading) as running:
-        return evaluate(running, data, workshop.settings.limits, own_table=own_table)
+    with running_version(workshop, version, version.files) as running:
+        overridden = replace(running, config=Config.parse(version.config | reading))
+        return evaluate(overridden, data, workshop.settings.limits, own_table=own_table)

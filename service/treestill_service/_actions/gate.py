@@ -4,7 +4,8 @@ import asyncio
 
 from treestill._assess import Gate, GateResult, checked_report, judge
 from treestill._base import TreestillError
-from treestill_service._actions.compare import Files, diff_bodies, measuring_role
+from treestill_service._actions.compare import diff_bodies, measuring_role
+from treestill_service._actions.reopen import Files
 from treestill_service._actions.service import Service
 from treestill_service._base.documents import GateRun
 from treestill_service._jobs.children import Workshop

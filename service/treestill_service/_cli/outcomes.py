@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from treestill._assess import CheckResult, FidelityReport
+from treestill._assess import CheckResult, FidelityReport, only_class
 from treestill._render import leaf_fidelity_words, rounded, visible
 from treestill_service._base.documents import Job
 from treestill_service._cli.exits import CHECK_FAILED, COULD_NOT_RUN
@@ -33,7 +33,11 @@ def as_table(job: Job, report: FidelityReport | None) -> str:
 
 
 def as_json(job: Job, report: FidelityReport | None) -> str:
-    fidelity = report and {"verdict": report["verdict"], "holdout": report["holdout"]}
+    fidelity = report and {
+        "verdict": report["verdict"],
+        "holdout": report["holdout"],
+        "rules_broken": report.get("rules_broken"),
+    }
     return json_text(job.model_dump(mode="json") | {"fidelity": fidelity})
 
 
@@ -86,8 +90,12 @@ def _headline(job: Job) -> str:
 def _fidelity_lines(report: FidelityReport | None) -> list[str]:
     if report is None:
         return []
-    held_out = [f"Held-out fidelity: {leaf_fidelity_words(report['holdout'])}."] if report["holdout"] else []
-    return [*held_out, f"Verdict ({report['verdict']['grade']}): {report['verdict']['summary']}"]
+    figures = dict(report["holdout"] or {})
+    if report["holdout"] and only_class(report["holdout"]) is not None:
+        del figures["agreement"]
+    held_out = [f"Held-out fidelity: {leaf_fidelity_words(figures)}."] if figures else []
+    broken = [f"Rule broken: {rule['detail']}" for rule in report.get("rules_broken", ())]
+    return [*held_out, f"Verdict ({report['verdict']['grade']}): {report['verdict']['summary']}", *broken]
 
 
 def _closing_lines(job: Job) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from markupsafe import Markup
 
+from treestill._render import ACCURACY_METRICS
 from treestill_service._actions.compare import compare
 from treestill_service._base.names import REF_PATTERN
 from treestill_service._http.access import MayRead
@@ -24,7 +25,10 @@ async def show_diff(request: Request, _: MayRead, name: ModelName, before: Side,
     runtime = runtime_of(request)
     sides = [await runtime.catalogue.find(name, ref) for ref in (before, after)]
     diff = await runtime.analyses.run(compare, *(side.stored for side in sides))
-    return page(request, "diff.html", name=name, sides=sides, diff=diff, charts=await draw(_charts, diff, sides))
+    charts = await draw(_charts, diff, sides)
+    return page(
+        request, "diff.html", name=name, sides=sides, diff=diff, charts=charts, accuracy_metrics=ACCURACY_METRICS
+    )
 
 
 def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
@@ -36,9 +40,11 @@ def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
         return Markup(bar_chart(title, [entry["feature"] for entry in shown], shares) if shown else "")
 
     changed_effects = diff["black_box"]["features"] if diff["black_box"] else []
+    reliance = diff["reliance"] if diff["reliance_shift"] else []
     versions = {f"{key}: version {diff[key]}": key for key in ("before", "after")}
     return {
         "effects": bars("Each feature’s share of the change in the black box.", changed_effects, {"": "share"}),
+        "reliance": bars("What the black box relies on, before and after.", reliance, versions),
         "importance": bars("Each feature’s importance, before and after.", diff["tree"]["importances"], versions),
         "trees": [Markup(draw_tree(side.tree, report=side.report)) for side in sides],
     }

@@ -1,0 +1,94 @@
+"""A feature's effect on the black box, beside its effect on the tree. Plain SVG, since a report has many of them."""
+
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from treestill._assess.section_shapes import EffectCurve, Reliance
+from treestill._base.arrays import Floats
+from treestill._render.spelling import rounded, visible
+from treestill._render.svg import BLUE, FAINT, MUTED, ORANGE, RULE, add, markup, picture
+from treestill._render.widths import shortened
+from treestill._tree.frozen import FrozenTree
+
+MOST_CURVES = 60
+_WIDTH, _HEIGHT, _SIZE = 226, 130, 11
+_LEFT, _RIGHT, _TOP, _BOTTOM = 72, 220, 10, 108
+_LEVEL_HEIGHT = 16
+
+
+@dataclass(frozen=True)
+class Panel:
+    entry: Reliance
+    output: str
+    svg: str
+
+
+def reliance_panels(tree: FrozenTree, reliance: list[Reliance]) -> list[Panel]:
+    """Draw each feature for the output that it moves most. All panels of one output share a scale."""
+    curves = [
+        (entry, curve) for entry in reliance if (curve := entry["curve"]) and (entry["share"] or entry["in_tree"])
+    ]
+    if not curves:
+        return []
+    heights = np.concatenate([[*curve["black_box"], *curve["surrogate"]] for _, curve in curves])
+    low, high = heights.min(axis=0), heights.max(axis=0)
+    panels = []
+    for entry, curve in curves[:MOST_CURVES]:
+        swings = np.ptp(curve["black_box"], axis=0) / (1.0 if tree.classes else np.where(high > low, high - low, 1.0))
+        output = 1 if tree.task == "binary" else int(swings.argmax())
+        name = f"P({tree.classes[output]})" if tree.classes else str(tree.document["outputs"][output])
+        svg = _draw(f"Mean {name} by {entry['feature']}.", curve, output, (float(low[output]), float(high[output])))
+        panels.append(Panel(entry, name, svg))
+    return panels
+
+
+def _draw(title: str, curve: EffectCurve, output: int, ends: tuple[float, float]) -> str:
+    own, imitated = (
+        (np.array(heights)[:, output] - ends[0]) / (ends[1] - ends[0] or 1.0)
+        for heights in (curve["black_box"], curve["surrogate"])
+    )
+    digits = next((n for n in range(2, 7) if abs(float(rounded(ends[1], n)) - ends[1]) <= (ends[1] - ends[0]) / 50), 7)
+    labels = [rounded(end, digits) for end in ends]
+    levels = [value for value in curve["values"] if isinstance(value, str)]
+    root = picture(_WIDTH, _TOP + _LEVEL_HEIGHT * len(levels) + 22 if levels else _HEIGHT, title)
+    if levels:
+        _dots(root, levels, own, imitated, labels)
+    else:
+        _lines(root, np.array(curve["values"], dtype=np.float64), own, imitated, labels)
+    return markup(root)
+
+
+def _lines(root: Element, values: Floats, own: Floats, imitated: Floats, labels: list[str]) -> None:
+    across = _LEFT + (_RIGHT - _LEFT) * (values - values[0]) / (values[-1] - values[0] or 1.0)
+    for label, y in zip(labels, (_BOTTOM, _TOP), strict=True):
+        add(root, "path", d=f"M{_LEFT},{y}H{_RIGHT}", stroke=RULE if y == _BOTTOM else FAINT)
+        _text(root, label, _LEFT - 5, y + 3, "end", _LEFT - 6)
+    for shares, colour, dashes in ((own, BLUE, None), (imitated, ORANGE, "5 3")):
+        points = " ".join(f"{x:.1f},{_BOTTOM - (_BOTTOM - _TOP) * y:.1f}" for x, y in zip(across, shares, strict=True))
+        add(root, "path", d=f"M{points}", fill="none", stroke=colour, stroke_width=2, stroke_dasharray=dashes)
+    _ends(root, [rounded(values[0]), rounded(values[-1])], _HEIGHT - 5)
+
+
+def _dots(root: Element, levels: list[str], own: Floats, imitated: Floats, labels: list[str]) -> None:
+    for place, index in enumerate(np.argsort(-own, kind="stable")):
+        y = _TOP + _LEVEL_HEIGHT * place
+        add(root, "path", d=f"M{_LEFT},{y}H{_RIGHT}", stroke=FAINT)
+        _text(root, levels[index], _LEFT - 7, y + 4, "end", _LEFT - 8)
+        one, other = (float(_LEFT + (_RIGHT - _LEFT) * shares[index]) for shares in (own, imitated))
+        add(root, "rect", x=one - 3, y=y - 3, width=6, height=6, rx=3, fill=BLUE)
+        add(root, "rect", x=other - 5, y=y - 5, width=10, height=10, rx=5, fill="none", stroke=ORANGE, stroke_width=1.5)
+    _ends(root, labels, _TOP + _LEVEL_HEIGHT * len(levels) + 10)
+
+
+def _ends(root: Element, labels: list[str], y: int) -> None:
+    for label, x, anchor in zip(labels, (_LEFT, _RIGHT), ("start", "end"), strict=True):
+        _text(root, label, x, y, anchor, (_RIGHT - _LEFT) / 2 - 2)
+
+
+def _text(root: Element, text: str, x: int, y: int, anchor: str, width: float) -> None:
+    short = shortened(visible(text), width, _SIZE)
+    element = add(root, "text", short, x=x, y=y, text_anchor=anchor, font_size=_SIZE, fill=MUTED)
+    if short != visible(text):
+        add(element, "title", text)

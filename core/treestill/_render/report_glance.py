@@ -1,0 +1,64 @@
+"""What the report's first screen shows besides the verdict. It also serves reports that have no `reliance`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from treestill._assess.shapes import FidelityReport, Metrics
+from treestill._assess.verdict import GOOD_RECALL
+from treestill._assess.weakness import LEAST_ROWS_TO_JUDGE
+from treestill._base.wording import counted, percent
+
+_MOST_DRIVERS = 6
+
+
+@dataclass(frozen=True)
+class Driver:
+    feature: str
+    share: float
+    in_tree: bool
+
+
+@dataclass(frozen=True)
+class WeakSpot:
+    anchor: str
+    condition: str
+    figure: str
+
+
+def drivers(report: FidelityReport) -> list[Driver]:
+    """Return the black box's leading features or, where they were not measured, the tree's."""
+    if "reliance" in report:
+        found = [Driver(entry["feature"], entry["share"], entry["in_tree"]) for entry in report["reliance"]]
+    else:
+        found = [Driver(entry["feature"], entry["share"], True) for entry in report["importance"]]
+    return [driver for driver in found[:_MOST_DRIVERS] if driver.share]
+
+
+def weak_spots(report: FidelityReport) -> list[WeakSpot]:
+    """Return the weak groups, the weak leaves from the largest down, and the decisions that the tree often misses."""
+    groups = [
+        WeakSpot("groups", f"{grouping['column']} is {group['value']}", counted(group["metrics"]["n"], "row"))
+        for grouping in report["groups"]
+        for group in grouping["groups"]
+        if group["weak"]
+    ]
+    leaves = sorted((leaf for leaf in report["leaves"] if leaf["weak"]), key=lambda leaf: -leaf["share"])
+    regions = [WeakSpot(f"leaf-{leaf['leaf']}", leaf["rule"], f"{percent(leaf['share'])} of rows") for leaf in leaves]
+    return [*groups, *regions, *_missed_decisions(report["holdout"] or report["train"])]
+
+
+def _missed_decisions(metrics: Metrics) -> Iterator[WeakSpot]:
+    classes, band = metrics.get("by_class", []), metrics.get("cutoff_band")
+    for entry in classes:
+        if entry["n"] >= LEAST_ROWS_TO_JUDGE and (recall := entry["recall"] or 0.0) < GOOD_RECALL:
+            yield WeakSpot("fidelity", f"The black box says {entry['class']}", f"the tree finds {percent(recall)}")
+    if band and band["n"] >= LEAST_ROWS_TO_JUDGE and (agreement := band["agreement"] or 0.0) < GOOD_RECALL:
+        where = "The two likeliest classes are close"
+        if "low" in band:
+            where = f"P({classes[1]['class']}) is from {band['low']:.3g} to {band['high']:.3g}"
+        yield WeakSpot("fidelity", where, f"{counted(band['n'], 'row')}, of which {percent(agreement)} agree")
+
+
+def cures_first(warnings: Sequence[str]) -> list[str]:
+    """A guess that a config key settles matters most, since every figure rests on it."""
+    return sorted(warnings, key=lambda warning: "config" not in warning)

@@ -14,4 +14,5 @@ from .errors import TreestillError as TreestillError
 from .limits import Limits as Limits
 from .limits import size_in_words as size_in_words
 from .wording import counted as counted
+from .wording import listed as listed
 from .wording import percent as percent

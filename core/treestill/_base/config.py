@@ -17,7 +17,7 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 
 AUTO_SYNTHETIC_ROWS = 60_000
 MOST_ATTRIBUTION_CALLS = 65_536
-_NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs")
+_NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs", "prohibited")
 _PUBLISHED_DEFAULTS = {"leaf": "linear", "max_depth": 6, "min_samples_leaf": 50, "synthetic_rows": 0}
 _OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     "auto": {"leaf": "sparse", "synthetic_rows": AUTO_SYNTHETIC_ROWS},
@@ -57,6 +57,10 @@ class Config(BaseModel):
     tolerance: Annotated[float, Field(ge=0)] | None = Field(None, description="Regression: largest gap that agrees.")
     group_by: list[str] | None = Field(None, description="Columns whose groups get their own fidelity figures.")
     target: str | None = Field(None, description="The column with the true outcome, to report accuracy.")
+    prohibited: list[str] | None = Field(None, description="Columns that the black box must not rely on.")
+    expected_directions: dict[str, Literal["up", "down"]] | None = Field(
+        None, description="How the output (binary: the second class) should move as each of these columns rises."
+    )
 
     attribution_calls: Annotated[int, Field(ge=0, le=MOST_ATTRIBUTION_CALLS)] | None = Field(
         None, description="Black-box rows that an explanation may spend. 0 uses the proxy alone."

@@ -3,22 +3,20 @@
 import copy
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
+from treestill._assess.gathering import gather
 from treestill._assess.report import fidelity_report
-from treestill._assess.rows import Rows, ask, check_answers, count_rows, holdout_size, shuffled
+from treestill._assess.rows import Rows, count_rows
+from treestill._assess.rules import read_rules
 from treestill._assess.shapes import FidelityReport, checked_report
-from treestill._assess.verdict import Finding, answer_findings
+from treestill._assess.verdict import one_label_warnings
 from treestill._base.config import Config
-from treestill._base.errors import DataError, LimitError, ModelError
+from treestill._base.errors import DataError, LimitError
 from treestill._base.limits import Limits
-from treestill._base.wording import percent
 from treestill._entry.provenance import file_sha256, library_versions, table_sha256
 from treestill._entry.result import Distillation, Sources
 from treestill._entry.tree import Tree
@@ -43,7 +41,6 @@ _STAGES = {
     "fitting the proxy": (0.5, 0.7),
     "measuring fidelity": (0.7, 0.98),
 }
-_MOST_ROWS_SEEN_BEFORE = 0.5
 
 
 def distill(
@@ -78,15 +75,15 @@ def run_distillation(
         config = _with_the_tables_names(config, signature)
         unseen = None if evaluation is None else _read_evaluation(evaluation, signature, config, limits)
         stages.start("asking the model")
-        rows = _gather(black_box, table, unseen, config, stages.advance)
+        rows = gather(black_box, table, unseen, config, stages.advance)
 
         stages.start("fitting the tree")
-        train, holdout = rows.train, rows.holdout
+        train, holdout, reference = rows.train, rows.holdout, rows.reference
         schema, cautions = _describe(train, signature, config)
         check_attribution_config(config, schema)
-        reference = train if unseen is not None else _joined(train, holdout)
         groups = group_features(reference.columns, config.feature_groups)
         schema = replace(schema, groups=groups)
+        rules = read_rules(config, signature, groups)
         fitted = fit_tree(
             train.columns, train.outputs, schema, config, black_box=black_box.predict, progress=stages.advance
         )
@@ -100,9 +97,8 @@ def run_distillation(
             cautions += prepared.attributor.cautions
 
         stages.start("measuring fidelity")
-        report = fidelity_report(
-            fitted, schema, config, black_box, train, holdout or None, rows.findings, stages.advance
-        )
+        proxy = prepared.attributor.proxy if prepared else None
+        report = fidelity_report(fitted, schema, config, black_box, rows, proxy, rules, stages.advance)
         sources = Sources(prepared, _reopener(model, black_box, limits), limits, is_callable=callable(model))
 
     report = checked_report({**report, "attributions": prepared and prepared.report})
@@ -112,6 +108,9 @@ def run_distillation(
         )
     if config.target and report["accuracy"] is None:
         cautions.append(f"Accuracy is not reported. {report['unavailable']['accuracy']}")
+    if report["accuracy"] and "assumed" in report["accuracy"]:
+        cautions.append(report["accuracy"]["assumed"])
+    cautions += one_label_warnings(report["holdout"] or report["train"], fitted.tree)
     provenance = {
         "model_sha256": file_sha256(model),
         "data_sha256": table_sha256(data, table),
@@ -168,11 +167,6 @@ def _with_the_tables_names(config: Config, signature: Signature) -> Config:
     return config.model_copy(update=respelled)
 
 
-def _joined(first: Rows, second: Rows) -> Rows:
-    columns = {name: np.concatenate([cells, second.columns[name]]) for name, cells in first.columns.items()}
-    return Rows(columns, {}, np.concatenate([first.outputs, second.outputs]))
-
-
 def _reopener(model: Any, black_box: BlackBox, limits: Limits) -> Callable[[], BlackBox]:
     """A file is read now, so that explanations are of this model whatever happens to its path."""
     if callable(model):
@@ -195,50 +189,6 @@ class _Stages:
         start, end = _STAGES[self._stage]
         self._share = max(self._share, float(start + (end - start) * min(share_of_stage, 1.0)))
         self._progress(self._share, self._stage)
-
-
-@dataclass(frozen=True)
-class _Gathered:
-    train: Rows
-    holdout: Rows
-    non_finite: int
-    warnings: list[str]
-    findings: list[Finding]
-
-
-def _gather(
-    black_box: BlackBox, table: Table, unseen: Table | None, config: Config, progress: Callable[[float], None]
-) -> _Gathered:
-    """Shuffle and label the rows, and part those to fit from those to measure on."""
-    order, warnings = shuffled(table, config, "table")
-    train = ask(black_box, table, order, progress)
-    warnings += check_answers(train, "table")
-    findings: list[Finding] = []
-    if unseen is None:
-        held = holdout_size(len(order), config)
-        holdout, train = train.first(held), train.take(slice(held, None))
-    else:
-        order, sampling = shuffled(unseen, config, "evaluation table")
-        holdout = ask(black_box, unseen, order)
-        warnings += [f"Evaluation table: {warning}" for warning in unseen.warnings if warning not in table.warnings]
-        overlap = _overlap_warning(train, holdout)
-        warnings += [*sampling, *check_answers(holdout, "evaluation table"), *overlap]
-        findings += [Finding("unverified", text) for text in overlap]
-    asked, train, holdout = len(train) + len(holdout), train.answered(), holdout.answered()
-    if not train:
-        raise ModelError("The model gave no finite output for any fitting row: lower holdout.", "non_finite_outputs")
-    answered = len(train) + len(holdout)
-    return _Gathered(train, holdout, asked - answered, warnings, [*findings, *answer_findings(answered / asked)])
-
-
-def _overlap_warning(train: Rows, holdout: Rows) -> list[str]:
-    fitted, tested = (pd.util.hash_pandas_object(pd.DataFrame(rows.columns), index=False) for rows in (train, holdout))
-    seen = float(np.isin(tested, fitted).mean())
-    # Where the fitting rows repeat one another, new rows will repeat them too.
-    if seen <= _MOST_ROWS_SEEN_BEFORE + fitted.duplicated().mean():
-        return []
-    share = percent(seen, in_prose=True)
-    return [f"{share} of the evaluation table's rows are also fitting rows, so its figures flatter the tree."]
 
 
 def _describe(train: Rows, signature: Signature, config: Config) -> tuple[Schema, list[str]]:

@@ -1,5 +1,6 @@
 from .bars import bar_chart as bar_chart
 from .diagram import draw_tree as draw_tree
+from .metrics import ACCURACY_METRICS as ACCURACY_METRICS
 from .metrics import METRICS as METRICS
 from .metrics import leaf_fidelity_words as leaf_fidelity_words
 from .onnx_export import export_onnx as export_onnx

@@ -1,5 +1,6 @@
 """What a model needs of a column, and a table once it has been read that way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,3 +39,4 @@ class Table:
     columns: Columns
     extra: Columns
     warnings: list[str]
+    row_numbers: Sequence[int]

@@ -80,7 +80,7 @@ def convert(raw: RawTable, body: Body, columns: Sequence[Column], extra: Sequenc
             typed[column.name] = numbers[column.name]
         warnings += _warnings(column, typed[column.name])
     others = {name: typed[name] if name in typed else _read_extra(raw, body, name, config) for name in extra}
-    return Table(typed, others, warnings)
+    return Table(typed, others, warnings, body.row_numbers)
 
 
 def infer_column(name: str, cells: Cells) -> Column:

@@ -1,25 +1,24 @@
 """One explanation with all that it was computed from, to be checked with no server."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal, NotRequired, cast
 
-import rfc8785
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from treestill._assess.shapes import FidelityReport
 from treestill._base.errors import DataError, TreeFormatError
+from treestill._evidence.digests import sha256_of
+from treestill._evidence.proofs import Proof, first_signed_at, origin_faults
+from treestill._evidence.signatures import PublicKey
 from treestill._explain.replaying import replay
 from treestill._explain.shapes import Mismatch, Replay
 from treestill._inputs.tables.column import Column
 from treestill._tree.frozen import FrozenTree
 
-_LARGEST_EXACT_INTEGER = 2**53 - 1
 _WHAT_IT_PROVES = (
     "A match proves consistency, not origin: this explanation follows from this tree, but anyone can make a "
-    "consistent bundle. For origin, compare its hashes with the server's, or with a record made at the time."
+    "consistent bundle. For origin, check it with the server's public key."
 )
 
 
@@ -30,15 +29,25 @@ class BundleHashes(TypedDict):
     columns: str
 
 
-class Bundle(TypedDict):
-    """All that is needed to check one explanation offline. Hashes are SHA-256 of RFC 8785 canonical JSON."""
-
+class _Replayable(TypedDict):
     bundle_format: Literal[1]
     explanation: dict[str, Any]
     tree: dict[str, Any]
     fidelity: dict[str, Any]
     columns: list[dict[str, Any]]
     sha256: BundleHashes
+
+
+class Bundle(_Replayable):
+    """All that is needed to check one explanation offline. Hashes are SHA-256 of RFC 8785 canonical JSON.
+
+    `proof` is null if the journal does not hold all of it.
+    """
+
+    alias_history: NotRequired[list[dict[str, Any]]]
+    gate_runs: NotRequired[list[dict[str, Any]]]
+    approvals: NotRequired[list[dict[str, Any]]]
+    proof: NotRequired[Proof | None]
 
 
 def make_bundle(
@@ -54,9 +63,48 @@ def make_bundle(
     return cast(Bundle, {"bundle_format": 1, **parts, "sha256": {name: _sha256(part) for name, part in parts.items()}})
 
 
-def verify_bundle(document: Any) -> Replay:
-    """Check a bundle's hashes and replay its explanation. Raises `DataError` if it is not a bundle at all."""
-    bundle = _parse(Bundle, document, "")
+def with_parts(bundle: Bundle, **parts: Any) -> Bundle:
+    """Return a bundle with these members added or replaced, and their hashes brought up to date."""
+    hashes = {name: _sha256(part) for name, part in parts.items() if name in BundleHashes.__annotations__}
+    return cast(Bundle, {**bundle, **parts, "sha256": {**bundle["sha256"], **hashes}})
+
+
+def verify_bundle(document: Any, keys: Sequence[PublicKey] = ()) -> Replay:
+    """Check a bundle's hashes, replay its explanation and, if there are `keys`, check that one of them signed it.
+
+    Raises `DataError` if it is not a bundle at all.
+    """
+    result = _check_consistency(document)
+    faults, meaning = _check_origin(document, keys) if keys else ([], _WHAT_IT_PROVES)
+    return {
+        "match": result["match"] and not faults,
+        "checked": [*result["checked"], *(["proof"] if keys else [])],
+        "mismatches": [
+            *result["mismatches"],
+            *({"field": at, "stored": None, "recomputed": why} for at, why in faults),
+        ],
+        "note": f"{result['note']} {meaning}",
+    }
+
+
+def _check_origin(bundle: Mapping[str, Any], keys: Sequence[PublicKey]) -> tuple[list[tuple[str, str]], str]:
+    unproved = "Its origin is not proved."
+    try:
+        proof = TypeAdapter(Proof).validate_python(bundle.get("proof"), strict=True)
+    except ValidationError:
+        return [("proof", "It has no proof that can be read. Download it again.")], unproved
+    if faults := list(origin_faults(bundle, proof, keys)):
+        return faults, unproved
+    moment = first_signed_at(proof, keys) or proof["checkpoint"]["created_at"]
+    entry = proof["explanation"]["entry"]
+    meaning = f"Its origin is proved: this key had signed it, as entry {entry['seq']} of the journal, by {moment}."
+    if entry["entered_later"]:
+        meaning += " It was entered later than it was made, so nothing is proved of the time before."
+    return [], meaning
+
+
+def _check_consistency(document: Any) -> Replay:
+    bundle = _parse(_Replayable, document, "")
     mismatches: list[Mismatch] = []
     for name in BundleHashes.__annotations__:
         claimed, found = bundle["sha256"][name], _sha256(bundle[name])
@@ -70,13 +118,13 @@ def verify_bundle(document: Any) -> Replay:
     except (TreeFormatError, DataError) as error:
         if not mismatches:
             raise DataError(str(error), code="invalid_bundle") from None
-        return {"match": False, "checked": checked, "mismatches": mismatches, "note": f"{error} {_WHAT_IT_PROVES}"}
+        return {"match": False, "checked": checked, "mismatches": mismatches, "note": str(error)}
     replayed = replay(bundle["explanation"], tree, report, columns)
     return {
         "match": replayed["match"] and not mismatches,
         "checked": checked + replayed["checked"],
         "mismatches": mismatches + replayed["mismatches"],
-        "note": f"{replayed['note']} {_WHAT_IT_PROVES}",
+        "note": replayed["note"],
     }
 
 
@@ -91,14 +139,9 @@ def _parse(shape: Any, document: Any, within: str) -> Any:
 
 def _sha256(part: Any) -> str:
     try:
-        return hashlib.sha256(rfc8785.dumps(json.loads(json.dumps(part), parse_int=_as_in_rfc8785))).hexdigest()
+        return sha256_of(part)
     except (ValueError, RecursionError) as error:
         raise _not_a_bundle(str(error)) from None
-
-
-def _as_in_rfc8785(digits: str) -> int | float:
-    """There, every number is a double, so an integer past 2^53 is read as one."""
-    return float(digits) if abs(float(digits)) > _LARGEST_EXACT_INTEGER else int(digits)
 
 
 def _not_a_bundle(why: str) -> DataError:

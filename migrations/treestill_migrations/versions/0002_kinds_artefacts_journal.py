@@ -12,7 +12,10 @@ Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 Moment = sa.DateTime(timezone=True)
 
-_FIXED_IN_AN_ENTRY = "id, kind, subject, model, sha256, entered_later, created_at, created_by"
+_FIXED_IN_AN_ENTRY = (
+    "id, kind, subject, model, version, summary, record_sha256, salt, body_sha256, "
+    "entered_later, created_at, created_by"
+)
 
 
 def upgrade() -> None:
@@ -66,19 +69,26 @@ def _create_journal() -> None:
         _required("kind", Name),
         _required("subject", Name),
         sa.Column("model", Name),
-        _required("sha256", Name),
-        sa.Column("salt", sa.LargeBinary),
+        sa.Column("version", sa.Integer),
+        sa.Column("summary", sa.Text),
+        _required("record_sha256", Name),
+        _required("salt", Name),
+        sa.Column("body_sha256", Name),
+        sa.Column("body_salt", Name),
         _required("entered_later", sa.Boolean),
         _required("created_at", Moment),
         sa.Column("created_by", sa.Text),
         sa.PrimaryKeyConstraint("id", name="journal_pkey"),
-        sa.UniqueConstraint("seq", name="journal_seq_key"),
     )
     op.create_index("journal_subject_idx", "journal", ["subject"])
+    for column, rows in {"seq": sa.text("seq IS NOT NULL"), "id": sa.text("seq IS NULL")}.items():
+        op.create_index(
+            f"journal_{column}_idx", "journal", [column], unique=True, postgresql_where=rows, sqlite_where=rows
+        )
     _refuse("journal", "delete", "DELETE")
     _refuse("journal", "update", f"UPDATE OF {_FIXED_IN_AN_ENTRY}")
     _refuse("journal", "renumbering", "UPDATE OF seq", when="OLD.seq IS NOT NULL")
-    _refuse("journal", "salting", "UPDATE OF salt", when="NEW.salt IS NOT NULL")
+    _refuse("journal", "salting", "UPDATE OF body_salt", when="NEW.body_salt IS NOT NULL")
 
 
 def _required(name: str, *definition: Any, **options: Any) -> sa.Column[Any]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from treestill_service._base.documents import Tombstone
 from treestill_service._base.logs import log
@@ -12,6 +13,7 @@ from treestill_service._store import deletion
 from treestill_service._store.aliases import aliases_of
 from treestill_service._store.database import Database
 from treestill_service._store.files import collect_files
+from treestill_service._store.holds import held_explanations, on_hold
 from treestill_service._store.job_lists import find_job
 from treestill_service._store.jobs import files_of, hold_submissions
 from treestill_service._store.lookup import Search
@@ -19,27 +21,59 @@ from treestill_service._store.tombstones import cover, gone, raise_tombstone, to
 from treestill_service._store.versions import find_version, lock_model
 
 
+class Sweep(NamedTuple):
+    erased: int
+    held: int
+    tombstone: Tombstone | None
+
+
 def erase_explanations(
-    database: Database, search: Search, criteria: dict[str, Any], warrant: Warrant
-) -> tuple[int, Tombstone | None]:
-    """Erase in short transactions, so that serving goes on. If it breaks off, asking again finishes it."""
-    count, stone = 0, None
-    for ids in search.ids(database):
-        with database.write() as connection:
-            if erased := deletion.delete_explanation_bodies(connection, ids):
+    database: Database,
+    search: Search,
+    criteria: dict[str, Any],
+    warrant: Warrant,
+    goes_on: Callable[[], bool] = lambda: True,
+) -> Sweep:
+    """Erase in short transactions, so that serving goes on. If it breaks off, asking again finishes it.
+
+    A sweep by age skips what is held. A request that names what is held is refused.
+    """
+    if _names_its_subject(search):
+        count_erasable(database, search)
+    count, held, stone = 0, 0, None
+    for ids in takewhile(lambda _: goes_on(), search.ids(database)):
+        with deletion.deleting(database) as connection:
+            erased, skipped = deletion.delete_explanation_bodies(connection, ids)
+            if erased:
                 stone = stone or raise_tombstone(connection, "explanation", search.model, criteria, warrant)
                 cover(connection, stone, erased)
-        count += len(erased)
+        count, held = count + len(erased), held + skipped
     if stone is not None:
         _remove_traces(database, stone)
-    return count, stone
+    return Sweep(count, held, stone)
+
+
+def count_erasable(database: Database, search: Search) -> Sweep:
+    """Answer as `erase_explanations` would, and erase nothing."""
+    count, held = 0, 0
+    for ids in search.ids(database):
+        with database.read() as connection:
+            holds = held_explanations(connection, ids)
+        if holds and _names_its_subject(search):
+            raise on_hold(f"Explanation {min(holds)}", holds[min(holds)])
+        count, held = count + len(ids) - len(holds), held + len(holds)
+    return Sweep(count, held, None)
+
+
+def _names_its_subject(search: Search) -> bool:
+    return search.id is not None or search.prediction_id is not None
 
 
 def purge_tables(
     database: Database, model: str, ref: str, may_see: Callable[[str], bool], warrant: Warrant
 ) -> tuple[list[str], Tombstone]:
     """Delete a version's tables. A file is stored once, so every version that was made from it loses it."""
-    with database.write() as connection:
+    with deletion.deleting(database) as connection:
         hold_submissions(connection)
         version = find_version(connection, model, ref)
         hashes = deletion.stored_tables(connection, version)
@@ -47,10 +81,7 @@ def purge_tables(
             raise gone(connection, "table", version.subject)
         if deletion.is_in_use(connection, hashes):
             raise Problem(409, "table_in_use", "An unfinished job uses this table. Wait for it, or cancel it.")
-        users = deletion.delete_tables(connection, hashes)
-        if not all(may_see(name) for name, _ in users):  # Raising undoes the deletion.
-            cure = "Use a key that is not limited to named models."
-            raise Problem(403, "forbidden", f"A model that this key may not see has the same table. {cure}")
+        users = deletion.delete_tables(connection, hashes, may_see)
         deletion.delete_job_errors(connection, hashes, LOCAL_USER)
         stone = raise_tombstone(connection, "table", model, {"version": version.version, "sha256": hashes}, warrant)
         subjects = [f"{name}/{number}" for name, number in users]
@@ -61,7 +92,7 @@ def purge_tables(
 
 def purge_job(database: Database, principal: Principal, job_id: str, warrant: Warrant) -> tuple[list[str], Tombstone]:
     """Delete a failed job's error and those of its tables that nothing else uses. Returns the jobs that lost theirs."""
-    with database.write() as connection:
+    with deletion.deleting(database) as connection:
         job = find_job(connection, principal, job_id)
         if job.status != "failed":
             cure = "A version's tables are purged through the version."
@@ -81,7 +112,7 @@ def purge_job(database: Database, principal: Principal, job_id: str, warrant: Wa
 
 def withdraw_version(database: Database, model: str, ref: str, warrant: Warrant) -> tuple[list[str], Tombstone]:
     """Delete a version's tree, report, artefacts and evaluations, and those of its files that nothing else uses."""
-    with database.write() as connection:
+    with deletion.deleting(database) as connection:
         lock_model(connection, model)
         version = find_version(connection, model, ref)
         if live := [alias for alias, number in aliases_of(connection, model).items() if number == version.version]:

@@ -1,7 +1,7 @@
-"""Moves an alias to a job's version, unless its gate failed or the alias has been set since it was submitted."""
+"""Moves an alias to a job's version, unless its gate failed, its policy is not met, or it has been set meanwhile."""
 
 from treestill_service._base.documents import GateRun, Promotion
-from treestill_service._store.aliases import last_move, move_alias
+from treestill_service._store.aliases import PolicyNotMet, last_move, move_alias
 from treestill_service._store.database import Connection
 from treestill_service._store.job_lists import later_outcomes
 from treestill_service._store.jobs import Run
@@ -23,9 +23,14 @@ def promote(
         status, detail = "superseded", f"'{alias}' {where}, because it was set after this job was submitted. {cure}"
     else:
         reason = "Promoted without a gate." if gate is None else gate.summary
-        move_alias(connection, run.model, alias, version, created_by=run.created_by, reason=reason, job_id=run.job_id)
         origin = "" if current is None else f", in place of version {current}"
-        status, detail = "promoted", f"'{alias}' now points to version {version}{origin}."
+        try:
+            move_alias(
+                connection, run.model, alias, version, created_by=run.created_by, reason=reason, job_id=run.job_id
+            )
+            status, detail = "promoted", f"'{alias}' now points to version {version}{origin}."
+        except PolicyNotMet as refusal:
+            status, detail = "blocked", f"'{alias}' {where}, because {refusal.objection}."
     return Promotion.model_validate({"alias": alias, "status": status, "previous_version": current, "detail": detail})
 
 

@@ -8,6 +8,7 @@ from treestill_service._serving.black_boxes import BlackBoxes
 from treestill_service._serving.catalogue import Catalogue
 from treestill_service._serving.keyring import Keyring
 from treestill_service._serving.ledger import Ledger
+from treestill_service._serving.notary import Notary
 from treestill_service._store.database import Database
 from treestill_service._store.queue import queue_for
 
@@ -18,6 +19,7 @@ class Service:
         self.database = database
         self.stopping = threading.Event()
         self.keyring = Keyring(self.database)
+        self.notary = Notary(settings, self.database)
         self.queue = queue_for(self.database)
         self.catalogue = Catalogue(settings, self.database)
         self.ledger = Ledger(self.database)

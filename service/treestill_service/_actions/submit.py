@@ -34,6 +34,7 @@ class Orders:
 
 
 _NO_ORDERS = Orders()
+_TRIES = 3
 
 
 def admit(service: Service, model: str) -> int:
@@ -61,32 +62,34 @@ def submit(
         if earlier := _earlier_job(connection, key):
             return earlier
         _plan(connection, model, uploads, config, orders)
-    for upload in uploads.values():
-        store_file(service.database, upload)
-    with service.database.write() as connection:
-        hold_submissions(connection)
-        if earlier := _earlier_job(connection, key):
-            return earlier
-        _refuse_if_full(connection, service.settings.max_queued_jobs)
-        # Planned again, since the base may have been purged while the files were stored.
-        request, files = _plan(connection, model, uploads, config, orders)
-        if not all(touch_file(connection, sha256) for sha256 in files.values()):
-            raise Problem(503, "upload_lost", "A file was deleted while the others were stored. Send them again.")
-        job = insert_job(
-            connection,
-            DISTILLATION.name,
-            DISTILLATION.lane,
-            model,
-            request.model_dump(mode="json"),
-            files,
-            created_by=created_by,
-            request_id=request_id,
-        )
-        if key is not None and not key.claim(connection, [job.id]):
-            key.recall(connection)  # Only a request of another kind can have taken it meanwhile, so this raises.
-        service.queue.announce(connection, job.id)
-    log.info("job_queued", job_id=job.id, model=model)
-    return job
+    for _ in range(_TRIES):
+        for upload in uploads.values():
+            store_file(service.database, upload)
+        with service.database.write() as connection:
+            hold_submissions(connection)
+            if earlier := _earlier_job(connection, key):
+                return earlier
+            _refuse_if_full(connection, service.settings.max_queued_jobs)
+            # Planned again, since the base may have been purged while the files were stored.
+            request, files = _plan(connection, model, uploads, config, orders)
+            if not all(touch_file(connection, sha256) for sha256 in files.values()):
+                continue  # A withdrawal took the same file from its last user just now.
+            job = insert_job(
+                connection,
+                DISTILLATION.name,
+                DISTILLATION.lane,
+                model,
+                request.model_dump(mode="json"),
+                files,
+                created_by=created_by,
+                request_id=request_id,
+            )
+            if key is not None and not key.claim(connection, [job.id]):
+                key.recall(connection)  # Only a request of another kind can have taken it meanwhile, so this raises.
+            service.queue.announce(connection, job.id)
+        log.info("job_queued", job_id=job.id, model=model)
+        return job
+    raise Problem(503, "upload_lost", "A file was deleted while the others were stored. Send them again.")
 
 
 def _plan(

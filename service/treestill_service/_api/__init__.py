@@ -2,6 +2,7 @@
 
 from treestill_service._api import (
     aliases,
+    approvals,
     audit,
     comparisons,
     distillations,
@@ -11,7 +12,9 @@ from treestill_service._api import (
     explanations,
     exports,
     health,
+    holds,
     jobs,
+    journal,
     lookups,
     predictions,
     versions,
@@ -28,6 +31,9 @@ ROUTERS = [
     comparisons.router,
     downloads.router,
     erasures.router,
+    approvals.router,
+    holds.router,
+    journal.router,
     exports.router,
     distillations.router,
     jobs.router,

@@ -8,7 +8,6 @@ from pydantic import Field
 from treestill_service._actions.point_alias import ANYWHERE, point_alias
 from treestill_service._base.documents import AliasMove
 from treestill_service._base.names import NAME_PATTERN
-from treestill_service._base.principals import Warrant
 from treestill_service._http.access import MayDistill, MayRead
 from treestill_service._http.errors import problems
 from treestill_service._http.paging import Page, Paging
@@ -19,7 +18,7 @@ from treestill_service._store import aliases as alias_rows
 
 router = api_router("aliases")
 
-_PATH = "/v1/models/{name}/aliases/{alias}"
+ALIAS_PATH = "/v1/models/{name}/aliases/{alias}"
 
 Alias = Annotated[str, Path(pattern=NAME_PATTERN, examples=["production"])]
 
@@ -30,6 +29,7 @@ class AliasRequest(RequestBody):
         None, description="Move only if the alias points here, or with null, is not set. Leave it out to move anyway."
     )
     reason: Reason | None = None
+    waiver: Reason | None = Field(None, description="Why to move it although its policy is not met. Only for an admin.")
 
 
 @router.get("/v1/models/{name}/aliases", responses=problems(404))
@@ -39,15 +39,15 @@ def list_aliases(request: Request, _: MayRead, name: ModelName, paging: Paging) 
         return paging.page(alias_rows.list_aliases(connection, name, paging))
 
 
-@router.put(_PATH, responses=problems(400, 404, 409, 410, 413, 415))
+@router.put(ALIAS_PATH, responses=problems(400, 404, 409, 410, 413, 415))
 def set_alias(request: Request, principal: MayDistill, name: ModelName, alias: Alias, body: AliasRequest) -> AliasMove:
     """Point an alias at a version. Pointing it where it is already changes nothing."""
     expected = body.expected_version if "expected_version" in body.model_fields_set else ANYWHERE
-    warrant = Warrant(principal.name, body.reason)
-    return point_alias(runtime_of(request).database, name, alias, str(body.version), expected, warrant)
+    database = runtime_of(request).database
+    return point_alias(database, principal, name, alias, str(body.version), expected, body.reason, body.waiver)
 
 
-@router.get(_PATH, responses=problems(404))
+@router.get(ALIAS_PATH, responses=problems(404))
 def get_alias(
     request: Request,
     _: MayRead,
@@ -60,7 +60,7 @@ def get_alias(
         return alias_rows.find_alias(connection, name, alias, as_of)
 
 
-@router.delete(_PATH, responses=problems(404, 409))
+@router.delete(ALIAS_PATH, responses=problems(404, 409))
 def remove_alias(
     request: Request,
     principal: MayDistill,
@@ -69,12 +69,11 @@ def remove_alias(
     expected_version: Annotated[VersionNumber | None, Query(description="Only if it points here.")] = None,
     reason: Reason | None = None,
 ) -> AliasMove:
-    """Remove an alias. Its history stays."""
-    warrant = Warrant(principal.name, reason)
-    return point_alias(runtime_of(request).database, name, alias, None, expected_version or ANYWHERE, warrant)
+    """Remove an alias. Its history and its policy stay. One with a policy needs an admin."""
+    return point_alias(runtime_of(request).database, principal, name, alias, None, expected_version or ANYWHERE, reason)
 
 
-@router.get(f"{_PATH}/history", responses=problems(404))
+@router.get(f"{ALIAS_PATH}/history", responses=problems(404))
 def list_alias_moves(request: Request, _: MayRead, name: ModelName, alias: Alias, paging: Paging) -> Page[AliasMove]:
     """Every move of an alias, oldest first."""
     with runtime_of(request).database.read() as connection:

@@ -59,6 +59,7 @@ class ErasureRequest(RemovalRequest):
 
 class Erasure(BaseModel):
     erased: int = Field(description="How many were erased or, in a dry run, would be.", examples=[2])
+    held: int = Field(description="How many a sweep by age skipped, because they are under a legal hold.")
     tombstone: Tombstone | None = Field(description="Null if nothing was erased.")
 
 
@@ -72,7 +73,7 @@ class JobPurge(BaseModel):
     tombstone: Tombstone
 
 
-@router.post("/v1/erasures", responses=problems(400, 404, 413, 415))
+@router.post("/v1/erasures", responses=problems(400, 404, 409, 413, 415))
 def erase_explanations(request: Request, principal: MayAdminister, body: ErasureRequest) -> Erasure:
     """Erase explanations for good, by prediction id or by age. Each answers 410 afterwards."""
     database = runtime_of(request).database
@@ -83,10 +84,11 @@ def erase_explanations(request: Request, principal: MayAdminister, body: Erasure
     exact = body.model_dump(include={"id", "prediction_id", "model", "version"})
     search = Search(principal=principal, until=body.before, **exact)
     if body.dry_run:
-        return Erasure(erased=sum(map(len, search.ids(database))), tombstone=None)
+        return Erasure(**erase.count_erasable(database, search)._asdict())
     criteria = body.model_dump(mode="json", exclude={"reason", "dry_run", "model"}, exclude_none=True)
-    count, stone = erase.erase_explanations(database, search, criteria, Warrant(principal.name, body.reason))
-    return Erasure(erased=count, tombstone=stone)
+    return Erasure(
+        **erase.erase_explanations(database, search, criteria, Warrant(principal.name, body.reason))._asdict()
+    )
 
 
 @router.post(f"{VERSION_PATH}/purge", responses=_PROBLEMS)

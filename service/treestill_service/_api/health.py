@@ -16,6 +16,7 @@ from treestill_service._http.routing import runtime_of
 from treestill_service._store.database import Database, DatabaseError
 from treestill_service._store.job_lists import count_jobs, oldest_queued_at
 from treestill_service._store.jobs import Status
+from treestill_service._store.journal.sealing import count_unsigned
 
 router = APIRouter(tags=["health"], generate_unique_id_function=lambda route: route.name)
 
@@ -63,6 +64,7 @@ def get_metrics(request: Request, _: MayRead) -> Response:
 def _measure_queue(database: Database) -> None:
     with database.read() as connection:
         counts = count_jobs(connection)
+        metrics.UNSIGNED_ENTRIES.set(count_unsigned(connection))
         oldest = oldest_queued_at(connection)
     for status in get_args(Status):
         metrics.JOBS.labels(status).set(counts.get(status, 0))

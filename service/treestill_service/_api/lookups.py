@@ -7,6 +7,7 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from treestill_service._actions.export import as_csv, as_json_lines
+from treestill_service._actions.sign_export import signed_export
 from treestill_service._base.documents import Explanation, Tombstone
 from treestill_service._base.names import NAME_PATTERN
 from treestill_service._base.principals import Principal
@@ -25,7 +26,7 @@ router = api_router("audit")
 _FORMS = {"jsonl": ("application/x-ndjson", as_json_lines), "csv": ("text/csv", as_csv)}
 _EXPORTED: dict[int | str, dict[str, Any]] = {
     200: {"content": {media_type: {"schema": {"type": "string"}} for media_type, _ in _FORMS.values()}},
-    **problems(404, 410),
+    **problems(404, 409, 410),
 }
 
 
@@ -38,22 +39,26 @@ class ExplanationPage(Page[Explanation]):
 async def _filters(
     prediction_id: Annotated[ShortText | None, Query(description="The id that it was stored under.")] = None,
     version: VersionNumber | None = None,
+    label: Annotated[ShortText | None, Query(description="The class that the black box gave.")] = None,
     since: Annotated[Time | None, Query(description="Stored at or after this time.")] = None,
     until: Annotated[Time | None, Query(description="Stored before this time.")] = None,
 ) -> dict[str, Any]:
-    return {"prediction_id": prediction_id, "version": version, "since": since, "until": until}
+    return {"prediction_id": prediction_id, "version": version, "label": label, "since": since, "until": until}
 
 
 Filters = Annotated[dict[str, Any], Depends(_filters)]
 ModelFilter = Annotated[str | None, Query(pattern=NAME_PATTERN)]
-Format = Annotated[Literal["jsonl", "csv"], Query(alias="format")]
+Format = Annotated[Literal["jsonl", "csv", "signed"], Query(alias="format")]
 
 
 @router.get("/v1/explanations", response_model=ExplanationPage, responses=problems(404, 410))
 def find_explanations(
     request: Request, principal: MayRead, filters: Filters, paging: Paging, model: ModelFilter = None
 ) -> Response:
-    """Stored explanations across models, oldest first. A prediction id whose every one is erased answers 410."""
+    """Stored explanations across models, oldest first. A prediction id whose every one is erased answers 410.
+
+    Paging can pass over those that are being stored meanwhile. To follow new ones, use `/v1/journal`.
+    """
     return _page(request, paging, *_search(request, principal, model, filters, "model", "limit", "cursor"))
 
 
@@ -61,7 +66,7 @@ def find_explanations(
 def find_model_explanations(
     request: Request, principal: MayRead, name: ModelName, filters: Filters, paging: Paging
 ) -> Response:
-    """One model's stored explanations, oldest first."""
+    """One model's stored explanations, oldest first. To follow new ones without missing any, use `/v1/journal`."""
     return _page(request, paging, *_search(request, principal, name, filters, "limit", "cursor"))
 
 
@@ -69,7 +74,7 @@ def find_model_explanations(
 def export_explanations(
     request: Request, principal: MayRead, filters: Filters, model: ModelFilter = None, form: Format = "jsonl"
 ) -> Response:
-    """Every matching explanation in one file, oldest first: JSON Lines as stored, or CSV."""
+    """Every matching explanation in one file, oldest first: JSON Lines as stored, CSV, or `signed` to be verified."""
     return _export(request, form, _search(request, principal, model, filters, "model", "format")[0])
 
 
@@ -96,7 +101,8 @@ def _search(
         if model is not None:
             principal.require("read", model)
             require_model(connection, model)
-        return search, search.tombstones(connection)
+        # A signed export lists what has been erased, so it has something to say when all of it is.
+        return search, [] if request.query_params.get("format") == "signed" else search.tombstones(connection)
 
 
 def _page(request: Request, paging: Pager, search: Search, tombstones: list[Tombstone]) -> Response:
@@ -107,7 +113,12 @@ def _page(request: Request, paging: Pager, search: Search, tombstones: list[Tomb
 
 
 def _export(request: Request, form: str, search: Search) -> Response:
+    runtime, name = runtime_of(request), f"{search.model or 'all'}-explanations.{form}"
+    if form == "signed":
+        return StreamingResponse(signed_export(runtime, search), 200, _saved_as(f"{name}.jsonl"), _FORMS["jsonl"][0])
     media_type, write = _FORMS[form]
-    batches = search.bodies(runtime_of(request).database)
-    headers = {"Content-Disposition": f'attachment; filename="{search.model or "all"}-explanations.{form}"'}
-    return StreamingResponse(write(batches), 200, headers, media_type)
+    return StreamingResponse(write(search.bodies(runtime.database)), 200, _saved_as(name), media_type)
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}

@@ -12,6 +12,7 @@ EXPLANATIONS = Counter("treestill_explanations", "Explanations stored by this pr
 DISAGREEMENTS = Counter("treestill_disagreements", "Stored explanations in which the tree and the black box disagree.")
 BLACK_BOX_FAILURES = Counter("treestill_black_box_failures", "Queries that a black box failed to answer.")
 LIVE_MODELS = Gauge("treestill_live_models", "Black boxes that this process keeps ready.")
+UNSIGNED_ENTRIES = Gauge("treestill_unsigned_entries", "Journal entries that no signed checkpoint covers yet.")
 DATABASE_UP = Gauge("treestill_database_up", "Whether the database answered during this scrape.")
 JOBS = Gauge("treestill_jobs", "Jobs in the database, on all machines.", ["status"])
 OLDEST_QUEUED_SECONDS = Gauge("treestill_oldest_queued_job_seconds", "How long the oldest queued job has waited.")

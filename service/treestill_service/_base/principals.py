@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from treestill_service._base.problems import Problem
 
-Scope = Literal["read", "explain", "distill", "admin"]
+Scope = Literal["read", "explain", "distill", "approve", "admin"]
 
 
 @dataclass(frozen=True, kw_only=True)

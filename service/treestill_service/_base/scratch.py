@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _PREFIX = "treestill-scratch-"
-_HELD = "held"
+# Other programs have directories like multiprocessing's. This file marks ours.
+_MARK = "treestill"
+_SHORT_HOME = "/tmp"
 _CACHE_HOME = "XDG_CACHE_HOME"
 # A socket's path may have 103 bytes, and multiprocessing adds 32 to its directory's.
 _LONGEST_SOCKET_HOME = 71
@@ -19,11 +21,8 @@ _LONGEST_SOCKET_HOME = 71
 @contextlib.contextmanager
 def scratch_directory() -> Iterator[Path]:
     """Make a private directory, which is locked for as long as it is in use."""
-    directory = Path(tempfile.mkdtemp(prefix=_PREFIX))
-    descriptor = os.open(directory, os.O_RDONLY)
+    directory, descriptor = _make_locked()
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        (directory / _HELD).touch()
         yield directory
     finally:
         shutil.rmtree(directory, ignore_errors=True)
@@ -44,22 +43,37 @@ def writable_cache_home() -> Iterator[None]:
 
 
 def place_sockets() -> None:
-    """Keep the fork server's socket out of a TMPDIR that is too deep for it. Call this before threads start."""
+    """Make the directory of the fork server's socket, outside a TMPDIR that is too deep. Call this before threads start."""
     usual = tempfile.gettempdir()
     if len(os.fsencode(usual)) > _LONGEST_SOCKET_HOME:
-        tempfile.tempdir = "/tmp"
-        try:
-            multiprocessing.util.get_temp_dir()  # It keeps its first answer.
-        finally:
-            tempfile.tempdir = usual
+        tempfile.tempdir = _SHORT_HOME
+    try:
+        directory = Path(multiprocessing.util.get_temp_dir())  # It keeps its first answer.
+    finally:
+        tempfile.tempdir = usual
+    fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_SH)  # Until this process ends.
+    (directory / _MARK).touch()
 
 
 def remove_abandoned_scratch() -> None:
-    """Remove the directories that were once locked, and whose lock died with its process."""
-    for directory in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    """Remove each directory that nobody has locked. Nothing inside one decides that, so a half-removed one goes too."""
+    home = Path(tempfile.gettempdir())
+    sockets = (mark.parent for place in {home, Path(_SHORT_HOME)} for mark in place.glob(f"pymp-*/{_MARK}"))
+    for directory in (*home.glob(f"{_PREFIX}*"), *sockets):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            if (directory / _HELD).exists():
-                descriptor = os.open(directory, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(directory)
+            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(directory)
+
+
+def _make_locked() -> tuple[Path, int]:
+    """Until it is locked, a new directory looks abandoned. If it is removed in that moment, make another."""
+    while True:
+        directory = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        with contextlib.suppress(FileNotFoundError):
+            descriptor = os.open(directory, os.O_RDONLY)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if directory.exists():
+                return directory, descriptor
+            os.close(descriptor)

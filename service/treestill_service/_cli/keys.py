@@ -25,7 +25,9 @@ KeyName = Annotated[str, typer.Argument(help="The key's name, which records and 
 @commands.command()
 def create(
     name: KeyName,
-    scope: Annotated[list[str], typer.Option(help="read, explain, distill or admin. Repeat it, or use commas.")],
+    scope: Annotated[
+        list[str], typer.Option(help="read, explain, distill, approve or admin. Repeat it, or use commas.")
+    ],
     model: Annotated[list[str] | None, typer.Option(help="Limit the key to this model. Repeat it for more.")] = None,
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,

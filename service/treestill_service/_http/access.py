@@ -71,5 +71,6 @@ def guards_of(route: Any) -> list[Requires]:
 MayRead = Annotated[Principal, Depends(Requires("read"))]
 MayExplain = Annotated[Principal, Depends(Requires("explain"))]
 MayDistill = Annotated[Principal, Depends(Requires("distill"))]
+MayApprove = Annotated[Principal, Depends(Requires("approve"))]
 MayAdminister = Annotated[Principal, Depends(Requires("admin"))]
 MayFollowJobs = Annotated[Principal, Depends(Requires("read", "distill"))]

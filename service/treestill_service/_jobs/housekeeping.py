@@ -56,6 +56,15 @@ class Housekeeper:
                 log.warning("housekeeping_failed", code=problem_of(error).code)
             self._stopping.wait(min(grace / 2, 60))
 
+    def forget_deleted(self) -> None:
+        """Finish an erasure whose traces a backup kept in SQLite's log."""
+        while not self._stopping.wait(1):
+            try:
+                if self._database.log_may_hold_deleted:
+                    self._database.forget_deleted(again=True)
+            except Exception as error:
+                log.warning("housekeeping_failed", code=problem_of(error).code)
+
     def _rescue(self, pulse: Pulse) -> None:
         with self._database.write() as connection:
             if requeue(connection, pulse, blameless=False):

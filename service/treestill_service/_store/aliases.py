@@ -9,9 +9,19 @@ from treestill_service._base.documents import AliasMove
 from treestill_service._base.ids import now, timestamp
 from treestill_service._base.problems import Problem
 from treestill_service._store.database import upsert
+from treestill_service._store.journal.entries import enter
 from treestill_service._store.paging import Part, Window
+from treestill_service._store.policies import alias_policy, passed_last_gate, shortfalls
 from treestill_service._store.tables import alias_moves, aliases, erasures, tombstones, versions
 from treestill_service._store.versions import LATEST, require_model
+
+
+class PolicyNotMet(Problem):
+    def __init__(self, objection: str) -> None:
+        super().__init__(
+            409, "policy_not_met", f"The alias was left alone, because {objection}. An admin can give a waiver."
+        )
+        self.objection = objection
 
 
 def refuse_reserved(alias: str) -> None:
@@ -98,22 +108,33 @@ def move_alias(
     created_by: str | None,
     reason: str | None = None,
     job_id: str | None = None,
+    waiver: str | None = None,
+    by_admin: bool = False,
 ) -> AliasMove:
-    """Point an alias at a version, or with None remove it. Pointing it where it is already is no move."""
+    """Point an alias at a version, or with None remove it. Pointing it where it is already is no move.
+
+    Every move comes through here, and raises `PolicyNotMet` if it falls short and has no `waiver`.
+    """
     last = last_move(connection, model, alias)
     if last is not None and last.version == version:
         return move_document(last)
+    objection = _objection(connection, model, alias, version, by_admin)
+    if objection and waiver is None:
+        raise PolicyNotMet(objection)
     insertion = alias_moves.insert().values(
         model=model,
         alias=alias,
         version=version,
         previous_version=last and last.version,
         reason=reason,
+        waiver=waiver if objection else None,
+        gate_passed=None if version is None else passed_last_gate(connection, model, version),
         job_id=job_id,
         created_at=max(now(), last.created_at) if last else now(),  # Another machine's clock may be ahead.
         created_by=created_by,
     )
     move = connection.execute(insertion.returning(alias_moves)).one()
+    enter(connection, "alias_move", move.id)
     if version is None:
         connection.execute(aliases.delete().where(aliases.c.model == model, aliases.c.alias == alias))
     else:
@@ -121,6 +142,15 @@ def move_alias(
         first = upsert(connection, aliases).values(model=model, alias=alias, **target)
         connection.execute(first.on_conflict_do_update(index_elements=["model", "alias"], set_=target))
     return move_document(move)
+
+
+def _objection(connection: sa.Connection, model: str, alias: str, version: int | None, by_admin: bool) -> str | None:
+    policy = alias_policy(connection, model, alias)
+    if version is None:
+        is_protected = policy.require_gate or policy.require_approval
+        return f"'{alias}' has a policy, so only an admin may remove it" if is_protected and not by_admin else None
+    lacking = " and ".join(shortfalls(connection, policy, version))
+    return f"version {version} does not meet the policy of '{alias}': {lacking}" if lacking else None
 
 
 def move_document(row: sa.Row[Any]) -> AliasMove:

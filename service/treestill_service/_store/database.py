@@ -20,6 +20,8 @@ Connection = sa.Connection
 DatabaseError = sa.exc.SQLAlchemyError
 
 _TRUSTED_SECONDS = 0.25
+_BUSY_SECONDS = 30
+_LONGEST_STALL_MILLISECONDS = 250
 _SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=67108864")
 # A host that has vanished is noticed within seconds, not after the system's two hours.
 _POSTGRES_DEFAULTS = {
@@ -43,7 +45,9 @@ class Database:
         self.url = _url_of(settings)
         self.is_postgres = self.url.get_backend_name() == "postgresql"
         # The drivers commit each statement by itself, so that a read costs one round trip. `write` opens transactions.
-        driver_options = {"autocommit": True} if self.is_postgres else {"isolation_level": None, "timeout": 30}
+        driver_options = (
+            {"autocommit": True} if self.is_postgres else {"isolation_level": None, "timeout": _BUSY_SECONDS}
+        )
         self._engine = sa.create_engine(
             self.url,
             connect_args=driver_options,
@@ -55,6 +59,8 @@ class Database:
         )
         # SQLite has one writer, and makes the others poll. Within a process they wait in line instead.
         self._turn = contextlib.nullcontext() if self.is_postgres else threading.Lock()
+        # A process may have been killed between an erasure and the emptying of the log.
+        self.log_may_hold_deleted = not self.is_postgres
         if self.is_postgres:
             sa.event.listen(self._engine, "checkout", _test_if_idle)
         else:
@@ -85,19 +91,49 @@ class Database:
             connection.exec_driver_sql(_POSTGRES_BEGIN if self.is_postgres else "BEGIN IMMEDIATE")
             yield connection
 
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """Run a block of reads that all see the same moment. It holds up no writer."""
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql(
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.is_postgres else "BEGIN"
+            )
+            yield connection
+
     def ping(self) -> None:
         """Raise unless the database answers, and would take a write."""
         with self.read() as connection:
             connection.execute(_PING).all()
 
-    def forget_deleted(self) -> None:
-        """Empty SQLite's write-ahead log, which still holds the pages of what has been erased."""
-        if not self.is_postgres:
-            with self.read() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def forget_deleted(self, *, again: bool = False) -> None:
+        """Empty SQLite's write-ahead log, which still holds the pages of what has been erased.
+
+        That stops writers until every reader has left, so it gives way to a long one, such as a backup, and leaves
+        `log_may_hold_deleted` set. Trying `again` stops nobody while that reader is still behind.
+        """
+        if self.is_postgres:
+            return
+        self.log_may_hold_deleted = True
+        with self.read() as connection:
+            _, pages, copied = connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
+            if again and copied < pages:
+                return
+            with self._turn:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={_LONGEST_STALL_MILLISECONDS}")
+                try:
+                    is_busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+                self.log_may_hold_deleted = bool(is_busy)
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def take_turn(connection: sa.Connection, name: bytes) -> None:
+    """Wait for a lock that lasts until the transaction ends. SQLite's single writer needs none."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(int.from_bytes(name, signed=True))))
 
 
 def upsert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

@@ -1,17 +1,27 @@
-"""Every statement that deletes what a user stored. Only `_actions/erase.py` runs them, and leaves the tombstones."""
+"""Every statement that deletes what a user stored, each behind its check for holds.
 
-from collections.abc import Collection, Sequence
+Only `_actions/erase.py` runs them, within `deleting`, and leaves the tombstones.
+"""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import sqlalchemy as sa
 
 from treestill_service._base.principals import Principal
+from treestill_service._base.problems import Problem
 from treestill_service._store.artefacts import delete_personal_artefacts
 from treestill_service._store.columns import visible_to
+from treestill_service._store.database import Database
+from treestill_service._store.holds import held_explanations, hold_on_models, hold_on_version, on_hold
 from treestill_service._store.jobs import UNFINISHED
+from treestill_service._store.journal.entries import forget_salts
+from treestill_service._store.journal.sealing import lock_journal
 from treestill_service._store.tables import (
     artefact_bodies,
     evaluations,
     explanation_bodies,
+    explanation_labels,
     job_files,
     jobs,
     version_bodies,
@@ -24,10 +34,23 @@ _PURGED_ERROR = {"code": "table_purged", "detail": "This message could quote the
 _IS_TABLE = version_files.c.role != "model"
 
 
-def delete_explanation_bodies(connection: sa.Connection, ids: Collection[str]) -> Sequence[str]:
-    """Return the ids of those that were still there."""
-    deletion = explanation_bodies.delete().where(explanation_bodies.c.id.in_(ids))
-    return connection.scalars(deletion.returning(explanation_bodies.c.id)).all()
+@contextlib.contextmanager
+def deleting(database: Database) -> Iterator[sa.Connection]:
+    """Run a transaction during which no hold can be placed."""
+    with database.write() as connection:
+        lock_journal(connection)
+        yield connection
+
+
+def delete_explanation_bodies(connection: sa.Connection, ids: Collection[str]) -> tuple[Sequence[str], int]:
+    """Return the ids of those that it deleted, and how many it skipped because they are held."""
+    held = held_explanations(connection, ids)
+    free = [explanation_id for explanation_id in ids if explanation_id not in held]
+    deletion = explanation_bodies.delete().where(explanation_bodies.c.id.in_(free))
+    deleted = connection.scalars(deletion.returning(explanation_bodies.c.id)).all()
+    connection.execute(explanation_labels.delete().where(explanation_labels.c.id.in_(deleted)))
+    forget_salts(connection, "explanation", deleted)
+    return deleted, len(held)
 
 
 def stored_tables(connection: sa.Connection, version: Version) -> list[str]:
@@ -41,24 +64,43 @@ def is_in_use(connection: sa.Connection, tables: Collection[str]) -> bool:
     return connection.scalar(unfinished.limit(1)) is not None
 
 
-def delete_tables(connection: sa.Connection, tables: Collection[str]) -> list[tuple[str, int]]:
+def delete_tables(
+    connection: sa.Connection, tables: Collection[str], may_see: Callable[[str], bool]
+) -> list[tuple[str, int]]:
     """Take the tables, and what holds rows of them, from every version. Returns each one's model and number."""
     links = version_files.delete().where(_IS_TABLE, version_files.c.sha256.in_(tables))
     losers = set(connection.scalars(links.returning(version_files.c.version_id)))
     delete_personal_artefacts(connection, losers)
     named = sa.select(versions.c.model, versions.c.version).where(versions.c.id.in_(losers))
-    return sorted(connection.execute(named))
+    users = sorted(connection.execute(named))
+    # Raising undoes the deletion.
+    if not all(may_see(model) for model, _ in users):
+        cure = "Use a key that is not limited to named models."
+        raise Problem(403, "forbidden", f"A model that this key may not see has the same table. {cure}")
+    for model, number in users:
+        _refuse_if_held(connection, model, number)
+    return users
 
 
 def delete_job_errors(connection: sa.Connection, tables: Collection[str], principal: Principal) -> list[str]:
     """Replace the errors, which can quote cells, of the jobs that failed on these tables. Returns their ids."""
     failed = jobs.update().where(_was_sent(tables), jobs.c.status == "failed", visible_to(principal, jobs.c.model))
-    return sorted(connection.scalars(failed.values(error=_PURGED_ERROR).returning(jobs.c.id)))
+    purged = connection.execute(failed.values(error=_PURGED_ERROR).returning(jobs.c.id, jobs.c.model)).all()
+    if hold_id := hold_on_models(connection, {job.model for job in purged}):
+        raise on_hold("A job that failed on this table", hold_id)
+    return sorted(job.id for job in purged)
 
 
 def delete_version(connection: sa.Connection, version: Version) -> None:
+    _refuse_if_held(connection, version.model, version.version)
+    forget_salts(connection, "version", [version.subject])
     for table in (evaluations, artefact_bodies, version_files, version_bodies):
         connection.execute(table.delete().where(table.c.version_id == version.id))
+
+
+def _refuse_if_held(connection: sa.Connection, model: str, version: int) -> None:
+    if hold_id := hold_on_version(connection, model, version):
+        raise on_hold(f"Version {model}/{version}, or one of its explanations,", hold_id)
 
 
 def _was_sent(tables: Collection[str]) -> sa.ColumnElement[bool]:

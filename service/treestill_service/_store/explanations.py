@@ -1,6 +1,6 @@
 """Stored explanations: a permanent record, and beside it the text that the client was sent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import orjson
@@ -10,6 +10,19 @@ from treestill_service._base.problems import Problem
 from treestill_service._store.database import Database
 from treestill_service._store.tables import explanation_bodies, explanations
 from treestill_service._store.tombstones import gone
+
+# The range, in place of an equality, keeps both planners on the index of prediction ids.
+_LAST_BODIES = """
+SELECT wanted.value, (SELECT body FROM explanation_bodies WHERE id = (
+    SELECT id FROM explanations
+    WHERE prediction_id >= wanted.value AND prediction_id <= wanted.value AND model || '' = {0}
+    ORDER BY prediction_id DESC, id DESC LIMIT 1
+)) FROM {1}
+"""
+_LAST_BODIES_ON = {
+    "sqlite": _LAST_BODIES.format("?", "json_each(?) AS wanted"),
+    "postgresql": _LAST_BODIES.format("%s", "json_array_elements_text(%s::json) AS wanted (value)"),
+}
 
 # A row of `explanations`, with its `body`.
 ExplanationRecord = sa.Row[Any]
@@ -40,6 +53,19 @@ def stored_bodies(connection: sa.Connection, ids: Sequence[str]) -> list[bytes]:
         if row.body is None:
             raise gone(connection, "explanation", row.id)
     return [row.body.encode() for row in rows]
+
+
+def last_bodies(connection: sa.Connection, model: str, prediction_ids: Collection[str]) -> dict[str, str]:
+    """Return the newest explanation under each of a model's prediction ids, unless there is none or it is erased."""
+    wanted = orjson.dumps(list(prediction_ids)).decode()
+    rows = connection.exec_driver_sql(_LAST_BODIES_ON[connection.dialect.name], (model, wanted))
+    return {prediction_id: body for prediction_id, body in rows if body is not None}
+
+
+def known_ids(connection: sa.Connection, model: str, ids: Collection[str]) -> set[str]:
+    """Return those that are the model's explanations, erased or not."""
+    rows = connection.execute(sa.select(explanations.c.id, explanations.c.model).where(explanations.c.id.in_(ids)))
+    return {row.id for row in rows if row.model == model}
 
 
 def read_explanation(database: Database, explanation_id: str, may_see: Callable[[str], bool]) -> dict[str, Any]:

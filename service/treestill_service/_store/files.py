@@ -98,6 +98,8 @@ def collect_files(database: Database, grace: timedelta, only: str | None = None)
     deleted = 0
     for file_id in candidates:
         with database.write() as connection:
+            # A submission locks the row too. An UPDATE that waited for it would not see the job that it made.
+            connection.execute(sa.select(files.c.id).where(files.c.id == file_id).with_for_update())
             hidden = connection.execute(files.update().where(files.c.id == file_id, unused).values(sha256=None))
         if hidden.rowcount:
             _delete(database, file_id)

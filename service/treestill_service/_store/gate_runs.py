@@ -9,6 +9,7 @@ from treestill._assess import Gate, GateResult
 from treestill_service._base.documents import GateRun
 from treestill_service._base.ids import new_id, now
 from treestill_service._store.idempotency import IdempotencyKey
+from treestill_service._store.journal.entries import enter
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.tables import gate_runs
 from treestill_service._store.versions import Version, load_version
@@ -42,7 +43,9 @@ def record_gate_run(
         created_at=moment,
         created_by=created_by,
     )
-    return gate_run_document(version, connection.execute(insertion.returning(gate_runs)).one())
+    row = connection.execute(insertion.returning(gate_runs)).one()
+    enter(connection, "gate_run", run_id)
+    return gate_run_document(version, row)
 
 
 def gate_run_document(version: Version, row: sa.Row[Any]) -> GateRun:

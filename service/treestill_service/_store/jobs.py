@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from treestill_service._base.documents import Job
 from treestill_service._base.ids import new_id, now
 from treestill_service._base.problems import Problem
+from treestill_service._store.database import take_turn
 from treestill_service._store.tables import job_files, jobs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -17,8 +18,6 @@ Role = Literal["model", "data", "evaluation"]
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
 ROLES: tuple[Role, ...] = ("model", "data", "evaluation")
-# Submissions take turns, so that those which arrive together cannot overfill the queue.
-_SUBMISSION_LOCK = int.from_bytes(b"ts-queue")
 
 
 class Pulse(NamedTuple):
@@ -95,9 +94,8 @@ def job_document(row: sa.Row[Any]) -> Job:
 
 
 def hold_submissions(connection: sa.Connection) -> None:
-    """Let no other job be queued until this transaction ends. SQLite's single writer sees to that by itself."""
-    if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SUBMISSION_LOCK)))
+    """Let no other job be queued until this transaction ends."""
+    take_turn(connection, b"ts-queue")
 
 
 def running_pulses(connection: sa.Connection) -> list[Pulse]:

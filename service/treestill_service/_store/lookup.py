@@ -1,6 +1,6 @@
 """Finding stored explanations by prediction id, model, version and time."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -15,7 +15,7 @@ from treestill_service._store.columns import visible_to
 from treestill_service._store.database import Database
 from treestill_service._store.explanations import select_explanations
 from treestill_service._store.paging import Part, Window
-from treestill_service._store.tables import erasures, explanation_bodies, explanations, tombstones
+from treestill_service._store.tables import erasures, explanation_bodies, explanation_labels, explanations, tombstones
 from treestill_service._store.tombstones import gone, tombstone_document
 
 _BATCH = 500
@@ -30,12 +30,24 @@ class Search:
     prediction_id: str | None = None
     model: str | None = None
     version: int | None = None
+    label: str | None = None
     since: datetime | None = None
     until: datetime | None = None
 
     def _query(self) -> sa.Select[Any]:
         """Select the records that have not been erased, each with its `body`, in no order."""
+        query = self._stored()
+        if self.label is None:
+            return query
+        labels = explanation_labels.c
+        return query.join(explanation_labels, labels.id == explanations.c.id).where(labels.label == self.label)
+
+    def _stored(self) -> sa.Select[Any]:
         return select_explanations().where(self._matches(), explanation_bodies.c.id.is_not(None))
+
+    def among(self, connection: sa.Connection, ids: Collection[str]) -> set[str]:
+        """Return those that match, erased or not. The label is left aside, since it is erased too."""
+        return set(connection.scalars(sa.select(explanations.c.id).where(explanations.c.id.in_(ids), self._matches())))
 
     def part(self, connection: sa.Connection, window: Window) -> Part[str]:
         """Return bodies, oldest first."""
@@ -69,7 +81,7 @@ class Search:
         covered = sa.and_(erasures.c.kind == "explanation", erasures.c.subject == explanations.c.id)
         erased = sa.select(erasures.c.tombstone_id).join(explanations, covered).where(self._matches())
         stones = connection.execute(sa.select(tombstones).where(tombstones.c.id.in_(erased)).order_by("id")).all()
-        if stones and connection.execute(self._query().limit(1)).first() is None:
+        if stones and connection.execute(self._stored().limit(1)).first() is None:
             newest = erased.with_only_columns(sa.func.max(erasures.c.subject))
             raise gone(connection, "explanation", connection.execute(newest).scalar_one())
         return [tombstone_document(stone) for stone in stones]

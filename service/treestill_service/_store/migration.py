@@ -13,33 +13,62 @@ from alembic.script import ScriptDirectory
 from treestill._base import ConfigError
 from treestill_service._base.settings import Settings
 from treestill_service._store.database import Database
+from treestill_service._store.journal.entries import enter_older_records
 
 _ADVISORY_LOCK = int.from_bytes(b"treestil", signed=True)
+_BEFORE_THE_JOURNAL = ("0001", "0002", "0003")
 
 
 def open_database(settings: Settings) -> Database:
     """Connect and migrate. A database that cannot be opened raises a `ConfigError` that says why."""
     database = Database(settings)
-    try:
+    with _explaining_failure(database):
         migrate(database)
+    return database
+
+
+@contextlib.contextmanager
+def _explaining_failure(database: Database) -> Iterator[None]:
+    try:
+        yield
     except (OSError, sa.exc.DBAPIError) as error:
         database.close()
         place = database.url.set(drivername="postgresql", query={}) if database.is_postgres else database.path
         cause = " ".join(str(getattr(error, "orig", error)).split())
         raise ConfigError(f"Cannot open the database {place}: {cause}", "database_unavailable") from None
-    return database
 
 
 def migrate(database: Database) -> None:
     """Apply every missing revision in one transaction."""
-    config = Config()
-    config.set_main_option("script_location", "treestill_migrations:")
+    config = _config()
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     with _exclusive_transaction(database) as connection:
         if (revision := revision_of(connection)) and revision not in known:
             raise ConfigError(f"The database has schema {revision}, from a later release. Upgrade Treestill.")
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+        if revision in _BEFORE_THE_JOURNAL:
+            enter_older_records(connection)
+
+
+def open_as_it_is(settings: Settings) -> Database:
+    """Connect to a database that has this release's schema already, and neither make nor migrate one."""
+    database = Database(settings)
+    if not database.is_postgres and not database.path.is_file():
+        raise ConfigError(f"There is no database at {database.path}. Name it with --data-dir or --database-url.")
+    with _explaining_failure(database), database.read() as connection:
+        revision = revision_of(connection)
+    if revision != (head := ScriptDirectory.from_config(_config()).get_current_head()):
+        database.close()
+        cure = "Use the release that serves it, or upgrade it with `treestill migrate`."
+        raise ConfigError(f"The database has schema {revision or 'none'}, and this release reads {head}. {cure}")
+    return database
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", "treestill_migrations:")
+    return config
 
 
 def revision_of(connection: sa.Connection) -> str | None:

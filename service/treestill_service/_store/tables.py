@@ -187,6 +187,8 @@ alias_moves = sa.Table(
     sa.Column("version", sa.Integer),
     sa.Column("previous_version", sa.Integer),
     sa.Column("reason", sa.Text),
+    sa.Column("waiver", sa.Text),
+    sa.Column("gate_passed", sa.Boolean),
     sa.Column("job_id", Name, sa.ForeignKey("jobs.id")),
     *_authorship(),
     sa.Index(None, "model", "alias", "id"),
@@ -240,6 +242,14 @@ explanation_bodies = sa.Table(
     _required("body", sa.Text),
 )
 
+explanation_labels = sa.Table(
+    "explanation_labels",
+    metadata,
+    _required("id", Name, primary_key=True),
+    _required("label", Name),
+    sa.Index(None, "label", "id"),
+)
+
 # `owner` is the API key's name, or empty. `result` says which records the first request made.
 idempotency_keys = sa.Table(
     "idempotency_keys",
@@ -271,23 +281,6 @@ erasures = sa.Table(
     _required("kind", Name, primary_key=True),
     _required("subject", Name, primary_key=True),
     _required("tombstone_id", Name, sa.ForeignKey("tombstones.id"), index=True),
-)
-
-# One entry per record. `sha256` is of the salt and the record's body, so it says nothing once `salt` is erased.
-# `seq` is given once, after the entry's commit, and is the order to read in. Nothing else in a row can change.
-journal = sa.Table(
-    "journal",
-    metadata,
-    _required("id", Serial, primary_key=True),
-    sa.Column("seq", sa.BigInteger, unique=True),
-    _required("kind", Name),
-    _required("subject", Name),
-    sa.Column("model", Name),
-    _required("sha256", Name),
-    sa.Column("salt", sa.LargeBinary),
-    _required("entered_later", sa.Boolean),
-    *_authorship(),
-    sa.Index(None, "subject"),
 )
 
 # Null `models` means every model. A revoked key keeps its row, so that its name is never used again.

@@ -11,6 +11,7 @@ from treestill_service._base.principals import Principal, Warrant
 from treestill_service._base.problems import Problem
 from treestill_service._store.columns import visible_to
 from treestill_service._store.database import upsert
+from treestill_service._store.journal.entries import enter
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.tables import erasures, explanations, tombstones
 
@@ -51,13 +52,17 @@ def raise_tombstone(
     insertion = tombstones.insert().values(
         id=new_id(moment), kind=kind, model=model, criteria=criteria, created_at=moment, **vars(warrant)
     )
-    return tombstone_document(connection.execute(insertion.returning(tombstones)).one())
+    row = connection.execute(insertion.returning(tombstones)).one()
+    enter(connection, "erasure", row.id)
+    return tombstone_document(row)
 
 
 def cover(connection: sa.Connection, stone: Tombstone, subjects: Iterable[str]) -> None:
     rows = [{"kind": stone.kind, "subject": subject, "tombstone_id": stone.id} for subject in subjects]
     # A version's two tables can go in two purges. It keeps the first tombstone.
-    connection.execute(upsert(connection, erasures).on_conflict_do_nothing(), rows)
+    insertion = upsert(connection, erasures).on_conflict_do_nothing().returning(erasures.c.subject)
+    covered = sorted(connection.scalars(insertion, rows)) if rows else []
+    enter(connection, "deletion", *(f"{stone.kind}:{subject}" for subject in covered))
 
 
 def list_tombstones(connection: sa.Connection, principal: Principal, window: Window) -> Part[Tombstone]:

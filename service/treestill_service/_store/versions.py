@@ -13,6 +13,7 @@ from treestill_service._base.ids import now, timestamp
 from treestill_service._base.problems import Problem
 from treestill_service._store.database import upsert
 from treestill_service._store.jobs import ROLES, Role, Run
+from treestill_service._store.journal.entries import enter
 from treestill_service._store.tables import aliases, models, version_bodies, version_files, version_tags, versions
 from treestill_service._store.tombstones import gone
 
@@ -110,6 +111,7 @@ def insert_version(
     connection.execute(version_bodies.insert().values(version_id=version_id, **parts))
     links = [{"version_id": version_id, "role": role, "sha256": file} for role, file in run.files.items()]
     connection.execute(version_files.insert(), links)
+    enter(connection, "version", f"{run.model}/{number}")
     append_tags(connection, version_id, tags, moment, run.created_by)
     return load_version(connection, version_id)
 
@@ -119,7 +121,8 @@ def append_tags(
 ) -> None:
     shared = {"version_id": version_id, "created_at": moment, "created_by": created_by}
     if tags:
-        connection.execute(version_tags.insert(), [{"name": name, "value": tags[name], **shared} for name in tags])
+        rows = [{"name": name, "value": tags[name], **shared} for name in tags]
+        enter(connection, "tag", *sorted(connection.scalars(version_tags.insert().returning(version_tags.c.id), rows)))
 
 
 def published_tags(connection: sa.Connection, version_id: int) -> dict[str, str]:
@@ -178,6 +181,13 @@ def load_version(connection: sa.Connection, version_id: int) -> Version:
 
 def find_version(connection: sa.Connection, model: str, ref: str) -> Version:
     return load_version(connection, resolve(connection, model, ref))
+
+
+def withdrawn_among(connection: sa.Connection, version_ids: Iterable[int]) -> set[int]:
+    ids = set(version_ids)
+    return ids - set(
+        connection.scalars(sa.select(version_bodies.c.version_id).where(version_bodies.c.version_id.in_(ids)))
+    )
 
 
 def require_model(connection: sa.Connection, model: str) -> None:

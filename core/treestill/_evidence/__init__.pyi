@@ -1,0 +1,16 @@
+from . import merkle as merkle
+from .digests import canonical as canonical
+from .digests import leaf_of as leaf_of
+from .digests import salted as salted
+from .digests import sha256_of as sha256_of
+from .proofs import HISTORY as HISTORY
+from .proofs import Proof as Proof
+from .proofs import Proven as Proven
+from .signatures import Checkpoint as Checkpoint
+from .signatures import PublicKey as PublicKey
+from .signatures import SigningKey as SigningKey
+from .signatures import signed as signed
+from .signatures import signed_by as signed_by
+from .signed_export import Manifest as Manifest
+from .signed_export import is_signed_export as is_signed_export
+from .signed_export import verify_export as verify_export

@@ -1,0 +1,47 @@
+"""How a record becomes a hash. Journals hold these for good, so none of it may ever change."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+import rfc8785
+
+from treestill._evidence.merkle import leaf_hash
+
+_LARGEST_EXACT_INTEGER = 2**53 - 1
+
+
+def canonical(value: Any) -> bytes:
+    """Return RFC 8785 canonical JSON. Raises `ValueError` for what JSON cannot hold."""
+    if type(value) is dict and all(name.isascii() and _is_plain(member) for name, member in value.items()):
+        try:
+            return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)  # The same bytes, many times sooner.
+        except orjson.JSONEncodeError as error:
+            raise ValueError(str(error)) from None
+    return rfc8785.dumps(json.loads(json.dumps(value), parse_int=_as_in_rfc8785))
+
+
+def sha256_of(value: Any) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()
+
+
+def salted(salt: str, content: bytes) -> str:
+    """Without the salt, nobody can test a guess at the content. Its length is fixed, so none of it can pass as content."""
+    if len(prefix := bytes.fromhex(salt)) != 16:
+        raise ValueError("a salt has 16 bytes")
+    return hashlib.sha256(prefix + content).hexdigest()
+
+
+def leaf_of(entry: Mapping[str, Any]) -> bytes:
+    return leaf_hash(canonical(entry))
+
+
+def _is_plain(value: Any) -> bool:
+    return value is None or type(value) in (str, bool) or (type(value) is int and abs(value) <= _LARGEST_EXACT_INTEGER)
+
+
+def _as_in_rfc8785(digits: str) -> int | float:
+    """There, every number is a double, so an integer past 2^53 is read as one."""
+    return float(digits) if abs(float(digits)) > _LARGEST_EXACT_INTEGER else int(digits)

@@ -1,0 +1,114 @@
+"""A bundle's proof of origin: its shape, and its check."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from treestill._evidence import merkle
+from treestill._evidence.digests import canonical, leaf_of, salted
+from treestill._evidence.signatures import Checkpoint, PublicKey, Signature, signature_fault
+
+# The bundle's lists of records, and the kind of entry that each has.
+HISTORY = {"alias_history": "alias_move", "gate_runs": "gate_run", "approvals": "approval"}
+
+Fault = tuple[str, str]
+
+
+class Proven(TypedDict):
+    """A journal entry, what opens its hashes, and its RFC 9162 inclusion proof. `body` is the text that was hashed."""
+
+    entry: dict[str, Any]
+    record: dict[str, Any]
+    salt: str
+    body: str | None
+    body_salt: str | None
+    path: list[str]
+
+
+class FirstSigned(TypedDict):
+    """The earliest signed checkpoint with the explanation in it, which shows how old it is at least."""
+
+    checkpoint: Checkpoint
+    path: list[str]
+
+
+class Contents(Signature):
+    """The server's word on which entries it put in, so that none can be taken out."""
+
+    root: str
+    entries: list[int]
+
+
+class Proof(TypedDict):
+    checkpoint: Checkpoint
+    explanation: Proven
+    version: Proven
+    history: list[Proven]
+    first_signed: FirstSigned | None
+    contents: Contents
+
+
+def origin_faults(bundle: Mapping[str, Any], proof: Proof, keys: Sequence[PublicKey]) -> Iterator[Fault]:
+    """Yield each part of a bundle that the keys do not stand behind, with the reason."""
+    checkpoint, contents = proof["checkpoint"], proof["contents"]
+    if fault := signature_fault(keys, "checkpoint", checkpoint):
+        yield "proof.checkpoint", fault
+    if fault := signature_fault(keys, "bundle", contents):
+        yield "proof.contents", fault
+    items = [proof["explanation"], proof["version"], *proof["history"]]
+    if (contents["root"], contents["entries"]) != (checkpoint["root"], [item["entry"].get("seq") for item in items]):
+        yield "proof.contents", "Entries have been added or taken out."
+    names = ["explanation", "version", *(f"history.{index}" for index in range(len(proof["history"])))]
+    unproven = [name for name, item in zip(names, items, strict=True) if not _is_proven(item, checkpoint)]
+    yield from ((f"proof.{name}", "It is not what the journal holds.") for name in unproven)
+    if not unproven:
+        yield from ((name, "It is not what was signed.") for name in _altered_parts(bundle, proof))
+    first = proof["first_signed"]
+    if first and first["checkpoint"]["key_id"] in {key.id for key in keys} and not first_signed_at(proof, keys):
+        yield "proof.first_signed", "It is not what was signed."
+
+
+def first_signed_at(proof: Proof, keys: Sequence[PublicKey]) -> str | None:
+    first = proof["first_signed"]
+    if first is None or signature_fault(keys, "checkpoint", first["checkpoint"]):
+        return None
+    then: Proven = {**proof["explanation"], "path": first["path"]}
+    return first["checkpoint"]["created_at"] if _is_proven(then, first["checkpoint"]) else None
+
+
+def _is_proven(item: Proven, checkpoint: Checkpoint) -> bool:
+    entry, body = item["entry"], item["body"]
+    try:
+        root, path = bytes.fromhex(checkpoint["root"]), [bytes.fromhex(node) for node in item["path"]]
+        return (
+            checkpoint["size"] < 2**63
+            and merkle.includes(root, checkpoint["size"], entry["seq"] - 1, leaf_of(entry), path)
+            and entry["record_sha256"] == salted(item["salt"], canonical(item["record"]))
+            and entry["body_sha256"] == (None if body is None else salted(item["body_salt"] or "", body.encode()))
+        )
+    except (LookupError, TypeError, ValueError, RecursionError):
+        return False
+
+
+def _altered_parts(bundle: Mapping[str, Any], proof: Proof) -> Iterator[str]:
+    """Compare what a reader of the bundle sees with what the proof, which holds, says."""
+    explanation, version = proof["explanation"], proof["version"]
+    if (explanation["entry"]["kind"], version["entry"]["kind"]) != ("explanation", "version"):
+        yield "proof"
+        return
+    if not _same(bundle["explanation"], json.loads(explanation["body"] or "null")):
+        yield "explanation"
+    hashes = json.loads(version["body"] or "{}")
+    yield from (name for name in ("tree", "fidelity", "columns") if bundle["sha256"][name] != hashes.get(name))
+    for name, kind in HISTORY.items():
+        if not _same(bundle.get(name), [item["record"] for item in proof["history"] if item["entry"]["kind"] == kind]):
+            yield name
+
+
+def _same(shown: Any, proven: Any) -> bool:
+    try:
+        return canonical(shown) == canonical(proven)
+    except (ValueError, RecursionError):
+        return False

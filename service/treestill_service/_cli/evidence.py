@@ -1,0 +1,152 @@
+"""The commands that check a file or a database against the journal, and the one that changes its key."""
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from treestill._base import DataError
+from treestill_service._base.settings import Settings
+from treestill_service._cli.exits import CHECK_FAILED
+from treestill_service._cli.files import read_document
+from treestill_service._cli.options import AsJson, DatabaseUrl, DataDir
+
+if TYPE_CHECKING:
+    from treestill._evidence import Checkpoint, PublicKey
+    from treestill_service._actions.audit_journal import AuditReport
+
+commands = typer.Typer()
+
+_KEY_OPTION = typer.Option("--public-key", help="The server's public key, as PEM. Repeat it to accept any of several.")
+
+
+@commands.command()
+def verify(
+    file: Annotated[Path, typer.Argument(help="A bundle from /v1/explanations/ID/bundle, or a signed export.")],
+    public_keys: Annotated[list[Path] | None, _KEY_OPTION] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recompute an explanation from its bundle, or check that an export is complete, offline.
+
+    Without --public-key this proves consistency, not origin. Exits 1 on a mismatch, and 2 if the file is neither.
+    """
+    from treestill._assess import verify_bundle
+    from treestill._evidence import is_signed_export
+    from treestill_service._cli.printing import json_text, verification_text
+
+    keys = [_public_key(path) for path in public_keys or ()]
+    # A pipe can be read only once, and is taken for a bundle.
+    if file.is_file() and is_signed_export(_read(file, "bundle", 64)):
+        raise typer.Exit(0 if _verify_export(file, keys, as_json) else CHECK_FAILED)
+    bundle = read_document(file, "bundle", "JSON")
+    result = verify_bundle(bundle, keys)
+    typer.echo(json_text(result) if as_json else verification_text(bundle, result))
+    raise typer.Exit(0 if result["match"] else CHECK_FAILED)
+
+
+@commands.command()
+def audit(
+    public_keys: Annotated[list[Path], _KEY_OPTION],
+    checkpoints: Annotated[
+        list[Path] | None, typer.Option("--checkpoint", help="One that was kept from /v1/journal/checkpoint.")
+    ] = None,
+    as_json: AsJson = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Check every record in a database against its signed journal. Exits 1, and names what was changed, if any was."""
+    from treestill_service._actions.audit_journal import audit_database
+    from treestill_service._cli.printing import json_text
+    from treestill_service._store.migration import open_as_it_is
+
+    keys, kept = [_public_key(path) for path in public_keys], [_checkpoint(path) for path in checkpoints or ()]
+    with contextlib.closing(open_as_it_is(Settings.load(data_dir=data_dir, database_url=database_url))) as database:
+        report = audit_database(database, keys, kept)
+    typer.echo(json_text({"passed": not report.faults, **vars(report)}) if as_json else _audit_text(report, bool(kept)))
+    raise typer.Exit(CHECK_FAILED if report.faults else 0)
+
+
+@commands.command("rotate-signing-key")
+def rotate_signing_key(
+    to: Annotated[Path | None, typer.Option(help="The new private key. On one machine, one is made for you.")] = None,
+    old_key_lost: Annotated[bool, typer.Option("--old-key-lost", help="Go on without it. Audit first.")] = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Hand the journal over to a new signing key, and print its public key."""
+    from treestill_service._actions.rotate_key import rotate_key
+    from treestill_service._serving.signing_key import own_key_file, read_key
+    from treestill_service._store.migration import open_as_it_is
+
+    settings = Settings.load(data_dir=data_dir, database_url=database_url)
+    with contextlib.closing(open_as_it_is(settings)) as database:
+        key = rotate_key(settings, database, read_key(to) if to else None, old_is_lost=old_key_lost)
+    typer.echo(key.public.pem, nl=False)
+    path = own_key_file(settings, database)
+    typer.echo(f"The new key is {path}. Back it up." if path else "Now give every server the new key.", err=True)
+
+
+def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
+    from treestill._evidence import verify_export
+    from treestill._render import visible
+    from treestill_service._cli.printing import json_text
+
+    with file.open("rb") as lines:
+        result = verify_export(lines, keys)
+    if as_json:
+        typer.echo(json_text(result))
+    elif result["match"] and (manifest := result["manifest"]):
+        checkpoint = manifest["checkpoint"]
+        chosen = ", ".join(f"{name}={value}" for name, value in manifest["filters"].items()) or "none"
+        report = (
+            f"Complete: {manifest['stored']:,} stored and {manifest['erased']:,} erased explanations. Filters: {chosen}.",
+            f"These are all that match among the journal's {checkpoint['size']:,} entries at {checkpoint['created_at']}.",
+            "This key signed it." if keys else "This proves consistency, not origin. For that, give --public-key.",
+        )
+        typer.echo("\n".join(map(visible, report)))
+    else:
+        typer.echo(" ".join(["MISMATCH: the export cannot be relied on.", *result["faults"]]))
+    return result["match"]
+
+
+def _audit_text(report: "AuditReport", had_checkpoint: bool) -> str:
+    from treestill._render import visible
+
+    if report.faults or report.checkpoint is None:
+        more = report.faults - len(report.findings)
+        lines = ["FAILED: the database is not what was signed.", *report.findings]
+        return "\n".join(map(visible, [*lines, *([f"There are {more:,} more."] if more else [])]))
+    size, moment = report.checkpoint["size"], report.checkpoint["created_at"]
+    notes = {
+        f"Passed: the journal's first {size:,} entries were signed at {moment}, and their records are unchanged.": True,
+        f"{report.entered_later:,} were entered later than they were made.": report.entered_later,
+        f"Newer entries that wait to be signed, and so prove nothing yet: {report.waiting:,}.": report.waiting,
+        "Without --checkpoint, a database that was rolled back whole would pass too.": not had_checkpoint,
+    }
+    return "\n".join(note for note, applies in notes.items() if applies)
+
+
+def _public_key(path: Path) -> "PublicKey":
+    from treestill._evidence import PublicKey
+
+    return PublicKey.parse(_read(path, "public key", 2**16), str(path))
+
+
+def _checkpoint(path: Path) -> "Checkpoint":
+    from pydantic import TypeAdapter, ValidationError
+
+    from treestill._evidence import Checkpoint
+
+    try:
+        return TypeAdapter(Checkpoint).validate_python(read_document(path, "checkpoint", "JSON"))
+    except ValidationError:
+        raise DataError(f"{path} is not a checkpoint. Save the answer of GET /v1/journal/checkpoint.") from None
+
+
+def _read(path: Path, role: str, most: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(most)
+    except OSError as error:
+        raise DataError(f"The {role} file {path} cannot be read: {error.strerror}.") from None

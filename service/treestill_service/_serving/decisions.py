@@ -1,0 +1,69 @@
+"""What an explanation records of the decision besides its reasons, and its warnings about that."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from treestill._base import TreestillError, listed
+from treestill._inputs import InstanceReader
+from treestill_service._store.answers import Answers
+from treestill_service._store.database import Database
+from treestill_service._store.explanations import last_bodies
+
+
+def as_stored(reader: InstanceReader, instance: Any, *, drop_extra_keys: bool) -> tuple[Any, list[str]]:
+    """Return an instance as it is to be stored, and a warning if it has keys that the model does not read."""
+    if not (extra := reader.unread_keys(instance)):
+        return instance, []
+    opening = f"The model does not read {listed(extra)}, so {'it was' if len(extra) == 1 else 'they were'}"
+    if not drop_extra_keys:
+        return instance, [f"{opening} not used, but stored with the instance. Leave out what should not be kept."]
+    dropped = set(extra)
+    return {key: value for key, value in instance.items() if key not in dropped}, [f"{opening} not stored."]
+
+
+def warn_of_second_rows(database: Database, requests: Sequence[Answers]) -> None:
+    """Add a warning, in place, to each body whose prediction id last had another row and which does not supersede it."""
+    wanted = defaultdict(set)
+    for answers in requests:
+        wanted[answers.model].update(filter(None, answers.prediction_ids))
+    if not any(wanted.values()):
+        return
+    with database.read() as connection:
+        last: dict[tuple[str, str], str | bytes] = {
+            (model, prediction_id): body
+            for model, ids in wanted.items()
+            for prediction_id, body in last_bodies(connection, model, ids).items()
+        }
+    for answers in requests:
+        for index, prediction_id in enumerate(answers.prediction_ids):
+            if prediction_id is None:
+                continue
+            if earlier := last.get((answers.model, prediction_id)):
+                answers.bodies[index] = _compared(answers, answers.bodies[index], earlier)
+            last[answers.model, prediction_id] = answers.bodies[index]
+
+
+def _compared(answers: Answers, body: bytes, earlier_body: str | bytes) -> bytes:
+    """The warning quotes nothing of the earlier row, which may be erased while this one stays."""
+    try:
+        new, earlier = orjson.loads(body), orjson.loads(earlier_body)
+        earlier_id, instances = earlier["id"], (new["instance"], earlier["instance"])
+    except (ValueError, LookupError, TypeError):  # One damaged record must not fail every request in the group.
+        return body
+    if new.get("supersedes") == earlier_id or _are_one_row(answers, *instances):
+        return body
+    new["warnings"].append(
+        f"This prediction_id already has an explanation of a different row: {earlier_id}. Both are kept. "
+        "If this one replaces it, send that id in 'supersedes'."
+    )
+    return orjson.dumps(new)
+
+
+def _are_one_row(answers: Answers, new: Any, earlier: Any) -> bool:
+    try:
+        return bool(new == earlier or answers.read_row(new) == answers.read_row(earlier))
+    except TreestillError:  # It was for a version with other features.
+        return False

@@ -1,0 +1,93 @@
+"""Compares the records with their entries, a batch at a time. Each function yields what it finds wrong."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import sqlalchemy as sa
+
+from treestill_service._store.evidence_tables import journal
+from treestill_service._store.journal.entries import BATCH, Entry, fits_body, fits_record
+from treestill_service._store.journal.records import KINDS, VERSION_SUBJECT, Record, RecordKind
+from treestill_service._store.labels import label_of, stored_labels
+from treestill_service._store.tables import alias_moves, aliases, artefact_bodies, artefacts, versions
+
+# What a column gives when it has been filled with something of another type.
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+def changed_records(connection: sa.Connection, entries: Sequence[Entry]) -> Iterator[str]:
+    for name, group in groupby(sorted(entries, key=lambda entry: entry.kind), lambda entry: entry.kind):
+        if name in KINDS:
+            yield from _changed(connection, KINDS[name], list(group))
+        else:
+            yield f"The journal has entries of the unknown kind {name!r}."
+
+
+def _changed(connection: sa.Connection, kind: RecordKind, entries: list[Entry]) -> Iterator[str]:
+    subjects = [entry.subject for entry in entries]
+    try:
+        records = kind.find(connection, subjects)
+    except UNREADABLE:
+        if len(entries) == 1:
+            yield f"{kind.name} {subjects[0]} was edited, and cannot be read."
+        else:
+            yield from (fault for entry in entries for fault in _changed(connection, kind, [entry]))
+        return
+    has_bodies = kind.name in ("explanation", "version")
+    erased = KINDS["deletion"].find(connection, [f"{kind.name}:{one}" for one in subjects]) if has_bodies else {}
+    labels = stored_labels(connection, subjects) if kind.name == "explanation" else None
+    for entry in entries:
+        record = records.get(entry.subject)
+        fault = _fault(entry, record, f"{kind.name}:{entry.subject}" in erased) if has_bodies else _edit(entry, record)
+        if not fault and record and labels is not None and labels.get(entry.subject) != label_of(record.body):
+            fault = "was edited: the label that look-ups use is not the one in its body"
+        if fault:
+            yield f"{kind.name} {entry.subject} {fault}."
+
+
+def _edit(entry: Entry, record: Record | None) -> str | None:
+    if record is None:
+        return "was removed"
+    return None if fits_record(entry, record) else "was edited"
+
+
+def _fault(entry: Entry, record: Record | None, is_erased: bool) -> str | None:
+    if (fault := _edit(entry, record)) or record is None:
+        return fault
+    if record.body is None:
+        return None if is_erased else "has lost its body, and no tombstone covers it"
+    if is_erased:
+        return "has a body, though it was erased"
+    return None if fits_body(entry, record.body) else "was edited: its body is not the one that was entered"
+
+
+def records_without_entries(connection: sa.Connection) -> Iterator[str]:
+    for kind in KINDS.values():
+        entered = sa.exists().where(journal.c.subject == kind.subject, journal.c.kind == kind.name)
+        strays = kind.query.with_only_columns(kind.subject, maintain_column_froms=True).where(~entered).limit(BATCH)
+        for subject in connection.scalars(strays).all():
+            yield f"{kind.name} {subject} was inserted: the journal has no entry for it."
+
+
+def misdirected_aliases(connection: sa.Connection) -> Iterator[str]:
+    """Serving reads `aliases`, which must say what the last moves say."""
+    last_ids = sa.select(sa.func.max(alias_moves.c.id)).group_by(alias_moves.c.model, alias_moves.c.alias)
+    moved = sa.select(*alias_moves.c["model", "alias", "version", "id"]).where(alias_moves.c.id.in_(last_ids))
+    expected = set(connection.execute(moved.where(alias_moves.c.version.is_not(None))))
+    found = set(connection.execute(sa.select(*aliases.c["model", "alias", "version", "move_id"])))
+    for model, alias in sorted({(row.model, row.alias) for row in expected ^ found}):
+        yield f"alias {model}/{alias} does not point where its last move put it."
+
+
+def changed_artefacts(connection: sa.Connection) -> Iterator[str]:
+    listed = sa.select(*artefacts.c["version_id", "kind", "sha256", "personal"], VERSION_SUBJECT.label("owner"))
+    for row in connection.execute(listed.select_from(artefacts).join(versions)).all():
+        own = sa.select(artefact_bodies.c.content).filter_by(version_id=row.version_id, kind=row.kind)
+        content = connection.scalar(own)
+        if content is None:
+            causes = [f"version:{row.owner}", *([f"table:{row.owner}"] if row.personal else [])]
+            if not KINDS["deletion"].find(connection, causes):
+                yield f"artefact {row.owner}/{row.kind} has lost its body, and no tombstone covers it."
+        elif not isinstance(content, bytes) or hashlib.sha256(content).hexdigest() != row.sha256:
+            yield f"artefact {row.owner}/{row.kind} was edited."

@@ -44,7 +44,11 @@ def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
     (first,) = server.http.post(**keyed).json()["explanations"]
     server.http.post(f"/v1/models/{retrained}/trees/1/explanations", **request)
     (bystander,) = server.explain(loans, [ROW], prediction_ids=[f"{name}-2"])
-    assert server.post("/v1/erasures", prediction_id=name, dry_run=True, **WHY) == {"erased": 2, "tombstone": None}
+    assert server.post("/v1/erasures", prediction_id=name, dry_run=True, **WHY) == {
+        "erased": 2,
+        "held": 0,
+        "tombstone": None,
+    }
     assert on_disk(shared_deployment, secret) == (shared_deployment.backend == "sqlite")
 
     erasure = server.post("/v1/erasures", prediction_id=name, **WHY)
@@ -57,7 +61,7 @@ def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
     assert server.get("/v1/explanations", since=first["created_at"])["items"] == [bystander]
     assert stone in server.get("/v1/tombstones")["items"]
     assert not on_disk(shared_deployment, secret)
-    assert server.post("/v1/erasures", prediction_id=name, **WHY) == {"erased": 0, "tombstone": None}
+    assert server.post("/v1/erasures", prediction_id=name, **WHY) == {"erased": 0, "held": 0, "tombstone": None}
 
     later = server.explain(loans, [ROW], prediction_ids=[name])
     assert server.get("/v1/explanations", prediction_id=name) == {"items": later, "next": None, "tombstones": [stone]}

@@ -14,7 +14,7 @@ from treestill_service._http.access import guards_of
 
 pytestmark = on_both_databases
 
-SCOPES = ["read", "explain", "distill"]
+SCOPES = ["read", "explain", "distill", "approve"]
 # None of these tells anything about a model, a job or a person.
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/static/{file}", "/sign-in", "/sign-out"}
 ROUTES = [
@@ -62,6 +62,8 @@ def test_the_scopes_are_the_documented_ones():
     def expected(method, path):
         if re.search("/(erasures|purge|withdraw|tables/{role})$", path):
             return "admin"
+        if method != "GET" and re.search("/(approvals|policy|holds|release|retention)$", path):
+            return "approve" if path.endswith("/approvals") else "admin"
         if path.endswith("/explain") or (method == "POST" and re.search("/(expla|predic|evalua)|:explain", path)):
             return "explain"
         return "read" if method == "GET" and path != "/upload" else "distill"

@@ -9,6 +9,10 @@ import pytest
 from tests.service.make_release_databases import RELEASES
 from tests.support import samples
 from tests.support.marks import on_both_databases
+from treestill._assess import verify_bundle
+from treestill._evidence import SigningKey
+from treestill_service._actions.audit_journal import audit_database
+from treestill_service._store.migration import migrate
 
 pytestmark = on_both_databases
 
@@ -35,7 +39,8 @@ def includes(answer, earlier):
 def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     restore(deployment, gzip.decompress((release / f"{deployment.backend}.gz").read_bytes()))
     expected = json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))
-    server = deployment.host()
+    key = SigningKey()
+    server = deployment.host(signing_key=key.to_pem().decode())
     server.http.headers["Authorization"] = f"Bearer {expected['key']}"
 
     assert [path for path, earlier in expected["answers"].items() if not includes(server.get(path), earlier)] == []
@@ -45,3 +50,13 @@ def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     assert server.explain("loans", [samples.ROW], "live")[0]["black_box"]["label"] == "default"
     assert server.http.get("/v1/models/loans/trees/live/report.html").is_success
     assert server.get(expected["queued"], wait=280)["version"] == 3
+
+    kept = json.loads(expected["kept"]["text"])
+    assert kept in server.get("/v1/explanations", label=kept["black_box"]["label"])["items"]
+    proved = verify_bundle(server.get(f"{expected['kept']['path']}/bundle"), [key.public])
+    assert (proved["match"], "entered later" in proved["note"]) == (True, True)
+    with deployment.database() as database:
+        migrate(database)
+        assert audit_database(database, [key.public], []).findings == []
+    entries = [(entry["kind"], entry["subject"]) for entry in server.get("/v1/journal", limit=1000)["items"]]
+    assert len(set(entries)) == len(entries)

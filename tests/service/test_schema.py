@@ -42,7 +42,7 @@ def test_the_database_refuses_to_rewrite_history(server, shared_deployment, loan
 
 def test_migrate_prepares_a_database_and_refuses_one_from_a_later_release(deployment):
     result = deployment.run("migrate")
-    assert (result.returncode, result.stdout) == (0, "The database is at schema 0002.\n")
+    assert (result.returncode, result.stdout) == (0, "The database is at schema 0004.\n")
     assert deployment.query("SELECT id FROM jobs") == []
 
     deployment.query("UPDATE alembic_version SET version_num = '9999'")
@@ -53,12 +53,13 @@ def test_migrate_prepares_a_database_and_refuses_one_from_a_later_release(deploy
 
 def test_a_journal_entry_can_only_be_numbered_once_and_lose_its_salt(deployment):
     deployment.run("migrate")
-    columns = "kind, subject, sha256, salt, entered_later, created_at"
-    deployment.query(f"INSERT INTO journal ({columns}) VALUES ('version', 'm/1', 'x', 'salt', false, '2026-01-01')")
-    deployment.query("UPDATE journal SET seq = 0, salt = NULL")
+    columns = "kind, subject, record_sha256, salt, body_salt, entered_later, created_at"
+    deployment.query(f"INSERT INTO journal ({columns}) VALUES ('version', 'm/1', 'x', 'a', 'b', false, '2026-01-01')")
+    deployment.query("UPDATE journal SET seq = 0, body_salt = NULL")
     for statement in (
         "UPDATE journal SET seq = 1",
         "UPDATE journal SET salt = 'new'",
+        "UPDATE journal SET body_salt = 'new'",
         "UPDATE journal SET kind = 'x'",
         "DELETE FROM journal",
     ):

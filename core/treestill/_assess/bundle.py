@@ -76,13 +76,11 @@ def verify_bundle(document: Any, keys: Sequence[PublicKey] = ()) -> Replay:
     """
     result = _check_consistency(document)
     faults, meaning = _check_origin(document, keys) if keys else ([], _WHAT_IT_PROVES)
+    unproved: list[Mismatch] = [{"field": part, "stored": None, "recomputed": why} for part, why in faults]
     return {
         "match": result["match"] and not faults,
         "checked": [*result["checked"], *(["proof"] if keys else [])],
-        "mismatches": [
-            *result["mismatches"],
-            *({"field": at, "stored": None, "recomputed": why} for at, why in faults),
-        ],
+        "mismatches": result["mismatches"] + unproved,
         "note": f"{result['note']} {meaning}",
     }
 

@@ -1,8 +1,15 @@
-from . import merkle as merkle
 from .digests import canonical as canonical
 from .digests import leaf_of as leaf_of
 from .digests import salted as salted
 from .digests import sha256_of as sha256_of
+from .merkle import Frontier as Frontier
+from .merkle import Span as Span
+from .merkle import consistency_spans as consistency_spans
+from .merkle import extends as extends
+from .merkle import full_spans as full_spans
+from .merkle import inclusion_spans as inclusion_spans
+from .merkle import joined as joined
+from .merkle import root_of as root_of
 from .proofs import HISTORY as HISTORY
 from .proofs import Proof as Proof
 from .proofs import Proven as Proven

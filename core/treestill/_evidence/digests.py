@@ -28,7 +28,7 @@ def sha256_of(value: Any) -> str:
 
 
 def salted(salt: str, content: bytes) -> str:
-    """Without the salt, nobody can test a guess at the content. Its length is fixed, so none of it can pass as content."""
+    """Without the salt, nobody can test a guess at the content. Its fixed length keeps the two apart."""
     if len(prefix := bytes.fromhex(salt)) != 16:
         raise ValueError("a salt has 16 bytes")
     return hashlib.sha256(prefix + content).hexdigest()

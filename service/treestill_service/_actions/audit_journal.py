@@ -7,7 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from treestill._base import ConfigError
-from treestill._evidence import Checkpoint, PublicKey, leaf_of, merkle, signed_by
+from treestill._evidence import (
+    Checkpoint,
+    Frontier,
+    PublicKey,
+    leaf_of,
+    signed_by,
+)
 from treestill_service._store.database import Connection, Database
 from treestill_service._store.journal import entries, record_audit, tree
 
@@ -84,7 +90,7 @@ def _check_log(
     stored = (("The checkpoint", one) for one in tree.all_checkpoints(connection))
     given = [("The kept checkpoint", one) for one in sorted(kept, key=lambda one: one["size"])]
     checkpoints = heapq.merge(stored, given, key=lambda named: named[1]["size"])
-    following, frontier, last_seq, fitted, is_broken = next(checkpoints, None), merkle.Frontier(), 0, 0, False
+    following, frontier, last_seq, fitted, is_broken = next(checkpoints, None), Frontier(), 0, 0, False
     for batch in entries.entry_batches(connection, "seq"):
         nodes = []
         for entry in batch:

@@ -7,7 +7,12 @@ from typing import Any
 
 import orjson
 
-from treestill._evidence import Checkpoint, leaf_of, merkle, signed
+from treestill._evidence import (
+    Checkpoint,
+    Frontier,
+    leaf_of,
+    signed,
+)
 from treestill_service._actions.service import Service
 from treestill_service._base.ids import timestamp
 from treestill_service._base.problems import Problem
@@ -36,7 +41,7 @@ def _lines(service: Service, search: Search, checkpoint: Checkpoint) -> Iterator
     """The whole journal is hashed on the way: an entry that was edited out of the filter would otherwise go unseen."""
     key, filters = service.notary.key, _filters(search)
     opening = orjson.dumps({"signed_export": 1, "filters": filters}, option=orjson.OPT_APPEND_NEWLINE)
-    digest, frontier, counts, after = hashlib.sha256(opening), merkle.Frontier(), Counter[str](), 0
+    digest, frontier, counts, after = hashlib.sha256(opening), Frontier(), Counter[str](), 0
     yield opening
     while True:
         with service.database.snapshot() as connection:

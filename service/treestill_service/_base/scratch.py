@@ -43,7 +43,7 @@ def writable_cache_home() -> Iterator[None]:
 
 
 def place_sockets() -> None:
-    """Make the directory of the fork server's socket, outside a TMPDIR that is too deep. Call this before threads start."""
+    """Make the fork server's directory, outside a TMPDIR too deep for its socket. Call this before threads start."""
     usual = tempfile.gettempdir()
     if len(os.fsencode(usual)) > _LONGEST_SOCKET_HOME:
         tempfile.tempdir = _SHORT_HOME

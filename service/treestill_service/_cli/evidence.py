@@ -100,8 +100,8 @@ def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
         checkpoint = manifest["checkpoint"]
         chosen = ", ".join(f"{name}={value}" for name, value in manifest["filters"].items()) or "none"
         report = (
-            f"Complete: {manifest['stored']:,} stored and {manifest['erased']:,} erased explanations. Filters: {chosen}.",
-            f"These are all that match among the journal's {checkpoint['size']:,} entries at {checkpoint['created_at']}.",
+            f"Complete: {manifest['stored']:,} stored and {manifest['erased']:,} erased. Filters: {chosen}.",
+            f"No others match among the journal's {checkpoint['size']:,} entries at {checkpoint['created_at']}.",
             "This key signed it." if keys else "This proves consistency, not origin. For that, give --public-key.",
         )
         typer.echo("\n".join(map(visible, report)))

@@ -8,9 +8,12 @@ import orjson
 
 from treestill._base import TreestillError, listed
 from treestill._inputs import InstanceReader
+from treestill_service._base.problems import Problem
 from treestill_service._store.answers import Answers
 from treestill_service._store.database import Database
-from treestill_service._store.explanations import last_bodies
+from treestill_service._store.explanations import known_ids, last_bodies
+
+_IDS_PER_QUERY = 5000
 
 
 def as_stored(reader: InstanceReader, instance: Any, *, drop_extra_keys: bool) -> tuple[Any, list[str]]:
@@ -24,9 +27,20 @@ def as_stored(reader: InstanceReader, instance: Any, *, drop_extra_keys: bool) -
     return {key: value for key, value in instance.items() if key not in dropped}, [f"{opening} not stored."]
 
 
+def require_superseded(database: Database, model: str, ids: Sequence[str | None]) -> None:
+    wanted = list(filter(None, ids))
+    with database.read() as connection:
+        for start in range(0, len(wanted), _IDS_PER_QUERY):
+            some = set(wanted[start : start + _IDS_PER_QUERY])
+            if unknown := some - known_ids(connection, model, some):
+                cure = "Give an explanation's own id, not its prediction id."
+                detail = f"'supersedes' names {min(unknown)!r:.60}, which is no explanation of '{model}'. {cure}"
+                raise Problem(422, "invalid_request", detail)
+
+
 def warn_of_second_rows(database: Database, requests: Sequence[Answers]) -> None:
-    """Add a warning, in place, to each body whose prediction id last had another row and which does not supersede it."""
-    wanted = defaultdict(set)
+    """Add a warning, in place, to each body whose prediction id last had another row, unless it supersedes that."""
+    wanted: dict[str, set[str]] = defaultdict(set)
     for answers in requests:
         wanted[answers.model].update(filter(None, answers.prediction_ids))
     if not any(wanted.values()):

@@ -37,7 +37,8 @@ WITH given AS (
     INSERT INTO explanation_labels (id, label) SELECT id, label FROM given WHERE label IS NOT NULL
 ), entries AS (
     INSERT INTO journal (
-        kind, subject, model, version, record_sha256, salt, body_sha256, body_salt, entered_later, created_at, created_by
+        kind, subject, model, version, record_sha256, salt, body_sha256, body_salt,
+        entered_later, created_at, created_by
     )
     SELECT 'explanation', id, model, version, record_sha256, salt, body_sha256, body_salt, false, created_at, created_by
     FROM given

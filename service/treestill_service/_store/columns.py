@@ -1,4 +1,4 @@
-"""Column types that behave alike on SQLite and Postgres."""
+"""Column types that behave alike on SQLite and Postgres, and the columns that many tables have."""
 
 import json
 from datetime import UTC, datetime
@@ -40,6 +40,18 @@ class Json(sa.TypeDecorator[Any]):
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
         return None if value is None else json.loads(value)
+
+
+def required(name: str, *definition: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, *definition, nullable=False, **options)
+
+
+def authorship() -> list[sa.Column[Any]]:
+    return [required("created_at", Moment), sa.Column("created_by", sa.Text)]
+
+
+def version_reference(**options: Any) -> sa.Column[Any]:
+    return required("version_id", Serial, sa.ForeignKey("versions.id"), **options)
 
 
 def visible_to(principal: Principal, model: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:

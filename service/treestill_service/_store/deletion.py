@@ -72,7 +72,7 @@ def delete_tables(
     losers = set(connection.scalars(links.returning(version_files.c.version_id)))
     delete_personal_artefacts(connection, losers)
     named = sa.select(versions.c.model, versions.c.version).where(versions.c.id.in_(losers))
-    users = sorted(connection.execute(named))
+    users: list[tuple[str, int]] = sorted(connection.execute(named))
     # Raising undoes the deletion.
     if not all(may_see(model) for model, _ in users):
         cure = "Use a key that is not limited to named models."

@@ -2,27 +2,27 @@
 
 import sqlalchemy as sa
 
-from treestill_service._store.columns import Json, Moment, Name, Serial
-from treestill_service._store.tables import _authorship, _required, _version_id, metadata
+from treestill_service._store.columns import Json, Moment, Name, Serial, authorship, required, version_reference
+from treestill_service._store.tables import metadata
 
 # One entry per record. Each hash is of a salt and a part of the record, so the body's says nothing once its salt is
 # erased. `seq` is given once, after the entry's commit, and is the order to read in. Nothing else in a row can change.
 journal = sa.Table(
     "journal",
     metadata,
-    _required("id", Serial, primary_key=True),
+    required("id", Serial, primary_key=True),
     sa.Column("seq", sa.BigInteger),
-    _required("kind", Name),
-    _required("subject", Name),
+    required("kind", Name),
+    required("subject", Name),
     sa.Column("model", Name),
     sa.Column("version", sa.Integer),
     sa.Column("summary", Json),
-    _required("record_sha256", Name),
-    _required("salt", Name),
+    required("record_sha256", Name),
+    required("salt", Name),
     sa.Column("body_sha256", Name),
     sa.Column("body_salt", Name),
-    _required("entered_later", sa.Boolean),
-    *_authorship(),
+    required("entered_later", sa.Boolean),
+    *authorship(),
     sa.Index(None, "subject"),
     *(
         sa.Index(None, column, unique=True, postgresql_where=sa.text(rows), sqlite_where=sa.text(rows))
@@ -32,16 +32,16 @@ journal = sa.Table(
 
 # The Merkle tree's wider nodes.
 journal_nodes = sa.Table(
-    "journal_nodes", metadata, _required("position", Serial, primary_key=True), _required("sha256", sa.LargeBinary)
+    "journal_nodes", metadata, required("position", Serial, primary_key=True), required("sha256", sa.LargeBinary)
 )
 
 checkpoints = sa.Table(
     "checkpoints",
     metadata,
-    _required("id", Serial, primary_key=True),
-    _required("size", sa.BigInteger),
-    _required("root", Name),
-    _required("created_at", Moment),
+    required("id", Serial, primary_key=True),
+    required("size", sa.BigInteger),
+    required("root", Name),
+    required("created_at", Moment),
     sa.Column("key_id", Name),
     sa.Column("signature", sa.Text),
     sa.Index(None, "size", "id"),
@@ -51,63 +51,63 @@ checkpoints = sa.Table(
 signing_keys = sa.Table(
     "signing_keys",
     metadata,
-    _required("id", Name, primary_key=True),
-    _required("pem", sa.Text),
-    _required("created_at", Moment),
+    required("id", Name, primary_key=True),
+    required("pem", sa.Text),
+    required("created_at", Moment),
 )
 
 # `position` counts a version's decisions from 1.
 approvals = sa.Table(
     "approvals",
     metadata,
-    _required("id", Name, primary_key=True),
-    _version_id(),
-    _required("position", sa.Integer),
-    _required("decision", sa.Text),
+    required("id", Name, primary_key=True),
+    version_reference(),
+    required("position", sa.Integer),
+    required("decision", sa.Text),
     sa.Column("comment", sa.Text),
     sa.Column("expires_at", Moment),
-    *_authorship(),
+    *authorship(),
     sa.Index(None, "version_id", "position"),
 )
 
 alias_policies = sa.Table(
     "alias_policies",
     metadata,
-    _required("id", Serial, primary_key=True),
-    _required("model", Name),
-    _required("alias", Name),
-    _required("require_gate", sa.Boolean),
-    _required("require_approval", sa.Boolean),
+    required("id", Serial, primary_key=True),
+    required("model", Name),
+    required("alias", Name),
+    required("require_gate", sa.Boolean),
+    required("require_approval", sa.Boolean),
     sa.Column("gate", Json),
-    *_authorship(),
+    *authorship(),
     sa.Index(None, "model", "alias", "id"),
 )
 
 retention_policies = sa.Table(
     "retention_policies",
     metadata,
-    _required("id", Serial, primary_key=True),
-    _required("model", Name),
+    required("id", Serial, primary_key=True),
+    required("model", Name),
     sa.Column("explanation_days", sa.Double),
-    *_authorship(),
+    *authorship(),
     sa.Index(None, "model", "id"),
 )
 
 holds = sa.Table(
     "holds",
     metadata,
-    _required("id", Name, primary_key=True),
+    required("id", Name, primary_key=True),
     sa.Column("model", Name),
     sa.Column("prediction_id", Name),
-    _required("reason", sa.Text),
-    *_authorship(),
+    required("reason", sa.Text),
+    *authorship(),
 )
 
 # A release has its hold's id.
 hold_releases = sa.Table(
     "hold_releases",
     metadata,
-    _required("id", Name, sa.ForeignKey("holds.id"), primary_key=True),
+    required("id", Name, sa.ForeignKey("holds.id"), primary_key=True),
     sa.Column("reason", sa.Text),
-    *_authorship(),
+    *authorship(),
 )

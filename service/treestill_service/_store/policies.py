@@ -1,4 +1,4 @@
-"""What an alias asks of a version, and how long explanations are kept. A change is a new row, and the last one holds."""
+"""What an alias asks of a version, and how long explanations are kept. Each change is a row, and the last holds."""
 
 from typing import Any
 

@@ -4,11 +4,9 @@ Whatever can hold personal data is a row apart from its record, so that it can b
 `created_by` is the name of the API key that acted, and null on a server without keys.
 """
 
-from typing import Any
-
 import sqlalchemy as sa
 
-from treestill_service._store.columns import Json, Moment, Name, Serial
+from treestill_service._store.columns import Json, Moment, Name, Serial, authorship, required, version_reference
 
 metadata = sa.MetaData(
     naming_convention={
@@ -19,57 +17,44 @@ metadata = sa.MetaData(
     }
 )
 
-
-def _required(name: str, *definition: Any, **options: Any) -> sa.Column[Any]:
-    return sa.Column(name, *definition, nullable=False, **options)
-
-
-def _authorship() -> list[sa.Column[Any]]:
-    return [_required("created_at", Moment), sa.Column("created_by", sa.Text)]
-
-
-def _version_id(**options: Any) -> sa.Column[Any]:
-    return _required("version_id", Serial, sa.ForeignKey("versions.id"), **options)
-
-
 # A file has no hash while it is being written or deleted, and so cannot be found.
 files = sa.Table(
     "files",
     metadata,
-    _required("id", Name, primary_key=True),
+    required("id", Name, primary_key=True),
     sa.Column("sha256", Name, unique=True),
-    _required("size", sa.BigInteger),
-    _required("touched_at", Moment),
+    required("size", sa.BigInteger),
+    required("touched_at", Moment),
 )
 
 file_chunks = sa.Table(
     "file_chunks",
     metadata,
-    _required("file_id", Name, sa.ForeignKey("files.id"), primary_key=True),
-    _required("position", sa.Integer, primary_key=True),
-    _required("content", sa.LargeBinary),
+    required("file_id", Name, sa.ForeignKey("files.id"), primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    required("content", sa.LargeBinary),
 )
 
 # `lease` names the one run that may change a running job, and `beats` rises while that run lives.
 jobs = sa.Table(
     "jobs",
     metadata,
-    _required("id", Name, primary_key=True),
-    _required("kind", Name, server_default="distillation"),
-    _required("lane", Name, server_default="long"),
-    _required("model", Name),
-    _required("status", sa.Text),
-    _required("progress", sa.Double),
+    required("id", Name, primary_key=True),
+    required("kind", Name, server_default="distillation"),
+    required("lane", Name, server_default="long"),
+    required("model", Name),
+    required("status", sa.Text),
+    required("progress", sa.Double),
     sa.Column("stage", sa.Text),
-    _required("request", Json),
-    _required("attempts", sa.Integer),
+    required("request", Json),
+    required("attempts", sa.Integer),
     sa.Column("lease", sa.Text),
-    _required("beats", sa.BigInteger),
+    required("beats", sa.BigInteger),
     sa.Column("version", sa.Integer),
     sa.Column("outcome", Json),
     sa.Column("error", Json),
     sa.Column("request_id", sa.Text),
-    *_authorship(),
+    *authorship(),
     sa.Column("started_at", Moment),
     sa.Column("finished_at", Moment),
     sa.Column("cancelled_by", sa.Text),
@@ -81,35 +66,35 @@ jobs = sa.Table(
 job_files = sa.Table(
     "job_files",
     metadata,
-    _required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
-    _required("role", sa.Text, primary_key=True),
-    _required("sha256", Name, index=True),
+    required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
+    required("role", sa.Text, primary_key=True),
+    required("sha256", Name, index=True),
 )
 
 # Publishing locks the model's row, which is what numbers versions without gaps.
 models = sa.Table(
     "models",
     metadata,
-    _required("name", Name, primary_key=True),
-    _required("last_version", sa.Integer),
-    *_authorship(),
+    required("name", Name, primary_key=True),
+    required("last_version", sa.Integer),
+    *authorship(),
 )
 
 # `fingerprint` is the hash of all that decides the tree: the files, the config and the release.
 versions = sa.Table(
     "versions",
     metadata,
-    _required("id", Serial, primary_key=True),
-    _required("model", Name, sa.ForeignKey("models.name")),
-    _required("version", sa.Integer),
-    _required("sha256", Name),
-    _required("model_sha256", Name),
-    _required("data_sha256", Name),
+    required("id", Serial, primary_key=True),
+    required("model", Name, sa.ForeignKey("models.name")),
+    required("version", sa.Integer),
+    required("sha256", Name),
+    required("model_sha256", Name),
+    required("data_sha256", Name),
     sa.Column("evaluation_sha256", Name),
-    _required("fingerprint", Name),
-    _required("summary", Json),
-    _required("job_id", Name, sa.ForeignKey("jobs.id"), unique=True),
-    *_authorship(),
+    required("fingerprint", Name),
+    required("summary", Json),
+    required("job_id", Name, sa.ForeignKey("jobs.id"), unique=True),
+    *authorship(),
     sa.UniqueConstraint("model", "version"),
     sa.Index(None, "model", "fingerprint"),
 )
@@ -118,105 +103,116 @@ versions = sa.Table(
 version_bodies = sa.Table(
     "version_bodies",
     metadata,
-    _version_id(primary_key=True, autoincrement=False),
-    _required("tree", sa.Text),
-    _required("fidelity", Json),
-    _required("signature", Json),
-    _required("config", Json),
-    _required("submitted_config", Json),
-    _required("provenance", Json),
-    _required("warnings", Json),
+    version_reference(primary_key=True, autoincrement=False),
+    required("tree", sa.Text),
+    required("fidelity", Json),
+    required("signature", Json),
+    required("config", Json),
+    required("submitted_config", Json),
+    required("provenance", Json),
+    required("warnings", Json),
 )
 
 # These rows keep a version's uploads from being collected. `role` is model, data or evaluation.
 version_files = sa.Table(
     "version_files",
     metadata,
-    _version_id(primary_key=True),
-    _required("role", sa.Text, primary_key=True),
-    _required("sha256", Name, index=True),
+    version_reference(primary_key=True),
+    required("role", sa.Text, primary_key=True),
+    required("sha256", Name, index=True),
 )
 
 # What was derived for a version besides its tree. A `personal` one loses its body when the tables are purged.
 artefacts = sa.Table(
     "artefacts",
     metadata,
-    _version_id(primary_key=True),
-    _required("kind", Name, primary_key=True),
-    _required("format", sa.Integer),
-    _required("sha256", Name),
-    _required("personal", sa.Boolean),
-    _required("created_at", Moment),
+    version_reference(primary_key=True),
+    required("kind", Name, primary_key=True),
+    required("format", sa.Integer),
+    required("sha256", Name),
+    required("personal", sa.Boolean),
+    required("created_at", Moment),
 )
 
 artefact_bodies = sa.Table(
     "artefact_bodies",
     metadata,
-    _version_id(primary_key=True),
-    _required("kind", Name, primary_key=True),
-    _required("content", sa.LargeBinary),
+    version_reference(primary_key=True),
+    required("kind", Name, primary_key=True),
+    required("content", sa.LargeBinary),
 )
 
 # A version's own tags have its `created_at`. Later rows come from jobs that reused it.
 version_tags = sa.Table(
     "version_tags",
     metadata,
-    _required("id", Serial, primary_key=True),
-    _version_id(index=True),
-    _required("name", Name),
-    _required("value", sa.Text),
-    *_authorship(),
+    required("id", Serial, primary_key=True),
+    version_reference(index=True),
+    required("name", Name),
+    required("value", sa.Text),
+    *authorship(),
 )
 
 aliases = sa.Table(
     "aliases",
     metadata,
-    _required("model", Name, sa.ForeignKey("models.name"), primary_key=True),
-    _required("alias", Name, primary_key=True),
-    _required("version", sa.Integer),
-    _required("move_id", Serial, sa.ForeignKey("alias_moves.id")),
+    required("model", Name, sa.ForeignKey("models.name"), primary_key=True),
+    required("alias", Name, primary_key=True),
+    required("version", sa.Integer),
+    required("move_id", Serial, sa.ForeignKey("alias_moves.id")),
 )
 
 # A null `version` removes the alias.
 alias_moves = sa.Table(
     "alias_moves",
     metadata,
-    _required("id", Serial, primary_key=True),
-    _required("model", Name, sa.ForeignKey("models.name")),
-    _required("alias", Name),
+    required("id", Serial, primary_key=True),
+    required("model", Name, sa.ForeignKey("models.name")),
+    required("alias", Name),
     sa.Column("version", sa.Integer),
     sa.Column("previous_version", sa.Integer),
     sa.Column("reason", sa.Text),
     sa.Column("waiver", sa.Text),
     sa.Column("gate_passed", sa.Boolean),
     sa.Column("job_id", Name, sa.ForeignKey("jobs.id")),
-    *_authorship(),
+    *authorship(),
     sa.Index(None, "model", "alias", "id"),
 )
 
 gate_runs = sa.Table(
     "gate_runs",
     metadata,
-    _required("id", Name, primary_key=True),
-    _version_id(),
+    required("id", Name, primary_key=True),
+    version_reference(),
     sa.Column("baseline_version", sa.Integer),
-    _required("gate", Json),
-    _required("passed", sa.Boolean),
-    _required("result", Json),
+    required("gate", Json),
+    required("passed", sa.Boolean),
+    required("result", Json),
     sa.Column("job_id", Name, sa.ForeignKey("jobs.id")),
-    *_authorship(),
+    *authorship(),
     sa.Index(None, "version_id", "id"),
+)
+
+reason_tables = sa.Table(
+    "reason_tables",
+    metadata,
+    required("id", Serial, primary_key=True),
+    required("model", Name, sa.ForeignKey("models.name")),
+    required("sha256", Name),
+    required("document", Json),
+    *authorship(),
+    sa.Index(None, "model", "id"),
 )
 
 # A result can name groups, so it is deleted when its version is withdrawn.
 evaluations = sa.Table(
     "evaluations",
     metadata,
-    _required("id", Name, primary_key=True),
-    _version_id(),
-    _required("data_sha256", Name),
-    _required("result", Json),
-    *_authorship(),
+    required("id", Name, primary_key=True),
+    version_reference(),
+    required("data_sha256", Name),
+    required("result", Json),
+    *authorship(),
     sa.Index(None, "version_id", "id"),
 )
 
@@ -224,11 +220,11 @@ evaluations = sa.Table(
 explanations = sa.Table(
     "explanations",
     metadata,
-    _required("id", Name, primary_key=True),
-    _required("model", Name),
-    _required("version", sa.Integer),
+    required("id", Name, primary_key=True),
+    required("model", Name),
+    required("version", sa.Integer),
     sa.Column("prediction_id", Name),
-    *_authorship(),
+    *authorship(),
     sa.Index(None, "prediction_id", "id"),
     sa.Index(None, "model", "id"),
     sa.Index(None, "model", "version", "id"),
@@ -238,15 +234,15 @@ explanations = sa.Table(
 explanation_bodies = sa.Table(
     "explanation_bodies",
     metadata,
-    _required("id", Name, primary_key=True),
-    _required("body", sa.Text),
+    required("id", Name, primary_key=True),
+    required("body", sa.Text),
 )
 
 explanation_labels = sa.Table(
     "explanation_labels",
     metadata,
-    _required("id", Name, primary_key=True),
-    _required("label", Name),
+    required("id", Name, primary_key=True),
+    required("label", Name),
     sa.Index(None, "label", "id"),
 )
 
@@ -254,23 +250,23 @@ explanation_labels = sa.Table(
 idempotency_keys = sa.Table(
     "idempotency_keys",
     metadata,
-    _required("owner", Name, primary_key=True),
-    _required("key", Name, primary_key=True),
-    _required("request_sha256", Name),
-    _required("result", Json),
-    _required("created_at", Moment),
+    required("owner", Name, primary_key=True),
+    required("key", Name, primary_key=True),
+    required("request_sha256", Name),
+    required("result", Json),
+    required("created_at", Moment),
 )
 
 # One act of erasure: who, when, why, and what was asked for.
 tombstones = sa.Table(
     "tombstones",
     metadata,
-    _required("id", Name, primary_key=True),
-    _required("kind", sa.Text),
+    required("id", Name, primary_key=True),
+    required("kind", sa.Text),
     sa.Column("model", Name),
-    _required("criteria", Json),
-    _required("reason", sa.Text),
-    *_authorship(),
+    required("criteria", Json),
+    required("reason", sa.Text),
+    *authorship(),
 )
 
 # What a tombstone covers. `subject` is an explanation's id, for a version or its tables "model/number",
@@ -278,20 +274,20 @@ tombstones = sa.Table(
 erasures = sa.Table(
     "erasures",
     metadata,
-    _required("kind", Name, primary_key=True),
-    _required("subject", Name, primary_key=True),
-    _required("tombstone_id", Name, sa.ForeignKey("tombstones.id"), index=True),
+    required("kind", Name, primary_key=True),
+    required("subject", Name, primary_key=True),
+    required("tombstone_id", Name, sa.ForeignKey("tombstones.id"), index=True),
 )
 
 # Null `models` means every model. A revoked key keeps its row, so that its name is never used again.
 api_keys = sa.Table(
     "api_keys",
     metadata,
-    _required("name", Name, primary_key=True),
-    _required("sha256", Name, unique=True),
-    _required("scopes", Json),
+    required("name", Name, primary_key=True),
+    required("sha256", Name, unique=True),
+    required("scopes", Json),
     sa.Column("models", Json),
-    _required("created_at", Moment),
+    required("created_at", Moment),
     sa.Column("revoked_at", Moment),
 )
 
@@ -299,8 +295,8 @@ api_keys = sa.Table(
 sessions = sa.Table(
     "sessions",
     metadata,
-    _required("sha256", Name, primary_key=True),
-    _required("key_name", Name, sa.ForeignKey("api_keys.name")),
-    _required("created_at", Moment),
-    _required("expires_at", Moment),
+    required("sha256", Name, primary_key=True),
+    required("key_name", Name, sa.ForeignKey("api_keys.name")),
+    required("created_at", Moment),
+    required("expires_at", Moment),
 )

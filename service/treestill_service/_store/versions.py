@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from treestill_service._base.documents import VersionDocument
 from treestill_service._base.ids import now, timestamp
 from treestill_service._base.problems import Problem
-from treestill_service._store.database import upsert
+from treestill_service._store.database import Database, upsert
 from treestill_service._store.jobs import ROLES, Role, Run
 from treestill_service._store.journal.entries import enter
 from treestill_service._store.tables import aliases, models, version_bodies, version_files, version_tags, versions
@@ -183,11 +183,10 @@ def find_version(connection: sa.Connection, model: str, ref: str) -> Version:
     return load_version(connection, resolve(connection, model, ref))
 
 
-def withdrawn_among(connection: sa.Connection, version_ids: Iterable[int]) -> set[int]:
-    ids = set(version_ids)
-    return ids - set(
-        connection.scalars(sa.select(version_bodies.c.version_id).where(version_bodies.c.version_id.in_(ids)))
-    )
+def withdrawn_among(database: Database, version_ids: set[int]) -> set[int]:
+    key = version_bodies.c.version_id
+    with database.read() as connection:
+        return version_ids - set(connection.scalars(sa.select(key).where(key.in_(version_ids))))
 
 
 def require_model(connection: sa.Connection, model: str) -> None:

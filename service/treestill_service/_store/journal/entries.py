@@ -19,7 +19,7 @@ from treestill_service._store.labels import insert_labels
 BATCH = 500
 
 # A row of `journal`.
-Entry = sa.Row[Any]
+Entry = sa.Row[*tuple[Any, ...]]
 
 
 def enter(connection: sa.Connection, kind: EntryKind, *subjects: object) -> None:
@@ -28,6 +28,12 @@ def enter(connection: sa.Connection, kind: EntryKind, *subjects: object) -> None
     for start in range(0, len(wanted), BATCH):
         found = KINDS[kind].find(connection, some := wanted[start : start + BATCH])
         _insert(connection, [found[subject] for subject in some], entered_later=False)
+
+
+def enter_where(connection: sa.Connection, kind: EntryKind, /, **key: object) -> None:
+    """Enter one such record by its table's key."""
+    query = KINDS[kind].select().where(*(KINDS[kind].table.c[name] == value for name, value in key.items()))
+    _insert(connection, [KINDS[kind].read(connection.execute(query).one())], entered_later=False)
 
 
 def enter_older_records(connection: sa.Connection) -> None:

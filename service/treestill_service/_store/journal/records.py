@@ -5,6 +5,7 @@ must change nothing else.
 """
 
 import hashlib
+import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,7 +21,9 @@ from treestill_service._store.tables import erasures, explanation_bodies, explan
 
 Fields = dict[str, Any]
 
-_VERSION_PARTS = [column for column in version_bodies.c if column.name != "version_id"]
+_VERSION_PARTS = version_bodies.c[
+    "tree", "fidelity", "signature", "config", "submitted_config", "provenance", "warnings"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,8 +86,12 @@ class _Versions(RecordKind):
         parts = {column.name: columns.pop(column.name) for column in _VERSION_PARTS}
         if (tree := parts.pop("tree")) is None:
             return None
-        hashes = {"fidelity": sha256_of(parts.pop("fidelity")), "columns": sha256_of(parts["signature"]["columns"])}
-        return canonical({"tree": hashlib.sha256(tree.encode()).hexdigest(), **hashes, "rest": sha256_of(parts)})
+        shown = {"fidelity": parts.pop("fidelity"), "columns": parts["signature"]["columns"]}
+        texts = {"tree": tree, "rest": json.dumps(parts, sort_keys=True)}
+        return canonical(
+            {name: sha256_of(_as_json(part)) for name, part in shown.items()}
+            | {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
+        )
 
 
 class _Deletions(RecordKind):
@@ -102,8 +109,14 @@ class _Deletions(RecordKind):
 
 
 def fields_of(columns: Fields) -> Fields:
-    present = ((name, value) for name, value in columns.items() if value is not None)
-    return {name: timestamp(value) if isinstance(value, datetime) else value for name, value in present}
+    return {str(name): _as_json(value) for name, value in columns.items() if value is not None}
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        # A cell that a report quotes may not be valid Unicode, which RFC 8785 refuses. That must not stop an upgrade.
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return timestamp(value) if isinstance(value, datetime) else value
 
 
 def _text(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
@@ -149,6 +162,7 @@ KINDS: dict[str, RecordKind] = {
         _by_id("alias_policy", evidence_tables.alias_policies, "alias"),
         _by_id("alias_move", tables.alias_moves, "alias"),
         _by_id("retention_policy", evidence_tables.retention_policies),
+        _by_id("reason_table", tables.reason_tables),
         RecordKind("explanation", _EXPLANATIONS, explanations.c.id),
         _by_id("hold", evidence_tables.holds),
         RecordKind("hold_release", _RELEASES.outerjoin(evidence_tables.holds), evidence_tables.hold_releases.c.id),

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from treestill._evidence import Checkpoint, SigningKey, leaf_of, merkle, signed
+from treestill._evidence import (
+    Checkpoint,
+    Frontier,
+    SigningKey,
+    extends,
+    full_spans,
+    leaf_of,
+    signed,
+)
 from treestill_service._base.ids import now, timestamp
 from treestill_service._store.database import take_turn, upsert
 from treestill_service._store.evidence_tables import journal, journal_nodes, signing_keys
@@ -44,7 +52,7 @@ def seal(connection: sa.Connection, key: SigningKey | None, *, take_over: bool =
     last, last_signed = tree.last_checkpoint(connection), tree.last_checkpoint(connection, signed=True)
     signer = key if take_over or may_sign(key, last_signed) else None
     size = journal_size(connection)
-    frontier = merkle.Frontier(size, tree.span_hashes(connection, merkle.full_spans(0, size)))
+    frontier = Frontier(size, tree.span_hashes(connection, full_spans(0, size)))
     for earlier in filter(None, (last, last_signed)):
         _require_growth(connection, frontier, earlier)
     if signer is not None and (last_signed is None or take_over):
@@ -67,10 +75,10 @@ def announce_key(connection: sa.Connection, key: SigningKey) -> None:
         enter(connection, "signing_key", key.public.id)
 
 
-def _require_growth(connection: sa.Connection, frontier: merkle.Frontier, earlier: Checkpoint) -> None:
+def _require_growth(connection: sa.Connection, frontier: Frontier, earlier: Checkpoint) -> None:
     if 0 < earlier["size"] <= frontier.size:
         path = tree.consistency_path(connection, earlier["size"], frontier.size)
-        if merkle.extends(frontier.root, frontier.size, bytes.fromhex(earlier["root"]), earlier["size"], path):
+        if extends(frontier.root, frontier.size, bytes.fromhex(earlier["root"]), earlier["size"], path):
             return
     raise tree.JournalDamaged("The journal does not fit its last checkpoint, so nothing more is sealed.")
 

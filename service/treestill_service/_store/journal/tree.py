@@ -6,14 +6,21 @@ from typing import Any, cast
 
 import sqlalchemy as sa
 
-from treestill._evidence import Checkpoint, leaf_of, merkle
+from treestill._evidence import (
+    Checkpoint,
+    Span,
+    consistency_spans,
+    full_spans,
+    inclusion_spans,
+    joined,
+    leaf_of,
+    root_of,
+)
 from treestill_service._base.governance import SigningKeyRecord
 from treestill_service._base.ids import timestamp
 from treestill_service._base.problems import Problem
 from treestill_service._store.evidence_tables import checkpoints, journal_nodes, signing_keys
 from treestill_service._store.journal.entries import BATCH, entries_between, entry_document
-
-Span = merkle.Span
 
 # Narrower nodes are hashed again from their entries, which saves seven rows in eight.
 _NARROWEST = 16
@@ -35,7 +42,7 @@ def stored_nodes(connection: sa.Connection, positions: Iterable[int]) -> dict[in
 
 
 def span_hashes(connection: sa.Connection, spans: Sequence[Span]) -> list[bytes]:
-    parts = [merkle.full_spans(*span) for span in spans]
+    parts = [full_spans(*span) for span in spans]
     wanted = {part for some in parts for part in some}
     nodes = stored_nodes(connection, [start + end for start, end in wanted if end - start >= _NARROWEST])
     leaves = {
@@ -47,20 +54,20 @@ def span_hashes(connection: sa.Connection, spans: Sequence[Span]) -> list[bytes]
     def hash_of(start: int, end: int) -> bytes:
         if end - start >= _NARROWEST:
             return nodes[start + end]
-        return merkle.root_of([leaves[index] for index in range(start, end)])
+        return root_of([leaves[index] for index in range(start, end)])
 
     try:
-        return [merkle.joined([hash_of(*part) for part in some]) for some in parts]
+        return [joined([hash_of(*part) for part in some]) for some in parts]
     except KeyError:
         raise JournalDamaged("A part of the journal is missing.") from None
 
 
 def inclusion_path(connection: sa.Connection, seq: int, size: int) -> list[str]:
-    return [node.hex() for node in span_hashes(connection, merkle.inclusion_spans(seq - 1, size))]
+    return [node.hex() for node in span_hashes(connection, inclusion_spans(seq - 1, size))]
 
 
 def consistency_path(connection: sa.Connection, old_size: int, size: int) -> list[bytes]:
-    return span_hashes(connection, merkle.consistency_spans(old_size, size))
+    return span_hashes(connection, consistency_spans(old_size, size))
 
 
 def insert_checkpoint(connection: sa.Connection, checkpoint: dict[str, Any]) -> None:

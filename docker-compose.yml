@@ -9,7 +9,7 @@ x-treestill: &treestill
   stop_grace_period: 30s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  environment:
+  environment: &environment
     TREESTILL_DATABASE_URL: postgresql://treestill@postgres:5432/treestill
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD=... in a file named .env}
   depends_on:
@@ -35,6 +35,10 @@ services:
   api:
     <<: *treestill
     command: [serve, --workers, "0"]
+    environment:
+      <<: *environment
+      # Without it the journal is unsigned. Workers do not get it.
+      TREESTILL_SIGNING_KEY: ${TREESTILL_SIGNING_KEY:-}
     ports:
       - ${TREESTILL_PUBLISH:-127.0.0.1:8000}:8000
     healthcheck:

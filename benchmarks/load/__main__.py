@@ -1,6 +1,6 @@
 """The service under load, as ratios within one run: `python -m benchmarks.load [PART ...]`. It needs Postgres.
 
-The parts are rates, latency, memory and look_up. It prints the table in docs/operations.md.
+The parts are rates, latency, memory, journal, look_up and audit. It prints the table in docs/operations.md.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import sys
 import psutil
 
 from benchmarks.load.bench import set_up
+from benchmarks.load.journal import add_records, run_audit, server_without_journal
 from benchmarks.load.traffic import request, send
 from tests.support.deployment import eventually
 
@@ -92,9 +93,31 @@ def look_up(bench):
     report(f"Look-up: {MANY:,} records / {FEW:,}", many / few, f"{many:.2f} and {few:.2f} ms")
 
 
+def journal(bench):
+    batch = [request(EXPLAIN, bench.key, {"instances": bench.rows[:1000], "black_box": False})]
+    with server_without_journal(bench.deployment) as peer:
+        for name, requests, rows in (("alone", single_rows(bench), 1), ("batch of 1,000", batch, 1000)):
+            rounds = []
+            for _ in range(1 + 2 * ROUNDS):
+                rounds.append([send(server.port, requests, seconds=SECONDS).rate for server in (peer, bench.server)])
+                bench.server.get("/v1/journal/checkpoint")  # So that no sealing falls in the peer's round.
+            without, with_it = (rows * statistics.median(rates) for rates in zip(*rounds[1:], strict=True))
+            figures = f"{with_it:,.0f} and {without:,.0f} rows a second"
+            report(f"Rate with the journal / without: {name}", with_it / without, figures)
+
+
+def audit(bench):
+    add_records(bench, FEW)
+    few, _ = run_audit(bench)
+    add_records(bench, MANY - FEW)
+    many, seconds = run_audit(bench)
+    figures = f"{many:.0f} and {few:.0f} MB; {seconds:.0f} s for the larger"
+    report(f"An audit's memory: {MANY:,} records / {FEW:,}", many / few, figures)
+
+
 def main(names):
-    # Look-up needs a table that holds nothing else, and so a database of its own.
-    groups = ((rates, latency, memory), (look_up,))
+    # Look-up and audit each need a table that holds nothing else, and so a database of their own.
+    groups = ((rates, latency, memory, journal), (look_up,), (audit,))
     if unknown := set(names) - {part.__name__ for group in groups for part in group}:
         sys.exit(f"There is no part {unknown.pop()!r}.\n\n{__doc__}")
     print("| Ratio | Measured | From |\n|---|---|---|")

@@ -15,6 +15,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 
 from tests.support.deployment import Deployment, Server, eventually
 from tests.support.postgres import Cluster, free_port
+from treestill._evidence import SigningKey
 
 FEATURES = 12
 
@@ -36,7 +37,7 @@ def set_up():
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         deployment = stack.enter_context(Deployment(directory, cluster.url))
         key = deployment.run("keys", "create", "load", "--scope", "admin").stdout.strip()
-        server = deployment.serve()
+        server = deployment.serve(signing_key=SigningKey().to_pem().decode())
         server.http.headers["Authorization"] = f"Bearer {key}"
         model, table = _boosted_classifier()
         files = (model, table.to_parquet())

@@ -4,8 +4,6 @@ import hashlib
 
 import pytest
 import rfc8785
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.evidence import rfc9162
 from treestill._evidence import canonical, merkle
@@ -56,8 +54,7 @@ def test_proofs_are_the_rfcs_and_no_other_is_accepted(size):
         assert not any(merkle.extends(root, size, old_root, old, bad) for bad in spoilt(proof))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.dictionaries(st.text("ab_Z\n"), st.none() | st.booleans() | st.text() | st.integers(-(2**52), 2**52)))
-def test_the_quick_canonical_form_is_rfc_8785s(record):
-    record |= {"controls": "".join(map(chr, range(160)))}
-    assert canonical(record) == rfc8785.dumps(record)
+def test_the_quick_canonical_form_is_rfc_8785s():
+    text = "".join(map(chr, [*range(300), 0x2028, 0xFFFF, 0x1F600]))
+    for record in ({"b": text, "a": None, "Z": True, "a_": -(2**53) + 1}, {"\uffff": 1, "\U0001f600": 2}, {"a": 1e16}):
+        assert canonical(record) == rfc8785.dumps(record)

@@ -12,6 +12,7 @@ import yaml
 from tests.support import postgres, samples
 from tests.support.api import problem
 from tests.support.deployment import Deployment, eventually
+from treestill._evidence import SigningKey
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -22,6 +23,8 @@ def container_settings(service, port):
     """The container's TREESTILL_* variables, with the address that its database has outside Compose's network."""
     variables = dict(re.findall(r"(TREESTILL_\w+)=(\S+)", (ROOT / "Dockerfile").read_text()))
     variables |= SERVICES[service]["environment"]
+    if variables.pop("TREESTILL_SIGNING_KEY", None):
+        variables["TREESTILL_SIGNING_KEY"] = SigningKey().to_pem().decode().splitlines()[1]
     assert variables.pop("PGPASSWORD") == SERVICES["postgres"]["environment"]["POSTGRES_PASSWORD"]
     return {
         name.removeprefix("TREESTILL_").lower(): value.replace("@postgres:5432/", f"@127.0.0.1:{port}/")
@@ -62,6 +65,8 @@ def test_the_containers_commands_serve_a_distillation_with_the_documented_key(pr
         server.distil("loans")
         assert server.explain("loans", [samples.ROW])[0]["created_by"] == first_key.split()[2]
         assert server.events("job_started") == []
+        assert (server.get("/v1/journal/checkpoint")["unsigned"], "signing_key" in worker) == (0, False)
+        assert api["signing_key"] not in server.log()
         assert PASSWORD not in server.log() + working.log()
 
 

@@ -1,5 +1,6 @@
 """The service's pages say what it does."""
 
+import contextlib
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import postgres
+from tests.support import postgres, samples
 from tests.support.deployment import Deployment
 from tests.support.marks import on_postgres, on_sqlite
 from treestill_service._app.spec import spec_text
@@ -72,3 +73,18 @@ def test_every_setting_is_described():
     names = map(str.upper, Settings.model_fields)
 
     assert [name for name in names if f"`{name}`" not in OPERATIONS and f"`TREESTILL_{name}`" not in INPUTS] == []
+
+
+@on_sqlite
+def test_the_journals_and_the_controls_examples_run(deployment, tmp_path):
+    server = deployment.host()
+    server.distil("demo-loans", config={"algorithm": "cart", "stability_runs": 0, "attribution_calls": 0})
+    server.explain("demo-loans", [samples.ROW], black_box=False)
+    pages = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in ("controls", "journal"))
+    lines = "".join(re.findall(r"```sh\n(.*?)```", pages, re.DOTALL)).replace("http://127.0.0.1:8000", server.url)
+    commands = re.findall(r"^treestill (.*)", lines, re.MULTILINE)
+
+    subprocess.run(["sh", "-e", "-c", re.sub(r"(?m)^treestill .*", "", lines)], cwd=tmp_path, check=True)
+
+    with contextlib.chdir(tmp_path):
+        assert [deployment.run(*command.split(), url=server.url).returncode for command in commands] == [0] * 4

@@ -11,6 +11,7 @@ from treestill._base.errors import DataError, TreeFormatError
 from treestill._evidence.digests import sha256_of
 from treestill._evidence.proofs import Proof, first_signed_at, origin_faults
 from treestill._evidence.signatures import PublicKey
+from treestill._explain.codes import ReasonTable
 from treestill._explain.replaying import replay
 from treestill._explain.shapes import Mismatch, Replay
 from treestill._inputs.tables.column import Column
@@ -36,6 +37,8 @@ class _Replayable(TypedDict):
     fidelity: dict[str, Any]
     columns: list[dict[str, Any]]
     sha256: BundleHashes
+    # The reason codes that the explanation names, whose hash is its own `reason_codes_sha256`.
+    reason_table: NotRequired[dict[str, Any]]
 
 
 class Bundle(_Replayable):
@@ -51,16 +54,22 @@ class Bundle(_Replayable):
 
 
 def make_bundle(
-    explanation: Mapping[str, Any], tree: FrozenTree, report: FidelityReport, columns: Sequence[Column]
+    explanation: Mapping[str, Any],
+    tree: FrozenTree,
+    report: FidelityReport,
+    columns: Sequence[Column],
+    table: ReasonTable | None = None,
 ) -> Bundle:
-    """Gather a stored explanation, its version's tree, report and columns, and their hashes."""
+    """Gather a stored explanation, its version's tree, report and columns, their hashes, and its reason codes."""
     parts = {
         "explanation": dict(explanation),
         "tree": tree.to_dict(),
         "fidelity": report,
         "columns": [column.model_dump(mode="json") for column in columns],
     }
-    return cast(Bundle, {"bundle_format": 1, **parts, "sha256": {name: _sha256(part) for name, part in parts.items()}})
+    hashes = {name: _sha256(part) for name, part in parts.items()}
+    codes = {} if table is None else {"reason_table": table.document}
+    return cast(Bundle, {"bundle_format": 1, **parts, "sha256": hashes, **codes})
 
 
 def with_parts(bundle: Bundle, **parts: Any) -> Bundle:
@@ -113,11 +122,12 @@ def _check_consistency(document: Any) -> Replay:
         tree = FrozenTree(bundle["tree"])
         report = _parse(FidelityReport, bundle["fidelity"], "fidelity.")
         columns = _parse(list[Column], bundle["columns"], "columns.")
+        table = _parse(ReasonTable, bundle["reason_table"], "reason_table.") if "reason_table" in bundle else None
     except (TreeFormatError, DataError) as error:
         if not mismatches:
             raise DataError(str(error), code="invalid_bundle") from None
         return {"match": False, "checked": checked, "mismatches": mismatches, "note": str(error)}
-    replayed = replay(bundle["explanation"], tree, report, columns)
+    replayed = replay(bundle["explanation"], tree, report, columns, table=table)
     return {
         "match": replayed["match"] and not mismatches,
         "checked": checked + replayed["checked"],

@@ -3,7 +3,7 @@
 from treestill._base import ConfigError
 from treestill._evidence import SigningKey
 from treestill_service._base.settings import Settings
-from treestill_service._serving.signing_key import load_key, own_key_file, write_key
+from treestill_service._serving.signing_key import load_key, own_key_file, read_key, write_key
 from treestill_service._store.database import Database
 from treestill_service._store.journal.sealing import announce_key, lock_journal, may_sign, seal
 from treestill_service._store.journal.tree import last_checkpoint
@@ -15,6 +15,11 @@ def rotate_key(settings: Settings, database: Database, given: SigningKey | None,
     if given is None and path is None:
         raise ConfigError("The key is a setting here, so make the new one yourself and name its file with --to.")
     new = given or SigningKey()
+    # Until the journal has the new key, both are on disk. So after a kill, running this again finishes it.
+    draft = path and path.with_suffix(".next")
+    if draft is not None:
+        write_key(draft, new, replace=given is not None)
+        new = read_key(draft)
     old = None if old_is_lost else load_key(settings, database)
     with database.write() as connection:
         lock_journal(connection)
@@ -26,7 +31,7 @@ def rotate_key(settings: Settings, database: Database, given: SigningKey | None,
         while seal(connection, old):
             pass
         seal(connection, new, take_over=True)
-        # Within the transaction, so that no server seals between the two changes.
-        if path is not None:
-            write_key(path, new, replace=True)
+    if draft is not None and path is not None:
+        write_key(path, new, replace=True)
+        draft.unlink()
     return new

@@ -36,6 +36,14 @@ def read_key(path: Path) -> SigningKey:
 
 def write_key(path: Path, key: SigningKey, *, replace: bool) -> None:
     """The file is whole or absent, and only its owner can read it. Of two that do not `replace`, the first wins."""
+    try:
+        _write_privately(path, key, replace)
+    except OSError as error:
+        cure = "Make one elsewhere, and set TREESTILL_SIGNING_KEY_FILE."
+        raise ConfigError(f"The signing key {path} cannot be written: {error.strerror}. {cure}") from None
+
+
+def _write_privately(path: Path, key: SigningKey, replace: bool) -> None:
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:

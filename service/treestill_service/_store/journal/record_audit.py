@@ -64,9 +64,9 @@ def _fault(entry: Entry, record: Record | None, is_erased: bool) -> str | None:
 
 def records_without_entries(connection: sa.Connection) -> Iterator[str]:
     for kind in KINDS.values():
-        entered = sa.exists().where(journal.c.subject == kind.subject, journal.c.kind == kind.name)
-        strays = kind.query.with_only_columns(kind.subject, maintain_column_froms=True).where(~entered).limit(BATCH)
-        for subject in connection.scalars(strays).all():
+        own = kind.select().subquery().c.entry_subject
+        entered = sa.exists().where(journal.c.subject == own, journal.c.kind == kind.name)
+        for subject in connection.scalars(sa.select(own).where(~entered).limit(BATCH)).all():
             yield f"{kind.name} {subject} was inserted: the journal has no entry for it."
 
 

@@ -1,0 +1,54 @@
+"""What the journal's parts of the benchmark need: a server without one, and a large database to audit."""
+
+import contextlib
+import subprocess
+import sys
+import time
+
+import psutil
+
+from tests.support.deployment import COMMAND, Server
+from tests.support.postgres import free_port
+from treestill_service._base.ids import new_ids, now
+from treestill_service._store.answers import Answers, store_answers
+
+_ROWS = 5000
+
+
+@contextlib.contextmanager
+def server_without_journal(deployment):
+    def launch(arguments, environment, log_path):
+        command = [sys.executable, "-m", "benchmarks.load.unjournalled", *arguments]
+        with log_path.open("ab") as log:
+            return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+
+    server = Server([], deployment.environment(port=free_port()), deployment.directory / "peer.log", launch)
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+
+
+def add_records(bench, count):
+    """They have short bodies: through the API they would take gigabytes."""
+    with bench.deployment.database() as database:
+        for start in range(0, count, _ROWS):
+            moment = now()
+            ids = new_ids(moment, min(_ROWS, count - start))
+            rows = {"ids": ids, "prediction_ids": ids, "bodies": [b'{"black_box":{"label":1}}'] * len(ids)}
+            shared = {"model": "load", "version": 1, "created_at": moment, "created_by": "load"}
+            store_answers(database, [(Answers(**shared, **rows, disagreements=0, read_row=dict), None)])
+    bench.server.get("/v1/journal/checkpoint")
+
+
+def run_audit(bench):
+    """Return its peak resident set in MB, and its seconds."""
+    key = bench.deployment.directory / "public.pem"
+    key.write_text(bench.server.http.get("/v1/journal/key").text)
+    command, started, peak = [*COMMAND, "audit", "--public-key", key], time.monotonic(), 0
+    with psutil.Popen(command, env=bench.deployment.environment(), stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.02)
+        assert process.returncode == 0, process.stdout.read()
+    return peak / 2**20, time.monotonic() - started

@@ -1,0 +1,14 @@
+"""The peer for the journal's cost: the real command, but its explanations get no entry. Its database fails an audit."""
+
+import re
+
+from treestill_service.__main__ import main
+from treestill_service._serving.notary import Notary
+from treestill_service._store import answers
+
+if __name__ == "__main__":
+    without, count = re.subn(r", entries AS \(.*?\n\)\n", "\n", answers._POSTGRES_INSERT, flags=re.DOTALL)  # noqa: SLF001
+    assert count == 1
+    vars(answers).update(_POSTGRES_INSERT=without, digests_of=lambda *_: {})
+    Notary.keep_sealing = lambda *_: None
+    main()

@@ -7,12 +7,13 @@ import hashlib
 import random
 import statistics
 import sys
+from functools import partial
 
 import psutil
 
 from benchmarks.load.bench import set_up
 from benchmarks.load.journal import add_records, run_audit, server_without_journal
-from benchmarks.load.traffic import request, send
+from benchmarks.load.traffic import CONNECTIONS, request, send
 from tests.support.deployment import eventually
 
 EXPLAIN = "/v1/models/load/trees/live/explanations"
@@ -96,10 +97,12 @@ def look_up(bench):
 def journal(bench):
     batch = [request(EXPLAIN, bench.key, {"instances": bench.rows[:1000], "black_box": False})]
     with server_without_journal(bench.deployment) as peer:
-        for name, requests, rows in (("alone", single_rows(bench), 1), ("batch of 1,000", batch, 1000)):
+        cases = (("alone", single_rows(bench), 1, CONNECTIONS), ("batch of 1,000", batch, 1000, 2))
+        for name, requests, rows, connections in cases:
+            load = partial(send, requests=requests, seconds=SECONDS, connections=connections)
             rounds = []
             for _ in range(1 + 2 * ROUNDS):
-                rounds.append([send(server.port, requests, seconds=SECONDS).rate for server in (peer, bench.server)])
+                rounds.append([load(server.port).rate for server in (peer, bench.server)])
                 bench.server.get("/v1/journal/checkpoint")  # So that no sealing falls in the peer's round.
             without, with_it = (rows * statistics.median(rates) for rates in zip(*rounds[1:], strict=True))
             figures = f"{with_it:,.0f} and {without:,.0f} rows a second"

@@ -58,3 +58,4 @@ def test_the_quick_canonical_form_is_rfc_8785s():
     text = "".join(map(chr, [*range(300), 0x2028, 0xFFFF, 0x1F600]))
     for record in ({"b": text, "a": None, "Z": True, "a_": -(2**53) + 1}, {"\uffff": 1, "\U0001f600": 2}, {"a": 1e16}):
         assert canonical(record) == rfc8785.dumps(record)
+    assert canonical({"a": 2**53 + 1}) == rfc8785.dumps({"a": float(2**53 + 1)})

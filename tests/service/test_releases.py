@@ -41,7 +41,7 @@ def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     expected = json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))
     # The releases' own explanations were made without the black box, and so have no label.
     deployment.query("INSERT INTO explanations SELECT 'x', 'other', 1, NULL, created_at, NULL FROM models LIMIT 1")
-    deployment.query("""INSERT INTO explanation_bodies VALUES ('x', '{"black_box": {"label": "older"}}')""")
+    deployment.query("""INSERT INTO explanation_bodies VALUES ('x', '{"black_box":{"label":"older"}}')""")
     key = SigningKey()
     server = deployment.host(signing_key=key.to_pem().decode())
     server.http.headers["Authorization"] = f"Bearer {expected['key']}"

@@ -11,15 +11,18 @@ import rfc8785
 from treestill._evidence.merkle import leaf_hash
 
 _LARGEST_EXACT_INTEGER = 2**53 - 1
+_PLAIN = {str, int, bool, type(None)}
+_LIKE_RFC_8785 = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 
 
 def canonical(value: Any) -> bytes:
     """Return RFC 8785 canonical JSON. Raises `ValueError` for what JSON cannot hold."""
-    if type(value) is dict and all(name.isascii() and _is_plain(member) for name, member in value.items()):
+    if type(value) is dict and _PLAIN.issuperset(map(type, value.values())):
         try:
-            return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)  # The same bytes, many times sooner.
-        except orjson.JSONEncodeError as error:
-            raise ValueError(str(error)) from None
+            if "".join(value).isascii():
+                return orjson.dumps(value, option=_LIKE_RFC_8785)  # The same bytes, many times sooner.
+        except TypeError:  # An integer past 2^53, or a name or text that is odd.
+            pass
     return rfc8785.dumps(json.loads(json.dumps(value), parse_int=_as_in_rfc8785))
 
 
@@ -36,10 +39,6 @@ def salted(salt: str, content: bytes) -> str:
 
 def leaf_of(entry: Mapping[str, Any]) -> bytes:
     return leaf_hash(canonical(entry))
-
-
-def _is_plain(value: Any) -> bool:
-    return value is None or type(value) in (str, bool) or (type(value) is int and abs(value) <= _LARGEST_EXACT_INTEGER)
 
 
 def _as_in_rfc8785(digits: str) -> int | float:

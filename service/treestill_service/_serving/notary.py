@@ -11,9 +11,9 @@ from treestill_service._base.settings import Settings
 from treestill_service._serving.signing_key import load_key, own_key_file, write_key
 from treestill_service._store.database import Database, DatabaseError
 from treestill_service._store.journal.sealing import may_sign, newest_waiting, seal
-from treestill_service._store.journal.tree import JournalDamaged, last_checkpoint
+from treestill_service._store.journal.tree import JournalDamaged, last_checkpoint, last_checkpoints
 
-_SEAL_SECONDS = 0.5
+_SEAL_SECONDS = 1
 
 
 class Notary:
@@ -35,14 +35,12 @@ class Notary:
         with self._turn:
             with self._database.read() as connection:
                 newest = newest_waiting(connection)
-                last = last_checkpoint(connection)
-                is_signed = last is not None and last["signature"] is not None
-                last_signed = last if is_signed else last_checkpoint(connection, signed=True)
+                last, last_signed = last_checkpoints(connection)
             if not may_sign(self._held, last_signed):
                 with contextlib.suppress(ConfigError):  # The key may have been rotated, and its file replaced.
                     self._held = load_key(self._settings, self._database)
             self.key = self._held if may_sign(self._held, last_signed) else None
-            is_due = newest is not None or (self.key is not None and not is_signed)
+            is_due = newest is not None or (self.key is not None and (last is None or last != last_signed))
             while is_due:
                 with self._database.write() as connection:
                     reached = seal(connection, self.key)

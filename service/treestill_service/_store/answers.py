@@ -90,8 +90,9 @@ def _records(answers: Answers) -> list[dict[str, Any]]:
     shared = {name: getattr(answers, name) for name in ("model", "version", "created_at", "created_by")}
     shared_fields, records = fields_of(shared), []
     for explanation_id, prediction_id, body in zip(answers.ids, answers.prediction_ids, answers.bodies, strict=True):
-        own = {"id": explanation_id, "prediction_id": prediction_id}
-        records.append({**own, **shared, "label": label_of(body), **digests_of(shared_fields | fields_of(own), body)})
+        own = {"id": explanation_id} | ({} if prediction_id is None else {"prediction_id": prediction_id})
+        digests = digests_of(shared_fields | own, body)
+        records.append({"prediction_id": None, **own, **shared, "label": label_of(body), **digests})
     return records
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, cast
 
 import sqlalchemy as sa
@@ -17,6 +18,8 @@ from treestill_service._store.journal.records import KINDS, Record
 from treestill_service._store.labels import insert_labels
 
 BATCH = 500
+# The entries of one request share their time.
+_spelt = lru_cache(1)(timestamp)
 
 # A row of `journal`.
 Entry = sa.Row[*tuple[Any, ...]]
@@ -88,7 +91,7 @@ def entry_document(row: Entry, seq: int | None = None) -> JournalEntry:
         "subject": subject,
         "model": model,
         "version": version,
-        "created_at": timestamp(at),
+        "created_at": _spelt(at),
         "created_by": by,
         "entered_later": later,
         "record_sha256": record_sha256,

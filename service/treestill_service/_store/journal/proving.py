@@ -43,7 +43,7 @@ def prove(
     entries = [entry for entry in found if entry is not None and entry.seq is not None]
     if len(entries) < len(history) + 2:
         return None
-    candidates = filter(None, (tree.last_checkpoint(connection, signed=True), tree.last_checkpoint(connection)))
+    candidates = filter(None, reversed(tree.last_checkpoints(connection)))
     checkpoint = next((one for one in candidates if one["size"] >= max(entry.seq for entry in entries)), None)
     if checkpoint is None:
         return None

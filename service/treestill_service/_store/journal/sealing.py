@@ -22,7 +22,8 @@ from treestill_service._store.journal.entries import enter, entry_document, jour
 _PER_SEAL = 2000
 _WAITING = sa.select(journal).where(journal.c.seq.is_(None)).order_by(journal.c.id)
 _NUMBER_ON_POSTGRES = """
-UPDATE journal SET seq = %s + array_position(%s::bigint[], id) WHERE id = ANY(%s::bigint[])
+UPDATE journal SET seq = %s + place FROM unnest(%s::bigint[]) WITH ORDINALITY AS given (id, place)
+WHERE journal.id = given.id AND journal.id BETWEEN %s AND %s
 """
 
 
@@ -49,7 +50,7 @@ def may_sign(key: SigningKey | None, last_signed: Checkpoint | None) -> bool:
 def seal(connection: sa.Connection, key: SigningKey | None, *, take_over: bool = False) -> int | None:
     """Seal some waiting entries. Returns the id of the last if more may wait. `take_over` is for a change of key."""
     lock_journal(connection)
-    last, last_signed = tree.last_checkpoint(connection), tree.last_checkpoint(connection, signed=True)
+    last, last_signed = tree.last_checkpoints(connection)
     signer = key if take_over or may_sign(key, last_signed) else None
     size = journal_size(connection)
     frontier = Frontier(size, tree.span_hashes(connection, full_spans(0, size)))
@@ -86,6 +87,6 @@ def _require_growth(connection: sa.Connection, frontier: Frontier, earlier: Chec
 def _number(connection: sa.Connection, ids: Sequence[int], size: int) -> None:
     if connection.dialect.name == "postgresql":
         array = "{" + ",".join(map(str, ids)) + "}"
-        connection.exec_driver_sql(_NUMBER_ON_POSTGRES, (size, array, array))
+        connection.exec_driver_sql(_NUMBER_ON_POSTGRES, (size, array, ids[0], ids[-1]))
     else:
         connection.exec_driver_sql("UPDATE journal SET seq = ? WHERE id = ?", list(enumerate(ids, size + 1)))

@@ -42,6 +42,8 @@ def stored_nodes(connection: sa.Connection, positions: Iterable[int]) -> dict[in
 
 
 def span_hashes(connection: sa.Connection, spans: Sequence[Span]) -> list[bytes]:
+    if not spans:
+        return []
     parts = [full_spans(*span) for span in spans]
     wanted = {part for some in parts for part in some}
     nodes = stored_nodes(connection, [start + end for start, end in wanted if end - start >= _NARROWEST])
@@ -82,6 +84,12 @@ def last_checkpoint(connection: sa.Connection, *, signed: bool = False) -> Check
     if signed and connection.scalar(sa.select(signing_keys.c.id).limit(1)) is None:
         return None
     return _first(connection, query.where(_SIGNED) if signed else query)
+
+
+def last_checkpoints(connection: sa.Connection) -> tuple[Checkpoint | None, Checkpoint | None]:
+    """Return the last, and the last that is signed. They are usually one."""
+    last = last_checkpoint(connection)
+    return last, last if last is None or last["signature"] else last_checkpoint(connection, signed=True)
 
 
 def first_signed_checkpoint(connection: sa.Connection, seq: int) -> Checkpoint | None:

@@ -31,6 +31,7 @@ def test_the_journal_can_be_checked_as_the_docs_say_with_none_of_our_code(books)
         {key: checkpoint[key] for key in ("size", "root", "created_at")}
     )
     load_pem_public_key(books.public_key.read_bytes()).verify(base64.b64decode(checkpoint["signature"]), message)
+    problem(books.server.http.get("/v1/journal/consistency?first=2&second=1"), 422, "invalid_request")
     for first in (1, 16, 37, len(leaves)):
         proof = books.server.get("/v1/journal/consistency", first=first, second=len(leaves))["path"]
         assert proof == [node.hex() for node in rfc9162.subproof(first, leaves)]

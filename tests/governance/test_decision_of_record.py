@@ -62,3 +62,11 @@ def test_extra_keys_are_warned_of_and_can_be_dropped(server, shared_deployment, 
     assert warned(kept, "'sex', so it was not used, but stored")
     assert warned(dropped, "'sex', so it was not stored")
     assert client.replay(dropped["id"])["match"]
+
+
+@on_sqlite
+def test_the_command_can_supersede(client, treestill, loans, name):
+    (first,) = client.explain(loans, [ROW], prediction_ids=[name], black_box=False)
+    pairs = [f"{feature}={value}" for feature, value in OTHER.items()]
+    treestill("explain", loans, *pairs, "--prediction-id", name, "--supersedes", first["id"], "--calls", 0)
+    assert [made["supersedes"] for made in client.find_explanations(prediction_id=name)] == [None, first["id"]]

@@ -8,6 +8,8 @@ import pytest
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
+from treestill_service._base.documents import Job
+from treestill_service._cli.outcomes import as_junit, exit_status
 from treestill_service.client import ApiError, Client
 
 pytestmark = on_both_databases
@@ -50,6 +52,8 @@ def test_a_protected_alias_moves_only_to_what_passed_and_was_approved(guarded, s
     assert refusal(lambda: ci.approve(name, 1))[:2] == (403, "forbidden")
     job = guarded.distil(name, base="1", gate=PASSING, promote="live")
     assert (job["promotion"]["status"], "not been approved" in job["promotion"]["detail"]) == ("blocked", True)
+    blocked = Job.model_validate(job)
+    assert (exit_status(blocked), 'failures="1"' in as_junit(blocked, None)) == (1, True)
 
     tomorrow = datetime.now(UTC) + timedelta(days=1)
     reviewer.approve(name, 1, expires_at=tomorrow)

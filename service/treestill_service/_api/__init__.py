@@ -17,6 +17,7 @@ from treestill_service._api import (
     journal,
     lookups,
     predictions,
+    reason_codes,
     versions,
 )
 
@@ -37,5 +38,6 @@ ROUTERS = [
     exports.router,
     distillations.router,
     jobs.router,
+    reason_codes.router,
     health.router,
 ]

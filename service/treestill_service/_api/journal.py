@@ -113,6 +113,7 @@ def list_public_keys(request: Request, _: MayRead) -> Page[SigningKeyRecord]:
 def prove_consistency(request: Request, _: MayRead, first: Size, second: Size) -> Consistency:
     """The RFC 9162 proof that the checkpoint of size `second` grew from that of size `first`."""
     with runtime_of(request).database.read() as connection:
-        if not first <= second <= (size := journal_size(connection)):
+        size = journal_size(connection)
+        if not first <= second <= size:
             raise Problem(422, "invalid_request", f"Give two sizes, the smaller first, of at most {size}.")
         return {"path": [node.hex() for node in tree.consistency_path(connection, first, second)]}

@@ -2,6 +2,7 @@
 
 from treestill_service._api import (
     aliases,
+    approvals,
     audit,
     comparisons,
     distillations,
@@ -11,9 +12,12 @@ from treestill_service._api import (
     explanations,
     exports,
     health,
+    holds,
     jobs,
+    journal,
     lookups,
     predictions,
+    reason_codes,
     versions,
 )
 
@@ -28,8 +32,12 @@ ROUTERS = [
     comparisons.router,
     downloads.router,
     erasures.router,
+    approvals.router,
+    holds.router,
+    journal.router,
     exports.router,
     distillations.router,
     jobs.router,
+    reason_codes.router,
     health.router,
 ]

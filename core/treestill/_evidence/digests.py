@@ -1,0 +1,46 @@
+"""How a record becomes a hash. Journals hold these for good, so none of it may ever change."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+import rfc8785
+
+from treestill._evidence.merkle import leaf_hash
+
+_LARGEST_EXACT_INTEGER = 2**53 - 1
+_PLAIN = {str, int, bool, type(None)}
+_LIKE_RFC_8785 = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
+
+
+def canonical(value: Any) -> bytes:
+    """Return RFC 8785 canonical JSON. Raises `ValueError` for what JSON cannot hold."""
+    if type(value) is dict and _PLAIN.issuperset(map(type, value.values())):
+        try:
+            if "".join(value).isascii():
+                return orjson.dumps(value, option=_LIKE_RFC_8785)  # The same bytes, many times sooner.
+        except TypeError:  # An integer past 2^53, or a name or text that is odd.
+            pass
+    return rfc8785.dumps(json.loads(json.dumps(value), parse_int=_as_in_rfc8785))
+
+
+def sha256_of(value: Any) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()
+
+
+def salted(salt: str, content: bytes) -> str:
+    """Without the salt, nobody can test a guess at the content. Its fixed length keeps the two apart."""
+    if len(prefix := bytes.fromhex(salt)) != 16:
+        raise ValueError("a salt has 16 bytes")
+    return hashlib.sha256(prefix + content).hexdigest()
+
+
+def leaf_of(entry: Mapping[str, Any]) -> bytes:
+    return leaf_hash(canonical(entry))
+
+
+def _as_in_rfc8785(digits: str) -> int | float:
+    """There, every number is a double, so an integer past 2^53 is read as one."""
+    return float(digits) if abs(float(digits)) > _LARGEST_EXACT_INTEGER else int(digits)

@@ -4,8 +4,10 @@ import contextlib
 import os
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 import orjson
@@ -98,6 +100,15 @@ class Transport:
         cure = f"It points to {response.headers['location']}." if response.has_redirect_location else "Check the URL."
         detail = f"{self._shown} answered {status} {response.reason_phrase}, but not as Treestill does. {cure}"
         raise ApiError(detail, "unexpected_response", status)
+
+
+def api_path(*segments: int | str) -> str:
+    return "/".join(["/v1", *(quote(str(segment), safe="", errors="replace") for segment in segments)])
+
+
+def given(**values: Any) -> dict[str, Any]:
+    present = {name: value for name, value in values.items() if value is not None}
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in present.items()}
 
 
 def _address(url: str) -> httpx.URL:

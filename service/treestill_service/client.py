@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self, cast
-from urllib.parse import quote
 
 from treestill._assess import Bundle, FidelityReport, checked_report
 from treestill._explain import Replay
@@ -21,7 +20,10 @@ from treestill_service._base.documents import (
     VersionDocument,
     VersionSummary,
 )
+from treestill_service._governing import Governing
 from treestill_service._transport import DEFAULT_URL, ApiError, File, Transport
+from treestill_service._transport import api_path as _path
+from treestill_service._transport import given as _given
 
 __all__ = ["ApiError", "Client"]
 
@@ -29,7 +31,7 @@ Ref = int | str
 Time = datetime | str
 
 
-class Client:
+class Client(Governing):
     """Every refusal raises `ApiError`. No retry stores anything twice.
 
     `url` and `api_key` default to TREESTILL_URL and TREESTILL_API_KEY. While a server that has answered before is
@@ -108,10 +110,17 @@ class Client:
         return AliasMove.model_validate(self._get(_path("models", name, "aliases", alias), as_of=as_of))
 
     def set_alias(
-        self, name: str, alias: str, version: Ref, *, expected_version: int | None = None, reason: str | None = None
+        self,
+        name: str,
+        alias: str,
+        version: Ref,
+        *,
+        expected_version: int | None = None,
+        reason: str | None = None,
+        waiver: str | None = None,
     ) -> AliasMove:
-        """With `expected_version`, move it only if it points there."""
-        body = _given(version=version, expected_version=expected_version, reason=reason)
+        """With `expected_version`, move it only if it points there. An admin's `waiver` sets its policy aside."""
+        body = _given(version=version, expected_version=expected_version, reason=reason, waiver=waiver)
         return AliasMove.model_validate(self._transport.send("PUT", _path("models", name, "aliases", alias), json=body))
 
     def explain(
@@ -128,6 +137,8 @@ class Client:
         idempotency_key: str | None = None,
         calls: int | None = None,
         counterfactuals: Mapping[str, Any] | None = None,
+        metadata: Sequence[Mapping[str, Any] | None] | None = None,
+        supersedes: Sequence[str | None] | None = None,
     ) -> list[Explanation]:
         """Explain rows, which the server stores. None and NaN are missing values."""
         body = _given(
@@ -139,6 +150,8 @@ class Client:
             as_of=as_of,
             calls=calls,
             counterfactuals=counterfactuals,
+            metadata=metadata,
+            supersedes=supersedes,
         )
         path, key = _path("models", name, "trees", ref, "explanations"), idempotency_key or str(uuid.uuid4())
         return cast(list[Explanation], self._transport.send("POST", path, json=body, key=key)["explanations"])
@@ -162,10 +175,11 @@ class Client:
         version: int | None = None,
         since: Time | None = None,
         until: Time | None = None,
+        label: str | int | None = None,
     ) -> Iterator[Explanation]:
         """Stored explanations, oldest first."""
         filters = {"prediction_id": prediction_id, "model": model, "version": version, "since": since, "until": until}
-        return self._items(_path("explanations"), **filters)
+        return self._items(_path("explanations"), **filters, label=label)
 
     def replay(self, explanation_id: str) -> Replay:
         return cast(Replay, self._get(_path("explanations", explanation_id, "replay")))
@@ -173,28 +187,9 @@ class Client:
     def bundle(self, explanation_id: str) -> Bundle:
         return cast(Bundle, self._get(_path("explanations", explanation_id, "bundle")))
 
-    def _get(self, path: str, **parameters: Any) -> Any:
-        return self._transport.send("GET", path, params=_given(**parameters) or None)
-
-    def _items(self, path: str, **parameters: Any) -> Iterator[Any]:
-        page = self._get(path, limit=500, **parameters)
-        yield from page["items"]
-        while page["next"]:
-            page = self._get(page["next"])
-            yield from page["items"]
-
     def _upload(self, path: str, files: Mapping[str, File | None], fields: Mapping[str, Any]) -> Any:
         texts = {
             name: json.dumps(dict(value), default=str) if isinstance(value, Mapping) else str(value)
             for name, value in _given(**fields).items()
         }
         return self._transport.upload(path, _given(**files), texts, key=str(uuid.uuid4()))
-
-
-def _path(*segments: Ref) -> str:
-    return "/".join(["/v1", *(quote(str(segment), safe="", errors="replace") for segment in segments)])
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    present = {name: value for name, value in values.items() if value is not None}
-    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in present.items()}

@@ -5,7 +5,7 @@ import pytest
 from tests.support import samples
 from tests.support.marks import on_both_databases, on_sqlite
 from tests.support.samples import ROW
-from treestill_service.client import ApiError
+from treestill_service._transport import ApiError
 
 pytestmark = on_both_databases
 

@@ -10,7 +10,8 @@ from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from treestill_service._base.documents import Job
 from treestill_service._cli.outcomes import as_junit, exit_status
-from treestill_service.client import ApiError, Client
+from treestill_service._transport import ApiError
+from treestill_service.client import Client
 
 pytestmark = on_both_databases
 

@@ -1,6 +1,7 @@
 from .bundle import Bundle as Bundle
 from .bundle import make_bundle as make_bundle
 from .bundle import verify_bundle as verify_bundle
+from .bundle import with_parts as with_parts
 from .diffing import diff as diff
 from .evaluation import evaluate as evaluate
 from .gate import Check as Check

@@ -18,6 +18,5 @@ from .signatures import PublicKey as PublicKey
 from .signatures import SigningKey as SigningKey
 from .signatures import signed as signed
 from .signatures import signed_by as signed_by
-from .signed_export import Manifest as Manifest
 from .signed_export import is_signed_export as is_signed_export
 from .signed_export import verify_export as verify_export

@@ -7,6 +7,7 @@ import orjson
 
 from treestill._assess import Bundle, make_bundle
 from treestill._explain import Replay, replay
+from treestill_service._actions.prove import with_proof
 from treestill_service._actions.recompute import recompute
 from treestill_service._actions.service import Service
 from treestill_service._base.ids import timestamp
@@ -30,8 +31,10 @@ async def replay_stored(service: Service, principal: Principal, explanation_id: 
 
 
 async def bundle_stored(service: Service, principal: Principal, explanation_id: str) -> Bundle:
-    _, stored, served = await _with_version(service, principal, explanation_id)
-    return await asyncio.to_thread(make_bundle, stored, served.tree, served.report, served.signature.columns)
+    record, stored, served = await _with_version(service, principal, explanation_id)
+    table = await service.catalogue.reason_table(record.model, stored.get("reason_codes_sha256"))
+    bundle = await asyncio.to_thread(make_bundle, stored, served.tree, served.report, served.signature.columns, table)
+    return await asyncio.to_thread(with_proof, service, bundle, explanation_id, served.stored)
 
 
 def stored_record(service: Service, principal: Principal, explanation_id: str) -> ExplanationRecord:

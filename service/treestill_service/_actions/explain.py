@@ -7,11 +7,13 @@ from datetime import datetime, timedelta
 from treestill_service._actions.service import Service
 from treestill_service._base.ids import now, timestamp
 from treestill_service._base.problems import Problem
+from treestill_service._serving.decisions import require_superseded
 from treestill_service._serving.explaining import Answerer, Question
 from treestill_service._store.aliases import version_as_of
 from treestill_service._store.database import Database
 from treestill_service._store.explanations import stored_bodies
 from treestill_service._store.idempotency import IdempotencyKey
+from treestill_service._store.versions import LATEST
 
 _CLOCK_SKEW = timedelta(minutes=5)
 
@@ -28,6 +30,10 @@ async def explain(
     """Return the stored explanations as JSON: new ones, or those that `key` was given the first time."""
     if key is not None and (earlier := await asyncio.to_thread(_recall, service.database, key)):
         return earlier
+    if question.supersedes:
+        await asyncio.to_thread(require_superseded, service.database, model, question.supersedes)
+    alias = {} if ref == LATEST or ref.isdigit() else {"alias": ref}
+    question = replace(question, stamp=alias, drop_extra_keys=service.settings.drop_extra_keys)
     if as_of is not None:
         question = replace(question, stamp={"retrospective": True, "as_of": timestamp(as_of), "alias": ref})
         ref = str(await asyncio.to_thread(_version_then, service.database, model, ref, as_of))

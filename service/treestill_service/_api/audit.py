@@ -35,7 +35,7 @@ async def replay_explanation(
 
 @router.get("/v1/explanations/{id}/bundle", response_model=Bundle, responses=problems(404, 410))
 async def get_bundle(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
-    """The explanation, its tree and their hashes, for `treestill verify`. That proves consistency, not origin."""
+    """The explanation, its tree, its version's history and the journal's proof of them, for `treestill verify`."""
     bundle = await bundle_stored(runtime_of(request), principal, explanation_id)
     return json_response(
         bundle, headers={"Content-Disposition": f'attachment; filename="bundle-{explanation_id}.json"'}

@@ -19,7 +19,16 @@ from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayExplain
 from treestill_service._http.errors import problems
 from treestill_service._http.idempotency import HEADER, idempotency_key
-from treestill_service._http.parameters import VERSION_PATH, Instances, ModelName, Ref, RequestBody, ShortText, or_else
+from treestill_service._http.parameters import (
+    VERSION_PATH,
+    Instances,
+    Metadata,
+    ModelName,
+    Ref,
+    RequestBody,
+    ShortText,
+    or_else,
+)
 from treestill_service._http.routing import api_router, json_response, runtime_of
 from treestill_service._http.times import Time, parse_time
 from treestill_service._serving.explaining import Question
@@ -51,13 +60,20 @@ class ExplanationRequest(RequestBody):
     counterfactuals: CounterfactualRequest | None = Field(
         None, description="Also find the smallest changes that get each instance another answer."
     )
+    metadata: list[Metadata | None] | None = Field(
+        None, description="Your own labels, one object per instance. They are erased with the explanation."
+    )
+    supersedes: list[ShortText | None] | None = Field(
+        None, description="For each instance, the id of this model's explanation that it replaces."
+    )
     as_of: Time | None = Field(
         None, description="Use the version that the alias pointed to then, and mark the answer as retrospective."
     )
 
     @model_validator(mode="after")
     def _require_one_each(self) -> Self:
-        for name, entries in (("prediction_ids", self.prediction_ids), ("production_scores", self.production_scores)):
+        for name in ("prediction_ids", "production_scores", "metadata", "supersedes"):
+            entries = getattr(self, name)
             if entries is not None and len(entries) != len(self.instances):
                 raise ValueError(f"there are {len(self.instances)} instances but {len(entries)} {name}: give one each")
         return self

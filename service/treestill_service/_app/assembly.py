@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 
-from treestill_service._api import ROUTERS, reason_codes
+from treestill_service._api import ROUTERS
 from treestill_service._api.express import Express
 from treestill_service._http.access import guards_of
 from treestill_service._http.errors import ProblemDocument, answer_error
@@ -52,7 +52,7 @@ def create_app(runtime: Runtime | None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.runtime, app.state.error_page = runtime, error_page
-    for router in (*ROUTERS, reason_codes.router, *PAGE_ROUTERS):
+    for router in (*ROUTERS, *PAGE_ROUTERS):
         app.include_router(router)
     if runtime is not None:
         app.add_middleware(Express)

@@ -35,7 +35,7 @@ class GateRun(BaseModel):
 
 
 class Promotion(BaseModel):
-    """`unchanged`: the alias pointed there already. `blocked`: the gate failed. `superseded`: another came first."""
+    """`unchanged`: it pointed there already. `blocked`: by the gate or a policy. `superseded`: by a later move."""
 
     alias: str = Field(examples=["production"])
     status: Literal["promoted", "unchanged", "blocked", "superseded"]
@@ -125,6 +125,8 @@ class AliasMove(BaseModel):
     version: int | None = Field(description="Null if this move removed the alias.", examples=[2])
     previous_version: int | None = Field(examples=[1])
     reason: str | None
+    waiver: str | None = Field(default=None, description="Why an admin made a move that fell short of the policy.")
+    gate_passed: bool | None = Field(default=None, description="The version's last gate run then, where it is known.")
     job_id: str | None = Field(description="The job that promoted the version, if one did.")
     created_at: Timestamp
     created_by: Author
@@ -163,10 +165,12 @@ class Explanation(ExplanationBody):
     version: Number
     tree_sha256: str
     model_sha256: str
-    instance: Annotated[dict[str, Any], Field(description="As it was sent.")]
+    instance: Annotated[dict[str, Any], Field(description="As it was sent, less any keys that the server drops.")]
+    metadata: NotRequired[Annotated[dict[str, Any] | None, Field(description="The caller's own labels.")]]
+    supersedes: NotRequired[Annotated[str | None, Field(description="The id of the explanation that it replaces.")]]
     retrospective: NotRequired[Annotated[bool, Field(description="True if it was made afterwards, with `as_of`.")]]
     as_of: NotRequired[JsonTime]
-    alias: NotRequired[Annotated[str, Field(description="The ref that pointed to this version at `as_of`.")]]
+    alias: NotRequired[Annotated[str, Field(description="The alias that it came through, or the ref at `as_of`.")]]
 
 
 class StoredEvaluation(Evaluation):

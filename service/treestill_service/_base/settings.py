@@ -28,6 +28,10 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 
+    signing_key: SecretStr | None = None
+    signing_key_file: Path | None = None
+    drop_extra_keys: bool = False
+
     max_model_bytes: Size = ByteSize(_DEFAULT.model_bytes)
     max_table_bytes: Size = ByteSize(_DEFAULT.table_bytes)
     max_table_rows: PositiveInt = _DEFAULT.table_rows

@@ -1,4 +1,4 @@
-"""The commands that list, show and explain through a server, and the one that verifies without one."""
+"""The commands that list, show and explain through a server."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treestill._base import ConfigError, TreestillError
-from treestill_service._cli.exits import CHECK_FAILED
-from treestill_service._cli.files import read_document, read_pairs, read_settings
+from treestill_service._cli.files import read_pairs, read_settings
 from treestill_service._cli.options import ApiKey, AsJson, Url
 
 if TYPE_CHECKING:
@@ -88,6 +87,7 @@ def explain(
     ] = None,
     as_of: Annotated[str | None, typer.Option(help="Use the version that --ref pointed to at this time.")] = None,
     reasons_for: Annotated[str | None, typer.Option(help="A class, an output, 'higher' or 'lower'.")] = None,
+    supersedes: Annotated[str | None, typer.Option(help="The id of the explanation that this row replaces.")] = None,
     calls: Annotated[
         int | None, typer.Option(help="Black-box rows to spend on each row.", show_default="the version's budget")
     ] = None,
@@ -117,10 +117,13 @@ def explain(
                 as_of=as_of,
                 reasons_for=reasons_for,
                 calls=calls,
+                supersedes=None if supersedes is None else [supersedes],
                 counterfactuals=read_settings(counterfactuals, "counterfactuals"),
             )
-        elif as_of or reasons_for or counterfactuals or calls is not None:
-            raise ConfigError("--as-of, --reasons-for, --calls and --counterfactuals need a row to explain.")
+        elif as_of or reasons_for or supersedes or counterfactuals or calls is not None:
+            raise ConfigError(
+                "--as-of, --reasons-for, --supersedes, --calls and --counterfactuals need a row to explain."
+            )
         elif not (found := list(client.find_explanations(model=name, prediction_id=prediction_id))):
             cure = "To explain it now as of then, give its row with --ref ALIAS --as-of TIME."
             raise ConfigError(f"'{name}' has no explanation stored under {prediction_id!r}. {cure}")
@@ -152,23 +155,6 @@ def reason_codes(
     rows = [(code.code, ", ".join(code.columns), "yes" if code.disclose else "NO", code.text) for code in table.codes]
     listing = f"{table_text(('Code', 'Columns', 'Disclosed', 'Text'), rows)}\n\nSHA-256: {table.sha256}"
     typer.echo(json_text(table.model_dump(mode="json")) if as_json else listing)
-
-
-@commands.command()
-def verify(
-    file: Annotated[Path, typer.Argument(help="A bundle from /v1/explanations/ID/bundle.")], as_json: AsJson = False
-) -> None:
-    """Recompute an explanation from its bundle, offline. This proves consistency, not origin.
-
-    Exits 1 on a mismatch, and 2 if the file is not a bundle.
-    """
-    from treestill._assess import verify_bundle
-    from treestill_service._cli.printing import json_text, verification_text
-
-    bundle = read_document(file, "bundle", "JSON")
-    result = verify_bundle(bundle)
-    typer.echo(json_text(result) if as_json else verification_text(bundle, result))
-    raise typer.Exit(0 if result["match"] else CHECK_FAILED)
 
 
 def _pairs(values: dict[str, Any]) -> str:

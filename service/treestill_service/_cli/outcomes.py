@@ -14,7 +14,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@#]")
 
 
 def exit_status(job: Job) -> int:
-    if job.gate is not None and not job.gate.passed:
+    if (job.gate is not None and not job.gate.passed) or _policy_objection(job):
         return CHECK_FAILED
     return COULD_NOT_RUN if fault_of(job) else 0
 
@@ -24,6 +24,11 @@ def fault_of(job: Job) -> str | None:
     if job.status != "succeeded":
         return visible(job.error.detail) if job.error else f"Job {job.id} was cancelled."
     return job.promotion.detail if job.promotion and job.promotion.status == "superseded" else None
+
+
+def _policy_objection(job: Job) -> str | None:
+    is_blocked = job.promotion is not None and job.promotion.status == "blocked"
+    return job.promotion.detail if job.promotion and is_blocked and (job.gate is None or job.gate.passed) else None
 
 
 def as_table(job: Job, report: FidelityReport | None) -> str:
@@ -63,6 +68,8 @@ def as_junit(job: Job, report: FidelityReport | None) -> str:
         tag = {"failed": "failure", "skipped": "skipped"}.get(check["status"], "system-out")
         warning = "Warning: " if check["status"] == "warned" else ""
         add_case(f"{check['metric']} {_bound(check)}", tag, warning + check["detail"])
+    if objection := _policy_objection(job):
+        add_case("policy", "failure", objection)
     if fault := fault_of(job):
         add_case("distillation", "error", fault)
     elif job.gate is None:

@@ -70,7 +70,7 @@ def fidelity_text(report: FidelityReport) -> str:
 
 
 def verification_text(bundle: Bundle, result: Replay) -> str:
-    """Name the hashes too, since only comparing them with a trusted record shows where a bundle is from."""
+    """Name the hashes too, so that they can be compared with a trusted record."""
     explanation = bundle["explanation"]
     names = ("id", "prediction_id", "model", "version", "created_at", "tree_sha256", "model_sha256")
     facts = {name: explanation.get(name) for name in names} | {"sha256": bundle["sha256"]["explanation"]}
@@ -78,7 +78,7 @@ def verification_text(bundle: Bundle, result: Replay) -> str:
         finding = f"Match: all {len(result['checked'])} fields and hashes that were recomputed are as stored."
     else:
         rows = [(entry["field"], repr(entry["stored"]), repr(entry["recomputed"])) for entry in result["mismatches"]]
-        finding = f"MISMATCH: the bundle is not consistent.\n{table_text(('Field', 'Stored', 'Recomputed'), rows)}"
+        finding = f"MISMATCH: the bundle cannot be relied on.\n{table_text(('Field', 'Stored', 'Recomputed'), rows)}"
     return "\n\n".join([finding, table_text(("Explanation", ""), facts.items()), wrapped(result["note"], "")])
 
 

@@ -1,10 +1,13 @@
 """Parameters and field types that several routes share."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Annotated, Any
 
+import orjson
 from fastapi import Path
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -14,6 +17,8 @@ from pydantic import (
 )
 
 from treestill_service._base.names import NAME_PATTERN, REF_PATTERN
+
+_METADATA_BYTES = 16_384
 
 
 def or_else(advice: str) -> WrapValidator:
@@ -41,6 +46,16 @@ VersionOrRef = Annotated[
     VersionNumber | Annotated[str, StringConstraints(pattern=REF_PATTERN)],
     or_else("use a version number, 'latest' or an alias"),
 ]
+
+
+def _require_small(labels: dict[str, Any]) -> dict[str, Any]:
+    with contextlib.suppress(orjson.JSONEncodeError):
+        if len(orjson.dumps(labels)) <= _METADATA_BYTES:
+            return labels
+    raise ValueError(f"it is too deeply nested, or more than {_METADATA_BYTES:,} bytes of JSON")
+
+
+Metadata = Annotated[dict[str, Any], AfterValidator(_require_small)]
 
 Instances = Annotated[
     list[dict[str, Any]],

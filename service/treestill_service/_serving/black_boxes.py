@@ -18,14 +18,16 @@ from treestill_service._base.scratch import scratch_directory
 from treestill_service._base.settings import Settings
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.grouping import Grouper
-from treestill_service._store.database import Database
+from treestill_service._store.database import Database, DatabaseError
 from treestill_service._store.files import fetch_file
+from treestill_service._store.versions import withdrawn_among
 
 Answer = TypeVar("Answer")
 Outputs = list[list[float]]
 
 _ROWS_PER_TIME_LIMIT = 1000
 _ROWS_PER_TURN = 2048
+_WATCH_SECONDS = 1
 # Queries this small cost more to send than to answer, so those that wait together are sent together.
 _ROWS_TO_GROUP = 16
 
@@ -37,6 +39,7 @@ class BlackBoxes:
         self._settings = settings
         self._database = database
         self._live: OrderedDict[int, _LiveModel] = OrderedDict()
+        self._watcher: asyncio.Task[None] | None = None
 
     async def predict(self, version: ServedVersion, instances: Instances) -> Outputs:
         """Return the black box's outputs for each row. Raises `ModelError` if it fails or takes too long."""
@@ -65,7 +68,20 @@ class BlackBoxes:
             self._live[key] = _LiveModel(self._settings, self._database, version)
             metrics.LIVE_MODELS.set(len(self._live))
         self._live.move_to_end(key)
+        if self._watcher is None or self._watcher.done():
+            self._watcher = asyncio.create_task(self._retire_withdrawn())
         return self._live[key]
+
+    async def _retire_withdrawn(self) -> None:
+        """A version may be withdrawn through any server, so each asks the database."""
+        while self._live:
+            await asyncio.sleep(_WATCH_SECONDS)
+            with contextlib.suppress(DatabaseError):
+                for key in (
+                    await asyncio.to_thread(withdrawn_among, self._database, set(self._live)) & self._live.keys()
+                ):
+                    self._live.pop(key).retire()
+                metrics.LIVE_MODELS.set(len(self._live))
 
 
 class _LiveModel:

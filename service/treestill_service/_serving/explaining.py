@@ -16,6 +16,7 @@ from treestill_service._base.ids import new_ids, now, timestamp
 from treestill_service._base.settings import Settings
 from treestill_service._serving.black_boxes import BlackBoxes
 from treestill_service._serving.catalogue import Catalogue, ServedVersion
+from treestill_service._serving.decisions import as_stored
 from treestill_service._store.answers import Answers
 
 Result = TypeVar("Result")
@@ -37,6 +38,9 @@ class Question:
     production_scores: Sequence[float | Sequence[float] | None] | None = None
     calls: int | None = None
     counterfactuals: CounterfactualRequest | None = None
+    metadata: Sequence[Mapping[str, Any] | None] | None = None
+    supersedes: Sequence[str | None] | None = None
+    drop_extra_keys: bool = False
     stamp: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -106,11 +110,15 @@ def _write_up(version: ServedVersion, question: Question, explained: Iterator[Ex
     }
     bodies, disagreements = [], 0
     for index, (instance, body) in enumerate(zip(question.instances, made, strict=True)):
+        kept, warnings = as_stored(version.reader, _named(version, instance), drop_extra_keys=question.drop_extra_keys)
+        body["warnings"] = [*body["warnings"], *warnings]
         heading = {
             "id": ids[index],
             "prediction_id": prediction_ids[index],
             **shared,
-            "instance": _named(version, instance),
+            "instance": kept,
+            "metadata": question.metadata[index] if question.metadata else None,
+            "supersedes": question.supersedes[index] if question.supersedes else None,
         }
         try:
             bodies.append(orjson.dumps(heading | body))
@@ -126,6 +134,7 @@ def _write_up(version: ServedVersion, question: Question, explained: Iterator[Ex
         prediction_ids=prediction_ids,
         bodies=bodies,
         disagreements=disagreements,
+        read_row=lambda instance: version.reader.read([instance]).rows,
     )
 
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from treestill_service._base.ids import now
 from treestill_service._base.problems import Problem
+from treestill_service._store.journal.entries import enter_where
 from treestill_service._store.tables import artefact_bodies, artefacts
 
 PROXY, BACKGROUND = "proxy", "background"
@@ -30,6 +31,7 @@ def insert_artefact(connection: sa.Connection, version_id: int, artefact: Artefa
     facts = {"format": artefact.format, "personal": artefact.personal, "sha256": _sha256(artefact.content)}
     connection.execute(artefacts.insert().values(**key, **facts, created_at=now()))
     connection.execute(artefact_bodies.insert().values(**key, content=artefact.content))
+    enter_where(connection, "artefact", **key)
 
 
 def find_artefact(connection: sa.Connection, version_id: int, kind: str) -> Artefact | None:

@@ -8,22 +8,10 @@ from treestill._explain import ReasonTable
 from treestill_service._base.documents import ReasonCodes
 from treestill_service._base.ids import now
 from treestill_service._base.problems import Problem
-from treestill_service._store.columns import Json, Moment, Name, Serial
+from treestill_service._store.journal.entries import enter
 from treestill_service._store.paging import Part, Window
-from treestill_service._store.tables import metadata, version_bodies, versions
+from treestill_service._store.tables import reason_tables, version_bodies, versions
 from treestill_service._store.versions import require_model
-
-reason_tables = sa.Table(
-    "reason_tables",
-    metadata,
-    sa.Column("id", Serial, primary_key=True),
-    sa.Column("model", Name, sa.ForeignKey("models.name"), nullable=False),
-    sa.Column("sha256", Name, nullable=False),
-    sa.Column("document", Json, nullable=False),
-    sa.Column("created_at", Moment, nullable=False),
-    sa.Column("created_by", sa.Text),
-    sa.Index(None, "model", "id"),
-)
 
 _NEWEST = sa.select(reason_tables).filter_by(model=sa.bindparam("model")).order_by(reason_tables.c.id.desc()).limit(1)
 _IN_FORCE = _NEWEST.with_only_columns(reason_tables.c.sha256)
@@ -53,7 +41,8 @@ def list_reason_tables(connection: sa.Connection, model: str, window: Window) ->
 def insert_reason_table(connection: sa.Connection, model: str, table: ReasonTable, created_by: str | None) -> None:
     """Needs the model's lock."""
     row = {"model": model, "sha256": table.sha256, "document": table.document}
-    connection.execute(reason_tables.insert().values(**row, created_at=now(), created_by=created_by))
+    insertion = reason_tables.insert().values(**row, created_at=now(), created_by=created_by)
+    enter(connection, "reason_table", connection.scalar(insertion.returning(reason_tables.c.id)))
 
 
 def features_of(connection: sa.Connection, model: str) -> list[str]:

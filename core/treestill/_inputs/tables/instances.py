@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class InstanceReader:
         self._names = [column.name for column in columns]
         self._levels = [Levels(column) for column in columns]
         self._limits = limits
+        self._matched = lru_cache(4)(self._match)
 
     def read(self, instances: Sequence[Any]) -> Instances:
         """Read objects of feature names and values, or lists of values in the order of the model's columns."""
@@ -64,6 +65,13 @@ class InstanceReader:
             batch.rows.append(row)
             batch.warnings.append(warnings)
         return batch
+
+    def unread_keys(self, instance: Any) -> list[Any]:
+        """Return the keys that `read` passed over in an instance."""
+        if not isinstance(instance, Mapping) or len(instance) == len(self._names):
+            return []
+        read = set(self._names if all(name in instance for name in self._names) else self._matched(tuple(instance)))
+        return [key for key in instance if key not in read]
 
     def _cells(self, instance: Any, matches: dict[tuple[Any, ...], list[Any]]) -> Sequence[Any]:
         if isinstance(instance, Mapping):

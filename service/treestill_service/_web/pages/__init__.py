@@ -1,9 +1,19 @@
 """The pages, one file per group."""
 
-from treestill_service._web.pages import assets, diffs, explaining, explanations, models, signing_in, uploading
+from treestill_service._web.pages import (
+    assets,
+    controls,
+    diffs,
+    explaining,
+    explanations,
+    models,
+    signing_in,
+    uploading,
+)
 
 PAGE_ROUTERS = [
     models.router,
+    controls.router,
     uploading.router,
     explaining.router,
     explanations.router,

@@ -42,14 +42,19 @@ _PROBLEMS = problems(400, 404, 410, 413, 415, 507)
 class ExplanationRequest(RequestBody):
     instances: Instances
     prediction_ids: list[ShortText | None] | None = Field(
-        None, description="Your own ids, one per instance, to find the explanations by.", examples=[["loan-1042"]]
+        None,
+        fail_fast=True,
+        description="Your own ids, one per instance, to find the explanations by.",
+        examples=[["loan-1042"]],
     )
     black_box: bool = Field(True, description="Run the black box too, and say whether the tree agrees with it.")
     reasons_for: Label | None = Field(
         None, description="The class, output or direction (`higher`, `lower`) that the reasons argue for."
     )
-    production_scores: list[float | list[float] | None] | None = Field(
-        None, description="What production gave, one per instance. It is stored, and checked against the model file."
+    production_scores: list[float | Annotated[list[float], Field(fail_fast=True)] | None] | None = Field(
+        None,
+        fail_fast=True,
+        description="What production gave, one per instance. It is stored, and checked against the model file.",
     )
     calls: int | None = Field(
         None,
@@ -61,10 +66,12 @@ class ExplanationRequest(RequestBody):
         None, description="Also find the smallest changes that get each instance another answer."
     )
     metadata: list[Metadata | None] | None = Field(
-        None, description="Your own labels, one object per instance. They are erased with the explanation."
+        None,
+        fail_fast=True,
+        description="Your own labels, one object per instance. They are erased with the explanation.",
     )
     supersedes: list[ShortText | None] | None = Field(
-        None, description="For each instance, the id of this model's explanation that it replaces."
+        None, fail_fast=True, description="For each instance, the id of this model's explanation that it replaces."
     )
     as_of: Time | None = Field(
         None, description="Use the version that the alias pointed to then, and mark the answer as retrospective."
@@ -81,7 +88,7 @@ class ExplanationRequest(RequestBody):
 
 class KServeRequest(ExplanationRequest):
     instances: list[Annotated[dict[str, Any] | list[Any], or_else("give an object, or a list of values")]] = Field(  # type: ignore[assignment]
-        min_length=1, description="Objects, or lists in the order of the tree's `features`."
+        min_length=1, fail_fast=True, description="Objects, or lists in the order of the tree's `features`."
     )
 
 

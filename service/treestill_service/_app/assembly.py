@@ -30,6 +30,9 @@ class _App(FastAPI):
         spec = super().openapi()
         spec["components"]["schemas"][ProblemDocument.__name__] = ProblemDocument.model_json_schema()
         spec["components"]["securitySchemes"] = {"key": _KEY_SCHEME}
+        for name, schema in spec["components"]["schemas"].items():
+            if schema.get("title") == "Page":  # Client generators name a class by its title.
+                schema["title"] = name.replace("_", "")
         for route in iter_route_contexts(self.routes):
             if getattr(route, "dependant", None) and route.include_in_schema and (guards := guards_of(route)):
                 scopes = filter(None, (guards[0].scope, guards[0].alternative))

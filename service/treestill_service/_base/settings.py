@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from treestill._base import ConfigError, Limits
@@ -12,6 +12,12 @@ from treestill._base import ConfigError, Limits
 Size = Annotated[ByteSize, Field(gt=0)]
 
 _DEFAULT = Limits()
+_PORT = 8000
+
+
+def _unless_a_link(port: Any) -> Any:
+    """Kubernetes sets TREESTILL_PORT to the address of any Service that is named treestill."""
+    return _PORT if str(port).startswith("tcp://") else port
 
 
 class Settings(BaseSettings):
@@ -20,7 +26,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TREESTILL_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_a_link)] = _PORT
     data_dir: Path = Path("treestill-data")
     database_url: SecretStr | None = None
     workers: int = Field(1, ge=0)

@@ -61,6 +61,7 @@ Instances = Annotated[
     list[dict[str, Any]],
     Field(
         min_length=1,
+        fail_fast=True,  # An error takes a thousand times the memory of the item that it is about.
         description="Rows, each with every feature by name. Null is a missing value.",
         examples=[[{"age": 37, "income": 52000, "home": "rent"}]],
     ),

@@ -13,7 +13,7 @@ from treestill._tree.measures import Measures
 
 
 class Tree:
-    """An immutable, validated tree in format 1.
+    """An immutable, validated tree.
 
     Methods that take `data` accept a data frame, a list of `{feature: value}` records, a dict of columns,
     or an array whose columns are in the order of `feature_names`.

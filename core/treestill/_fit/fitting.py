@@ -21,6 +21,7 @@ from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.synthetic import add_synthetic_rows
 from treestill._fit.growth.threads import one_blas_thread
 from treestill._fit.leaves.linear import linear_terms
+from treestill._fit.positive import require_positive
 from treestill._inputs.schema import LARGEST_MAGNITUDE, Schema
 from treestill._tree.encoding import encode
 from treestill._tree.frozen import FrozenTree
@@ -48,16 +49,20 @@ def fit_tree(
     black_box: Callable[[Columns], Floats] | None = None,
     progress: Progress | None = None,
     recipe: Recipe = Recipe(),  # noqa: B008 - it is immutable
+    base: FrozenTree | None = None,
 ) -> Fitted:
     """Fit a tree to exactly these rows, in their order. `outputs` is (rows, outputs).
 
-    An all-numeric table may come as a float64 matrix, which is then not copied.
+    An all-numeric table may come as a float64 matrix, which is then not copied. `base` is the tree that
+    `keep_shape` starts from.
     """
     if not len(outputs):
         raise DataError("There are no rows to fit a tree to.")
     if not np.abs(outputs).max() <= LARGEST_MAGNITUDE:
         raise DataError("The outputs to fit must be finite and below 1e60.")
     config, report = config.resolved(), progress or (lambda share: None)
+    if config.link == "log":
+        require_positive(outputs, schema)
     with one_blas_thread():
         sample = Sample.create(schema, encode(schema.features, columns), outputs, config)
         parents: Indices = np.empty((0, 2), dtype=np.int64)
@@ -68,15 +73,19 @@ def fit_tree(
                 sample = replace(sample, split_columns=tuple(j for j in sample.split_columns if j not in avoided))
             asking, report = _part(report, 0, _SHARE_OF_THE_TIME_ASKING), _part(report, _SHARE_OF_THE_TIME_ASKING, 1)
             sample, parents = add_synthetic_rows(sample, columns, black_box, config.synthetic_rows, config.seed, asking)
-        if len(schema.classes or ()) > 1 and config.leaf != "constant":
+        if config.link == "log":
+            sample = replace(sample, outputs=np.maximum(sample.outputs, 0.0)).on_logs()
+        elif len(schema.classes or ()) > 1 and config.leaf != "constant":
             # Only `auto`'s sparse leaves are fitted to the probabilities themselves, which suits any black box.
             is_direct = config.algorithm == "auto" and config.leaf == "sparse" and recipe.fits_probabilities
             sample = sample.on_log_odds() if is_direct else _on_better_scale(sample)
 
         if config.algorithm != "auto":
             return Fitted(freeze(grow_published(sample, config, report), sample, config), [], len(parents))
-        root, curve = grow_auto(sample, parents, config, recipe, report)
-        settings = {"stand_ins": [schema.features[column]["name"] for column in sorted(avoided)]}
+        root, curve = grow_auto(sample, parents, config, recipe, report, base if config.keep_shape else None)
+        settings: dict[str, Any] = {"stand_ins": [schema.features[column]["name"] for column in sorted(avoided)]}
+        if base and config.keep_shape:
+            settings["shape_from"] = base.sha256
         return Fitted(freeze(root, sample, config), curve, len(parents), settings)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing_extensions import TypedDict
 
 from treestill._render.spelling import quoted, visible
-from treestill._tree.conditions import Condition, exact_number, level_set
+from treestill._tree.conditions import Condition, exact_number, level_set, merge
 from treestill._tree.document import ALL_NUMBERS, Node, Side, Split
 from treestill._tree.frozen import FrozenTree
 
@@ -79,6 +79,17 @@ def spelled_out(tree: FrozenTree, condition: Condition) -> RuleCondition:
 
 def leaf_conditions(tree: FrozenTree, leaf: int) -> list[RuleCondition]:
     return [spelled_out(tree, condition) for condition in tree.conditions[leaf]]
+
+
+def node_conditions(tree: FrozenTree) -> dict[int, list[RuleCondition]]:
+    """Return the merged conditions that lead to every node, each before its children."""
+    steps: dict[int, list[tuple[Split, Side]]] = {0: []}
+    conditions = {}
+    for node in (branch.node for branch in branches(tree)):
+        conditions[node["id"]] = [spelled_out(tree, condition) for condition in merge(steps[node["id"]])]
+        if "split" in node:
+            steps |= {node[side]: [*steps[node["id"]], (node["split"], side)] for side in SIDES}
+    return conditions
 
 
 def routes(condition: RuleCondition) -> list[str]:

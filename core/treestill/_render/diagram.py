@@ -5,10 +5,11 @@ from xml.etree.ElementTree import Element
 from treestill._assess.shapes import FidelityReport
 from treestill._base.errors import DataError
 from treestill._render.branches import branches, condition_words, leaf_conditions
-from treestill._render.diagram_labels import SIZE, Line, card_lines
+from treestill._render.diagram_labels import SIZE, VALUES_COLUMN, Line, card_lines, shared_lines
 from treestill._render.diagram_layout import LINE_HEIGHT, PADDING, Box, lay_out
+from treestill._render.points import Points
 from treestill._render.scales import share_of_rows
-from treestill._render.svg import BLUE, FAINT, ORANGE, PALE_BLUE, RULE, add, markup, picture
+from treestill._render.svg import BLUE, FAINT, INK, MUTED, ORANGE, PALE_BLUE, RULE, add, markup, picture
 from treestill._render.text import leaf_headline, tree_headline
 from treestill._tree.frozen import FrozenTree
 
@@ -19,7 +20,8 @@ def draw_tree(tree: FrozenTree, highlight: int | None = None, report: FidelityRe
     """Draw the tree. `highlight` is the id of the leaf whose path is marked, and `report` adds each leaf's fidelity."""
     walk = list(branches(tree))
     fidelity = {leaf["leaf"]: leaf for leaf in report["leaves"]} if report else {}
-    cards = {leaf: card_lines(tree, tree.nodes[leaf], fidelity.get(leaf)) for leaf in tree.conditions}
+    points = Points.of(tree)
+    cards = {leaf: card_lines(tree, tree.nodes[leaf], fidelity.get(leaf), points) for leaf in tree.conditions}
     title, on_path = tree_headline(tree), set()
     if highlight is not None:
         if highlight not in cards:
@@ -31,21 +33,25 @@ def draw_tree(tree: FrozenTree, highlight: int | None = None, report: FidelityRe
             if branch.node["id"] in on_path and branch.parent is not None:
                 on_path.add(branch.parent)
 
+    if points:
+        cards |= {above: shared_lines(tree, tree.nodes[above], points) for above in points.own if above not in cards}
     layout = lay_out(walk, [Line("All rows", bold=True), Line(f"{tree.nodes[0]['n']:,}")], cards)
     root = picture(layout.width, layout.height, title)
     root.set("font-size", str(SIZE))
     # The marked path goes last, to lie on top where edges share a stretch.
     for node_id in sorted(layout.edges, key=on_path.__contains__):
-        if node_id != 0 or tree.n_leaves == 1:
-            points = " ".join(f"{x:.1f},{y:.1f}" for x, y in layout.edges[node_id])
+        if node_id != 0 or node_id in cards:
+            corners = " ".join(f"{x:.1f},{y:.1f}" for x, y in layout.edges[node_id])
             colour, thickness = (BLUE, 4) if node_id in on_path else (RULE, 1.5)
-            add(root, "polyline", points=points, fill="none", stroke=colour, stroke_width=thickness)
+            add(root, "polyline", points=corners, fill="none", stroke=colour, stroke_width=thickness)
     for branch in walk:
         node, marked = branch.node, branch.node["id"] in on_path
         group = add(root, "g", data_node=node["id"], data_on_path="true" if marked else None)
         add(group, "title", condition_words(branch.condition) if branch.condition else title)
         _draw_box(group, layout.labels[node["id"]], FAINT, marked)
-        if card := layout.cards.get(node["id"]):
+        if (card := layout.cards.get(node["id"])) and "split" in node:
+            _draw_box(add(root, "g", data_shared=node["id"]), card, FAINT, marked)
+        elif card:
             group = add(root, "g", data_leaf=node["id"], data_on_path="true" if marked else None)
             conditions = map(condition_words, leaf_conditions(tree, node["id"]))
             weakness = fidelity[node["id"]]["weak_reason"] if fidelity else None
@@ -65,7 +71,12 @@ def _draw_box(group: Element, box: Box, fill: str, marked: bool, weak: bool = Fa
     for index, line in enumerate(box.lines):
         baseline = box.y + (index + 0.77 - len(box.lines) / 2) * LINE_HEIGHT
         weight = "bold" if line.bold else None
-        add(group, "text", line.text, x=box.x + PADDING, y=baseline, fill=line.colour, font_weight=weight)
+        if line.text:
+            add(group, "text", line.text, x=box.x + PADDING, y=baseline, fill=line.colour, font_weight=weight)
+        if line.values:
+            add(group, "text", line.values, x=box.x + PADDING + VALUES_COLUMN, y=baseline, fill=MUTED)
+        if line.points:
+            add(group, "text", line.points, x=box.right - PADDING, y=baseline, fill=INK, text_anchor="end")
 
 
 def _draw_share(group: Element, card: Box, share: float) -> None:

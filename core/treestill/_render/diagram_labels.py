@@ -8,6 +8,7 @@ from treestill._render.branches import RuleCondition, admits_no_value, routes
 from treestill._render.effects import leading_terms
 from treestill._render.formulas import term_words
 from treestill._render.metrics import leaf_fidelity_words
+from treestill._render.points import Points
 from treestill._render.scales import leading_score, mean_output, output_parts, scale_words, share_of_rows
 from treestill._render.spelling import signed, visible
 from treestill._render.svg import INK, MUTED, ORANGE
@@ -17,7 +18,8 @@ from treestill._tree.document import Node
 from treestill._tree.frozen import FrozenTree
 
 SIZE = 12
-CARD_TEXT_WIDTH = 350
+CARD_TEXT_WIDTH, VALUES_COLUMN = 350, 120
+_MOST_TABLES, _POINT_DIGITS = 12, 3
 _BOLD_WIDENING = 1.15
 _MOST_TERMS, _MOST_OUTPUTS, _MOST_LEVEL_LINES = 3, 3, 2
 
@@ -27,6 +29,8 @@ class Line:
     text: str
     colour: str = INK
     bold: bool = False
+    values: str = ""  # with `points`, the other two columns of a table
+    points: str = ""
 
     @property
     def width(self) -> float:
@@ -48,8 +52,8 @@ def edge_lines(condition: RuleCondition, width: float) -> list[Line]:
     return [*lines, Line(f"or {others}", MUTED)] if others else lines
 
 
-def card_lines(tree: FrozenTree, node: Node, fidelity: LeafReport | None) -> list[Line]:
-    """Word one leaf: its share of rows, mean output, fidelity and leading terms."""
+def card_lines(tree: FrozenTree, node: Node, fidelity: LeafReport | None, points: Points | None) -> list[Line]:
+    """Word one leaf: its share of rows, mean output, fidelity, and its points or leading terms."""
     heading = f"Leaf {node['id']} · {percent(share_of_rows(tree, node))} of rows ({node['n']:,})"
     parts = output_parts(tree, mean_output(tree, node))
     means = [f"{_fitted(name, 190)} {value}" for name, value in parts[:_MOST_OUTPUTS]]
@@ -62,7 +66,40 @@ def card_lines(tree: FrozenTree, node: Node, fidelity: LeafReport | None) -> lis
         lines += [
             Line(text, ORANGE if fidelity["weak"] else INK) for text in wrapped(words.split(), CARD_TEXT_WIDTH, SIZE)
         ]
-    return lines + [Line(text, MUTED) for text in _term_lines(tree, node)]
+    return lines + (
+        _points_lines(tree, node, points) if points else [Line(text, MUTED) for text in _term_lines(tree, node)]
+    )
+
+
+def shared_lines(tree: FrozenTree, node: Node, points: Points) -> list[Line]:
+    """Word the points that a split's node gives to every leaf below it."""
+    heading = "Added for every row below" if node["id"] else "Every row starts with these points"
+    lines = _points_lines(tree, node, points) or [Line("They are for other classes or outputs", MUTED)]
+    return [Line(heading, bold=True), *lines]
+
+
+def _points_lines(tree: FrozenTree, node: Node, points: Points) -> list[Line]:
+    # One score for the whole picture, so that the points along a path add up.
+    score = leading_score(tree, mean_output(tree, tree.nodes[0]))
+    tables, lines = points.tables(node["id"], score), []
+    if "leaf" in node:
+        lines.append(Line("Base", MUTED, points=signed(points.base(node["id"], score), _POINT_DIGITS)))
+    for table in tables[:_MOST_TABLES]:
+        for index, band in enumerate(table.bands):
+            name, words = "" if index else _fitted(table.feature, VALUES_COLUMN - 6), band.points(_POINT_DIGITS)
+            room = CARD_TEXT_WIDTH - VALUES_COLUMN - text_width(words, SIZE) - 8
+            pieces = wrapped(band.values.split(" "), room, SIZE)
+            pieces[_MOST_LEVEL_LINES - 1 :] = [" ".join(pieces[_MOST_LEVEL_LINES - 1 :])]
+            first, *rest = (_fitted(piece, room) for piece in pieces if piece)
+            lines += [Line(name, values=first, points=words), *(Line("", values=piece) for piece in rest)]
+    if left_out := len(tables[_MOST_TABLES:]):
+        lines.append(Line(f"and {counted(left_out, 'weaker feature')}", MUTED))
+    if lines and (node["id"] == 0 or len(node["mean_score"]) > 1):
+        scale = (
+            "the output" if tree.task == "regression" and tree.document["link"] != "log" else scale_words(tree, score)
+        )
+        lines.insert(0, Line(_fitted(f"Points add up to {scale}", CARD_TEXT_WIDTH), MUTED))
+    return lines
 
 
 def _term_lines(tree: FrozenTree, node: Node) -> list[str]:

@@ -1,7 +1,7 @@
 """Places the diagram's boxes. Leaves go down the page in one column, so more leaves never make it wider.
 
 A shallow tree fans out from left to right. One that would be too wide that way hangs like an outline, where a level
-costs only an indent.
+costs only an indent. So does one whose splits have cards of their own.
 """
 
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Layout:
-    """By node id: the label on the edge into the node, a leaf's card, and the points that the edge passes."""
+    """By node id: the label on the edge into the node, its card if it has one, and the points that the edge passes."""
 
     labels: dict[int, Box]
     cards: dict[int, Box]
@@ -46,12 +46,13 @@ class Layout:
 
 def lay_out(branches: list[Branch], root: list[Line], card_lines: dict[int, list[Line]]) -> Layout:
     cards = {leaf: Box(lines, CARD_WIDTH, len(lines) * LINE_HEIGHT + 2 * PADDING) for leaf, lines in card_lines.items()}
+    has_shared_cards = any("split" in branch.node and branch.node["id"] in cards for branch in branches)
     for label_width in _FAN_LABEL_WIDTHS:
         labels = _labels(branches, root, label_width)
         for branch in branches:
             if branch.parent is not None:
                 labels[branch.node["id"]].x = labels[branch.parent].right + 2 * _STEM
-        if fans := max(label.right for label in labels.values()) <= _WIDEST_FAN:
+        if fans := not has_shared_cards and max(label.right for label in labels.values()) <= _WIDEST_FAN:
             height = _fan_out(branches, labels, cards)
             break
     else:

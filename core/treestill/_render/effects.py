@@ -36,8 +36,11 @@ class Curve:
 
 
 def leaf_curves(tree: FrozenTree, leaf_id: int) -> list[Curve]:
-    leaf = tree.nodes[leaf_id]["leaf"]
-    conditions = {condition["feature"]: condition for condition in leaf_conditions(tree, leaf_id)}
+    return curves_of(tree, tree.nodes[leaf_id]["leaf"], leaf_conditions(tree, leaf_id))
+
+
+def curves_of(tree: FrozenTree, leaf: Leaf, reaching: list[RuleCondition]) -> list[Curve]:
+    conditions = {condition["feature"]: condition for condition in reaching}
     return [
         _curve(tree, {**leaf, "terms": terms}, tree.features[tree.evaluator.column[name]], conditions.get(name))
         for name, terms in terms_by_feature(leaf).items()

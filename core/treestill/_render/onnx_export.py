@@ -17,6 +17,7 @@ from treestill._render.onnx_graph import GraphBuilder
 from treestill._render.scales import link_words
 from treestill._tree.document import Feature, Leaf, Link, Node, Term
 from treestill._tree.frozen import FrozenTree
+from treestill._tree.links import LARGEST_LOG
 
 # Old enough for the runtimes that people have deployed.
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
@@ -198,6 +199,8 @@ def _score(graph: GraphBuilder, tree: FrozenTree, leaves: list[Leaf], cells: _Ce
 def _link(graph: GraphBuilder, link: Link, scores: str, zero: str, width: int) -> str:
     if link == "identity":
         return scores
+    if link == "log":
+        return graph.op("Exp", graph.op("Min", scores, graph.constant("largest_log", LARGEST_LOG)))
     if link == "logistic":
         scores = graph.op("Concat", graph.op("Cast", zero, to=TensorProto.DOUBLE), scores, axis=1)
     if link != "probability":

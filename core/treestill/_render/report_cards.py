@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from treestill._assess.shapes import FidelityReport, LeafReport
-from treestill._render.branches import condition_words, leaf_conditions, side_condition
+from treestill._render.branches import condition_words, node_conditions, side_condition
 from treestill._render.effect_chart import MOST_SERIES, effect_chart
-from treestill._render.effects import Curve, leaf_curves
+from treestill._render.effects import Curve, curves_of
 from treestill._render.formulas import preparation, term_words
+from treestill._render.points import Points, Table
 from treestill._render.scales import mean_output, output_parts, scale_words, share_of_rows
 from treestill._render.spelling import rounded
 from treestill._tree.document import Node, Stump, Term
@@ -25,39 +28,58 @@ class Card:
     share: float
     conditions: list[str]
     means: list[tuple[str, str]]
-    fidelity: LeafReport
+    fidelity: LeafReport | None
     charts: list[tuple[str, str]]
     curves_left_out: int
     terms: list[tuple[Term, str, str]]
     stumps: list[tuple[Stump, str]]
+    points: list[tuple[int, float | None, list[Table]]] | None  # by score: a leaf's base, and the node's own tables
 
 
 def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
-    fidelity = {leaf["leaf"]: leaf for leaf in report["leaves"]}
-    curves = {leaf: leaf_curves(tree, leaf) for leaf in tree.conditions}
+    """Return a card for each leaf and, ahead of its leaves, for each node of a scorecard that has points of its own."""
+    fidelity, points = {leaf["leaf"]: leaf for leaf in report["leaves"]}, Points.of(tree)
+    conditions, models = (
+        node_conditions(tree),
+        points.own if points else {leaf: tree.nodes[leaf]["leaf"] for leaf in fidelity},
+    )
+    curves = {
+        node_id: curves_of(tree, models[node_id], reaching) if node_id in models else []
+        for node_id, reaching in conditions.items()
+        if node_id in models or node_id in fidelity
+    }
     scales = _scales(tree)
     extents = [_extent([curve for own in curves.values() for curve in own], scores) for scores in scales]
     most = max(_MOST_CURVES // (tree.n_leaves * len(scales)) // 5 * 5, _LEAST_CURVES_A_CHART)
     cards = []
-    for leaf, own in curves.items():
-        node = tree.nodes[leaf]
-        own.sort(key=lambda curve: -curve.spreads.sum())
+    for node_id, own in curves.items():
+        node = tree.nodes[node_id]
+        own.sort(key=lambda curve: -(np.ptp(curve.extent(scales[0])) if points else curve.spreads.sum()))
         charts = [_chart(tree, node, own[:most], *scale) for scale in zip(scales, extents, strict=True) if own]
-        notes = preparation(node["leaf"], lambda number: rounded(number, DIGITS))
-        stumps = node["leaf"].get("stumps", [])
+        notes = preparation(models[node_id], lambda number: rounded(number, DIGITS)) if own else {}
+        stumps = node["leaf"].get("stumps", []) if "leaf" in node else []
         card = Card(
             node=node,
             share=share_of_rows(tree, node),
-            conditions=[condition_words(condition) for condition in leaf_conditions(tree, leaf)],
+            conditions=[condition_words(condition) for condition in conditions[node_id]],
             means=output_parts(tree, mean_output(tree, node)),
-            fidelity=fidelity[leaf],
+            fidelity=fidelity.get(node_id),
             charts=charts,
             curves_left_out=len(own[most:]),
             terms=[(term, term_words(term), notes.pop(curve.feature, "")) for curve in own for term in curve.terms],
             stumps=[(stump, condition_words(side_condition(tree, stump["split"], "left"))) for stump in stumps],
+            points=_points(node, points) if points else None,
         )
         cards.append(card)
     return cards
+
+
+def _points(node: Node, points: Points) -> list[tuple[int, float | None, list[Table]]]:
+    by_score = (
+        (score, points.base(node["id"], score) if "leaf" in node else None, points.tables(node["id"], score))
+        for score in range(len(node["mean_score"]))
+    )
+    return [(score, base, tables) for score, base, tables in by_score if tables or base is not None]
 
 
 def _scales(tree: FrozenTree) -> list[list[int]]:
@@ -76,11 +98,15 @@ def _extent(curves: list[Curve], scores: list[int]) -> tuple[float, float]:
 def _chart(
     tree: FrozenTree, node: Node, curves: list[Curve], scores: list[int], extent: tuple[float, float]
 ) -> tuple[str, str]:
-    output = mean_output(tree, node)
+    output, kind = mean_output(tree, node), "leaf" if "leaf" in node else "node"
     shown = sorted(sorted(scores, key=lambda score: -output[score])[:MOST_SERIES])
     if len(scores) == 1:
         scale = scale_words(tree, scores[0])
     else:
-        scale = "each class’s score" if shown == scores else f"the scores of this leaf’s {len(shown)} likeliest classes"
+        scale = (
+            "each class’s score" if shown == scores else f"the scores of this {kind}’s {len(shown)} likeliest classes"
+        )
     series = {score: str(tree.document["outputs"][score]) for score in shown}
-    return scale, effect_chart(curves, series, extent, f"Leaf {node['id']}: each feature’s effect on {scale}.")
+    return scale, effect_chart(
+        curves, series, extent, f"{kind.title()} {node['id']}: each feature’s effect on {scale}."
+    )

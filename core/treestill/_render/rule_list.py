@@ -4,15 +4,16 @@ import copy
 
 from typing_extensions import TypedDict
 
-from treestill._render.branches import RuleCondition, condition_parts, condition_words, leaf_conditions
+from treestill._render.branches import RuleCondition, condition_parts, condition_words, leaf_conditions, node_conditions
 from treestill._render.formulas import NOTATION, formula_parts, preparation
 from treestill._render.scales import link_words, mean_output, score_names, share_of_rows
 from treestill._render.spelling import quoted
 from treestill._render.spreadsheet import write_csv
 from treestill._render.text import leaf_headline, tree_headline
 from treestill._tree.conditions import EVERY_ROW
-from treestill._tree.document import Link, Term
+from treestill._tree.document import Leaf, Link, Term
 from treestill._tree.frozen import FrozenTree
+from treestill._tree.sharing import leaf_paths, own_terms
 
 
 class Rule(TypedDict):
@@ -42,17 +43,27 @@ def rules(tree: FrozenTree) -> list[Rule]:
 
 
 def rules_text(tree: FrozenTree) -> str:
-    """Return the rules as plain text, with no digit lost."""
+    """Return the rules as plain text, with no digit lost. What several leaves share is given once, as a part."""
     lines = [tree_headline(tree), link_words(tree), NOTATION]
-    for leaf_id in tree.conditions:
-        node = tree.nodes[leaf_id]
-        conditions = [condition_words(condition) for condition in leaf_conditions(tree, leaf_id)]
-        lines += ["", leaf_headline(tree, node)]
-        lines += _block("if", "and", conditions) if conditions else _block("for", "", [EVERY_ROW])
-        for score, name in enumerate(score_names(tree)):
-            intercept, *products = formula_parts(node["leaf"], score)
-            lines += _block("then", "", [f"{name} = {intercept}", *(f"  {product}" for product in products)])
-        lines += _block("where", "", _prepared(tree, leaf_id))
+    own, names = own_terms(tree.nodes), score_names(tree)
+    above = {path[-1]: [node_id for node_id in path[:-1] if node_id in own] for path in leaf_paths(tree.nodes)}
+    for node_id, conditions in node_conditions(tree).items():
+        is_leaf = node_id in above
+        if not is_leaf and node_id not in own:
+            continue
+        leaf: Leaf = own.get(node_id) or {**tree.nodes[node_id]["leaf"], "terms": []}
+        tests = [condition_words(condition) for condition in conditions]
+        lines += [
+            "",
+            leaf_headline(tree, tree.nodes[node_id]) if is_leaf else f"Part {node_id}, shared by the leaves below",
+        ]
+        lines += _block("if", "and", tests) if tests else _block("for", "", [EVERY_ROW])
+        for score, name in enumerate(names):
+            intercept, *products = formula_parts(leaf, score)
+            parts = [f"+ part {holder} of {name}" for holder in above.get(node_id, ())]
+            start = f"{name} = {intercept}" if is_leaf else f"part {node_id} of {name} = 0"
+            lines += _block("then", "", [start, *(f"  {product}" for product in [*parts, *products])])
+        lines += _block("where", "", _prepared(leaf))
     return "\n".join(lines) + "\n"
 
 
@@ -64,7 +75,7 @@ def rules_csv(tree: FrozenTree) -> str:
     table: list[list[object]] = [["leaf", "n", "share", "rule", *means, *formulas, "where", "link"]]
     for rule in rules(tree):
         start = [rule["leaf"], rule["n"], rule["share"], rule["rule"]]
-        where = "; ".join(_prepared(tree, rule["leaf"]))
+        where = "; ".join(_prepared(tree.nodes[rule["leaf"]]["leaf"]))
         table.append([*start, *rule["mean_output"], *rule["formulas"], where, rule["link_in_words"]])
     return write_csv(table)
 
@@ -91,8 +102,8 @@ def _rule(tree: FrozenTree, leaf_id: int) -> Rule:
     }
 
 
-def _prepared(tree: FrozenTree, leaf_id: int) -> list[str]:
-    return [f"{quoted(name)} is {words}" for name, words in preparation(tree.nodes[leaf_id]["leaf"]).items()]
+def _prepared(leaf: Leaf) -> list[str]:
+    return [f"{quoted(name)} is {words}" for name, words in preparation(leaf).items()]
 
 
 def _block(first: str, later: str, lines: list[str]) -> list[str]:

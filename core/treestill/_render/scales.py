@@ -17,6 +17,7 @@ TASK_WORDS = {
 }
 _LINK_WORDS = {
     "identity": "A formula gives the output itself, in the model's own units.",
+    "log": "A formula gives the logarithm of the output, so the output is exp(formula).",
     "logistic": "A formula gives the log-odds of {second}, whose probability is 1 / (1 + exp(-log_odds)).",
     "softmax": "Each class has a score. Its probability is exp(score) divided by the sum of exp(score) of all classes.",
     "probability": (
@@ -31,6 +32,8 @@ def score_names(tree: FrozenTree) -> list[str]:
     link = tree.document["link"]
     if link == "identity":
         return [quoted(name) for name in tree.document["outputs"]]
+    if link == "log":
+        return [f"log({quoted(name)})" for name in tree.document["outputs"]]
     classes = [quoted(label) for label in tree.classes or ()]
     return [f"log_odds({classes[1]})"] if link == "logistic" else [f"score({label})" for label in classes]
 
@@ -38,8 +41,8 @@ def score_names(tree: FrozenTree) -> list[str]:
 def scale_words(tree: FrozenTree, score: int) -> str:
     """Name one score's scale, as for an axis."""
     link = tree.document["link"]
-    if link == "identity":
-        return f"output “{tree.document['outputs'][score]}”"
+    if link in ("identity", "log"):
+        return f"{'log of ' * (link == 'log')}output “{tree.document['outputs'][score]}”"
     classes = tree.classes or []
     if link == "logistic":
         return f"log-odds of “{classes[1]}”"

@@ -1,17 +1,16 @@
-"""The shape of tree format 1, as plain dictionaries. docs/tree-format.md gives its meaning."""
+"""The shape of a tree, as plain dictionaries. docs/tree-format.md gives its meaning."""
 
 from typing import Annotated, Literal, NotRequired
 
 from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-FORMAT: Literal[1] = 1
 KNOTTED_BASES = ("above", "below", "step")
 # The threshold of a split that only parts missing values from numbers.
 ALL_NUMBERS = 1e308
 
 TaskKind = Literal["regression", "multi_output", "binary", "multiclass"]
-Link = Literal["identity", "logistic", "softmax", "probability"]
+Link = Literal["identity", "logistic", "softmax", "probability", "log"]
 Side = Literal["left", "right"]
 Basis = Literal["linear", "square", "above", "below", "step", "in", "missing"]
 Label = str | int
@@ -20,6 +19,11 @@ RowCount = Annotated[int, Field(ge=0)]
 
 # Unknown fields are kept, so that a tree's hash survives loading and saving.
 _checked = with_config(ConfigDict(strict=True, extra="allow", allow_inf_nan=False))
+
+
+def format_for(link: Link) -> Literal[1, 2]:
+    """A reader of format 1 does not know the log link, and must refuse such a tree rather than misread it."""
+    return 2 if link == "log" else 1
 
 
 @_checked
@@ -49,7 +53,10 @@ class Split(TypedDict):
 
 @_checked
 class Term(TypedDict):
-    """One function of one feature, with a coefficient per score."""
+    """One function of one feature, with a coefficient per score.
+
+    `node` is the leaf or a node above it. Every leaf below that node has this term, with the same bounds and fill.
+    """
 
     feature: str
     basis: Basis
@@ -57,6 +64,7 @@ class Term(TypedDict):
     levels: NotRequired[list[str]]
     coef: list[float]
     mean: float
+    node: NotRequired[int]
 
 
 @_checked
@@ -126,9 +134,9 @@ class Node(TypedDict):
 
 @_checked
 class TreeDocument(TypedDict):
-    """A tree in format 1."""
+    """A tree. Its format is 1, or 2 if its link is `log`."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     algorithm: str
     task: TaskKind
     classes: list[str] | list[int] | None

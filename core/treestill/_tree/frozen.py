@@ -26,7 +26,7 @@ _ROWS_WORTH_THE_COMPILER = 50_000
 
 
 class FrozenTree:
-    """A validated tree in format 1. It is shared between threads: change nothing that it holds.
+    """A validated tree. It is shared between threads: change nothing that it holds.
 
     Methods that take `data` accept a data frame, a list of `{feature: value}` records, a dict of columns,
     or an array whose columns are in the order of `feature_names`.

@@ -8,11 +8,16 @@ import numpy as np
 from treestill._base.arrays import Floats, Indices
 from treestill._tree.document import Link
 
+# Beyond any output that can be fitted, and small enough for the square of its exponential to be finite.
+LARGEST_LOG = 300.0
+
 
 def apply_link(link: Link, scores: Floats) -> Floats:
     """Map (rows, scores) to (rows, outputs)."""
     if link == "identity":
         return scores
+    if link == "log":
+        return np.exp(np.minimum(scores, LARGEST_LOG))
     if link == "probability":
         weights = np.maximum(scores, 0.0)
         weights[~weights.any(axis=1)] = 1.0
@@ -26,6 +31,8 @@ def apply_link_to_row(link: Link, scores: Sequence[float]) -> list[float]:
     """`apply_link` for one row, without the cost of making arrays."""
     if link == "identity":
         return list(scores)
+    if link == "log":
+        return [math.exp(min(score, LARGEST_LOG)) for score in scores]
     if link == "probability":
         weights = [max(score, 0.0) for score in scores] if max(scores) > 0 else [1.0] * len(scores)
     else:

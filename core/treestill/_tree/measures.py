@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NotRequired
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,14 +10,19 @@ from typing_extensions import TypedDict
 
 from treestill._base.errors import DataError
 from treestill._tree.document import Node
+from treestill._tree.sharing import own_terms
 
 
 class Measures(TypedDict):
-    """`complexity` counts nodes and stumps; `path_complexity` those that one fitting row meets, on average."""
+    """`complexity` counts nodes and stumps; `path_complexity` those that one fitting row meets, on average.
+
+    `size` is the splits plus the terms, a shared one counted once. `terms` counts it in each of its leaves.
+    """
 
     leaves: int
     depth: int
     terms: int
+    size: NotRequired[int]
     effective_df: float
     mean_leaf_df: float
     split_features: list[str]
@@ -44,6 +50,7 @@ def measure(nodes: Mapping[int, Node]) -> Measures:
         "leaves": len(leaves),
         "depth": max(depth for _, depth in leaves),
         "terms": sum(len(node["leaf"]["terms"]) for node, _ in leaves),
+        "size": len(leaves) - 1 + sum(len(own["terms"]) for own in own_terms(nodes).values()),
         "effective_df": float(df),
         "mean_leaf_df": df / len(leaves),
         "split_features": [name for name, _ in rows_split.most_common()],

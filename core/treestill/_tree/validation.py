@@ -6,12 +6,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from treestill._base.errors import TreeFormatError
-from treestill._tree.document import FORMAT, KNOTTED_BASES, Feature, Leaf, Node, Split, TreeDocument
+from treestill._tree.document import KNOTTED_BASES, Feature, Leaf, Node, Split, TreeDocument, format_for
+from treestill._tree.sharing import sharing_fault
 
 _SHAPE = TypeAdapter(TreeDocument)
 _LINKS = {
-    "regression": ("identity",),
-    "multi_output": ("identity",),
+    "regression": ("identity", "log"),
+    "multi_output": ("identity", "log"),
     "binary": ("logistic", "softmax", "probability"),
     "multiclass": ("softmax", "probability"),
 }
@@ -20,8 +21,8 @@ _MEAN_TOLERANCE = 1e-6
 
 def validate(document: Any) -> TreeDocument:
     """Return a checked copy of `document`, or raise `TreeFormatError`."""
-    if isinstance(document, dict) and document.get("format", FORMAT) != FORMAT:
-        raise TreeFormatError(f"This release reads tree format {FORMAT}, not format {document['format']!r}.")
+    if isinstance(document, dict) and document.get("format", 1) not in (1, 2):
+        raise TreeFormatError(f"This release reads tree formats 1 and 2, not format {document['format']!r}.")
     try:
         tree = _SHAPE.validate_python(document)
     except ValidationError as error:
@@ -42,6 +43,8 @@ def validate(document: Any) -> TreeDocument:
         else:
             _check_leaf(node["leaf"], features, scores, place)
             _check_means(node, place)
+    fault_in_marks = sharing_fault({node["id"]: node for node in tree["nodes"]})
+    _require(not fault_in_marks, fault_in_marks)
     return tree
 
 
@@ -55,7 +58,8 @@ def _check_task(tree: TreeDocument) -> None:
     _require(tree["link"] in _LINKS[task], f"link '{tree['link']}' does not suit task '{task}'")
     suits = {"regression": width == 1, "multi_output": width > 1, "binary": width == 2, "multiclass": width > 0}
     _require(suits[task], f"task '{task}' cannot have {width} outputs")
-    if tree["link"] == "identity":
+    _require(tree["format"] == format_for(tree["link"]), "link 'log' goes with format 2, and any other with format 1")
+    if tree["link"] in ("identity", "log"):
         _require(classes is None, f"task '{task}' has no classes")
     else:
         _require(classes is not None and len(set(classes)) == len(classes) == width, "each output needs its own class")

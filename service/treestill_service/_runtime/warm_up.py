@@ -26,6 +26,7 @@ def warm_up() -> None:
         reading: dict[str, Any] = {"reading": "probabilities" if n_classes else "values"}
         for config in configs:
             distill(partial(_black_box, n_classes), table, max_leaves=3, stability_runs=0, **reading, **config)
+        distill(partial(_black_box, n_classes), table, max_size=8, stability_runs=0, **reading)
     # Only a large table has its features screened and binned.
     wide = random.normal(size=(_ROWS_OF_A_LARGE_TABLE, 30))
     ModelTreeRegressor(algorithm="slim", max_depth=1).fit(wide, np.abs(wide[:, 0]))

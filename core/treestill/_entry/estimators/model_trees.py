@@ -26,6 +26,8 @@ class _ModelTreeSettings:
         categorical: Any = None,
         cutoff: float = 0.5,
         seed: int = 0,
+        max_size: int | None = None,
+        link: str | None = None,
     ) -> None:
         self.algorithm = algorithm
         self.leaf = leaf
@@ -43,6 +45,8 @@ class _ModelTreeSettings:
         self.categorical = categorical
         self.cutoff = cutoff
         self.seed = seed
+        self.max_size = max_size
+        self.link = link
 
 
 class ModelTreeRegressor(_ModelTreeSettings, TreeRegressor):
@@ -50,7 +54,7 @@ class ModelTreeRegressor(_ModelTreeSettings, TreeRegressor):
 
     The parameters are the config keys of the same names; None means the algorithm's own default.
     `split_features`, `leaf_features` and `categorical` take column names or positions.
-    `cutoff` concerns classifiers only. After `fit`, `tree_` is the `Tree`.
+    `cutoff` concerns classifiers only, and `link` regressors. After `fit`, `tree_` is the `Tree`.
     """
 
 

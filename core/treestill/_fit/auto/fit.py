@@ -1,4 +1,4 @@
-"""`auto`, from start to end: search trees on part of the rows, choose a size, and finish that tree on all of them."""
+"""`auto`: one linear leaf if that is exact, and otherwise a scorecard or, within limits by leaf, separate leaves."""
 
 from dataclasses import replace
 
@@ -6,132 +6,44 @@ import numpy as np
 
 from treestill._base.arrays import Indices
 from treestill._base.config import Config
-from treestill._fit.auto import finish
-from treestill._fit.auto.leaves import Fitter, NamedFitter, SparseFitter
 from treestill._fit.auto.linear import exact_linear_leaf
 from treestill._fit.auto.losses import Loss
-from treestill._fit.auto.plans import Plan
-from treestill._fit.auto.polish import readable, refined
 from treestill._fit.auto.recipe import Recipe
 from treestill._fit.auto.rounding import rounded
-from treestill._fit.auto.search import Search
-from treestill._fit.auto.sizing import Closeness, CurvePoint, Validation
+from treestill._fit.auto.separate import READABLE_LEAVES, SeparateLeaves
+from treestill._fit.auto.sizing import CurvePoint, Validation
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
-from treestill._fit.growth.terms import LeafFit
-from treestill._fit.leaves.catalogue import leaf_model
-from treestill._fit.sparse.selection import READABLE_TERMS, Budget
+from treestill._fit.scorecard.fit import Scorecard
+from treestill._tree.frozen import FrozenTree
 
-_READABLE_LEAVES = 8
 _WEIGHT_OF_A_REAL_ROW = 2.0
-_SEARCH_SHARE_OF_THE_TIME = 0.75
-_SEARCH_SHARE_OF_THE_LARGEST_TREE = 0.7
-# Where the size is ours to choose, a leaf or a term must earn more than where the user has allowed it.
-_CLOSE_IF_FREE, _CLOSE_IF_SET = Closeness(1.05, 0.002), Closeness(1.002, 1e-6)
-_TERM_GAIN_IF_FREE, _TERM_GAIN_IF_SET = 3e-5, 1e-7  # as shares of the variance
-_CLARITY_IF_FREE, _CLARITY_IF_SET = 0.15, 0.003  # the share of a leaf's error that disjoint sets of levels may add
-# Knots per feature, Gauss-Newton rounds, and the share of the loss below which a gain is not pursued.
-_ROUGH, _FINE = (16, 1, 3e-3), (32, 2, 2e-4)
 
 
 def grow_auto(
-    sample: Sample, parents: Indices, config: Config, recipe: Recipe, progress: Progress
+    sample: Sample, parents: Indices, config: Config, recipe: Recipe, progress: Progress, base: FrozenTree | None
 ) -> tuple[Node, list[CurvePoint]]:
     """Return the tree, on the link that `sample` has, and the validation fidelity of each size that was tried.
 
-    `parents` are those of the sample's synthetic rows. `config` must be resolved.
+    `parents` are those of the sample's synthetic rows. `config` must be resolved. `base` is a tree whose shape to keep.
     """
     sample = replace(sample, weight=np.where(sample.all_rows < sample.n_real, _WEIGHT_OF_A_REAL_ROW, 1.0))
-    return _Auto(sample, parents, config, recipe, progress).grow()
+    validation = Validation(sample, parents, config.max_leaves or READABLE_LEAVES, config.seed)
+    if linear := _as_linear_model(sample, config):
+        return linear, [validation.curve_point(linear, chosen=True, clamps=False)]
+    has_limits_by_leaf = config.max_size is None and (config.max_leaves, config.max_terms) != (None, None)
+    if config.leaf != "sparse" or (has_limits_by_leaf and base is None):
+        return SeparateLeaves(sample, validation, config, recipe, progress).grow()
+    return Scorecard(sample, validation, config, recipe, progress, base).grow()
 
 
-class _Auto:
-    def __init__(self, sample: Sample, parents: Indices, config: Config, recipe: Recipe, progress: Progress) -> None:
-        self.sample, self.config, self.recipe, self.progress = sample, config, recipe, progress
-        self.max_leaves, self.least = config.max_leaves or _READABLE_LEAVES, config.min_samples_leaf or 1
-        self.loss = Loss(sample)
-        self.validation = Validation(sample, parents, self.max_leaves, config.seed)
-
-    def grow(self) -> tuple[Node, list[CurvePoint]]:
-        if linear := self._as_linear_model():
-            return linear, [self.validation.curve_point(linear, chosen=True, clamps=False)]
-        plans = self._search()
-        chosen = self._choose(plans)
-        curve = [self.validation.curve_point(plan.to_node(), plan is chosen) for plan in plans]
-        root = chosen.to_node()
-        self._finish(root)
-        return root, curve
-
-    def _as_linear_model(self) -> Node | None:
-        fit = exact_linear_leaf(self.sample, self.loss) if self.config.leaf == "sparse" else None
-        if fit is None or (self.config.max_terms is not None and len(fit.terms) > self.config.max_terms):
-            return None
-        root = Node(self.sample.all_rows, self.sample.n_real)
-        root.fit = rounded(self.sample, self.loss, fit)
-        root.stop("exact_fit")
-        return root
-
-    def _search(self) -> list[Plan]:
-        rows = self.validation.search
-        fitter = self._fitter(rows, *_ROUGH)
-        limits = {"max_leaves": self.max_leaves, "min_samples_leaf": self.validation.leaf_size(self.least)}
-        search = Search(
-            rows,
-            self.loss,
-            fitter,
-            # With its knots in their true places, so that no split is spent on mending one.
-            self._refined(rows, fitter.fit(rows, None), fitter),
-            self.config.model_copy(update=limits),
-            self.recipe.search_effort,
-            lambda share: self.progress(_SEARCH_SHARE_OF_THE_TIME * share),
-        )
-        search.improve(self.max_leaves, _SEARCH_SHARE_OF_THE_LARGEST_TREE)
-        search.improve(self._choose(search.plans()).leaves, 1.0)
-        return search.plans()
-
-    def _fitter(self, sample: Sample, knots: int, rounds: int, tolerance: float) -> Fitter:
-        if self.config.leaf != "sparse":
-            return NamedFitter(self.loss, leaf_model(self.config))
-        terms, gain = self.config.max_terms, _TERM_GAIN_IF_SET
-        if terms is None:
-            terms, gain = READABLE_TERMS, _TERM_GAIN_IF_FREE
-        budget = Budget(terms, gain * self.loss.constant(sample).sse, tolerance if self.recipe.exchanges_terms else 1.0)
-        return SparseFitter(self.loss, budget, knots, rounds * self.recipe.fits_probabilities, tolerance)
-
-    def _refined(self, sample: Sample, fit: LeafFit, fitter: Fitter) -> LeafFit:
-        return refined(sample, fit, fitter) if self.recipe.refines and isinstance(fitter, SparseFitter) else fit
-
-    def _choose(self, plans: list[Plan]) -> Plan:
-        measured = (self.validation.unexplained(plan.to_node()) for plan in plans)
-        # Thousands of rows without noise judge a leaf that the user has allowed better than a few validation rows.
-        trusts_the_search = self.config.max_leaves and len(self.sample.x) > self.sample.n_real
-        shares = [] if trusts_the_search else [share for share in measured if share is not None]
-        total = self.loss.constant(self.validation.search).sse or 1.0
-        closeness = _CLOSE_IF_FREE if self.config.max_leaves is None else _CLOSE_IF_SET
-        return closeness.smallest(plans, shares or [plan.loss / total for plan in plans])
-
-    def _finish(self, root: Node) -> None:
-        sample, fitter = self.sample, self._fitter(self.sample, *_FINE)
-        finish.reroute(sample, root, sample.all_rows, self.least)
-        leaves = root.leaves()
-        if self.recipe.refines and root.children:
-            for leaf in leaves:
-                self.progress(_SEARCH_SHARE_OF_THE_TIME)
-                leaf.fit = fitter.fit(sample.take(leaf.rows), leaf.fit)
-            finish.retune(sample, self.loss, root, self.least)
-        clarity = _CLARITY_IF_FREE if self.config.max_terms is None else _CLARITY_IF_SET
-        for done, leaf in enumerate(leaves):
-            self.progress(_SEARCH_SHARE_OF_THE_TIME + (1 - _SEARCH_SHARE_OF_THE_TIME) * done / len(leaves))
-            own = sample.take(leaf.rows)
-            leaf.fit = self._refined(own, fitter.fit(own, leaf.fit), fitter)
-            if isinstance(fitter, SparseFitter):
-                leaf.fit = readable(own, leaf.fit, fitter, clarity)
-            leaf.stop(self._reason_to_stop(leaf, len(leaves)))
-
-    def _reason_to_stop(self, leaf: Node, leaves: int) -> str:
-        if leaf.depth == self.config.max_depth:
-            return "max_depth"
-        if leaf.n_real < 2 * self.least:
-            return "min_samples_leaf"
-        return "max_leaves" if leaves == self.max_leaves else "close_to_best"
+def _as_linear_model(sample: Sample, config: Config) -> Node | None:
+    loss = Loss(sample)
+    fit = exact_linear_leaf(sample, loss) if config.leaf == "sparse" else None
+    if fit is None or any(len(fit.terms) > most for most in (config.max_terms, config.max_size) if most is not None):
+        return None
+    root = Node(sample.all_rows, sample.n_real)
+    root.fit = rounded(sample, loss, fit)
+    root.stop("exact_fit")
+    return root

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from treestill._base.arrays import Floats, Indices
 from treestill._fit.auto.losses import Loss
 from treestill._fit.auto.thresholds import best_threshold, within_reach
 from treestill._fit.growth.design import Design
@@ -14,16 +15,25 @@ def moved_steps(sample: Sample, loss: Loss, fit: LeafFit) -> list[Term]:
     """Move each step in turn to its best place, holding the coefficients."""
     terms, scores = list(fit.terms), fit.scores(sample.x, sample.all_rows)
     for index, (term, coef) in enumerate(zip(fit.terms, fit.coef, strict=True)):
-        if term.basis != "step":
-            continue
-        values = filled(sample.x[:, term.column], fit.fill[term.column])
-        rows = within_reach(values, term.knot)
-        without = scores[rows] - np.outer(values[rows] > term.knot, coef)
-        off, on = (loss.of_rows(sample.outputs[rows], side) for side in (without, without + coef))
-        knot = best_threshold(values[rows], (off - on) * sample.weights[rows], SLACK * fit.sse / len(terms))
-        if knot is not None:
-            terms[index], scores[rows] = term._replace(knot=knot), without + np.outer(values[rows] > knot, coef)
+        if term.basis == "step":
+            values, slack = filled(sample.x[:, term.column], fit.fill[term.column]), SLACK * fit.sse / len(terms)
+            terms[index] = moved_step(sample, loss, sample.all_rows, values, scores, term, coef, slack)
     return terms
+
+
+def moved_step(
+    sample: Sample, loss: Loss, rows: Indices, values: Floats, scores: Floats, term: Term, coef: Floats, slack: float
+) -> Term:
+    """`values` are those of the `rows` that the step holds for. The `scores` of all rows are brought up to date."""
+    near = within_reach(values, term.knot)
+    rows, values = rows[near], values[near]
+    without = scores[rows] - np.outer(values > term.knot, coef)
+    off, on = (loss.of_rows(sample.outputs[rows], side) for side in (without, without + coef))
+    knot = best_threshold(values, (off - on) * sample.weights[rows], slack)
+    if knot is None:
+        return term
+    scores[rows] = without + np.outer(values > knot, coef)
+    return term._replace(knot=knot)
 
 
 def moved_hinges(sample: Sample, loss: Loss, fit: LeafFit) -> list[Term]:
@@ -36,11 +46,14 @@ def moved_hinges(sample: Sample, loss: Loss, fit: LeafFit) -> list[Term]:
     steps = [terms[index]._replace(basis="step") for index in hinges]
     coef = Design(model.of(sample), sample.all_rows, terms + steps, fit.fill).least_squares().coef
     for index, jump in zip(hinges, coef[len(terms) :], strict=True):
-        term, slope = terms[index], coef[index]
-        if slope.any():
-            values = filled(sample.x[:, term.column], fit.fill[term.column])
-            near = values[within_reach(values, term.knot)]
-            knot = term.knot - float(jump @ slope / (slope @ slope))
-            if near.min() < knot < near.max():
-                terms[index] = term._replace(knot=knot)
+        column = terms[index].column
+        terms[index] = moved_hinge(filled(sample.x[:, column], fit.fill[column]), terms[index], coef[index], jump)
     return terms
+
+
+def moved_hinge(values: Floats, term: Term, slope: Floats, jump: Floats) -> Term:
+    """Return the hinge that stands for this one plus a `jump` at its knot, if that is within reach."""
+    if not slope.any():
+        return term
+    near, knot = values[within_reach(values, term.knot)], term.knot - float(jump @ slope / (slope @ slope))
+    return term._replace(knot=knot) if near.min() < knot < near.max() else term

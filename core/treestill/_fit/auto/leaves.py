@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from treestill._base.arrays import Floats
+from treestill._fit.auto.descent import minimise
 from treestill._fit.auto.losses import CAUTION, Loss, Quadratic
-from treestill._fit.auto.probabilities import minimise
 from treestill._fit.growth.design import Design
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit, Term, term_values
@@ -99,7 +99,13 @@ class SparseFitter:
         assert model.curvatures is not None and model.loss is not None
         values, forth = term_values(fit.terms, fit.fill, sample.x, sample.all_rows), np.linalg.inv(model.back)
         ridge, unit = np.outer(ridge, (forth**2).sum(axis=1)), max(model.loss, 1e-30)
-        return minimise(sample, fit, values, model.curvatures, ridge, unit, self.tolerance)
+        fit, scores = minimise(sample, self.loss, fit, values, model.curvatures, ridge, unit, self.tolerance)
+        if sample.link != "softmax":
+            return fit, scores
+        centred = replace(
+            fit, intercept=fit.intercept - fit.intercept.mean(), coef=fit.coef - fit.coef.mean(1)[:, None]
+        )
+        return centred, scores - scores.mean(axis=1, keepdims=True)
 
     def _descend(self, sample: Sample, candidates: Candidates, start: LeafFit, rounds: int) -> LeafFit:
         scores = start.scores(sample.x, sample.all_rows)

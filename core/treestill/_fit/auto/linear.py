@@ -19,7 +19,9 @@ _NOISE = 100.0
 def exact_linear_leaf(sample: Sample, loss: Loss) -> LeafFit | None:
     """Return the one linear leaf that reproduces the outputs, if there is one."""
     terms, rows = linear_terms(sample, sample.all_rows), sample.all_rows
-    if not loss.is_quadratic:
+    if sample.link == "log":
+        rows = rows[sample.outputs.min(axis=1) > 0]
+    elif not loss.is_quadratic:
         rows = rows[sample.outputs.min(axis=1) > _SMALLEST_PROBABILITY]
     if len(rows) < _LEAST_ROWS_PER_TERM * (1 + len(terms)):
         return None

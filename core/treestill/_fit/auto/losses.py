@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treestill._base.arrays import Floats
-from treestill._fit.auto.probabilities import gauss_newton, probabilities
+from treestill._fit.auto.probabilities import gauss_newton, loss_and_pull, probabilities
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
 
@@ -14,6 +14,8 @@ CAUTION = 0.03
 _FLATTEST_DIRECTION = 0.1
 _SMALLEST_CURVATURE = 1e-12
 _SMALLEST_SHARE = 1e-6
+# With the log link, a score counts as at most this far above the highest output's, so that no error overflows.
+_LARGEST_OVERSHOOT = 20.0
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,22 @@ class Loss:
         self.is_quadratic = sample.link in ("identity", "probability")
         self.unit = sample.output_units()
         self.score_unit = self.unit[1:] if sample.link == "logistic" else self.unit
+        self._is_log = sample.link == "log"
+        if self._is_log:
+            self.score_unit = self.unit / np.sqrt(np.square(sample.outputs).mean(axis=0))
+            self._highest_score = np.log(sample.outputs.max(axis=0)) + _LARGEST_OVERSHOOT
 
     def of_rows(self, outputs: Floats, scores: Floats) -> Floats:
         """Return each row's loss, unweighted."""
-        fitted = scores if self.is_quadratic else probabilities(np.ascontiguousarray(scores))
-        return (fitted - outputs) ** 2 @ self.unit**-2
+        return (self._fitted(scores) - outputs) ** 2 @ self.unit**-2
+
+    def with_pull(self, sample: Sample, scores: Floats) -> tuple[float, Floats]:
+        """Return a loss that is not quadratic, and half its negative gradient in each row's scores."""
+        if not self._is_log:
+            return loss_and_pull(sample, scores)
+        fitted = self._fitted(scores) / self.unit
+        gaps = sample.outputs / self.unit - fitted
+        return float((sample.weights @ gaps**2).sum()), sample.weights[:, None] * gaps * fitted
 
     def total(self, sample: Sample, scores: Floats) -> float:
         return float(sample.weights @ self.of_rows(sample.outputs, scores))
@@ -59,20 +72,22 @@ class Loss:
         first = sample.outputs[0]
         score = first + sample.weights @ (sample.outputs - first) / sample.weights.sum()
         loss = float(sample.weights @ ((sample.outputs - score) ** 2 @ self.unit**-2))
-        if not self.is_quadratic:
+        if self._is_log:
+            score = np.log(np.maximum(score, np.finfo(float).tiny))
+        elif not self.is_quadratic:
             logs = np.log(np.maximum(score, _SMALLEST_SHARE))
             score = logs[1:] - logs[0] if sample.link == "logistic" else logs - logs.mean()
         return LeafFit([], {}, score, np.empty((0, len(score))), loss, 1.0)
 
     def quadratic(self, sample: Sample, scores: Floats | None = None, caution: float = CAUTION) -> Quadratic:
-        """Return the Gauss-Newton model at `scores`, or without them the fit to the black box's own log-odds."""
+        """Return the Gauss-Newton model at `scores`, or without them the fit to the black box's own scores."""
         if self.is_quadratic:
             return Quadratic(sample.outputs / self.unit, sample.weights, np.diag(self.unit))
         if scores is None:
-            log_odds = sample.on_log_odds()
-            return Quadratic(log_odds.target, log_odds.weights * sample.weights, np.eye(log_odds.target.shape[1]))
-        loss, pull, curvatures, shape = gauss_newton(sample, np.ascontiguousarray(scores))
-        mean = max(curvatures.sum() / sample.weights.sum(), _SMALLEST_CURVATURE)
+            scaled = sample.on_logs() if self._is_log else sample.on_log_odds()
+            return Quadratic(scaled.target, scaled.weights * sample.weights, np.eye(scaled.target.shape[1]))
+        loss, pull, curvatures, shape = self._gauss_newton(sample, np.ascontiguousarray(scores))
+        mean = max(curvatures.sum() / sample.weights.sum(), 1e-200 if self._is_log else _SMALLEST_CURVATURE)
         curvatures = curvatures + (caution * mean / scores.shape[1] * sample.weights)[:, None]
         weight = curvatures @ np.ones(scores.shape[1])
         # One curvature matrix for all rows, up to their weights, keeps this a single least-squares problem.
@@ -80,3 +95,16 @@ class Loss:
         roots = np.sqrt(np.maximum(sizes, _FLATTEST_DIRECTION * max(sizes[-1], 1 / len(sizes))))
         step = pull @ (axes / roots) / np.maximum(weight, np.finfo(float).tiny)[:, None]
         return Quadratic(scores @ (axes * roots) + step, weight, (axes / roots).T, loss, curvatures)
+
+    def _fitted(self, scores: Floats) -> Floats:
+        if self._is_log:
+            return np.exp(np.minimum(scores, self._highest_score))
+        return scores if self.is_quadratic else probabilities(np.ascontiguousarray(scores))
+
+    def _gauss_newton(self, sample: Sample, scores: Floats) -> tuple[float, Floats, Floats, Floats]:
+        if not self._is_log:
+            return gauss_newton(sample, scores)
+        fitted = self._fitted(scores)
+        # A row that is far too low would otherwise ask for an endless step.
+        curvatures = sample.weights[:, None] * fitted * np.maximum(fitted, sample.outputs) / self.unit**2
+        return *self.with_pull(sample, scores), curvatures, np.diag(curvatures.sum(axis=0))

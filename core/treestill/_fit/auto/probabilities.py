@@ -1,59 +1,20 @@
-"""The squared error of a leaf's probabilities: its derivatives, and the coefficients that minimise it."""
-
-from dataclasses import replace
+"""The squared error of a leaf's probabilities, and its derivatives."""
 
 import numpy as np
 from numba import njit
-from scipy.optimize import fmin_l_bfgs_b
 
 from treestill._base.arrays import Floats
 from treestill._fit.growth.gram import REORDER
 from treestill._fit.growth.sample import Sample
-from treestill._fit.growth.terms import LeafFit
 
 _LARGEST_LOGIT = 50.0
 _DAMPING = 0.15
-# L-BFGS opens with a step of length 1. This makes that a step worth about a hundredth of the loss.
-_FIRST_STEP = 0.1
-_MOST_EVALUATIONS = 100
 
 
-def minimise(
-    sample: Sample, fit: LeafFit, values: Floats, curvatures: Floats, ridge: Floats, unit: float, tolerance: float
-) -> tuple[LeafFit, Floats]:
-    """Return the leaf with better coefficients, and its scores. `values` are its terms on the rows.
-
-    The (rows, scores) `curvatures` whiten the coefficients, so that L-BFGS starts close to Newton's method.
-    `ridge` is (terms, scores). It stops once a step gains less than `tolerance` × `unit`.
-    """
-    weight = curvatures.sum(axis=1)
-    centre = weight @ values / weight.sum()
-    design = np.ones((len(values), 1 + len(centre)))
-    np.subtract(values, centre, out=design[:, 1:])
-    ridge = np.vstack([np.zeros(curvatures.shape[1]), ridge])
-    grams = np.array([(rooted := design * root[:, None]).T @ rooted for root in np.sqrt(curvatures.T)])
-    diagonal = np.arange(len(ridge))
-    grams[:, diagonal, diagonal] += ridge.T + 1e-9 * grams[:, diagonal, diagonal] + np.finfo(float).tiny
-    strides = np.linalg.inv(np.linalg.cholesky(grams)) * np.sqrt(unit) * _FIRST_STEP
-    start = np.vstack([fit.intercept + centre @ fit.coef, fit.coef])
-
-    def coef_at(position: Floats) -> Floats:
-        return start + (position.reshape(len(strides), 1, -1) @ strides)[:, 0].T
-
-    def objective(position: Floats) -> tuple[float, Floats]:
-        coef = coef_at(position)
-        loss, pull = _loss_and_pull(probabilities(design @ coef), sample.outputs, sample.weights)
-        held = ridge * coef
-        gradient = 2 * (held.T - pull.T[-len(strides) :] @ design)
-        return (loss + np.vdot(held, coef)) / unit, (strides @ gradient[:, :, None]).ravel() / unit
-
-    factr = tolerance / np.finfo(float).eps
-    coef = coef_at(fmin_l_bfgs_b(objective, np.zeros(start.size), factr=factr, pgtol=0, maxfun=_MOST_EVALUATIONS)[0])
-    if sample.link == "softmax":
-        coef -= coef.mean(axis=1, keepdims=True)
-    scores = design @ coef
-    loss = _loss_and_pull(probabilities(scores), sample.outputs, sample.weights)[0]
-    return replace(fit, intercept=coef[0] - centre @ coef[1:], coef=coef[1:], sse=loss), scores
+def loss_and_pull(sample: Sample, scores: Floats) -> tuple[float, Floats]:
+    """Return the loss, and half its negative gradient in each row's scores."""
+    loss, pull = _loss_and_pull(probabilities(scores), sample.outputs, sample.weights)
+    return loss, pull[:, -scores.shape[1] :]
 
 
 def gauss_newton(sample: Sample, scores: Floats) -> tuple[float, Floats, Floats, Floats]:

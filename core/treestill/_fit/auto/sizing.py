@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import NotRequired, TypeVar
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from treestill._base.arrays import Floats, Indices
-from treestill._fit.auto.plans import Plan
+from treestill._base.config import Config
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import column_summary
@@ -20,10 +22,13 @@ _SEARCH_ROWS_PER_LEAF = 1750
 _MOST_SEARCH_ROWS = 60_000
 _MOST_REAL_SHARE = 0.6
 
+Tree = TypeVar("Tree")
+
 
 class CurvePoint(TypedDict):
     leaves: int
     terms: int
+    size: NotRequired[int]
     r2: float | None
     chosen: bool
 
@@ -35,9 +40,23 @@ class Closeness:
     factor: float
     margin: float
 
-    def smallest(self, plans: list[Plan], unexplained: list[float]) -> Plan:
-        bar = self.factor * min(unexplained) + self.margin
-        return next(plan for plan, share in zip(plans, unexplained, strict=True) if share <= bar)
+    def holds(self, unexplained: float, best: float) -> bool:
+        return unexplained <= self.factor * best + self.margin
+
+    def smallest(self, trees: list[Tree], unexplained: list[float]) -> Tree:
+        return next(tree for tree, share in zip(trees, unexplained, strict=True) if self.holds(share, min(unexplained)))
+
+
+# Where the size is ours to choose, a larger tree must earn more than where the user has allowed it.
+CLOSE_IF_FREE, CLOSE_IF_SET = Closeness(1.05, 0.002), Closeness(1.002, 1e-6)
+
+
+def reason_to_stop(leaf: Node, leaves: int, config: Config, most_leaves: int | None) -> str:
+    if leaf.depth == config.max_depth:
+        return "max_depth"
+    if leaf.n_real < 2 * (config.min_samples_leaf or 1):
+        return "min_samples_leaf"
+    return "max_leaves" if leaves == most_leaves else "close_to_best"
 
 
 class Validation:
@@ -84,12 +103,25 @@ class Validation:
         return float(errors.sum() / spreads.sum())
 
     def curve_point(self, root: Node, chosen: bool, clamps: bool = True) -> CurvePoint:
-        terms = sum(int(leaf.fit.coef.any(axis=1).sum()) for leaf in root.leaves())
+        leaves = root.leaves()
+        held = [
+            (leaf.holder(index), term)
+            for leaf in leaves
+            for index, term in enumerate(leaf.fit.terms)
+            if leaf.fit.coef[index].any()
+        ]
         unexplained = self.unexplained(root, clamps)
         r2 = None if unexplained is None else 1 - unexplained
-        return {"leaves": len(root.leaves()), "terms": terms, "r2": r2, "chosen": chosen}
+        return {
+            "leaves": len(leaves),
+            "terms": len(held),
+            "size": len(leaves) - 1 + len(set(held)),
+            "r2": r2,
+            "chosen": chosen,
+        }
 
     def _bounds(self, leaf: Node) -> Floats:
-        bounds = column_summary(self.search.x, leaf.rows[self.search.weights[leaf.rows] > 0])[0]
+        search = self.search
+        bounds = leaf.bounds(cache(lambda node: column_summary(search.x, node.rows[search.weights[node.rows] > 0])[0]))
         bounds[np.array(self.search.n_levels) > 0] = -np.inf, np.inf
         return bounds

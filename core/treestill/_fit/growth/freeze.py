@@ -1,5 +1,8 @@
 """Turns a grown tree into the stored form: names for indices, exact short thresholds, bounds and means."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from treestill._base.arrays import Floats, Indices
@@ -17,6 +20,7 @@ def freeze(root: Node, sample: Sample, config: Config) -> FrozenTree:
     """Return the immutable tree, with its nodes numbered in preorder."""
     ids = {node: index for index, node in enumerate(root.walk())}
     frozen: dict[Node, document.Node] = {}
+    summary = cache(lambda node: column_summary(sample.x, node.rows))
     for node in reversed(ids):
         if node.cut and node.children:
             left, right = (frozen[child] for child in node.children)
@@ -30,12 +34,12 @@ def freeze(root: Node, sample: Sample, config: Config) -> FrozenTree:
                 "right": right["id"],
             }
         else:
-            frozen[node] = _freeze_leaf(sample, node, ids[node])
+            frozen[node] = _freeze_leaf(sample, node, ids, summary)
         frozen[node]["evidence"] = node.evidence
     schema = sample.schema
     return FrozenTree(
         {
-            "format": document.FORMAT,
+            "format": document.format_for(sample.link),
             "algorithm": config.algorithm,
             "task": schema.task,
             "classes": schema.classes,
@@ -66,7 +70,11 @@ def freeze_split(sample: Sample, cut: Cut, left_rows: Indices, right_rows: Indic
         # Only missing values go right, so every number must go left.
         threshold = document.ALL_NUMBERS
     else:
-        threshold = threshold_between(float(np.fmax.reduce(sample.x[left_rows, cut.column])), float(first_right))
+        last_left = float(np.fmax.reduce(sample.x[left_rows, cut.column]))
+        if cut.written is not None and last_left <= cut.written < first_right:
+            threshold = cut.written
+        else:
+            threshold = threshold_between(last_left, float(first_right))
     return {"feature": feature["name"], "threshold": threshold, "missing": missing}
 
 
@@ -75,13 +83,19 @@ def _pooled(left: list[float], n_left: int, right: list[float], n_right: int) ->
     return [one + share * (other - one) for one, other in zip(left, right, strict=True)]
 
 
-def _freeze_leaf(sample: Sample, node: Node, node_id: int) -> document.Node:
+def _freeze_leaf(
+    sample: Sample, node: Node, ids: dict[Node, int], summary: Callable[[Node], tuple[Floats, Floats, Indices]]
+) -> document.Node:
     fit: LeafFit = node.fit
     used = np.flatnonzero(fit.coef.any(axis=1))
     terms, coef = [fit.terms[index] for index in used], fit.coef[used]
     numeric = sorted({term.column for term in terms if not sample.n_levels[term.column]})
-    bounds, means, _ = column_summary(sample.x, node.rows)
+    bounds, means = node.bounds(lambda holder: summary(holder)[0]), summary(node)[1]
     fill = {column: fit.fill.get(column, float(means[column])) for column in numeric}
+    if fit.depths is not None:
+        # A scorecard has one fill for all rows. Where no row needs it, it must not widen a node's bounds.
+        needed = {j for index in used if summary(node.holder(index))[2][j := fit.terms[index].column]}
+        fill = {j: fill[j] if j in needed else float(np.clip(fill[j], *bounds[j])) for j in numeric}
 
     values = term_values(terms, fill, sample.x, node.rows[: node.n_real])
     term_means = np.ones(len(values)) @ values / len(values)
@@ -97,11 +111,14 @@ def _freeze_leaf(sample: Sample, node: Node, node_id: int) -> document.Node:
         "fill": {names[column]: fill[column] for column in numeric},
         "df": fit.df,
     }
+    if fit.depths is not None:
+        for index, term in zip(used, leaf["terms"], strict=True):
+            term["node"] = ids[node.holder(index)]
     if fit.stumps:
         leaf["stumps"] = fit.stumps
     mean_output = outputs.mean(axis=0).tolist()
     return {
-        "id": node_id,
+        "id": ids[node],
         "n": node.n_real,
         "mean_score": mean_score.tolist(),
         "mean_output": mean_output,

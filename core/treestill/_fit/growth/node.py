@@ -1,6 +1,6 @@
 """The mutable tree that exists only while growing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ class Cut:
 
     A numeric cut has `threshold`, the largest value on the left. A categorical one has the level codes of both
     sides. `missing_left` is None where the node had no missing value; those then follow the larger side.
+    `written` is a base version's threshold, which is stored as it is while it parts the rows in the same way.
     """
 
     column: int
@@ -25,6 +26,7 @@ class Cut:
     left_levels: tuple[int, ...] = ()
     right_levels: tuple[int, ...] = ()
     missing_left: bool | None = None
+    written: float | None = None
 
     def goes_left(self, values: Floats, larger_is_left: bool = False) -> Mask:
         if self.threshold is not None:
@@ -66,6 +68,23 @@ class Node:
         """Make this node a leaf, and record why."""
         self.cut = self.children = None
         self.evidence["stop"] = reason
+
+    def holder(self, index: int) -> "Node":
+        """Return the node that one of this leaf's terms belongs to."""
+        node = self
+        while self.fit.depths and node.parent and node.depth > self.fit.depths[index]:
+            node = node.parent
+        return node
+
+    def bounds(self, ranges_in: Callable[["Node"], Floats]) -> Floats:
+        """Return this leaf's (features, 2) bounds: a number's are those of the highest node that has a term of it."""
+        bounds = ranges_in(self).copy()
+        holders = [
+            (self.holder(index), term.column) for index, term in enumerate(self.fit.terms) if self.fit.coef[index].any()
+        ]
+        for holder, column in sorted(holders, key=lambda pair: -pair[0].depth):
+            bounds[column] = ranges_in(holder)[column]
+        return bounds
 
     def walk(self) -> Iterator["Node"]:
         """Yield this node and those below it, in preorder, left first."""

@@ -12,6 +12,7 @@ from treestill._inputs.schema import Schema, require_columns
 from treestill._tree.document import Link
 
 _SMALLEST_PROBABILITY = 1e-7
+_SMALLEST_RATIO = 0.1
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ class Sample:
         if self.schema.task == "binary":
             return replace(self, link="logistic", target=logs[:, 1:] - logs[:, :1], weight=weight)
         return replace(self, link="softmax", target=logs - logs.mean(axis=1, keepdims=True), weight=weight)
+
+    def on_logs(self) -> Self:
+        """Return a regressor's sample on the log scale, weighted towards the large outputs, whose errors are large."""
+        typical = self.outputs.mean(axis=0) + np.finfo(float).tiny
+        floor = np.min(self.outputs, axis=0, where=self.outputs > 0, initial=typical.max())
+        weight = (np.maximum(self.outputs / typical, _SMALLEST_RATIO) ** 2).mean(axis=1)
+        return replace(self, link="log", target=np.log(np.maximum(self.outputs, floor)), weight=weight / weight.mean())
 
 
 def _usable_columns(schema: Schema, key: str, names: list[str] | None) -> tuple[int, ...]:

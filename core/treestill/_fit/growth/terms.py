@@ -36,6 +36,7 @@ class LeafFit:
     sse: float
     df: float
     stumps: list[Stump] = field(default_factory=list)
+    depths: list[int] | None = None  # of the node that each term belongs to, where that may be above the leaf
 
     def scores(self, x: Floats, rows: Indices, bounds: Floats | None = None) -> Floats:
         """Return the (rows, scores) scores, clamping to (features, 2) `bounds` if given."""

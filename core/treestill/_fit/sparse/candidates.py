@@ -70,10 +70,16 @@ class Candidates:
         self.is_knotted[first_candidate[:-1]] = 0.0
         self.cells, self.values = _assign_cells(self.layout, x, self._centres)
 
+    def group(self, term: Term) -> int:
+        return self._groups[GAPS if term.basis == "missing" else LEVELS if term.basis == "in" else NUMBER, term.column]
+
+    def knot(self, group: int, cell: int) -> float:
+        """Return the upper edge of one of a number's cells."""
+        return float(self._knots[group][cell])
+
     def members(self, term: Term) -> tuple[int, Indices]:
         """Return a term's group, and the candidates that add up to it."""
-        kind = GAPS if term.basis == "missing" else LEVELS if term.basis == "in" else NUMBER
-        group = self._groups[kind, term.column]
+        group = self.group(term)
         first, knots = int(self.layout.first_candidate[group]), self._knots[group]
         if term.basis in _KNOTTED:
             first += 1 + _KNOTTED.index(term.basis) * len(knots) + int(knots.searchsorted(term.knot))
@@ -88,7 +94,7 @@ class Candidates:
         if not offsets[0]:
             return Term(column)
         basis, knot = divmod(offsets[0] - 1, len(self._knots[group]))
-        return Term(column, _KNOTTED[basis], float(self._knots[group][knot]))
+        return Term(column, _KNOTTED[basis], self.knot(group, knot))
 
     def _add_group(self, kind: int, column: int, knots: Floats) -> None:
         self._groups[kind, column] = len(self._knots)

@@ -22,7 +22,7 @@ def with_short_knots(sample: Sample, rows: Indices, fit: LeafFit, mean_error: fl
         if term.basis in ("above", "below", "step"):
             values = filled(sample.x[rows, term.column], fit.fill[term.column])
             reach = float(np.sqrt(SLACK * error / (coef @ coef))) if coef.any() else 0.0
-            term = term._replace(knot=_short_knot(term, values, reach))
+            term = term._replace(knot=short_knot(term, values, reach))
         terms.append(term)
     return sorted(set(terms), key=reading_order)
 
@@ -35,7 +35,7 @@ def filled(values: Floats, fill: float) -> Floats:
     return np.where(np.isnan(values), fill, values)
 
 
-def _short_knot(term: Term, values: Floats, reach: float) -> float:
+def short_knot(term: Term, values: Floats, reach: float) -> float:
     low, high = values[values <= term.knot], values[values > term.knot]
     if term.basis == "step":
         return threshold_between(float(low.max()), float(high.min())) if len(low) and len(high) else term.knot

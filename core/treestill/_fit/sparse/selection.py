@@ -17,13 +17,13 @@ from treestill._tree.document import KNOTTED_BASES
 READABLE_TERMS = 10
 _MOST_TERMS = 300
 # What is left below this share of the variance is the rounding of a float32 model.
-_EXACT_FIT = 1e-11
+EXACT_FIT = 1e-11
 # Terms whose variances add up to the target's cost this share of the error. Terms that cancel add up to far more.
 _RIDGE = 0.003
 # A candidate is refused if the chosen terms leave less than this share of its variance.
 LEAST_OWN_SHARE = 0.01
 # The best of many useless candidates gains about this many rows' squared error.
-_CHANCE_GAIN = 6.0
+CHANCE_GAIN = 6.0
 # What a knot, a set of levels or one more feature must gain over the plain choice, as a share of the error.
 _PLAINNESS = 1e-3
 
@@ -102,7 +102,7 @@ class _Selection:
         )
         self._terms: dict[int, Term] = {}
         self._empty, self._is_ornate = list(range(slots - 1, 0, -1)), np.zeros(slots)
-        enter(self._fit, 0, np.empty(0, dtype=np.int64), self._sums, self._total_weight)
+        enter(self._fit, 0, np.empty(0, dtype=np.int64), self._sums, self._total_weight, 0.0)
         for term in terms[: slots - 1]:
             self._add(term)
 
@@ -110,7 +110,7 @@ class _Selection:
     def sse(self) -> float:
         """The weighted sum of squared residuals, plus the ridge."""
         explained = np.vdot(self._fit.products[:, self._targets], self._fit.solved[:, self._targets])
-        return max(self.total - float(explained), _EXACT_FIT * self.total)
+        return max(self.total - float(explained), EXACT_FIT * self.total)
 
     @property
     def loss(self) -> float:
@@ -147,8 +147,8 @@ class _Selection:
                 return
 
     def _prices(self, loss: float) -> Prices:
-        chance = _CHANCE_GAIN * (0.3 + 0.7 / len(self._pull)) * loss / self._effective_rows
-        plain = max(self._budget.least_gain, chance, _EXACT_FIT * self.total, sys.float_info.min)
+        chance = CHANCE_GAIN * (0.3 + 0.7 / len(self._pull)) * loss / self._effective_rows
+        plain = max(self._budget.least_gain, chance, EXACT_FIT * self.total, sys.float_info.min)
         extra = max(plain / 4, _PLAINNESS * loss * min(1.0, READABLE_TERMS / self._slots))
         return Prices(plain, extra, self._candidates.is_knotted, self._is_ornate)
 
@@ -158,7 +158,8 @@ class _Selection:
             products, norm = term_products(*self._rows, group, members, self._weight, self._target)
             self._products[term] = group, members, products, norm
         (group, members, products, norm), slot = self._products[term], self._empty[-1]
-        if not enter(self._fit, slot, members, products, norm):
+        variance = max(norm - float(self._sums[members].sum()) ** 2 / self._total_weight, 0.0)
+        if not enter(self._fit, slot, members, products, norm, variance):
             return False
         self._fit.groups[slot], self._terms[self._empty.pop()] = group, term
         self._is_ornate[slot] = len(members) > 1 or term.basis in KNOTTED_BASES

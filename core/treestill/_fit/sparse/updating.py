@@ -35,7 +35,7 @@ class Vacancy(NamedTuple):
 
 
 @njit(cache=True, nogil=True, fastmath=REORDER)
-def enter(fit: Fit, slot: int, members: Indices, products: Floats, norm: float) -> bool:
+def enter(fit: Fit, slot: int, members: Indices, products: Floats, norm: float, variance: float) -> bool:
     """Add the sum of the `members` candidates, given its `products` and its own `norm`, unless it repeats the terms."""
     slots, inverse = len(fit.groups), len(products)
     overlaps, through, free = np.zeros(slots), np.zeros(slots), norm
@@ -44,7 +44,6 @@ def enter(fit: Fit, slot: int, members: Indices, products: Floats, norm: float) 
             overlaps[other] += fit.products[other, member]
             through[other] += fit.solved[other, member]
         free -= overlaps[other] * through[other]
-    variance = max(norm - overlaps[0] ** 2 / fit.weight, 0.0) if slot else 0.0
     free += fit.ridge * variance
     if norm <= 0 or not free > 0.5 * (fit.overlap * variance + 1e-9 * norm):
         return False

@@ -1,0 +1,160 @@
+"""A scorecard, from start to end: search on part of the rows, choose a size, and finish that card on all of them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from treestill._base.config import DEFAULT_SIZE, Config
+from treestill._fit.auto.losses import Loss
+from treestill._fit.auto.recipe import Recipe
+from treestill._fit.auto.sizing import CLOSE_IF_FREE, CLOSE_IF_SET, CurvePoint, Validation, reason_to_stop
+from treestill._fit.growth.grower import Progress
+from treestill._fit.growth.node import Node
+from treestill._fit.growth.sample import Sample
+from treestill._fit.scorecard.card import Card
+from treestill._fit.scorecard.classes import with_fewer_classes
+from treestill._fit.scorecard.inherited import card_of
+from treestill._fit.scorecard.search import Limits, Manner, Search
+from treestill._fit.scorecard.writing import with_short_knots, written_out
+from treestill._tree.frozen import FrozenTree
+
+# Time and memory grow with the square of the size, and nobody reads a tree that is larger.
+_LARGEST_SIZE = 300
+_MOST_FINISHING_ROWS, _MOST_FINISHING_SCORES = 100_000, 400_000
+_TERM_GAIN_IF_FREE, _TERM_GAIN_IF_SET = 3e-5, 1e-6
+_ROUGH = Manner(knots=16, tolerance=1.5e-3, least_gain=0.0, cuts_tried=6)
+_HASTY = Manner(knots=10, tolerance=5e-3, least_gain=0.0, cuts_tried=3)
+_FINE = Manner(knots=32, tolerance=5e-4, least_gain=0.0)
+_RELUCTANCE = 0.025
+_NEXT_SIZE, _NEXT_SIZE_ONCE_CLEARLY_WORSE = 0.85, 0.55
+_WORTH_OF_SHORTER_FORMULAS = 0.02
+_CHOICES_TO_HALF_WAY = 120
+
+
+class Scorecard:
+    def __init__(
+        self,
+        sample: Sample,
+        validation: Validation,
+        config: Config,
+        recipe: Recipe,
+        progress: Progress,
+        base: FrozenTree | None,
+    ) -> None:
+        """`config` must be resolved. With a `base`, its splits and terms stay unless a change clearly pays."""
+        self._sample, self._validation, self._recipe, self._progress = sample, validation, recipe, progress
+        self._config, self._loss, self._choices = config, Loss(sample), 0
+        self._base = None if base is None else card_of(base, sample)
+        self._kept = frozenset(self._base.entries if self._base else ())
+        size = config.max_size or max(DEFAULT_SIZE, self._base.size if self._base else 0)
+        size = min(size, _LARGEST_SIZE)
+        leaves, least = config.max_leaves or size + 1, config.min_samples_leaf or 1
+        self._limits = Limits(size, min(leaves, size + 1), config.max_terms, config.max_depth or 0, least)
+
+    def grow(self) -> tuple[Node, list[CurvePoint]]:
+        search = self._search()
+        cards = [search.card] if self._base and not self._recipe.refines else self._smaller_cards(search)
+        chosen = cards[-1] if self._base else self._choose(cards)
+        curve = [self._validation.curve_point(self._on_search_rows(card), card is chosen) for card in cards]
+        root = self._finished(chosen)
+        for leaf in (leaves := root.leaves()):
+            reason = reason_to_stop(leaf, len(leaves), self._config, self._config.max_leaves)
+            leaf.stop("max_size" if reason == "close_to_best" and chosen.size == self._limits.size else reason)
+        return root, curve
+
+    def _search(self) -> Search:
+        rows = self._validation.search
+        limits = replace(self._limits, least_rows=self._validation.leaf_size(self._limits.least_rows))
+        search = Search(rows, self._loss, limits, self._manner(_ROUGH if self._recipe.refines else _HASTY), self._pulse)
+        search.start(_within(self._base, rows, limits) if self._base else Card())
+        # With the knots in their true places, so that no split is spent on mending one.
+        search.move_knots()
+        if self._base:
+            search.move_cuts()
+        search.grow()
+        search.move_cuts()
+        if self._recipe.refines:
+            search.move_knots()
+        search.rearrange(rotates=self._recipe.refines)
+        if self._recipe.refines:
+            search.grow()
+        return search
+
+    def _smaller_cards(self, search: Search) -> list[Card]:
+        """Return the search's card after those that it shrinks to, from the smallest."""
+        cards, shares = [search.card], [self._unexplained(search.card)]
+        while cards[-1].size > 1:
+            is_close = CLOSE_IF_FREE.holds(shares[-1], min(shares))
+            if not is_close and not self._recipe.refines:
+                break
+            search.shrink(max(int(cards[-1].size * (_NEXT_SIZE if is_close else _NEXT_SIZE_ONCE_CLEARLY_WORSE)), 1))
+            cards.append(search.card)
+            shares.append(self._unexplained(search.card))
+        return cards[::-1]
+
+    def _choose(self, cards: list[Card]) -> Card:
+        if self._config.max_size is None:
+            return CLOSE_IF_FREE.smallest(cards, [self._unexplained(card) for card in cards])
+        # Thousands of rows without noise judge a size that the user has allowed better than a few validation rows.
+        trusts_the_search = len(self._sample.x) > self._sample.n_real
+        measure = self._left_by_the_search if trusts_the_search else self._unexplained
+        return CLOSE_IF_SET.smallest(cards, [measure(card) for card in cards])
+
+    def _finished(self, card: Card) -> Node:
+        card, sample, loss = _within(card, self._sample, self._limits), self._validation.search, self._loss
+        if self._recipe.refines:
+            sample = self._finishing_rows()
+            limits = replace(self._limits, size=card.size)
+            search = Search(sample, loss, limits, self._manner(_FINE), self._pulse)
+            search.start(card)
+            search.move_cuts()
+            search.move_knots()
+            search.move_cuts()
+            card = search.solved(with_short_knots(sample, loss, search.card, self._kept))
+            if sample.link == "softmax" and card.entries:
+                card = with_fewer_classes(sample, loss, card, _WORTH_OF_SHORTER_FORMULAS, _FINE.tolerance)
+        elif not len(card.coef):
+            search = Search(sample, loss, self._limits, self._manner(_HASTY), self._pulse)
+            search.start(card)
+            card = search.card
+        return written_out(self._sample, loss, card, card.loss / sample.weights.sum())
+
+    def _finishing_rows(self) -> Sample:
+        sample = self._sample
+        most = min(_MOST_FINISHING_ROWS, _MOST_FINISHING_SCORES // sample.outputs.shape[1])
+        most = max(most, len(self._validation.search.x))
+        if len(sample.x) <= most:
+            return sample
+        order = np.random.default_rng([self._config.seed, *b"finish"]).permutation(len(sample.x))
+        return sample.take(np.sort(order[np.argsort(order >= sample.n_real, kind="stable")[:most]]))
+
+    def _manner(self, manner: Manner) -> Manner:
+        least_gain = _TERM_GAIN_IF_FREE if self._config.max_size is None else _TERM_GAIN_IF_SET
+        return replace(manner, least_gain=least_gain, reluctance=_RELUCTANCE if self._base else 0.0, kept=self._kept)
+
+    def _on_search_rows(self, card: Card) -> Node:
+        return card.to_nodes(self._validation.search)[""]
+
+    def _unexplained(self, card: Card) -> float:
+        share = self._validation.unexplained(self._on_search_rows(card))
+        return self._left_by_the_search(card) if share is None else share
+
+    def _left_by_the_search(self, card: Card) -> float:
+        return card.loss / (self._loss.constant(self._validation.search).sse or 1.0)
+
+    def _pulse(self) -> None:
+        """How long a search takes is not known beforehand, so its progress only nears the end."""
+        self._choices += 1
+        self._progress(self._choices / (self._choices + _CHOICES_TO_HALF_WAY))
+
+
+def _within(card: Card, sample: Sample, limits: Limits) -> Card:
+    """Remove the splits that break a limit on these rows. Each gives way to its larger side."""
+    while card.cuts:
+        sizes = {path: sample.count_real(rows) for path, rows in card.route(sample.x).items()}
+        faults = [path for path in card.paths[1:] if sizes[path] < limits.least_rows or len(path) > limits.depth]
+        if not faults and len(card.cuts) < limits.leaves:
+            break
+        path = (faults[0] if faults else min(card.leaves(), key=sizes.__getitem__))[:-1]
+        card = card.without_cut(path, max("lr", key=lambda side: sizes[path + side]))
+    return card

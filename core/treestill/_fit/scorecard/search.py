@@ -1,0 +1,238 @@
+"""The search for a card. The budget is always spent, so a split must beat the terms that it displaces."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treestill._fit.auto.losses import Loss
+from treestill._fit.growth.node import Cut
+from treestill._fit.growth.sample import Sample
+from treestill._fit.scorecard import tuning
+from treestill._fit.scorecard.card import Card, Entry
+from treestill._fit.scorecard.choosing import Allowance, chosen, price_of_a_term
+from treestill._fit.scorecard.problem import Place, Problem, place_of
+from treestill._fit.scorecard.proposals import Proposer
+from treestill._fit.scorecard.solving import solved
+from treestill._fit.sparse.candidates import Candidates
+
+_ROUNDS_FROM_COLD = 3
+_OLD_CUTS_TRIED_AGAIN = 2
+_MOST_FAILED_SPLITS = 3
+_MOST_KNOT_ROUNDS = 4
+_WORTH_ANOTHER_ROUND = 0.95
+# The best of many useless splits gains more by chance than the best of many useless terms.
+_PRICE_OF_A_SPLIT = 2.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    size: int
+    leaves: int
+    terms_in_a_leaf: int | None
+    depth: int
+    least_rows: int
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How closely a search looks. Gains are shares: `least_gain` of the variance, and the others of the loss."""
+
+    knots: int
+    tolerance: float  # below which a gain is not pursued
+    least_gain: float  # of a term
+    cuts_tried: int = 3  # in each leaf
+    reluctance: float = 0.0  # what a change of terms must gain; a change of splits, twice that
+    kept: frozenset[Entry] = frozenset()  # terms whose knots stay where they are
+
+
+class Search:
+    """Holds the best card so far, which is always solved, and the least-squares problem around it."""
+
+    def __init__(self, sample: Sample, loss: Loss, limits: Limits, manner: Manner, pulse: Callable[[], None]) -> None:
+        self.limits, self._sample, self._loss, self._manner, self._pulse = limits, sample, loss, manner, pulse
+        self._variance = loss.constant(sample).sse
+        self._gains: dict[Place, dict[Cut, float]] = {}
+        self._proposer: Proposer | None = None
+        self.card = Card()
+
+    def start(self, card: Card) -> None:
+        """Take over a card from other rows. One without coefficients is first fitted to the black box's own scores."""
+        if len(card.coef):
+            self._move_to(replace(card, loss=self._loss.total(self._sample, card.scores(self._sample.x))), True)
+            self._move_to(self._settled(self._chosen(self.card, self.card.paths)))
+            return
+        model = self._loss.quadratic(self._sample)
+        self._problem = Problem(self._sample, self._candidates(card), model)
+        allowance = replace(self._allowance(0.0), least_change=np.inf if card.entries else 0.0)
+        first = chosen(self._problem, card, card.paths, allowance, 0.0)
+        self._move_to(solved(self._sample, self._loss, first, model, first.loss, self._manner.tolerance))
+        self._move_to(self._settled(self.card))
+        self.choose_terms(_ROUNDS_FROM_COLD)
+
+    def choose_terms(self, rounds: int = 1) -> None:
+        for _ in range(1 if self._loss.is_quadratic else rounds):
+            if not self._accept(self._settled(self._chosen(self.card, self.card.paths))):
+                return
+
+    def grow(self) -> None:
+        """Add the best split until none pays."""
+        failures, self._gains = 0, {}
+        while failures < _MOST_FAILED_SPLITS and len(self.card.cuts) < min(self.limits.leaves - 1, self.limits.size):
+            if (found := self._best_split()) is None:
+                return
+            path, trial = found
+            tuned = self._with_moved_cuts(trial, [path], self._manner.tolerance)
+            if not self._accept(self._settled(self._chosen(tuned, tuned.paths)), 2 * self._manner.reluctance):
+                del self._gains[place_of(trial, path)][trial.cuts[path]]
+                failures += 1
+
+    def rearrange(self, rotates: bool) -> bool:
+        """Remove a split, or lift one above its parent, while that pays. Return whether any did."""
+        changed, hopeful = False, None
+        while True:
+            bar = self._bar(2 * self._manner.reluctance)
+            trials = {
+                key: self._chosen(card, card.below(path)[:7])
+                for key, path, card in self._rearrangements(rotates)
+                if (hopeful is None or key in hopeful) and self._is_allowed(card)
+            }
+            hopeful = sorted(
+                (key for key in trials if self._cost(trials[key]) < bar), key=lambda k: self._cost(trials[k])
+            )
+            if not hopeful:
+                return changed
+            best = trials[hopeful.pop(0)]
+            changed |= self._accept(self._settled(self._chosen(best, best.paths)), 2 * self._manner.reluctance)
+
+    def shrink(self, size: int) -> None:
+        """Move to the best card of a smaller size."""
+        self.limits, card = replace(self.limits, size=size), self.card
+        while len(card.cuts) > size:
+            twigs = [path for path in card.cuts if len(card.leaves(path)) == 2]
+            card = min((self._chosen(card.without_cut(path, "l"), [path]) for path in twigs), key=self._cost)
+        while True:
+            card = self._chosen(card, card.paths)
+            twigs = [path for path in card.cuts if len(card.leaves(path)) == 2]
+            pruned = [self._chosen(self._without_smaller_side(card, path), [path]) for path in twigs]
+            if (best := min([card, *pruned], key=self._cost)) is card:
+                break
+            card = best
+        self._move_to(self._settled(card))
+
+    def move_cuts(self) -> None:
+        least_gain = max(self._manner.tolerance / 10, self._manner.reluctance)
+        moved = self._with_moved_cuts(self.card, sorted(self.card.cuts), least_gain)
+        if moved is not self.card:
+            self._accept(self.solved(moved))
+
+    def move_knots(self) -> None:
+        for _ in range(_MOST_KNOT_ROUNDS):
+            card, model, kept = self.card, self._problem.model, self._manner.kept
+            moved = tuning.with_moved_steps(self._sample, self._loss, card, self._scores, kept)
+            moved = tuning.with_moved_hinges(self._sample, moved, model, kept)
+            if moved.entries == card.entries:
+                return
+            self._accept(self.solved(moved), -self._manner.tolerance / 10, True)
+            if self.card.loss < _WORTH_ANOTHER_ROUND * card.loss:
+                self.choose_terms()  # Some may only have made up for a misplaced knot.
+            if self.card.loss >= _WORTH_ANOTHER_ROUND * card.loss:
+                return
+
+    def solved(self, card: Card) -> Card:
+        """Fit the coefficients of a card that is close to the search's own."""
+        return solved(self._sample, self._loss, card, self._problem.model, self.card.loss, self._manner.tolerance)
+
+    def _best_split(self) -> tuple[str, Card] | None:
+        """Try the cuts of new leaves, and again the best of those tried before."""
+        card, bar = self.card, self._bar(2 * self._manner.reluctance)
+        leaves = {leaf: place_of(card, leaf) for leaf in card.leaves() if len(leaf) < self.limits.depth}
+        old = [(gain, leaf, cut) for leaf, place in leaves.items() for cut, gain in self._gains.get(place, {}).items()]
+        tries = [(leaf, cut) for _, leaf, cut in sorted(old, key=lambda known: -known[0])[:_OLD_CUTS_TRIED_AGAIN]]
+        for leaf, place in leaves.items():
+            if place not in self._gains:
+                self._gains[place] = {}
+                tries += [(leaf, cut) for cut in self._proposals(leaf)]
+        best = None
+        for leaf, cut in tries:
+            if self._is_allowed(split := card.with_cut(leaf, cut)):
+                trial = self._chosen(split, [leaf + "l", leaf + "r"])
+                gain = self._gains[leaves[leaf]][cut] = bar - self._cost(trial)
+                if gain > 0 and (best is None or self._cost(trial) < self._cost(best[1])):
+                    best = leaf, trial
+        return best
+
+    def _proposals(self, leaf: str) -> list[Cut]:
+        card, model, rows = self.card, self._problem.model, self._problem.rows(self.card, leaf)
+        self._proposer = self._proposer or Proposer(self._sample, self.limits.least_rows)
+        residuals = model.target[rows] - self._scores[rows] @ np.linalg.inv(model.back)
+        terms = [card.entries[index].term for index in card.held_by(leaf)]
+        price = max(self._price(), 0.2 * card.loss / max(card.size, 1))
+        cuts = self._proposer.cuts(rows, terms, card.fill, residuals, model.weight[rows], price)
+        return [cut for _, cut in cuts[: self._manner.cuts_tried]]
+
+    def _rearrangements(self, rotates: bool) -> Iterator[tuple[object, str, Card]]:
+        card = self.card
+        for path, cut in card.cuts.items():
+            yield (cut,), path, self._without_smaller_side(card, path)
+            if path and rotates:
+                for inner in "lr":
+                    yield (cut, inner), path[:-1], card.rotated(path[:-1], path[-1], inner)
+
+    def _without_smaller_side(self, card: Card, path: str) -> Card:
+        heir = max("lr", key=lambda side: (len(card.leaves(path + side)), len(self._problem.rows(card, path + side))))
+        return card.without_cut(path, heir)
+
+    def _is_allowed(self, card: Card) -> bool:
+        leaves = [(leaf, self._problem.rows(card, leaf)) for leaf in card.leaves()]
+        return all(
+            len(leaf) <= self.limits.depth and self._sample.count_real(rows) >= self.limits.least_rows
+            for leaf, rows in leaves
+        )
+
+    def _with_moved_cuts(self, card: Card, paths: list[str], share: float) -> Card:
+        least_gain = share * self.card.loss
+        return tuning.with_moved_cuts(self._sample, self._loss, card, paths, self.limits.least_rows, least_gain)
+
+    def _chosen(self, card: Card, open_paths: list[str]) -> Card:
+        self._pulse()
+        return chosen(self._problem, card, open_paths, self._allowance(self.card.loss), self.card.loss)
+
+    def _settled(self, card: Card) -> Card:
+        """From the terms that were chosen for the stand-in, to a card with plain sets and its true loss."""
+        plain = tuning.with_plain_sets(self._sample, card)
+        if plain is card and self._loss.is_quadratic:
+            return replace(card, loss=self._loss.total(self._sample, card.scores(self._sample.x)))
+        return self.solved(plain)
+
+    def _accept(self, card: Card, margin: float = 0.0, has_new_knots: bool = False) -> bool:
+        if is_better := self._cost(card) < self._cost(self.card) - margin * self.card.loss:
+            self._move_to(card, has_new_knots)
+        return is_better
+
+    def _move_to(self, card: Card, has_new_knots: bool = False) -> None:
+        self.card, self._scores = card, card.scores(self._sample.x)
+        if has_new_knots or not self._loss.is_quadratic:
+            candidates = self._candidates(card) if has_new_knots else self._problem.candidates
+            self._problem = Problem(self._sample, candidates, self._loss.quadratic(self._sample, self._scores))
+        self._problem.forget_all_but(card)
+
+    def _candidates(self, card: Card) -> Candidates:
+        return Candidates(self._sample, self._manner.knots, [entry.term for entry in card.entries])
+
+    def _allowance(self, loss: float) -> Allowance:
+        least_change = max(self._manner.tolerance / 3, self._manner.reluctance) * loss
+        least_gain = self._manner.least_gain * self._variance
+        return Allowance(self.limits.size, self.limits.terms_in_a_leaf, least_gain, least_change)
+
+    def _price(self) -> float:
+        return price_of_a_term(self._problem, self._allowance(0.0), self.card.loss)
+
+    def _cost(self, card: Card) -> float:
+        return card.loss + self._price() * (len(card.entries) + _PRICE_OF_A_SPLIT * len(card.cuts))
+
+    def _bar(self, margin: float) -> float:
+        """Return the cost that a trial must beat, in the stand-in's terms."""
+        unchanged = replace(self._allowance(0.0), least_change=np.inf)
+        same = chosen(self._problem, self.card, [], unchanged, self.card.loss)
+        return self._cost(same) - max(margin, self._manner.tolerance / 3) * self.card.loss

@@ -1,5 +1,7 @@
 """Black boxes whose true form is known, and what `auto` must make of them."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,7 +29,10 @@ def splits_of(tree):
 
 def slopes_of(leaf):
     assert {term["basis"] for term in leaf["terms"]} == {"linear"}
-    return {term["feature"]: term["coef"][0] for term in leaf["terms"]}
+    slopes = Counter()
+    for term in leaf["terms"]:
+        slopes[term["feature"]] += term["coef"][0]
+    return dict(slopes)
 
 
 @pytest.mark.parametrize("columns", [3, 25])

@@ -73,8 +73,7 @@ def test_limits_hold_and_the_json_alone_gives_the_predictions(seed):
 def test_the_default_size_is_readable_and_is_the_smallest_close_to_the_best():
     random = np.random.default_rng(1)
     result = distill(random_black_box(random, "regression"), awkward_table(random, 2000), stability_runs=0)
-    assert result.tree.n_leaves <= 8
-    assert all(len(node["leaf"]["terms"]) <= 10 for node in result.tree.to_dict()["nodes"] if "leaf" in node)
+    assert result.tree.measures()["size"] <= 40
     curve = result.fidelity["curve"]
     best = max(point["r2"] for point in curve["points"])
     close = [point for point in curve["points"] if 1 - point["r2"] <= 1.05 * (1 - best) + 0.002]

@@ -68,7 +68,8 @@ def test_a_tree_cannot_be_changed_through_its_dictionaries():
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        ("format", 2, "not format 2"),
+        ("format", 3, "not format 3"),
+        ("format", 2, "goes with format 2"),
         ("link", "identity", "does not suit"),
         ("classes", ["same", "same"], "its own class"),
         ("cutoff", 1.5, "cutoff"),

@@ -21,7 +21,7 @@ _ROWS_HOWEVER_WIDE = 2_000
 _MOST_SYNTHETIC_ROWS = 10_000
 _RESAMPLED_SHARE = 0.8
 _SMALLEST_SCALED_LEAF = 20
-_WITHOUT_FINE_TUNING = Recipe(exchanges_terms=False, refines=False)
+_WITHOUT_FINE_TUNING = Recipe(search_effort=0.5, exchanges_terms=False, refines=False)
 _THREADS = 2
 _SECONDS_BETWEEN_REPORTS = 0.25
 

@@ -34,10 +34,11 @@ class Card:
     terms: list[tuple[Term, str, str]]
     stumps: list[tuple[Stump, str]]
     points: list[tuple[int, float | None, list[Table]]] | None  # by score: a leaf's base, and the node's own tables
+    ahead: list["Card"]
 
 
 def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
-    """Return a card for each leaf and, ahead of its leaves, for each node of a scorecard that has points of its own."""
+    """Return a card for each leaf. In a scorecard, a split that has points of its own comes with its first leaf."""
     fidelity, points = {leaf["leaf"]: leaf for leaf in report["leaves"]}, Points.of(tree)
     conditions, models = (
         node_conditions(tree),
@@ -51,7 +52,8 @@ def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
     scales = _scales(tree)
     extents = [_extent([curve for own in curves.values() for curve in own], scores) for scores in scales]
     most = max(_MOST_CURVES // (tree.n_leaves * len(scales)) // 5 * 5, _LEAST_CURVES_A_CHART)
-    cards = []
+    cards: list[Card] = []
+    ahead: list[Card] = []
     for node_id, own in curves.items():
         node = tree.nodes[node_id]
         own.sort(key=lambda curve: -(np.ptp(curve.extent(scales[0])) if points else curve.spreads.sum()))
@@ -69,8 +71,12 @@ def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
             terms=[(term, term_words(term), notes.pop(curve.feature, "")) for curve in own for term in curve.terms],
             stumps=[(stump, condition_words(side_condition(tree, stump["split"], "left"))) for stump in stumps],
             points=_points(node, points) if points else None,
+            ahead=ahead if "leaf" in node else [],
         )
-        cards.append(card)
+        if "leaf" in node:
+            cards, ahead = [*cards, card], []
+        else:
+            ahead.append(card)
     return cards
 
 

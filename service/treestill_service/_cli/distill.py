@@ -38,6 +38,14 @@ def distill(
     base: Annotated[
         str | None, _flag("base", "The version to take left-out parts from.", metavar="REF", show_default="--promote")
     ] = None,
+    keep_shape: Annotated[
+        bool,
+        typer.Option(
+            "--keep-shape",
+            help="Keep the base's splits and terms where that costs little.",
+            envvar="TREESTILL_KEEP_SHAPE",
+        ),
+    ] = False,
     baseline: Annotated[
         str | None,
         _flag("baseline", "The version that the gate compares with.", metavar="REF", show_default="--promote"),
@@ -63,6 +71,9 @@ def distill(
     files = {path: _format_of(path, form) for path in output or ()}
     parts = {"evaluation": evaluation, "config": read_settings(config, "config"), "gate": read_settings(gate, "gate")}
     parts |= {"model": model, "data": data, "tags": read_pairs(tag or [], "tag"), "baseline": baseline}
+    if keep_shape and base is None and promote is None:
+        raise ConfigError("--keep-shape needs a version whose shape to keep: give --base or --promote.")
+    parts["keep_shape"] = keep_shape
     with Client(url, api_key) as client:
         typer.echo(f"Uploading {model.name}.", err=True)
         job = _wait(client, _submit(client, name, base, promote, parts), timeout)
@@ -99,7 +110,10 @@ def _write(path: Path, text: str) -> None:
 
 
 def _submit(client: "Client", name: str, base: str | None, promote: str | None, parts: dict[str, Any]) -> "Job":
-    if base is None and promote is not None and (parts["data"] is None or parts["config"] is None):
+    needs_base = (
+        parts["data"] is None or parts["config"] is None or parts["keep_shape"] or parts["config"].get("keep_shape")
+    )
+    if base is None and promote is not None and needs_base:
         try:
             return client.submit(name, promote=promote, base=promote, **parts)
         except TreestillError as error:

@@ -1,5 +1,6 @@
 """Every region that a tried tree held, and the best tree of each size that can be put together from them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from treestill._base.arrays import Indices
@@ -14,7 +15,18 @@ class Region:
     fit: LeafFit
     cuts: list[Cut] | None = None  # once searched: the likeliest splits, best first
     splits: dict[tuple["Region", "Region"], Cut] = field(default_factory=dict)  # those whose sides are fitted
-    plans: dict[int, list["Plan"]] = field(default_factory=dict)  # by the depth allowed
+    parents: list["Region"] = field(default_factory=list)
+    plans: dict[int, list["Plan"]] = field(default_factory=dict)  # by the depth allowed; kept until a split is added
+
+    def add_split(self, sides: tuple["Region", "Region"], cut: Cut) -> None:
+        self.splits[sides] = cut
+        for side in sides:
+            side.parents.append(self)
+        outdated = [self]
+        while outdated:
+            if (region := outdated.pop()).plans:
+                region.plans = {}
+                outdated += region.parents
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +38,11 @@ class Plan:
     leaves: int = 1
     cut: Cut | None = None
     sides: tuple["Plan", "Plan"] | None = None
+
+    def walk(self, depth: int = 0) -> Iterator[tuple["Plan", int]]:
+        yield self, depth
+        for side in self.sides or ():
+            yield from side.walk(depth + 1)
 
     def to_node(self, parent: Node | None = None) -> Node:
         node = Node(self.region.rows, self.region.n_real, parent, parent.depth + 1 if parent else 0, cut=self.cut)

@@ -1,6 +1,7 @@
 """The sets of rows that the search has fitted a leaf to. Each is fitted once, however it is reached."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,10 +17,14 @@ from treestill._fit.growth.terms import LeafFit
 
 _CUTS_PER_REGION = 5
 _QUANTILES = 32
+_OVERHEAD_ROWS = 2000
 
 
 class Regions:
+    """`work` counts the rows gone through. It is never timed, so that the tree does not depend on the machine."""
+
     def __init__(self, sample: Sample, loss: Loss, fitter: Fitter, least_rows: int) -> None:
+        self.work = 0.0
         self._sample, self._fitter, self._least = sample, fitter, least_rows
         self._negligible = 1e-9 * loss.constant(sample).sse
         self._fitted: dict[bytes, Region] = {}
@@ -29,6 +34,7 @@ class Regions:
         if region.cuts is None:
             region.cuts, columns = [], self._sample.split_columns
             if region.fit.sse > self._negligible and columns:
+                self.work += len(region.rows) + _OVERHEAD_ROWS
                 design = self._fitter.design(self._sample.take(region.rows), region.fit)
                 for index in np.argsort(-estimate_gains(design, columns), kind="stable"):
                     if cut := best_cut(design, [columns[index]], self._least, _QUANTILES):
@@ -38,7 +44,7 @@ class Regions:
                 region.cuts.sort(key=lambda cut: -cut.gain)
         return region.cuts
 
-    def split(self, region: Region, cut: Cut) -> None:
+    def split(self, region: Region, cut: Cut, starts: Sequence[LeafFit] = ()) -> tuple[Region, Region] | None:
         """Fit both sides, unless one is too small."""
         values = self._sample.x[region.rows, cut.column]
         goes_left = cut.goes_left(values)
@@ -47,13 +53,17 @@ class Regions:
             self._sample.count_real(rows) < self._least or not self._sample.weights[rows].any()
             for rows in (left, right)
         ):
-            return
-        sides = self.of(left, region.fit), self.of(right, region.fit)
-        region.splits.setdefault(sides, cut.covering(values, goes_left))
+            return None
+        one, other = starts or (region.fit, region.fit)
+        sides = self.of(left, one), self.of(right, other)
+        if sides not in region.splits:
+            region.add_split(sides, cut.covering(values, goes_left))
+        return sides
 
     def of(self, rows: Indices, start: LeafFit | None) -> Region:
         key = hashlib.sha256(rows.tobytes()).digest()
         if key not in self._fitted:
+            self.work += len(rows) + _OVERHEAD_ROWS
             fit = self._fitter.fit(self._sample.take(rows), start)
             self._fitted[key] = Region(rows, self._sample.count_real(rows), fit)
         return self._fitted[key]

@@ -2,13 +2,12 @@
 
 from treestill._base.config import Config
 from treestill._fit.auto import finish
-from treestill._fit.auto.greedy import greedy_plans
 from treestill._fit.auto.leaves import Fitter, NamedFitter, SparseFitter
 from treestill._fit.auto.losses import Loss
 from treestill._fit.auto.plans import Plan
 from treestill._fit.auto.polish import readable, refined
 from treestill._fit.auto.recipe import Recipe
-from treestill._fit.auto.regions import Regions
+from treestill._fit.auto.search import Search
 from treestill._fit.auto.sizing import CLOSE_IF_FREE, CLOSE_IF_SET, CurvePoint, Validation, reason_to_stop
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
@@ -46,13 +45,18 @@ class SeparateLeaves:
         rows = self.validation.search
         fitter = self._fitter(rows, *_ROUGH)
         limits = {"max_leaves": self.max_leaves, "min_samples_leaf": self.validation.leaf_size(self.least)}
-        regions = Regions(rows, self.loss, fitter, limits["min_samples_leaf"])
-        # With its knots in their true places, so that no split is spent on mending one.
-        start = self._refined(rows, fitter.fit(rows, None), fitter)
-        config = self.config.model_copy(update=limits)
-        return greedy_plans(
-            rows, regions, start, config, lambda share: self.progress(_SEARCH_SHARE_OF_THE_TIME * share)
+        search = Search(
+            rows,
+            self.loss,
+            fitter,
+            # With its knots in their true places, so that no split is spent on mending one.
+            self._refined(rows, fitter.fit(rows, None), fitter),
+            self.config.model_copy(update=limits),
+            self.recipe.search_effort,
+            lambda share: self.progress(_SEARCH_SHARE_OF_THE_TIME * share),
         )
+        search.improve(self.max_leaves)
+        return search.plans()
 
     def _fitter(self, sample: Sample, knots: int, rounds: int, tolerance: float) -> Fitter:
         if self.config.leaf != "sparse":

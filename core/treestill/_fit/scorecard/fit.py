@@ -25,7 +25,7 @@ _TERM_GAIN_IF_FREE, _TERM_GAIN_IF_SET = 3e-5, 1e-6
 _ROUGH = Manner(knots=16, tolerance=1.5e-3, least_gain=0.0, cuts_tried=6)
 _HASTY = Manner(knots=10, tolerance=5e-3, least_gain=0.0, cuts_tried=3)
 _FINE = Manner(knots=32, tolerance=5e-4, least_gain=0.0)
-_RELUCTANCE = 0.025
+_RELUCTANCE = 0.03
 _NEXT_SIZE, _NEXT_SIZE_ONCE_CLEARLY_WORSE = 0.85, 0.55
 _WORTH_OF_SHORTER_FORMULAS = 0.02
 _CHOICES_TO_HALF_WAY = 120

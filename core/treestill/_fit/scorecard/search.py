@@ -23,6 +23,8 @@ _MOST_KNOT_ROUNDS = 4
 _WORTH_ANOTHER_ROUND = 0.95
 # The best of many useless splits gains more by chance than the best of many useless terms.
 _PRICE_OF_A_SPLIT = 2.0
+# As multiples of the reluctance to change a term.
+_RELUCTANCE_TO_SPLIT, _RELUCTANCE_TO_UNDO_A_SPLIT = 2.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Manner:
     tolerance: float  # below which a gain is not pursued
     least_gain: float  # of a term
     cuts_tried: int = 3  # in each leaf
-    reluctance: float = 0.0  # what a change of terms must gain; a change of splits, twice that
+    reluctance: float = 0.0  # what a change of terms must gain
     kept: frozenset[Entry] = frozenset()  # terms whose knots stay where they are
 
 
@@ -83,15 +85,16 @@ class Search:
                 return
             path, trial = found
             tuned = self._with_moved_cuts(trial, [path], self._manner.tolerance)
-            if not self._accept(self._settled(self._chosen(tuned, tuned.paths)), 2 * self._manner.reluctance):
+            margin = _RELUCTANCE_TO_SPLIT * self._manner.reluctance
+            if not self._accept(self._settled(self._chosen(tuned, tuned.paths)), margin):
                 del self._gains[place_of(trial, path)][trial.cuts[path]]
                 failures += 1
 
-    def rearrange(self, rotates: bool) -> bool:
-        """Remove a split, or lift one above its parent, while that pays. Return whether any did."""
-        changed, hopeful = False, None
+    def rearrange(self, rotates: bool) -> None:
+        """Remove a split, or lift one above its parent, while that pays."""
+        margin, hopeful = _RELUCTANCE_TO_UNDO_A_SPLIT * self._manner.reluctance, None
         while True:
-            bar = self._bar(2 * self._manner.reluctance)
+            bar = self._bar(margin)
             trials = {
                 key: self._chosen(card, card.below(path)[:7])
                 for key, path, card in self._rearrangements(rotates)
@@ -101,9 +104,9 @@ class Search:
                 (key for key in trials if self._cost(trials[key]) < bar), key=lambda k: self._cost(trials[k])
             )
             if not hopeful:
-                return changed
+                return
             best = trials[hopeful.pop(0)]
-            changed |= self._accept(self._settled(self._chosen(best, best.paths)), 2 * self._manner.reluctance)
+            self._accept(self._settled(self._chosen(best, best.paths)), margin)
 
     def shrink(self, size: int) -> None:
         """Move to the best card of a smaller size."""
@@ -121,7 +124,7 @@ class Search:
         self._move_to(self._settled(card))
 
     def move_cuts(self) -> None:
-        least_gain = max(self._manner.tolerance / 10, self._manner.reluctance)
+        least_gain = max(self._manner.tolerance / 10, _RELUCTANCE_TO_UNDO_A_SPLIT * self._manner.reluctance)
         moved = self._with_moved_cuts(self.card, sorted(self.card.cuts), least_gain)
         if moved is not self.card:
             self._accept(self.solved(moved))
@@ -145,7 +148,7 @@ class Search:
 
     def _best_split(self) -> tuple[str, Card] | None:
         """Try the cuts of new leaves, and again the best of those tried before."""
-        card, bar = self.card, self._bar(2 * self._manner.reluctance)
+        card, bar = self.card, self._bar(_RELUCTANCE_TO_SPLIT * self._manner.reluctance)
         leaves = {leaf: place_of(card, leaf) for leaf in card.leaves() if len(leaf) < self.limits.depth}
         old = [(gain, leaf, cut) for leaf, place in leaves.items() for cut, gain in self._gains.get(place, {}).items()]
         tries = [(leaf, cut) for _, leaf, cut in sorted(old, key=lambda known: -known[0])[:_OLD_CUTS_TRIED_AGAIN]]

@@ -50,7 +50,9 @@ def with_moved_hinges(sample: Sample, card: Card, model: Quadratic, kept: frozen
     for index, jump in zip(hinges, coef[len(entries) :], strict=True):
         path, term = entries[index]
         values = filled(sample.x[rows[path], term.column], card.fill[term.column])
-        entries[index] = Entry(path, moved_hinge(values, term, coef[index], jump))
+        moved = moved_hinge(values, term, coef[index], jump)
+        is_count = not (values % 1).any()
+        entries[index] = Entry(path, moved._replace(knot=float(round(moved.knot))) if is_count else moved)
     return card.with_entries(entries)
 
 

@@ -17,11 +17,14 @@ from treestill._fit.sparse.knots import SLACK, filled, reading_order, short_knot
 def with_short_knots(sample: Sample, loss: Loss, card: Card, kept: frozenset[Entry]) -> Card:
     """Return the card in reading order, with knots that have moved too little to matter."""
     rows, entries = card.route(sample.x), set()
-    for entry, coef in zip(card.entries, card.term_coef / loss.score_unit, strict=True):
+    curvatures = loss.quadratic(sample, card.scores(sample.x)).curvatures
+    if curvatures is None:
+        curvatures = np.outer(sample.weights, loss.score_unit**-2)
+    for entry, coef in zip(card.entries, card.term_coef, strict=True):
         path, term = entry
         if term.basis in ("above", "below", "step") and coef.any() and entry not in kept:
             values = filled(sample.x[rows[path], term.column], card.fill[term.column])
-            reach = np.sqrt(SLACK * card.loss / (sample.weights[rows[path]].sum() * (coef @ coef)))
+            reach = np.sqrt(SLACK * card.loss / (curvatures[rows[path]].sum(axis=0) @ coef**2 + 1e-300))
             term = term._replace(knot=short_knot(term, values, float(reach)))
         if coef.any():
             entries.add(Entry(path, term))

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from treestill import ModelTreeRegressor
-from treestill._fit.growth import screening
+from treestill._fit.growth import screening, threads
 
 _DEPTH, _MIN_LEAF, _REPEATS = 4, 50, 3
 
@@ -68,7 +68,7 @@ def measurements():
     yield "Fit 100,000 × 20, s", small_fit, "CART", cpu_seconds(cart, *small)[0], 1.5
     (large_fit, model), (cart_fit, cart_model) = cpu_seconds(slim, *large), cpu_seconds(cart, *large, repeats=1)
     yield "Fit 1,000,000 × 20, s", large_fit, "CART", cart_fit, 0.5
-    yield "Fit 1,000,000 × 20, s", large_fit, "LightGBM", cpu_seconds(linear_tree, *large)[0], 1.5
+    yield "Fit 1,000,000 × 20, s", large_fit, "LightGBM", cpu_seconds(linear_tree, *large)[0], 0.65
     yield "Fit 1,000,000 × 20, s", large_fit, "a tenth of the rows", small_fit, 12
     yield "Fit 50,000 × 200, s", cpu_seconds(slim, *wide)[0], "CART", cpu_seconds(cart, *wide, repeats=1)[0], 10
     ours, theirs = (cpu_seconds(fitted.predict, large[0], repeats=9)[0] for fitted in (model, cart_model))
@@ -83,7 +83,7 @@ def measurements():
 if __name__ == "__main__":
     print("| SLIM | Measured | Against | Measured | Ratio |\n|---|---|---|---|---|")
     all_hold = True
-    with threadpool_limits(1):
+    with threadpool_limits(1), mock.patch.object(threads, "_cores", lambda: 1):
         for what, figure, peer, reference, limit in measurements():
             print(f"| {what} | {figure:.3g} | {peer} | {reference:.3g} | {figure / reference:.2f} |", flush=True)
             all_hold &= figure <= limit * reference

@@ -18,10 +18,11 @@ from treestill._tree.frozen import FrozenTree
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000
 _ROWS_HOWEVER_WIDE = 2_000
-_MOST_SYNTHETIC_ROWS = 10_000
+_MOST_SYNTHETIC_ROWS = 3_000
 _RESAMPLED_SHARE = 0.8
 _SMALLEST_SCALED_LEAF = 20
-_WITHOUT_FINE_TUNING = Recipe(search_effort=0.5, exchanges_terms=False, refines=False)
+_WITHOUT_FINE_TUNING = Recipe(search_effort=0.5, search_rows=3_000, exchanges_terms=False, refines=False)
+_FOR_A_CHALLENGER = Recipe(search_rows=3_000)
 _THREADS = 2
 _SECONDS_BETWEEN_REPORTS = 0.25
 
@@ -50,7 +51,7 @@ class Refitter:
     def other_kind(self, **settings: Any) -> FrozenTree:
         """Fit another kind of model to the real rows alone."""
         config = Config(cutoff=self.config.cutoff, seed=self.config.seed, synthetic_rows=0, **settings)
-        return self._fit(self.rows, config, Recipe())
+        return self._fit(self.rows, config, _FOR_A_CHALLENGER)
 
     def scaled_leaf_size(self, rows: int) -> int:
         """Return the `min_samples_leaf` that is about the same share of `rows` as the version's is of its own."""

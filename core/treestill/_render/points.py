@@ -92,7 +92,8 @@ class Points:
                 bands = list(_level_bands(feature, condition, curve, score))
             else:
                 bands = list(_ranges(curve, score, *self._ends(node_id, leaf, name)))
-                missing += _points_at(curve, score, float(np.clip(leaf["fill"][name], *leaf["bounds"][name])))
+                low, high = leaf["bounds"][name]
+                missing += _points_at(curve, score, min(max(leaf["fill"][name], low), high))
             if (feature.get("has_missing") or curve != terms) and (condition is None or condition["missing"]):
                 bands.append(Band("missing", missing, missing))
             tables.append(Table(name, bands))

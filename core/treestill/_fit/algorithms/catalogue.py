@@ -11,7 +11,7 @@ from treestill._fit.algorithms.ctree import CTree
 from treestill._fit.algorithms.guide import Guide
 from treestill._fit.algorithms.mob import Mob
 from treestill._fit.algorithms.pruning import grow_and_prune
-from treestill._fit.algorithms.slim import Slim
+from treestill._fit.algorithms.slim import StreamingSlim
 from treestill._fit.growth.grower import Progress, Strategy, grow
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
@@ -19,7 +19,7 @@ from treestill._fit.leaves.base import LeafModel
 from treestill._fit.leaves.catalogue import leaf_model
 
 _STRATEGIES: dict[str, Callable[[Sample, LeafModel, Config], Strategy]] = {
-    "slim": Slim,
+    "slim": StreamingSlim,
     "guide": Guide,
     "mob": Mob,
     "ctree": CTree,
@@ -31,7 +31,7 @@ def grow_published(sample: Sample, config: Config, progress: Progress) -> Node:
     """Grow, and where the algorithm says so prune, the tree that a resolved config names."""
     if config.algorithm == "additive":
         return grow_additive(sample, config, progress)
-    if sample.schema.task != "multi_output":
+    if sample.schema.task != "multi_output" or sample.link == "log":
         return _grow_model_based(sample, config, progress)
     units = sample.output_units()
     root = _grow_model_based(replace(sample, target=sample.target / units), config, progress)
@@ -44,4 +44,4 @@ def _grow_model_based(sample: Sample, config: Config, progress: Progress) -> Nod
     strategy = partial(_STRATEGIES[config.algorithm], sample, leaf_model(config))
     if config.pruning == "cost_complexity":
         return grow_and_prune(sample, strategy, config, progress)
-    return grow(sample, strategy(config), config, progress)
+    return grow(sample, strategy(config), config, progress, in_pairs=True)

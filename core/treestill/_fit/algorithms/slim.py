@@ -3,11 +3,16 @@
 import math
 from collections.abc import Sequence
 
+from treestill._base.config import Config
 from treestill._fit.algorithms.base import ModelBased
 from treestill._fit.growth.design import Design
-from treestill._fit.growth.node import Cut, Node
-from treestill._fit.growth.screening import needs_screening, shortlist, thinned
+from treestill._fit.growth.node import Cut, Node, Sums
+from treestill._fit.growth.sample import Sample
+from treestill._fit.growth.screening import MOST_ROWS_UNSAMPLED, needs_screening, shortlist, thinned
 from treestill._fit.growth.search import best_cut
+from treestill._fit.growth.streamed import StreamedDesign
+from treestill._fit.leaves.base import LeafModel
+from treestill._fit.leaves.linear import LinearLeaf, linear_terms
 
 _QUANTILES = 100
 # Up to this size, trying every distinct value costs no more than trying the quantiles.
@@ -45,3 +50,32 @@ class Slim(ModelBased):
     def search(self, design: Design, columns: Sequence[int]) -> Cut | None:
         quantiles = _QUANTILES if len(design.rows) > _ROWS_SEARCHED_IN_FULL else None
         return best_cut(design, columns, self.least_rows(design), quantiles)
+
+
+class StreamingSlim(Slim):
+    """The same trees. With linear leaves on a table of plain numbers, a large node is never held as a matrix."""
+
+    def __init__(self, sample: Sample, leaf: LeafModel, config: Config) -> None:
+        super().__init__(sample, leaf, config)
+        used = {*sample.split_columns, *sample.leaf_columns}
+        self._streams = leaf == LinearLeaf() and not any(sample.n_levels[j] or sample.has_missing[j] for j in used)
+
+    def fit(self, node: Node) -> None:
+        if self._streams and len(node.rows) > MOST_ROWS_UNSAMPLED:
+            design = StreamedDesign(self.sample, node.rows, linear_terms(self.sample, node.rows), _inherited(node))
+            if design.is_sound and self.basis_to_search(design, fit := design.least_squares()) is design:
+                node.fit, node.design = fit, design
+                return
+        super().fit(node)
+
+    def search(self, design: Design, columns: Sequence[int]) -> Cut | None:
+        if not isinstance(design, StreamedDesign):
+            return super().search(design, columns)
+        return design.best_cut(columns, self.least_rows(design), _QUANTILES)
+
+
+def _inherited(node: Node) -> Sums | None:
+    parent = node.parent
+    if parent and parent.children and parent.cut and parent.cut.sums:
+        return parent.cut.sums[parent.children.index(node)]
+    return None

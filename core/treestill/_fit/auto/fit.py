@@ -29,7 +29,8 @@ def grow_auto(
     `parents` are those of the sample's synthetic rows. `config` must be resolved. `base` is a tree whose shape to keep.
     """
     sample = replace(sample, weight=np.where(sample.all_rows < sample.n_real, _WEIGHT_OF_A_REAL_ROW, 1.0))
-    validation = Validation(sample, parents, config.max_leaves or READABLE_LEAVES, config.seed)
+    rows = recipe.search_rows * max(config.max_leaves or 0, READABLE_LEAVES) // READABLE_LEAVES
+    validation = Validation(sample, parents, rows, config.seed)
     if linear := _as_linear_model(sample, config):
         return linear, [validation.curve_point(linear, chosen=True, clamps=False)]
     has_limits_by_leaf = config.max_size is None and (config.max_leaves, config.max_terms) != (None, None)

@@ -18,7 +18,6 @@ from treestill._tree.links import apply_link
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_ROWS = 5000
 _FEWEST_VALIDATION_ROWS = 5
-_SEARCH_ROWS_PER_LEAF = 1750
 _MOST_SEARCH_ROWS = 60_000
 _MOST_REAL_SHARE = 0.6
 
@@ -66,7 +65,7 @@ class Validation:
     Synthetic rows that descend from one are left out.
     """
 
-    def __init__(self, sample: Sample, parents: Indices, leaves: int, seed: int) -> None:
+    def __init__(self, sample: Sample, parents: Indices, search_rows: int, seed: int) -> None:
         order = np.random.default_rng([seed, *b"validation"]).permutation(sample.n_real)
         count = min(round(_VALIDATION_SHARE * len(order)), _MOST_VALIDATION_ROWS)
         held = order[: count if count >= _FEWEST_VALIDATION_ROWS else 0]
@@ -74,7 +73,7 @@ class Validation:
 
         is_held = np.zeros(len(sample.x), dtype=bool)
         is_held[held] = True
-        room = min(_SEARCH_ROWS_PER_LEAF * max(leaves, 8), _MOST_SEARCH_ROWS)
+        room = min(search_rows, _MOST_SEARCH_ROWS)
         synthetic = sample.n_real + np.flatnonzero(~is_held[parents].any(axis=1))
         real = np.sort(order[::-1][: max(round(_MOST_REAL_SHARE * room), room - len(synthetic))])
         rows = np.concatenate([real, synthetic[: room - len(real)]])

@@ -9,6 +9,7 @@ from treestill._base.arrays import Floats, Indices
 from treestill._base.config import Config
 from treestill._fit.growth.decimals import threshold_between
 from treestill._fit.growth.node import Cut, Node
+from treestill._fit.growth.prefetch import column_of
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit, Term, column_summary, term_values
 from treestill._tree import document
@@ -65,12 +66,12 @@ def freeze_split(sample: Sample, cut: Cut, left_rows: Indices, right_rows: Indic
             "missing": missing,
             "unseen": larger,
         }
-    first_right = np.fmin.reduce(sample.x[right_rows, cut.column])
+    first_right = np.fmin.reduce(column_of(sample.x, right_rows, cut.column))
     if np.isnan(first_right):
         # Only missing values go right, so every number must go left.
         threshold = document.ALL_NUMBERS
     else:
-        last_left = float(np.fmax.reduce(sample.x[left_rows, cut.column]))
+        last_left = float(np.fmax.reduce(column_of(sample.x, left_rows, cut.column)))
         if cut.written is not None and last_left <= cut.written < first_right:
             threshold = cut.written
         else:
@@ -87,7 +88,7 @@ def _freeze_leaf(
     sample: Sample, node: Node, ids: dict[Node, int], summary: Callable[[Node], tuple[Floats, Floats, Indices]]
 ) -> document.Node:
     fit: LeafFit = node.fit
-    used = np.flatnonzero(fit.coef.any(axis=1))
+    used = np.flatnonzero(fit.coef.any(axis=1)).tolist()
     terms, coef = [fit.terms[index] for index in used], fit.coef[used]
     numeric = sorted({term.column for term in terms if not sample.n_levels[term.column]})
     bounds, means = node.bounds(lambda holder: summary(holder)[0]), summary(node)[1]

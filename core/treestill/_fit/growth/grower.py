@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +10,11 @@ import numpy as np
 from treestill._base.arrays import Indices
 from treestill._base.config import Config
 from treestill._fit.growth.node import Cut, Node
+from treestill._fit.growth.prefetch import column_of
 from treestill._fit.growth.sample import Sample
+from treestill._fit.growth.threads import both
+
+_ROWS_WORTH_A_THREAD = 5000
 
 Progress = Callable[[float], None]
 
@@ -26,8 +30,18 @@ class Strategy(Protocol):
         """
 
 
-def grow(sample: Sample, strategy: Strategy, config: Config, progress: Progress, rows: Indices | None = None) -> Node:
-    """Grow a tree on `rows` (default: all), and return its root. `config` must be resolved."""
+def grow(
+    sample: Sample,
+    strategy: Strategy,
+    config: Config,
+    progress: Progress,
+    rows: Indices | None = None,
+    in_pairs: bool = False,
+) -> Node:
+    """Grow a tree on `rows` (default: all), and return its root. `config` must be resolved.
+
+    `in_pairs` gives two large siblings a thread each, for a strategy in which neither affects the other.
+    """
     rows = np.arange(len(sample.x)) if rows is None else rows
     root = Node(rows, sample.count_real(rows))
     waiting: list[tuple[float, int, Node]] = []
@@ -35,11 +49,14 @@ def grow(sample: Sample, strategy: Strategy, config: Config, progress: Progress,
     leaves, work_done = 1, 0.0
     expected_work = len(rows) * (1 + min(config.max_depth or 20, np.log2(config.max_leaves or len(rows)) + 1))
 
-    def examine(node: Node) -> None:
-        nonlocal work_done
+    def examine(node: Node) -> Cut | str:
         strategy.fit(node)
         outcome = _limit_reached(node, leaves, config) or strategy.propose(node)
         node.design = None
+        return outcome
+
+    def record(node: Node, outcome: Cut | str) -> None:
+        nonlocal work_done
         if isinstance(outcome, str):
             node.stop(outcome)
         else:
@@ -49,11 +66,16 @@ def grow(sample: Sample, strategy: Strategy, config: Config, progress: Progress,
         work_done += len(node.rows)
         progress(min(work_done / expected_work, 1.0))
 
-    examine(root)
+    record(root, examine(root))
     while waiting and leaves != config.max_leaves:
         leaves += 1
-        for child in divide(sample, heapq.heappop(waiting)[2]):
-            examine(child)
+        children = divide(sample, heapq.heappop(waiting)[2])
+        if in_pairs and min(len(child.rows) for child in children) >= _ROWS_WORTH_A_THREAD:
+            outcomes: Iterable[Cut | str] = both(examine, *children)
+        else:
+            outcomes = map(examine, children)
+        for child, outcome in zip(children, outcomes, strict=True):
+            record(child, outcome)
     for _, _, node in waiting:
         node.stop("max_leaves")
     return root
@@ -62,7 +84,7 @@ def grow(sample: Sample, strategy: Strategy, config: Config, progress: Progress,
 def divide(sample: Sample, node: Node) -> tuple[Node, Node]:
     """Apply the node's cut, and return its new, unfitted children."""
     assert node.cut is not None
-    goes_left = node.cut.goes_left(sample.x[node.rows, node.cut.column])
+    goes_left = node.cut.goes_left(column_of(sample.x, node.rows, node.cut.column))
     left, right = (
         Node(rows, sample.count_real(rows), node, node.depth + 1)
         for rows in (node.rows.compress(goes_left), node.rows.compress(~goes_left))

@@ -7,8 +7,17 @@ import numpy as np
 
 from treestill._base.arrays import Floats, Indices, Mask
 from treestill._fit.growth.design import Design
-from treestill._fit.growth.terms import LeafFit
+from treestill._fit.growth.terms import LeafFit, Term
 from treestill._tree.document import Evidence
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The Gram sum of the constant, then the terms and the targets, each less its `centre`."""
+
+    terms: list[Term]
+    centre: Floats
+    gram: Floats
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Cut:
     right_levels: tuple[int, ...] = ()
     missing_left: bool | None = None
     written: float | None = None
+    sums: tuple[Sums, ...] = field(default=(), compare=False)  # of its two sides, if the search made them
 
     def goes_left(self, values: Floats, larger_is_left: bool = False) -> Mask:
         if self.threshold is not None:

@@ -33,3 +33,13 @@ def fetch_ahead(matrix: Floats, rows: Indices, index: int) -> None:
     start = np.int64(matrix.ctypes.data) + matrix.strides[0] * rows[min(index + _ROWS_AHEAD, len(rows) - 1)]
     for offset in range(0, min(matrix.strides[0], _MOST_BYTES) + _LINE_BYTES - 8, _LINE_BYTES):
         _prefetch(start + offset)
+
+
+@njit(cache=True, nogil=True)
+def column_of(matrix: Floats, rows: Indices, column: int) -> Floats:
+    """Return `matrix[rows, column]`."""
+    values, first = np.empty(len(rows)), np.int64(matrix.ctypes.data) + matrix.strides[1] * column
+    for i in range(len(rows)):
+        _prefetch(first + matrix.strides[0] * rows[min(i + 4 * _ROWS_AHEAD, len(rows) - 1)])
+        values[i] = matrix[np.uint64(rows[i]), column]
+    return values

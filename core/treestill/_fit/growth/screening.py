@@ -12,7 +12,7 @@ from treestill._fit.growth.scans import assign_bins
 
 # Rows × features × width² that a node may spend on searching every feature.
 _FULL_SEARCH_WORK = 3e8
-_SAMPLED_ROWS = 20_000
+_SAMPLED_ROWS, MOST_ROWS_UNSAMPLED = 20_000, 40_000
 _BINS = 32
 _ROWS_PER_EDGE = 32
 _FINALISTS = 3
@@ -21,13 +21,13 @@ _CONTENDER = 0.4
 
 
 def needs_screening(design: Design, columns: Sequence[int]) -> bool:
-    work = len(design.rows) * len(columns) * design.matrix.shape[1] ** 2
+    work = len(design.rows) * len(columns) * len(design.gram) ** 2
     return work > _FULL_SEARCH_WORK and design.width > 1 and len(columns) > _FINALISTS
 
 
 def thinned(design: Design) -> Design:
     """Return the same problem on a seeded sample of the rows, or itself if it has few."""
-    if len(design.rows) <= 2 * _SAMPLED_ROWS:
+    if len(design.rows) <= MOST_ROWS_UNSAMPLED:
         return design
     # Not a stride, which could fall in step with a pattern in the table.
     chosen = np.sort(np.random.default_rng(0).choice(len(design.rows), _SAMPLED_ROWS, replace=False))

@@ -9,11 +9,12 @@ from treestill._base.arrays import Floats, Indices, Mask
 from treestill._fit.growth.design import Design
 from treestill._fit.growth.gram import RANK_TOLERANCE, group_grams, order_by_group, sides_sse
 from treestill._fit.growth.node import Cut
+from treestill._fit.growth.prefetch import column_of
 from treestill._fit.growth.scans import assign_bins, scan_ordered, scan_subsets
 from treestill._fit.growth.screening import group_scores
 
 # Splits whose SSE differs by less than this share of the node's are tied.
-_TIE = 1e-10
+TIE = 1e-10
 _LEVELS_ALWAYS_ENUMERATED = 6
 _MOST_LEVELS_ENUMERATED = 12
 _ENUMERATION_FLOPS = 2e9
@@ -65,7 +66,7 @@ def level_cut(column: int, gain: float, present: Indices, left: Indices, n_level
 
 
 def _best_threshold(design: Design, column: int, least: int, quantiles: int | None, to_beat: float) -> Cut | None:
-    values = design.sample.x[design.rows, column]
+    values = column_of(design.sample.x, design.rows, column)
     best = None
     for order, cuts, missing_left in orderings(values, least, quantiles):
         sse, cut = _scan(design, order, cuts, least, to_beat)
@@ -89,7 +90,7 @@ def orderings(values: Floats, least: int, quantiles: int | None) -> Iterator[tup
         ordered = values[order[:n_given]]
         cuts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
     else:
-        edges = _quantile_edges(np.sort(values)[:n_given], least, quantiles)
+        edges = quantile_edges(np.sort(values)[:n_given], least, quantiles)
         order, starts = order_by_group(assign_bins(values, edges), len(edges) + 2)
         cuts = starts[(starts > 0) & (starts < n_given)]
     if not n_missing:
@@ -99,7 +100,7 @@ def orderings(values: Floats, least: int, quantiles: int | None) -> Iterator[tup
     yield np.roll(order, n_missing), cuts + n_missing, True
 
 
-def _quantile_edges(ordered: Floats, least: int, quantiles: int) -> Floats:
+def quantile_edges(ordered: Floats, least: int, quantiles: int) -> Floats:
     """SLIM's candidates: quantiles of what remains without the `least` lowest and highest values."""
     inner = ordered[least:-least] if len(ordered) > 2 * least else ordered
     edges = inner[-(-np.arange(1, quantiles) * len(inner) // quantiles) - 1]
@@ -114,7 +115,7 @@ def _scan(design: Design, order: Indices, cuts: Indices, least: int, to_beat: fl
     cuts = cuts[(real_left >= least) & (real_left <= n_real - least)]
     if not len(cuts):
         return to_beat, -1
-    return scan_ordered(design.matrix, design.width, design.residual_gram, order, cuts, to_beat, _TIE * design.sse)
+    return scan_ordered(design.matrix, design.width, design.residual_gram, order, cuts, to_beat, TIE * design.sse)
 
 
 def _best_level_set(design: Design, column: int, least: int, to_beat: float) -> Cut | None:
@@ -125,7 +126,7 @@ def _best_level_set(design: Design, column: int, least: int, to_beat: float) -> 
     if _can_enumerate(len(present), design.width):
         grams = group_grams(design.matrix, *order_by_group(groups, len(present)))
         sizes = np.bincount(groups[: design.sample.count_real(design.rows)], minlength=len(present))
-        sse, found = scan_subsets(grams, design.width, design.residual_gram, sizes, least, to_beat, _TIE * design.sse)
+        sse, found = scan_subsets(grams, design.width, design.residual_gram, sizes, least, to_beat, TIE * design.sse)
         left: Indices = np.flatnonzero(found >> np.arange(len(present)) & 1)
     else:
         ranking = order_levels(*group_scores(design, groups, len(present)))

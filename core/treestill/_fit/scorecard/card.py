@@ -3,8 +3,10 @@
 A node is named by its path: "" is the root, and "lr" the right child of the root's left child.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,12 +39,12 @@ class Card:
     def size(self) -> int:
         return len(self.cuts) + len(self.entries)
 
-    @property
+    @cached_property
     def paths(self) -> list[str]:
         """In preorder."""
         return sorted(["", *(path + side for path in self.cuts for side in "lr")])
 
-    @property
+    @cached_property
     def offsets(self) -> list[str]:
         """The nodes with a constant of their own, which are enough to give each leaf its intercept."""
         return [path for path in self.paths if not path.endswith("r")]
@@ -57,12 +59,16 @@ class Card:
     def leaves(self, top: str = "") -> list[str]:
         return [path for path in self.below(top) if path not in self.cuts]
 
+    @cached_property
+    def _leaf_counts(self) -> Counter[str]:
+        return Counter(leaf[:depth] for leaf in self.leaves() for depth in range(len(leaf) + 1))
+
     def held_by(self, leaf: str) -> list[int]:
         """Return the indices of the entries that hold for a leaf."""
         return [index for index, entry in enumerate(self.entries) if leaf.startswith(entry.path)]
 
     def route(self, x: Floats) -> dict[str, Indices]:
-        rows = {"": np.arange(len(x))}
+        rows: dict[str, Indices] = {"": np.arange(len(x))}
         for path, cut in sorted(self.cuts.items()):
             goes_left = cut.goes_left(x[rows[path], cut.column])
             rows[path + "l"], rows[path + "r"] = rows[path][goes_left], rows[path][~goes_left]
@@ -95,7 +101,7 @@ class Card:
         intercept = self.coef[constants].sum(axis=0) - centres(terms, self.fill) @ coef
         depths = [len(self.entries[index].path) for index in held]
         # A shared coefficient's degree of freedom is divided among its leaves.
-        df = 1 + sum(1 / len(self.leaves(leaf[:depth])) for depth in depths)
+        df = 1 + sum(1 / self._leaf_counts[leaf[:depth]] for depth in depths)
         return LeafFit(terms, self.fill, intercept, coef, 0.0, df, depths=depths)
 
     def to_nodes(self, sample: Sample) -> dict[str, Node]:
@@ -151,5 +157,10 @@ def centres(terms: Iterable[Term], fill: Mapping[int, float]) -> Floats:
 
 def centred_values(terms: list[Term], fill: Mapping[int, float], x: Floats, rows: Indices) -> Floats:
     values = np.empty((len(rows), len(terms)))
-    write_term_values(pack_terms(terms, fill), x, rows, centres(terms, fill), values, 0)
+    write_centred(terms, fill, x, rows, values)
     return values
+
+
+def write_centred(terms: list[Term], fill: Mapping[int, float], x: Floats, rows: Indices, out: Floats) -> None:
+    """Write the terms' values into the last columns of `out`."""
+    write_term_values(pack_terms(terms, fill), x, rows, centres(terms, fill), out, out.shape[1] - len(terms))

@@ -23,7 +23,7 @@ _LARGEST_SIZE = 300
 _MOST_FINISHING_ROWS, _MOST_FINISHING_SCORES = 100_000, 400_000
 _TERM_GAIN_IF_FREE, _TERM_GAIN_IF_SET = 3e-5, 1e-6
 _ROUGH = Manner(knots=16, tolerance=1.5e-3, least_gain=0.0, cuts_tried=6)
-_HASTY = Manner(knots=10, tolerance=5e-3, least_gain=0.0, cuts_tried=3)
+_HASTY = Manner(knots=8, tolerance=1e-2, least_gain=0.0, cuts_tried=2)
 _FINE = Manner(knots=32, tolerance=5e-4, least_gain=0.0)
 _RELUCTANCE = 0.03
 _NEXT_SIZE, _NEXT_SIZE_ONCE_CLEARLY_WORSE = 0.85, 0.55
@@ -53,7 +53,7 @@ class Scorecard:
 
     def grow(self) -> tuple[Node, list[CurvePoint]]:
         search = self._search()
-        cards = [search.card] if self._base and not self._recipe.refines else self._smaller_cards(search)
+        cards = self._smaller_cards(search)
         chosen = cards[-1] if self._base else self._choose(cards)
         curve = [self._validation.curve_point(self._on_search_rows(card), card is chosen) for card in cards]
         root = self._finished(chosen)
@@ -72,11 +72,10 @@ class Scorecard:
         if self._base:
             search.move_cuts()
         search.grow()
-        search.move_cuts()
         if self._recipe.refines:
+            search.move_cuts()
             search.move_knots()
-        search.rearrange(rotates=self._recipe.refines)
-        if self._recipe.refines:
+            search.rearrange()
             search.grow()
         return search
 

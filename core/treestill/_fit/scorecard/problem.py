@@ -9,7 +9,7 @@ from treestill._fit.auto.losses import Quadratic
 from treestill._fit.growth.node import Cut
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import Term
-from treestill._fit.scorecard.card import Card, centred_values
+from treestill._fit.scorecard.card import Card, centred_values, write_centred
 from treestill._fit.scorecard.sums import candidate_products
 from treestill._fit.sparse.candidates import Candidates
 from treestill._fit.sparse.products import squared_norms, term_products
@@ -67,16 +67,21 @@ class Region:
         self.weight, self.target = problem.model.weight[rows], problem.target.take(rows, axis=0)
         self._cells: tuple[Indices, Floats] | None = None
         self._totals: _Totals | None = None
-        self._grams: dict[tuple[Term, ...], Floats] = {}
+        self._gram: Floats | None = None
+        self._places: dict[Term, int] = {}
         self._products: dict[Term, Floats] = {}
 
     def gram(self, terms: list[Term]) -> Floats:
         """Return the Gram sum of the constant, the terms and the targets."""
-        if (key := tuple(terms)) not in self._grams:
-            matrix = np.column_stack([np.ones(len(self.rows)), self._values(terms), self.target])
+        if self._gram is None or not all(term in self._places for term in terms):
+            matrix = np.empty((len(self.rows), 1 + self.target.shape[1] + len(terms)))
+            matrix[:, 0], matrix[:, 1 : 1 + self.target.shape[1]] = 1.0, self.target
+            write_centred(terms, self._candidates.fill, self._x, self.rows, matrix)
             matrix *= np.sqrt(self.weight)[:, None]
-            self._grams[key] = matrix.T @ matrix
-        return self._grams[key]
+            self._gram = matrix.T @ matrix
+            self._places = {term: 1 + self.target.shape[1] + index for index, term in enumerate(terms)}
+        places = [0, *(self._places[term] for term in terms), *range(1, 1 + self.target.shape[1])]
+        return self._gram.take(places, axis=0).take(places, axis=1)
 
     def totals(self) -> _Totals:
         if self._totals is None:

@@ -90,14 +90,14 @@ class Search:
                 del self._gains[place_of(trial, path)][trial.cuts[path]]
                 failures += 1
 
-    def rearrange(self, rotates: bool) -> None:
+    def rearrange(self) -> None:
         """Remove a split, or lift one above its parent, while that pays."""
         margin, hopeful = _RELUCTANCE_TO_UNDO_A_SPLIT * self._manner.reluctance, None
         while True:
             bar = self._bar(margin)
             trials = {
                 key: self._chosen(card, card.below(path)[:7])
-                for key, path, card in self._rearrangements(rotates)
+                for key, path, card in self._rearrangements()
                 if (hopeful is None or key in hopeful) and self._is_allowed(card)
             }
             hopeful = sorted(
@@ -174,11 +174,11 @@ class Search:
         cuts = self._proposer.cuts(rows, terms, card.fill, residuals, model.weight[rows], price)
         return [cut for _, cut in cuts[: self._manner.cuts_tried]]
 
-    def _rearrangements(self, rotates: bool) -> Iterator[tuple[object, str, Card]]:
+    def _rearrangements(self) -> Iterator[tuple[object, str, Card]]:
         card = self.card
         for path, cut in card.cuts.items():
             yield (cut,), path, self._without_smaller_side(card, path)
-            if path and rotates:
+            if path:
                 for inner in "lr":
                     yield (cut, inner), path[:-1], card.rotated(path[:-1], path[-1], inner)
 

@@ -49,12 +49,12 @@ def compare(built):
 
 
 def default_jobs(built):
-    print_header("Case", "Leaves", "Terms in all", "Test R²", "Seconds, with the report")
+    print_header("Case", "Leaves", "Size", "Test R²", "Seconds, with the report")
     for case in built:
         start = time.perf_counter()
         tree = distill(case.model, case.reference).tree
         seconds, r2 = time.perf_counter() - start, 1 - case.unexplained(tree.predict(case.test))
-        print_row(case.name, tree.n_leaves, tree.measures()["terms"], f"{r2:.3f}", f"{seconds:.0f}")
+        print_row(case.name, tree.n_leaves, tree.measures()["size"], f"{r2:.3f}", f"{seconds:.0f}")
 
 
 def leave_out_ingredients(built, best):

@@ -15,7 +15,6 @@ VARIANTS = {
     "nothing": ({}, Recipe()),
     "synthetic rows": ({"synthetic_rows": 0}, Recipe()),
     "sparse leaves (linear ones instead)": ({"leaf": "linear"}, Recipe()),
-    "the search over trees (the greedy tree instead)": ({}, Recipe(search_effort=0)),
     "dropping and exchanging terms": ({}, Recipe(exchanges_terms=False)),
     "fitting probabilities (weighted log-odds instead)": ({}, Recipe(fits_probabilities=False)),
     "moving thresholds and knots": ({}, Recipe(refines=False)),

@@ -111,8 +111,10 @@ class Card:
         for path, node in nodes.items():
             if path in self.cuts:
                 node.children = nodes[path + "l"], nodes[path + "r"]
-                values = sample.x[node.rows, self.cuts[path].column]
-                node.cut = self.cuts[path].covering(values, self.cuts[path].goes_left(values))
+                cut = self.cuts[path]
+                values = sample.x[node.rows, cut.column]
+                # A base version's split keeps its route for missing values, though no row here may take it.
+                node.cut = cut.covering(values, cut.goes_left(values)) if cut.written is None else cut
             else:
                 node.fit = self.leaf_fit(path)
         return nodes

@@ -20,11 +20,12 @@ from treestill._tree.frozen import FrozenTree
 
 # Time and memory grow with the square of the size, and nobody reads a tree that is larger.
 _LARGEST_SIZE = 300
-_MOST_FINISHING_ROWS, _MOST_FINISHING_SCORES = 100_000, 400_000
+_MOST_FINISHING_ROWS, _MOST_FINISHING_SCORES = 100_000, 200_000
 _TERM_GAIN_IF_FREE, _TERM_GAIN_IF_SET = 3e-5, 1e-6
 _ROUGH = Manner(knots=16, tolerance=1.5e-3, least_gain=0.0, cuts_tried=6)
 _HASTY = Manner(knots=8, tolerance=1e-2, least_gain=0.0, cuts_tried=2)
 _FINE = Manner(knots=32, tolerance=5e-4, least_gain=0.0)
+_MOST_COLUMNS_WITH_ALL_KNOTS, _FEWEST_KNOTS = 60, 4
 _RELUCTANCE = 0.03
 _NEXT_SIZE, _NEXT_SIZE_ONCE_CLEARLY_WORSE = 0.85, 0.55
 _WORTH_OF_SHORTER_FORMULAS = 0.02
@@ -129,7 +130,9 @@ class Scorecard:
 
     def _manner(self, manner: Manner) -> Manner:
         least_gain = _TERM_GAIN_IF_FREE if self._config.max_size is None else _TERM_GAIN_IF_SET
-        return replace(manner, least_gain=least_gain, reluctance=_RELUCTANCE if self._base else 0.0, kept=self._kept)
+        affordable = manner.knots * _MOST_COLUMNS_WITH_ALL_KNOTS // max(len(self._sample.leaf_columns), 1)
+        knots, reluctance = min(manner.knots, max(affordable, _FEWEST_KNOTS)), _RELUCTANCE if self._base else 0.0
+        return replace(manner, knots=knots, least_gain=least_gain, reluctance=reluctance, kept=self._kept)
 
     def _on_search_rows(self, card: Card) -> Node:
         return card.to_nodes(self._validation.search)[""]

@@ -30,10 +30,9 @@ def points_of(bands, value):
     given = [band for band in bands if band.values != "missing"]
     if isinstance(value, str) or given[0].values == "given":
         return next((band.start for band in given if value in band.values.strip("{}").split(", ")), 0.0)
-    for band in given:
-        ends = [float(number) for number in re.findall(r"-?\d[\d.e+-]*", band.values)]
-        if band is given[-1] or value <= ends[-1]:
-            return np.interp(value, ends, [band.start, band.end]) if band.rate else band.start
+    ranges = [(band, [float(number) for number in re.findall(r"-?\d[\d.e+-]*", band.values)]) for band in given]
+    band, ends = next(((band, ends) for band, ends in ranges if value <= ends[-1]), ranges[-1])
+    return np.interp(value, ends, [band.start, band.end]) if band.rate else band.start
 
 
 @pytest.mark.parametrize("kind", ["regression", "multiclass"])

@@ -26,7 +26,8 @@ _ROUGH = Manner(knots=16, tolerance=1.5e-3, least_gain=0.0, cuts_tried=6)
 _HASTY = Manner(knots=8, tolerance=1e-2, least_gain=0.0, cuts_tried=2)
 _FINE = Manner(knots=32, tolerance=5e-4, least_gain=0.0)
 _MOST_COLUMNS_WITH_ALL_KNOTS, _FEWEST_KNOTS = 60, 4
-_RELUCTANCE = 0.03
+_RELUCTANCES = 0.03, 0.015, 0.005
+_DEAREST_SHAPE, _NEGLIGIBLE = 1.25, 0.002
 _NEXT_SIZE, _NEXT_SIZE_ONCE_CLEARLY_WORSE = 0.85, 0.55
 _WORTH_OF_SHORTER_FORMULAS = 0.02
 _CHOICES_TO_HALF_WAY = 120
@@ -47,13 +48,16 @@ class Scorecard:
         self._config, self._loss, self._choices = config, Loss(sample), 0
         self._base = None if base is None else card_of(base, sample)
         self._kept = frozenset(self._base.entries if self._base else ())
+        self._reluctance = _RELUCTANCES[0] if self._base else 0.0
         size = config.max_size or max(DEFAULT_SIZE, self._base.size if self._base else 0)
         size = min(size, _LARGEST_SIZE)
         leaves, least = config.max_leaves or size + 1, config.min_samples_leaf or 1
         self._limits = Limits(size, min(leaves, size + 1), config.max_terms, config.max_depth or 0, least)
 
     def grow(self) -> tuple[Node, list[CurvePoint]]:
-        search = self._search()
+        search = self._search(self._base)
+        if self._base:
+            search = self._loosened(search)
         cards = self._smaller_cards(search)
         chosen = cards[-1] if self._base else self._choose(cards)
         curve = [self._validation.curve_point(self._on_search_rows(card), card is chosen) for card in cards]
@@ -63,14 +67,28 @@ class Scorecard:
             leaf.stop("max_size" if reason == "close_to_best" and chosen.size == self._limits.size else reason)
         return root, curve
 
-    def _search(self) -> Search:
+    def _loosened(self, kept: Search) -> Search:
+        """Allow smaller changes while keeping the shape costs too much, beside a tree that is grown afresh."""
+        self._reluctance = 0.0
+        bar = (
+            _DEAREST_SHAPE * self._search(None).card.loss
+            + _NEGLIGIBLE * self._loss.constant(self._validation.search).sse
+        )
+        self._reluctance = _RELUCTANCES[0]
+        for reluctance in _RELUCTANCES[1:]:
+            if kept.card.loss > bar:
+                self._reluctance = reluctance
+                kept = self._search(kept.card)
+        return kept
+
+    def _search(self, start: Card | None) -> Search:
         rows = self._validation.search
         limits = replace(self._limits, least_rows=self._validation.leaf_size(self._limits.least_rows))
         search = Search(rows, self._loss, limits, self._manner(_ROUGH if self._recipe.refines else _HASTY), self._pulse)
-        search.start(_within(self._base, rows, limits) if self._base else Card())
+        search.start(_within(start, rows, limits) if start else Card())
         # With the knots in their true places, so that no split is spent on mending one.
         search.move_knots()
-        if self._base:
+        if start:
             search.move_cuts()
         search.grow()
         if self._recipe.refines:
@@ -131,8 +149,8 @@ class Scorecard:
     def _manner(self, manner: Manner) -> Manner:
         least_gain = _TERM_GAIN_IF_FREE if self._config.max_size is None else _TERM_GAIN_IF_SET
         affordable = manner.knots * _MOST_COLUMNS_WITH_ALL_KNOTS // max(len(self._sample.leaf_columns), 1)
-        knots, reluctance = min(manner.knots, max(affordable, _FEWEST_KNOTS)), _RELUCTANCE if self._base else 0.0
-        return replace(manner, knots=knots, least_gain=least_gain, reluctance=reluctance, kept=self._kept)
+        knots = min(manner.knots, max(affordable, _FEWEST_KNOTS))
+        return replace(manner, knots=knots, least_gain=least_gain, reluctance=self._reluctance, kept=self._kept)
 
     def _on_search_rows(self, card: Card) -> Node:
         return card.to_nodes(self._validation.search)[""]

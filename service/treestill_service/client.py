@@ -64,10 +64,12 @@ class Client(Governing):
         promote: str | None = None,
         base: Ref | None = None,
         baseline: Ref | None = None,
+        keep_shape: bool = False,
     ) -> Job:
         """Start a distillation. A file is a path or bytes. With `base`, parts left out come from that version."""
         files = {"model": model, "data": data, "evaluation": evaluation}
         fields = {"config": config, "gate": gate, "tags": tags, "promote": promote, "base": base, "baseline": baseline}
+        fields["keep_shape"] = "true" if keep_shape else None
         return Job.model_validate(self._upload(_path("models", name, "distillations"), files, fields))
 
     def wait(self, job: Job, progress: Callable[[Job], None] | None = None) -> Job:

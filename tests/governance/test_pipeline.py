@@ -138,3 +138,13 @@ def test_list_show_and_explain(treestill, client, loans, files, name):
         samples.ROW,
         {"age": 50, "income": None, "debt": 0.1, "home": "own"},
     ]
+
+
+def test_a_second_distillation_can_keep_the_shape_of_the_first(treestill, client, files, name):
+    (files / "config.toml").write_text("max_size = 6\nsynthetic_rows = 500\nstability_runs = 0\nproxy_rows = 0")
+    common = "distill", name, "--promote", "live", "--keep-shape", "--model"
+    assert treestill(*common, "first.onnx", "--data", "loans.csv", "--config", "config.toml").returncode == 0
+    assert treestill(*common, "reversed.onnx").returncode == 0
+    first, second = (client.version(name, number) for number in (1, 2))
+    assert "shape_from" not in first.provenance["fit"]
+    assert (second.provenance["fit"]["shape_from"], second.config["max_size"]) == (first.sha256, 6)

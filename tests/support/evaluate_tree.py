@@ -1,4 +1,4 @@
-"""The executable definition of tree format 1 (docs/tree-format.md): one row, plain arithmetic, no dependencies.
+"""The executable definition of the tree format (docs/tree-format.md): one row, plain arithmetic, no dependencies.
 
 Use it as an independent check that a served tree reproduces the served predictions.
 A row maps feature names to numbers or level strings; None or NaN is missing.
@@ -40,6 +40,8 @@ def basis_value(term, leaf, value):
 def apply_link(link, scores):
     if link == "identity":
         return scores
+    if link == "log":
+        return [math.exp(min(s, 300.0)) for s in scores]
     if link == "probability":
         weights = [max(s, 0.0) for s in scores]
     else:

@@ -180,7 +180,7 @@ def _notes(fitted: Fitted, refitter: Refitter, fitting_rows: int, refitted: bool
     if refitted and refitter.synthetic_rows < fitted.synthetic_rows:
         yield f"To save time, refits got only {refitter.synthetic_rows:,} synthetic rows each."
     if refitted and refitter.config.algorithm == "auto":
-        yield "Refits searched half as long for splits as the tree did, and did not fine-tune terms or thresholds."
+        yield "Refits searched fewer rows and splits than the tree did, and were not fine-tuned, so they vary more."
     if fitted.tree.n_leaves > MOST_LEAVES_TO_RESAMPLE:
         yield f"With over {MOST_LEAVES_TO_RESAMPLE} leaves, the figures per leaf have no bootstrap intervals."
 

@@ -112,6 +112,7 @@ class Challenger(TypedDict):
 class SizePoint(TypedDict):
     leaves: int
     terms: int
+    size: NotRequired[int]
     r2: float | None
     chosen: bool
 
@@ -158,6 +159,7 @@ class FidelityReport(TypedDict):
     holdout: Metrics | None
     tolerance: list[float] | None  # regressors: per output, the largest gap that agrees
     spread: list[float]  # per output, the black box's standard deviation on the fitting rows
+    never_negative: NotRequired[list[bool]]  # per output, on the reference rows; its intervals then stop at 0
     size: Measures
     leaves: list[LeafReport]
     groups: list[Grouping]

@@ -16,6 +16,7 @@ Reading = Literal["values", "labels", "probabilities", "positive_probability", "
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
 AUTO_SYNTHETIC_ROWS = 60_000
+DEFAULT_SIZE = 40
 MOST_ATTRIBUTION_CALLS = 65_536
 _NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs", "prohibited")
 _PUBLISHED_DEFAULTS = {"leaf": "linear", "max_depth": 6, "min_samples_leaf": 50, "synthetic_rows": 0}
@@ -33,6 +34,13 @@ class Config(BaseModel):
 
     algorithm: Algorithm = "auto"
     leaf: LeafKind | None = Field(None, description="The model in each leaf.")
+    max_size: Count | None = Field(
+        None,
+        description=f"auto: most splits plus terms, a shared term counted once. Up to {DEFAULT_SIZE} by default, "
+        "unless max_leaves or max_terms is given.",
+    )
+    keep_shape: bool = Field(False, description="auto: keep the base's splits and terms where that costs little.")
+    link: Literal["log"] | None = Field(None, description="Regression: 'log' for outputs that are always positive.")
     max_leaves: Count | None = None
     max_terms: Annotated[int, Field(ge=0, le=10**9)] | None = Field(None, description="Most terms in one leaf.")
     max_depth: Annotated[int, Field(ge=0, le=10**9)] | None = Field(None, description="Edges from the root.")
@@ -119,6 +127,11 @@ class Config(BaseModel):
             raise ValueError("The rules of 'additive' count real rows: remove synthetic_rows.")
         if self.pruning == "cost_complexity" and name not in ("slim", "guide"):
             raise ValueError(f"Pruning 'cost_complexity' is for 'slim' and 'guide', not for algorithm '{name}'.")
+        if (self.max_size is not None or self.keep_shape) and (name != "auto" or self.leaf not in (None, "sparse")):
+            key = "keep_shape" if self.keep_shape else "max_size"
+            raise ValueError(f"{key} is for algorithm 'auto' with its own sparse leaves: remove it.")
+        if self.link and name == "additive":
+            raise ValueError("The stumps of 'additive' average the outputs themselves: remove link.")
         if self.max_df is not None and self.leaf not in ("lasso", "polynomial"):
             leaf = self.resolved().leaf
             raise ValueError(f"max_df caps 'lasso' and 'polynomial' leaves, not '{leaf}' ones: use max_terms.")

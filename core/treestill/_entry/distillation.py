@@ -9,19 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from treestill._assess.gathering import gather
+from treestill._assess.refits import await_all
 from treestill._assess.report import fidelity_report
 from treestill._assess.rows import Rows, count_rows
 from treestill._assess.rules import read_rules
 from treestill._assess.shapes import FidelityReport, checked_report
 from treestill._assess.verdict import one_label_warnings
 from treestill._base.config import Config
-from treestill._base.errors import DataError, LimitError
+from treestill._base.errors import ConfigError, DataError, LimitError
 from treestill._base.limits import Limits
 from treestill._entry.provenance import file_sha256, library_versions, table_sha256
 from treestill._entry.result import Distillation, Sources
-from treestill._entry.tree import Tree
+from treestill._entry.tree import Tree, frozen_of
 from treestill._explain.preparing import Prepared, check_attribution_config, prepare_attributions
 from treestill._fit.fitting import fit_tree
+from treestill._fit.growth.threads import meanwhile, one_blas_thread
+from treestill._fit.positive import sign_warnings
 from treestill._inputs.blackbox.connecting import connect
 from treestill._inputs.blackbox.onnx_box import reopen
 from treestill._inputs.blackbox.signature import BlackBox, Signature
@@ -50,20 +53,25 @@ def distill(
     *,
     limits: Limits | None = None,
     progress: Progress | None = None,
+    base: Tree | Distillation | None = None,
     **config: Any,
 ) -> Distillation:
     """Distil `model`, an ONNX file or any callable, into a tree on the rows of `data`, and measure its fidelity.
 
     `data` and `evaluation` are data frames or table files. Fidelity is measured on `evaluation` if it is given,
     and otherwise on a share of `data` that is held out. `progress` gets the share done and the stage's name.
+    `base` is the earlier result, or its tree, that `keep_shape` starts from.
     Every other keyword is a config key, such as `max_leaves`.
     """
     report = progress or (lambda share, stage: None)
-    return run_distillation(model, data, evaluation, Config.parse(config), limits or Limits(), report)
+    tree = base.tree if isinstance(base, Distillation) else base
+    if not isinstance(tree, Tree | None):
+        raise ConfigError(f"base must be a Tree or what distill gave, not a {type(base).__name__}.")
+    return run_distillation(model, data, evaluation, Config.parse(config), limits or Limits(), report, tree)
 
 
 def run_distillation(
-    model: Any, data: Any, evaluation: Any, config: Config, limits: Limits, progress: Progress
+    model: Any, data: Any, evaluation: Any, config: Config, limits: Limits, progress: Progress, base: Tree | None = None
 ) -> Distillation:
     """`progress` is only called from this thread, and may raise to cancel."""
     stages = _Stages(progress)
@@ -84,24 +92,40 @@ def run_distillation(
         groups = group_features(reference.columns, config.feature_groups)
         schema = replace(schema, groups=groups)
         rules = read_rules(config, signature, groups)
-        fitted = fit_tree(
-            train.columns, train.outputs, schema, config, black_box=black_box.predict, progress=stages.advance
-        )
 
-        stages.start("fitting the proxy")
-        prepared = None
-        if config.proxy_rows != 0:
-            prepared = prepare_attributions(
-                reference.columns, reference.outputs, schema, black_box.predict, config, stages.advance
+        def prepare(go_on: Callable[[float], None]) -> Prepared | None:
+            if config.proxy_rows == 0:
+                return None
+            return prepare_attributions(reference.columns, reference.outputs, schema, black_box.predict, config, go_on)
+
+        with one_blas_thread(), meanwhile(prepare) as preparing:
+            fitted = fit_tree(
+                train.columns,
+                train.outputs,
+                schema,
+                config,
+                black_box=black_box.predict,
+                progress=stages.advance,
+                base=None if base is None else frozen_of(base),
             )
+            stages.start("fitting the proxy")
+            await_all([preparing], stages.advance)
+        if prepared := preparing.result():
             cautions += prepared.attributor.cautions
+        cautions += sign_warnings(fitted.tree, train.columns, train.outputs)
 
         stages.start("measuring fidelity")
         proxy = prepared.attributor.proxy if prepared else None
         report = fidelity_report(fitted, schema, config, black_box, rows, proxy, rules, stages.advance)
         sources = Sources(prepared, _reopener(model, black_box, limits), limits, is_callable=callable(model))
 
-    report = checked_report({**report, "attributions": prepared and prepared.report})
+    report = checked_report(
+        {
+            **report,
+            "attributions": prepared and prepared.report,
+            "never_negative": (reference.outputs >= 0).all(axis=0).tolist(),
+        }
+    )
     if not any(report["spread"]):
         cautions.append(
             "The model gives the same output on every fitting row. Check that the columns are the right ones."

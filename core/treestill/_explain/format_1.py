@@ -29,6 +29,7 @@ class Format1:
         self._tree = tree
         self._is_classifier = tree.classes is not None
         self._spread = report["spread"]
+        self._floors = [0.0 if holds else -math.inf for holds in report.get("never_negative", ())]
         self._tolerance = report["tolerance"] or []
         self._reasoner = Reasoner(tree, self._spread)
         self._leaves = {leaf["leaf"]: leaf for leaf in report["leaves"]}
@@ -120,7 +121,8 @@ class Format1:
         if radius is None:
             return None
         low, high = (0.0, 1.0) if self._is_classifier else (-math.inf, math.inf)
-        return [[max(mid - gap, low), min(mid + gap, high)] for mid, gap in zip(output, radius, strict=True)]
+        ends = zip(output, radius, self._floors or [low] * len(output), strict=True)
+        return [[max(mid - gap, floor), min(max(mid + gap, floor), high)] for mid, gap, floor in ends]
 
     def _production(self, given: float | Sequence[float], black_box: Answer | None) -> Production:
         output = list(given) if isinstance(given, Sequence) else [given]

@@ -63,6 +63,7 @@ class Reasoner:
                 f"{fact}, which raises the {scale} of class '{self._classes[reason.output]}' by {brief(reason.effect)}."
             )
         moved = "the prediction" if len(self._outputs) == 1 else f"'{self._outputs[reason.output]}'"
+        moved = f"the logarithm of {moved}" if self._link == "log" else moved
         return f"{fact}, which {'raises' if reason.effect > 0 else 'lowers'} {moved} by {brief(abs(reason.effect))}."
 
     def no_reason(self, subject: Label | None) -> str:

@@ -1,7 +1,7 @@
 """The part of a version's fidelity report that an explanation draws on. Every report fits these shapes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import ReadOnly, TypedDict
 
@@ -33,6 +33,7 @@ class _Verdict(TypedDict):
 
 class Trust(TypedDict):
     spread: list[float]
+    never_negative: NotRequired[list[bool]]
     tolerance: list[float] | None
     leaves: ReadOnly[Sequence[LeafTrust]]
     reasons: ReadOnly[_Reasons | None]

@@ -63,7 +63,7 @@ def _scatter(axes: Axes, x: Floats, y: Floats, agrees: Mask, words: tuple[str, s
 
 
 def size_chart(report: FidelityReport) -> str:
-    """Plot R² against the number of leaves, beside the challengers' on the same axis."""
+    """Plot R² against the size of the tree, beside the challengers' on the same axis."""
     curve = report["curve"]
     own = (report["holdout"] or report["train"])["r2"]
     rivals = {CHALLENGER_NAMES[c["name"]]: c["metrics"]["r2"] for c in report["challengers"] if c["metrics"]}
@@ -74,7 +74,7 @@ def size_chart(report: FidelityReport) -> str:
     room = max(1 - lowest, 0.01) * 0.12
     limits = lowest - room, 1 + room
     left = 400 if curve else 60
-    with new_chart(_WIDTH if curve else 460, 280, "R² by number of leaves, and of the challengers.") as chart:
+    with new_chart(_WIDTH if curve else 460, 280, "R² by size of tree, and of the challengers.") as chart:
         axes = chart.axes(left, 46, chart.width - left - 8, 204, ylim=limits, xlim=(-0.5, max(len(models), 1) - 0.5))
         for place, (name, r2) in enumerate(models.items()):
             marker, colour = ("s", MUTED) if name in rivals else ("o", BLUE)
@@ -97,7 +97,9 @@ def size_chart(report: FidelityReport) -> str:
 
 def _size_curve(axes: Axes, curve: SizeCurve) -> None:
     points = [
-        (point["leaves"], max(r2, 0), point["chosen"]) for point in curve["points"] if (r2 := point["r2"]) is not None
+        (point.get("size", point["leaves"]), max(r2, 0), point["chosen"])
+        for point in curve["points"]
+        if (r2 := point["r2"]) is not None
     ]
     axes.plot([point[0] for point in points], [point[1] for point in points], ".-", color=BLUE, markersize=8)
     for leaves, r2, chosen in points:
@@ -106,5 +108,5 @@ def _size_curve(axes: Axes, curve: SizeCurve) -> None:
             axes.annotate("chosen", (leaves, r2), (0, 11), textcoords="offset points", ha="center")
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     axes.margins(x=0.09)
-    axes.set_xlabel("Leaves")
+    axes.set_xlabel("Splits plus terms" if "size" in curve["points"][0] else "Leaves")
     axes.set_title(f"Trees of each size, on {ROW_WORDS[curve['measured_on']]}", y=1.02)

@@ -12,6 +12,7 @@ from treestill._render.effect_chart import MOST_SERIES
 from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
 from treestill._render.formulas import NOTATION
 from treestill._render.metrics import ACCURACY_METRICS
+from treestill._render.points import HOW_TO_ADD
 from treestill._render.reliance_chart import MOST_CURVES, reliance_panels
 from treestill._render.report_cards import DIGITS, leaf_cards
 from treestill._render.report_facts import version_facts
@@ -72,6 +73,7 @@ _templates.globals |= {
     "ACCURACY_METRICS": ACCURACY_METRICS,
     "CHALLENGER_NAMES": CHALLENGER_NAMES,
     "DIGITS": DIGITS,
+    "HOW_TO_ADD": HOW_TO_ADD,
     "MOST_BARS": MOST_BARS,
     "MOST_CURVES": MOST_CURVES,
     "MOST_PANELS": MOST_PANELS,

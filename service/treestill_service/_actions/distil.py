@@ -26,6 +26,7 @@ from treestill_service._store.versions import (
     append_tags,
     create_model,
     find_twin,
+    find_version,
     insert_version,
     load_version,
     lock_model,
@@ -54,7 +55,7 @@ class _Judged:
 def _distil_and_judge(workshop: Workshop, run: Run) -> _Judged:
     request = JobRequest.model_validate(run.request)
     with workshop.database.read() as connection:
-        twin = find_twin(connection, run.model, _fingerprint(run.files, request.config))
+        twin = find_twin(connection, run.model, _fingerprint(run.files, request))
     made = twin or _distil(workshop, run, request)
     if request.gate is None:
         return _Judged(request, made, None)
@@ -63,16 +64,22 @@ def _distil_and_judge(workshop: Workshop, run: Run) -> _Judged:
     return _Judged(request, made, result)
 
 
-def _fingerprint(files: dict[Role, str], config: dict[str, Any]) -> str:
+def _fingerprint(files: dict[Role, str], request: JobRequest) -> str:
     """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
-    resolved = Config.parse(config).resolved().model_dump(mode="json")
+    resolved = Config.parse(request.config).resolved().model_dump(mode="json")
     inputs = {"files": files, "config": resolved, "release": release_of("treestill")}
+    if request.shape_from is not None:
+        inputs["shape_from"] = str(request.shape_from)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
 def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
-    from treestill._entry import run_distillation
+    from treestill._entry import Tree, run_distillation
 
+    base = None
+    if request.shape_from is not None:
+        with workshop.database.read() as connection:
+            base = Tree.from_json(find_version(connection, run.model, str(request.shape_from)).tree)
     workshop.report(0, "fetching the files")
     paths = {role: local_copy(workshop, sha256) for role, sha256 in run.files.items()}
     distillation = run_distillation(
@@ -82,6 +89,7 @@ def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
         Config.parse(request.config),
         workshop.settings.limits,
         lambda share, stage: workshop.report(share * WORK_SHARE, stage),
+        base,
     )
     return _Draft(
         tree=distillation.tree.to_json(),
@@ -126,7 +134,7 @@ def _publish(connection: Connection, run: Run, judged: _Judged) -> Outcome:
 def _version_of(connection: Connection, run: Run, request: JobRequest, made: Version | _Draft) -> Version:
     if isinstance(made, Version):
         return load_version(connection, made.id)  # This raises if it has been withdrawn meanwhile.
-    fingerprint = _fingerprint(run.files, request.config)
+    fingerprint = _fingerprint(run.files, request)
     # A job with the same inputs may have finished while this one ran.
     if twin := find_twin(connection, run.model, fingerprint):
         return twin

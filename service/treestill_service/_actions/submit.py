@@ -26,6 +26,7 @@ class Orders:
     """What a form asks for besides its files and config. `base` and `baseline` are refs."""
 
     base: str | None = None
+    keep_shape: bool = False
     tags: dict[str, str] = field(default_factory=dict)
     gate: Gate | None = None
     promote: str | None = None
@@ -105,7 +106,9 @@ def _plan(
         files |= {role: base.files[role] for role in inherited}
         names |= {role: base.provenance["file_names"][role] for role in inherited}
         config = base.submitted_config if config is None else config
-    Config.parse(config or {})
+    if orders.keep_shape:
+        config = {**(config or {}), "keep_shape": True}
+    keeps_shape = Config.parse(config or {}).keep_shape and orders.base is not None
     if orders.baseline is not None:
         baseline: int | None = find_version(connection, model, orders.baseline).version
     else:
@@ -117,6 +120,7 @@ def _plan(
         gate=orders.gate,
         promote=orders.promote,
         baseline_version=baseline,
+        shape_from=base.version if keeps_shape else None,
         last_move_seen=orders.last_move_seen,
     )
     return request, files

@@ -35,6 +35,7 @@ FORM = FormSpec(
         "tags": json_field("Names and values to keep with the version.", {"type": "object"}, '{"commit": "4f2a9c1"}'),
         "promote": {"type": "string", "pattern": NAME_PATTERN, "description": "The alias to move if the gate passes."},
         "base": {"type": "string", "pattern": REF_PATTERN, "description": "The version to take left-out parts from."},
+        "keep_shape": {"type": "boolean", "description": "Set this key in the config, even if that is the base's."},
         "baseline": {
             "type": "string",
             "pattern": REF_PATTERN,

@@ -29,6 +29,7 @@ async def submit_form(request: Request, principal: Principal, model: str, form: 
     gate = form.json_object("gate")
     orders = Orders(
         base=_named(form, "base", REF_PATTERN),
+        keep_shape=_is_set(form, "keep_shape"),
         baseline=_named(form, "baseline", REF_PATTERN),
         promote=_named(form, "promote", NAME_PATTERN),
         gate=None if gate is None else Gate.parse(gate),
@@ -58,6 +59,12 @@ def _named(form: Form, field: str, pattern: str) -> str | None:
     if text is not None and not re.fullmatch(pattern, text):
         raise Problem(422, "invalid_request", f"The field '{field}' cannot be {text!r:.80}: {NAME_RULE}.")
     return text
+
+
+def _is_set(form: Form, field: str) -> bool:
+    if (text := form.text(field)) not in (None, "true", "false"):
+        raise Problem(422, "invalid_request", f"The field '{field}' must be true or false, not {text!r:.80}.")
+    return text == "true"
 
 
 def _tags(given: dict[str, Any]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -98,7 +99,8 @@ def run_distillation(
                 return None
             return prepare_attributions(reference.columns, reference.outputs, schema, black_box.predict, config, go_on)
 
-        with one_blas_thread(), meanwhile(prepare) as preparing:
+        # A callable may be tied to the caller's thread, as a database connection or `torch.no_grad` is.
+        with one_blas_thread(), nullcontext() if callable(model) else meanwhile(prepare) as preparing:
             fitted = fit_tree(
                 train.columns,
                 train.outputs,
@@ -109,8 +111,10 @@ def run_distillation(
                 base=None if base is None else frozen_of(base),
             )
             stages.start("fitting the proxy")
-            await_all([preparing], stages.advance)
-        if prepared := preparing.result():
+            if preparing:
+                await_all([preparing], stages.advance)
+            prepared = preparing.result() if preparing else prepare(stages.advance)
+        if prepared:
             cautions += prepared.attributor.cautions
         cautions += sign_warnings(fitted.tree, train.columns, train.outputs)
 

@@ -116,3 +116,30 @@ def test_long_tails_rare_flags_and_common_codes_are_no_outliers():
     outputs[7] = 1e6
     (spike,) = find_outliers(Rows(columns, {}, outputs, np.arange(2000)), "table", True)[1]
     assert (spike["row"], spike["column"]) == (7, None)
+
+
+def test_an_outlier_that_may_be_a_persons_number_is_not_kept_exactly():
+    frame = table(300)
+    frame.loc[3, "a"] = 8_550_123.0
+    result = quickly(lambda rows: rows["b"], frame, proxy_rows=0)
+    assert "row 4, where 'a' is about 9000000" in result.warnings[0]
+    assert "8550123" not in str([result.fidelity, result.warnings])
+
+
+def test_unevenly_copied_discrete_rows_are_recognised():
+    rows = pd.DataFrame(np.random.default_rng(0).integers(0, 20, (300, 5)).astype(float), columns=list("abcde"))
+
+    def columns(frame):
+        return {name: frame[name].to_numpy() for name in frame}
+
+    resampled = columns(rows.sample(1800, replace=True, random_state=0))
+    assert Repeats.of(resampled).seen_in(resampled) == (1800, 1.0)
+    seen, excess = Repeats.of(columns(pd.concat([rows] * 6)[1:])).seen_in(columns(rows[:100]))
+    assert (seen, excess > 0.9) == (100, True)
+
+
+@pytest.mark.parametrize("kind", [float, object])
+def test_one_hot_rows_that_are_alike_by_chance_are_no_copies(kind):
+    levels = pd.DataFrame(np.random.default_rng(0).choice(list("uvwxyz"), (2000, 3)), columns=list("abc"))
+    flags = pd.get_dummies(levels)
+    assert not Repeats.of({name: flags[name].to_numpy(kind) for name in flags}).is_copy.any()

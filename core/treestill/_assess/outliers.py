@@ -23,7 +23,7 @@ def find_outliers(rows: Rows, table: str, is_regressor: bool) -> tuple[Mask, lis
     if len(rows) >= _LEAST_ROWS:
         for column, values, wild in _wild_cells(rows, is_regressor):
             for index in np.flatnonzero(wild).tolist():
-                number, value = int(rows.numbers[index]), float(values[index])
+                number, value = int(rows.numbers[index]), _blurred(float(values[index]))
                 found.setdefault(index, {"table": table, "row": number, "column": column, "value": value})
     if len(found) > max(3, len(rows) // _ROWS_PER_OUTLIER):
         found = {}  # So many are a part of the population.
@@ -35,9 +35,9 @@ def find_outliers(rows: Rows, table: str, is_regressor: bool) -> tuple[Mask, lis
 def outliers_in_words(outliers: list[Outlier]) -> str:
     """Name one table's outliers."""
     cells = [
-        f"row {entry['row']}, where the model gives {entry['value']:.4g}"
+        f"row {entry['row']}, where the model gives {_spelled(entry['value'])}"
         if entry["column"] is None
-        else f"row {entry['row']}, where {quoted(entry['column'])} is {exact_number(entry['value'])}"
+        else f"row {entry['row']}, where {quoted(entry['column'])} is {_spelled(entry['value'])}"
         for entry in outliers
     ]
     verb = "lies" if len(outliers) == 1 else "lie"
@@ -45,6 +45,19 @@ def outliers_in_words(outliers: list[Outlier]) -> str:
         f"{counted(len(outliers), 'row')} of the {outliers[0]['table']} {verb} far from all others: "
         f"{listed(cells, 3, joiner='and')}."
     )
+
+
+def _is_all_nines(value: float) -> bool:
+    return set(f"{abs(value):.15g}") <= {"9", "."}
+
+
+def _blurred(value: float) -> float:
+    """The report outlives the table, and unless it is a placeholder, the number may be a person's."""
+    return value if _is_all_nines(value) else float(f"{value:.1g}")
+
+
+def _spelled(value: float) -> str:
+    return exact_number(value) if _is_all_nines(value) else f"about {exact_number(value)}"
 
 
 def _wild_cells(rows: Rows, is_regressor: bool) -> Iterator[tuple[str | None, Floats, Mask]]:

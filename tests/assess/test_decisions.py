@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score, precision_score, recall_score
 from benchmarks import rates
 from tests.support.versions import CLASSES, as_probabilities, quickly, table, version_of
 from treestill import Limits
+from treestill._assess.decisions import decision_rates
 from treestill._assess.diffing import diff
 from treestill._assess.gate import Gate, judge
 from treestill._assess.stability import adjusted_rand_index
@@ -132,3 +133,11 @@ def test_intervals_and_weak_groups_keep_their_rates():
     assert min(rates.coverage(yardstick, rows, 100, 150, rng).values()) > 0.9
     assert rates.weak_by_chance(yardstick, rows, 30, rng) <= 0.1
     assert rates.ratio_coverage([0.3] * 10, 100, 50, rng) > 0.94
+
+
+def test_a_small_groups_ratio_may_exceed_that_of_the_best_large_group():
+    rates = decision_rates(["no", "yes"], np.array([[500, 500], [5, 5], [1, 9]]), np.array([True, False, False]))
+    for group in rates[1:]:
+        low, high = group[1]["intervals"]["ratio"]
+        assert low < group[1]["ratio"] < high < 2.2
+    assert rates[0][1]["intervals"]["ratio"] == [1, 1]

@@ -111,3 +111,27 @@ def test_a_diff_says_how_reliance_changed_and_which_way_decisions_went():
     assert f"{flips[0][1]} from 'repaid' to 'default'." in summary
     assert "the probability of 'default' rose" in summary
     assert "relies more on b (0.0% to" in summary
+
+
+def test_an_example_does_not_tell_the_rows_own_value():
+    for seed in range(4):
+        model = lambda rows: rows["a"] + (rows["kind"] == "x") - (rows["kind"] == "y")  # noqa: E731
+        (rule,) = quickly(model, table(100, seed), prohibited="kind", proxy_rows=0).fidelity["rules_broken"]
+        assert rule["example"]["values"] == ["y", "x"]
+
+
+def test_a_prohibited_one_hot_column_is_not_blamed_for_its_set():
+    frame = pd.get_dummies(table(200), dtype=float)
+    result = quickly(lambda rows: rows["a"] + rows["kind_x"], frame, prohibited="kind_y", proxy_rows=0)
+    assert "relies on the one-hot set of kind_y" in result.fidelity["rules_broken"][0]["detail"]
+
+
+def test_an_interaction_of_correlated_features_is_at_most_all_of_the_variance():
+    frame = table(300).assign(c=lambda rows: rows["a"] + rows["c"] / 50)
+    (pair,) = quickly(lambda rows: (rows["a"] - rows["c"]) ** 2, frame, proxy_rows=0).fidelity["interactions"]
+    assert 0.5 < pair["strength"] <= 1
+
+
+def test_a_slight_use_gets_a_slight_share_and_not_the_proxys_error():
+    result = quickly(lambda rows: 100 * rows["a"] + 30 * np.sin(9 * rows["b"]) + rows["c"] / 20, table(500))
+    assert 0 < reliance_of(result.fidelity)["c"]["share"] < 0.002

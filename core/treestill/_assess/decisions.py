@@ -84,4 +84,7 @@ def _ratio_bounds(hits: Indices, sizes: Indices, may_lead: Mask) -> Floats:
         far_below, far_above = np.abs(np.log(share_bounds(hits, sizes, _TAIL / may_lead.sum())) - centre)
     gap = centre[:, None] - centre
     ends = gap - np.hypot(below[:, None], above), gap + np.hypot(far_above[:, None], far_below)
-    return np.exp(np.column_stack([end.min(axis=1, where=is_rival, initial=0.0) for end in ends]))
+    bounds = np.column_stack([end.min(axis=1, where=is_rival, initial=np.inf) for end in ends])
+    # Only a group that may itself be the best cannot exceed the best. No group's ratio exceeds 1 / the best rate.
+    least_best = max(float(share_bounds(hits, sizes, _TAIL / may_lead.sum())[0][may_lead].max()), 1 / sizes.sum())
+    return np.exp(np.minimum(bounds, np.where(may_lead, 0.0, -np.log(least_best))[:, None]))

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from treestill._assess.rows import Rows
+from treestill._assess.rows import Rows, is_finite
 from treestill._assess.section_shapes import EffectCurve, Interaction, Reliance
 from treestill._assess.shapes import Importance
 from treestill._assess.what_if import (
@@ -29,7 +29,7 @@ from treestill._tree.frozen import FrozenTree
 
 _SHUFFLED_IN_ALL, _LEAST_SHUFFLED, _MOST_SHUFFLED = 30_000, 30, 3_000
 _ROWS_ATTRIBUTED = 1_000
-_PROXY_NOISE = 0.005
+_PROXY_NOISE, _SMALL_SHARE, _MOST_TIMES_THE_MOVE = 0.005, 0.05, 3
 _CURVE_ROWS_IN_ALL, _LEAST_CURVE_ROWS, _MOST_CURVE_ROWS = 15_000, 10, 200
 _QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 _MOST_CURVES, _MOST_LEVELS = 100, 12
@@ -75,13 +75,14 @@ def measure_reliance(
 
 
 def _attributed(proxy: Proxy, tree: FrozenTree, reference: Rows, moves: Floats) -> Floats:
-    """Return each feature's mean absolute attribution."""
+    """Return each feature's share of the mean absolute attribution."""
     effects = proxy.shapley(bin_columns(proxy.bins, reference.first(_ROWS_ATTRIBUTED).columns))
     if tree.task == "multi_output":
         effects = effects / units_of(tree, reference.outputs)
-    means = np.abs(effects).mean(axis=(0, 2))
-    # The proxy credits every feature with a little, also one that the black box is seen to ignore.
-    return np.where((moves == 0) & (means <= _PROXY_NOISE * means.sum()), 0.0, means)
+    shares, seen = as_shares(np.abs(effects).mean(axis=(0, 2))), as_shares(moves)
+    # The proxy's small shares are mostly its own error: it credits what the black box hardly uses, or misses it.
+    bounded = np.clip(shares, seen / _MOST_TIMES_THE_MOVE, seen * _MOST_TIMES_THE_MOVE)
+    return np.where(shares <= np.where(moves > 0, _SMALL_SHARE, _PROXY_NOISE), bounded, shares)
 
 
 def _curves(
@@ -138,11 +139,17 @@ def _interactions(
     alone = dict(zip(leading, ask_what_if(predict, rows, list(changes.values())), strict=True))
     together = ask_what_if(predict, rows, [changes[one] | changes[other] for one, other in pairs])
     units = units_of(shuffles.tree, shuffles.rows.outputs)
-    variance = float(((spread_of(shuffles.rows.outputs) / units) ** 2).sum()) or np.inf
+
+    def variance_of(outputs: Floats) -> float:
+        answered = outputs[is_finite(outputs)]
+        return float(((spread_of(answered) / units) ** 2).sum()) if len(answered) else 0.0
+
     found: list[Interaction] = []
     for (one, other), both in zip(pairs, together, strict=True):
         remainder = np.nan_to_num(rows.outputs - alone[one] - alone[other] + both) / units
-        strength = float((remainder**2).sum(axis=1).mean() / (4 * variance))
+        # Parting correlated features can spread the output far beyond its spread on real rows.
+        variance = max(variance_of(shuffles.rows.outputs), variance_of(both)) or np.inf
+        strength = min(float((remainder**2).sum(axis=1).mean() / (4 * variance)), 1.0)
         if strength >= _LEAST_STRENGTH:
             found.append({"features": [groups[one]["name"], groups[other]["name"]], "strength": strength})
     return sorted(found, key=lambda entry: -entry["strength"])[:_MOST_PAIRS]

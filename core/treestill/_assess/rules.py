@@ -1,7 +1,7 @@
 """Checks the config's `prohibited` and `expected_directions` on the black box itself."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -96,19 +96,21 @@ class _Trial:
         """A shuffle finds a use that few rows meet, and a grid one that few values trigger."""
         name, cells = group["name"], cells_of(self.reference.columns, group)
         rows = self.reference.first(_ROWS_SHUFFLED)
-        donors = np.roll(np.arange(len(rows)), 1)[None]
+        grid = np.unique(np.concatenate([self._grid(self.reference.columns[own]) for own in group["columns"]]))
         answers = ask_what_if(self.predict, rows, [swapped(rows, group["columns"])])
         if not (gaps := self._gaps(rows, answers)).any():
-            grid = np.unique(np.concatenate([self._grid(self.reference.columns[own]) for own in group["columns"]]))
             rows, answers = self._on_a_grid(group["columns"], grid)
-            donors, gaps = np.repeat(grid[:, None], len(rows), axis=1), self._gaps(rows, answers)
+            gaps = self._gaps(rows, answers)
         if gaps.any():
             change, row = np.unravel_index(gaps.argmax(), gaps.shape)
-            shown = None if cells is None or name in self.unnamed else cells[[row, donors[change, row]]]
-            example = _example(rows.numbers[row], shown, np.array([rows.outputs[row], answers[change, row]]))
+            example = _example(rows.numbers[row], None, np.array([rows.outputs[row], answers[change, row]]))
+            if cells is not None and name not in self.unnamed:
+                example = self._widest_move(rows.take(np.array([row])), group["columns"], grid, cells) or example
+            is_member = "levels" in group and name in group["columns"]
+            subject = f"the one-hot set of {name}" if is_member else name
             share = float(gaps.any(axis=0).mean())
             detail = (
-                f"The black box relies on {name}, which is prohibited: changing it alone moves the output on "
+                f"The black box relies on {subject}, which is prohibited: changing it alone moves the output on "
                 f"{percent(share, in_prose=True)} of {len(rows):,} rows. {self._in_words(example)}"
             )
             yield {"feature": name, "rule": "prohibited", "detail": detail, "share": share, "example": example}
@@ -131,6 +133,15 @@ class _Trial:
                 f"{percent(share, in_prose=True)} of {len(rows):,} rows. {self._in_words(example)}"
             )
             yield {"feature": name, "rule": "expected_directions", "detail": detail, "share": share, "example": example}
+
+    def _widest_move(self, row: Rows, columns: list[str], grid: Indices, cells: Any) -> Example | None:
+        """Pick two values by their outputs alone, so that the example does not tell which value the row has."""
+        answers = ask_what_if(self.predict, row, [set_to(self.reference, columns, donor, 1) for donor in grid])
+        gaps = np.array([self._gaps(replace(row, outputs=answer), answers)[:, 0] for answer in answers])
+        if not gaps.any():
+            return None
+        ends = sorted(np.unravel_index(gaps.argmax(), gaps.shape), key=lambda end: answers[end, 0, -1])
+        return _example(row.numbers[0], cells[grid[ends]], answers[ends, 0])
 
     def _grid(self, cells: Any) -> Indices:
         commonest = rows_of_levels(cells, _MOST_LEVELS)
@@ -155,11 +166,15 @@ class _Trial:
         before, after = np.array(example["outputs"])
         output = 1 if self.tree.task == "binary" else int(np.abs(after - before).argmax())
         what = f"P({self.tree.classes[output]})" if self.tree.classes else self.tree.document["outputs"][output]
-        values = ["missing" if value is None else quoted(level_of(value)) for value in example.get("values", ())]
+        values = [_spelled(value) for value in example.get("values", ())]
         change = f"going from {values[0]} to {values[1]}" if values else "another row's value"
         digits = next((n for n in range(3, 17) if f"{before[output]:.{n}g}" != f"{after[output]:.{n}g}"), 17)
         moved = f"from {before[output]:.{digits}g} to {after[output]:.{digits}g}"
         return f"In row {example['row']}, {change} takes {what} {moved}."
+
+
+def _spelled(value: float | str | None) -> str:
+    return "missing" if value is None else quoted(value) if isinstance(value, str) else str(level_of(value))
 
 
 def _example(number: int, cells: Any, outputs: Floats) -> Example:

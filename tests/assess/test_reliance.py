@@ -10,6 +10,7 @@ from tests.support.versions import CLASSES, as_probabilities, quickly, table, ve
 from treestill import ConfigError, Limits
 from treestill._assess.diffing import diff
 from treestill._assess.gate import Gate, judge
+from treestill._assess.verdict import reliance_findings
 
 FRAME = table().assign(unread=1.0)
 
@@ -135,3 +136,10 @@ def test_an_interaction_of_correlated_features_is_at_most_all_of_the_variance():
 def test_a_slight_use_gets_a_slight_share_and_not_the_proxys_error():
     result = quickly(lambda rows: 100 * rows["a"] + 30 * np.sin(9 * rows["b"]) + rows["c"] / 20, table(500))
     assert 0 < reliance_of(result.fidelity)["c"]["share"] < 0.002
+
+
+def test_many_small_omissions_add_up():
+    omitted = [{"feature": name, "share": 0.08, "flipped": None, "in_tree": False} for name in "abcdef"]
+    assert [finding.allows for finding in reliance_findings(omitted[:2], ())] == ["good"]
+    (finding,) = reliance_findings(omitted, ())
+    assert (finding.allows, "48% of its reliance in all" in finding.text) == ("fair", True)

@@ -26,6 +26,7 @@ _LEAST_RECALL = 0.5
 GOOD_RECALL = 0.8
 _GOOD_WEAK_SHARE, _FAIR_WEAK_SHARE = 0.2, 0.5
 _SHARE_WORTH_NAMING, _FLIPS_WORTH_NAMING, _GOOD_OMITTED_SHARE = 0.02, 0.01, 0.1
+_GOOD_OMITTED_IN_ALL = 1 / 3
 _GOOD_CONFIRMED, _FAIR_CONFIRMED = 0.8, 0.5
 MOST_CONTRADICTED = 0.3
 _GOOD_DOUBTFUL_SHARE = 0.1
@@ -97,8 +98,8 @@ def one_label_warnings(metrics: Metrics, tree: FrozenTree) -> list[str]:
     if tree.cutoff is None:
         return [f"Of the rows measured, the {fact}. Only the figures of its probabilities test the tree."]
     return [
-        f"No row {'is under' if index else 'reaches'} the cutoff of {tree.cutoff:g}: of those measured, the {fact}. "
-        "Judge the tree by R², or set the config key 'cutoff' to the one that decisions use."
+        f"No row {'is under' if index else 'reaches'} the cutoff of {tree.cutoff:g} among those measured: the {fact}. "
+        "Judge the tree by R², measure on more rows, or set the config key 'cutoff' to the one that decisions use."
     ]
 
 
@@ -132,9 +133,11 @@ def reliance_findings(reliance: Sequence[Reliance], broken: Sequence[BrokenRule]
     ]
     if omitted:
         names = [f"{entry['feature']} ({percent(entry['share'], in_prose=True)})" for entry in omitted]
+        together = sum(entry["share"] for entry in omitted)
+        total = f": {percent(together, in_prose=True)} of its reliance in all" if len(omitted) > 1 else ""
         yield Finding(
-            "fair" if omitted[0]["share"] > _GOOD_OMITTED_SHARE else "good",
-            f"The tree omits {listed(names, 12, joiner='and')}, on which the black box relies.",
+            "fair" if omitted[0]["share"] > _GOOD_OMITTED_SHARE or together > _GOOD_OMITTED_IN_ALL else "good",
+            f"The tree omits {listed(names, 20, joiner='and')}, on which the black box relies{total}.",
         )
 
 

@@ -8,6 +8,7 @@ import pytest
 from tests.support import samples
 from tests.support.marks import on_both_databases, on_sqlite
 from treestill._evidence import SigningKey
+from treestill_service._actions.audit_journal import audit_database
 from treestill_service._base.governance import EntryKind
 from treestill_service._store.journal import tree
 from treestill_service._store.journal.sealing import seal
@@ -43,6 +44,12 @@ CHANGES = {
     "UPDATE version_tags SET value = 'x'": "tag 1 was edited",
     "UPDATE artefact_bodies SET content = 'x'": "artefact m/1/proxy was edited",
     "DELETE FROM artefact_bodies": "artefact m/1/proxy has lost",
+    "DELETE FROM version_files WHERE role = 'data'": "The data file of version m/1 was removed",
+    "UPDATE version_files SET sha256 = 'x'": "The model file of version m/1 was edited",
+    "UPDATE file_chunks SET content = 'x'": "The model file of version m/1 was edited",
+    "UPDATE files SET sha256 = NULL": "The data file of version m/1 was edited or removed",
+    "UPDATE models SET last_version = 7": "model m was edited",
+    "DELETE FROM models": "model m was edited",
     "UPDATE gate_runs SET passed = false": "gate_run ",
     "DELETE FROM approvals": "approval ",
     "UPDATE aliases SET version = 2": "alias m/live does not point",
@@ -74,6 +81,19 @@ def test_every_change_is_found_and_named(books):
     assert {
         change: found[change] for change, words in CHANGES.items() if words.format(**ids) not in found[change]
     } == {}
+
+
+def test_purges_of_shared_tables_and_a_withdrawal_pass(deployment):
+    key = SigningKey()
+    server, table = deployment.host(signing_key=key.to_pem().decode()), samples.loan_csv()
+    config = {"algorithm": "cart", "stability_runs": 0, "attribution_calls": 0}
+    server.distil("a", config=config)
+    server.distil("b", config=config, evaluation=b"\n".join(table.splitlines()[:200]))
+    for act in ("a/trees/1/purge", "b/trees/1/purge", "a/trees/1/withdraw"):
+        server.post(f"/v1/models/{act}", reason="Asked for")
+        server.get("/v1/journal/checkpoint")
+        with deployment.database() as database:
+            assert audit_database(database, [key.public], []).findings == []
 
 
 def test_only_a_kept_checkpoint_shows_a_rollback(books):

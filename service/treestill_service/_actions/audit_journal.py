@@ -52,7 +52,9 @@ def audit_database(database: Database, keys: Sequence[PublicKey], kept: Sequence
         report.note(_check_waiting(connection, report))
         report.note(record_audit.records_without_entries(connection))
         report.note(record_audit.misdirected_aliases(connection))
+        report.note(record_audit.miscounted_models(connection))
         report.note(record_audit.changed_artefacts(connection))
+        report.note(record_audit.changed_uploads(connection))
     report.waiting += max(report.entries - (report.checkpoint["size"] if report.checkpoint else 0), 0)
     return report
 

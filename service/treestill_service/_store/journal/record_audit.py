@@ -2,15 +2,26 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import count, groupby
 
 import sqlalchemy as sa
 
 from treestill_service._store.evidence_tables import journal
+from treestill_service._store.jobs import ROLES
 from treestill_service._store.journal.entries import BATCH, Entry, fits_body, fits_record
 from treestill_service._store.journal.records import KINDS, VERSION_SUBJECT, Record, RecordKind
 from treestill_service._store.labels import label_of, stored_labels
-from treestill_service._store.tables import alias_moves, aliases, artefact_bodies, artefacts, versions
+from treestill_service._store.tables import (
+    alias_moves,
+    aliases,
+    artefact_bodies,
+    artefacts,
+    file_chunks,
+    files,
+    models,
+    version_files,
+    versions,
+)
 
 # What a column gives when it has been filled with something of another type.
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -91,3 +102,41 @@ def changed_artefacts(connection: sa.Connection) -> Iterator[str]:
                 yield f"artefact {row.owner}/{row.kind} has lost its body, and no tombstone covers it."
         elif not isinstance(content, bytes) or hashlib.sha256(content).hexdigest() != row.sha256:
             yield f"artefact {row.owner}/{row.kind} was edited."
+
+
+def miscounted_models(connection: sa.Connection) -> Iterator[str]:
+    """Look-ups by model need its row, and the next version takes its number from there."""
+    expected = set(connection.execute(sa.select(versions.c.model, sa.func.max(versions.c.version)).group_by("model")))
+    found = set(connection.execute(sa.select(models.c.name, models.c.last_version)))
+    for model in sorted({name for name, _ in expected ^ found}):
+        yield f"model {model} was edited, removed or inserted: its row does not fit its versions."
+
+
+def changed_uploads(connection: sa.Connection) -> Iterator[str]:
+    """A version keeps the files that it was made from until a tombstone covers them. Each is hashed once."""
+    is_whole: dict[str, bool] = {}
+    hashes = [versions.c[f"{role}_sha256"].label(role) for role in ROLES]
+    for row in connection.execute(sa.select(versions.c.id, VERSION_SUBJECT.label("owner"), *hashes)).all():
+        own = sa.select(version_files.c.role, version_files.c.sha256).filter_by(version_id=row.id)
+        links = dict(connection.execute(own).all())
+        for role in ROLES:
+            name, sha256 = f"The {role} file of version {row.owner}", getattr(row, role)
+            if role not in links:
+                causes = [f"version:{row.owner}", *([] if role == "model" else [f"table:{row.owner}"])]
+                if sha256 is not None and not KINDS["deletion"].find(connection, causes):
+                    yield f"{name} was removed, and no tombstone covers it."
+                continue
+            if links[role] == sha256 and sha256 not in is_whole:
+                is_whole[sha256] = _stored_hash(connection, sha256) == sha256
+            if links[role] != sha256 or not is_whole[sha256]:
+                yield f"{name} was edited or removed."
+
+
+def _stored_hash(connection: sa.Connection, sha256: str) -> str | None:
+    file_id, digest = connection.scalar(sa.select(files.c.id).filter_by(sha256=sha256)), hashlib.sha256()
+    chunks = sa.select(file_chunks.c.content).filter_by(file_id=file_id)
+    for position in count():
+        if not isinstance(chunk := connection.scalar(chunks.filter_by(position=position)), bytes):
+            break
+        digest.update(chunk)
+    return None if file_id is None else digest.hexdigest()

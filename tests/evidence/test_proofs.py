@@ -113,3 +113,19 @@ def test_a_record_that_was_hidden_in_the_database_spoils_the_export(books, chang
         service = SimpleNamespace(database=database, notary=SimpleNamespace(key=books.key, seal=lambda: None))
         lines = b"".join(signed_export(service, search)).splitlines(keepends=True)
     assert "at odds with the journal" in verify_export(lines, [books.key.public])["faults"][0]
+
+
+def test_nothing_can_be_added_to_a_bundle_and_no_digit_changed(books):
+    (made,) = books.server.explain("m", [samples.ROW], black_box=False, metadata=[{"account": 2**62}])
+    bundle = books.server.get(f"/v1/explanations/{made['id']}/bundle")
+
+    def faults(**members):
+        return [fault["field"] for fault in verify_bundle(bundle | members, [books.key.public])["mismatches"]]
+
+    assert faults() == []
+    assert faults(explanation=made | {"metadata": {"account": 2**62 + 1}}) == ["explanation"]
+    assert faults(reviewed_by="The board") == ["reviewed_by"]
+    assert "reason_table" in faults(reason_table={"codes": [{"code": "B", "columns": ["age"], "text": "Age"}]})
+
+    doubled = books.saved(b'{"approvals": ["made up"], ' + json.dumps(bundle).encode()[1:])
+    assert "two members" in books.deployment.run("verify", doubled, "--public-key", books.public_key).stderr

@@ -100,7 +100,7 @@ def _check_origin(bundle: Mapping[str, Any], keys: Sequence[PublicKey]) -> tuple
         proof = TypeAdapter(Proof).validate_python(bundle.get("proof"), strict=True)
     except ValidationError:
         return [("proof", "It has no proof that can be read. Download it again.")], unproved
-    if faults := list(origin_faults(bundle, proof, keys)):
+    if faults := [*origin_faults(bundle, proof, keys), *_additions(bundle)]:
         return faults, unproved
     moment = first_signed_at(proof, keys) or proof["checkpoint"]["created_at"]
     entry = proof["explanation"]["entry"]
@@ -108,6 +108,16 @@ def _check_origin(bundle: Mapping[str, Any], keys: Sequence[PublicKey]) -> tuple
     if entry["entered_later"]:
         meaning += " It was entered later than it was made, so nothing is proved of the time before."
     return [], meaning
+
+
+def _additions(bundle: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Whatever else is in the file would pass for proved along with the rest."""
+    added = [name for name in bundle if name not in Bundle.__annotations__]
+    added += [f"sha256.{name}" for name in bundle["sha256"] if name not in BundleHashes.__annotations__]
+    named = bundle["explanation"].get("reason_codes_sha256")
+    if "reason_table" in bundle and _sha256(bundle["reason_table"]) != named:
+        added.append("reason_table")
+    return [(f"{name:.100}", "No signature covers it.") for name in added]
 
 
 def _check_consistency(document: Any) -> Replay:

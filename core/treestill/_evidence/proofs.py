@@ -108,7 +108,8 @@ def _altered_parts(bundle: Mapping[str, Any], proof: Proof) -> Iterator[str]:
 
 
 def _same(shown: Any, proven: Any) -> bool:
+    """Canonical JSON tells `true` from 1, but rounds a long integer, such as an account's number, to a double."""
     try:
-        return canonical(shown) == canonical(proven)
+        return canonical(shown) == canonical(proven) and shown == proven
     except (ValueError, RecursionError):
         return False

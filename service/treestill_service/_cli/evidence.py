@@ -1,8 +1,9 @@
 """The commands that check a file or a database against the journal, and the one that changes its key."""
 
 import contextlib
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -39,7 +40,7 @@ def verify(
     # A pipe can be read only once, and is taken for a bundle.
     if file.is_file() and is_signed_export(_read(file, "bundle", 64)):
         raise typer.Exit(0 if _verify_export(file, keys, as_json) else CHECK_FAILED)
-    bundle = read_document(file, "bundle", "JSON")
+    bundle = _unambiguous_bundle(file) if keys else read_document(file, "bundle", "JSON")
     result = verify_bundle(bundle, keys)
     typer.echo(json_text(result) if as_json else verification_text(bundle, result))
     raise typer.Exit(0 if result["match"] else CHECK_FAILED)
@@ -85,6 +86,20 @@ def rotate_signing_key(
     typer.echo(key.public.pem, nl=False)
     path = own_key_file(settings, database)
     typer.echo(f"The new key is {path}. Back it up." if path else "Now give every server the new key.", err=True)
+
+
+def _unambiguous_bundle(file: Path) -> Any:
+    """Of two members with one name, only the last would be checked, and a person would read the first."""
+
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(unique := dict(pairs)) < len(pairs):
+            raise ValueError("an object has two members with one name")
+        return unique
+
+    try:
+        return json.loads(_read(file, "bundle", -1), object_pairs_hook=members)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"The bundle file {file} is not valid JSON: {error}.") from None
 
 
 def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:

@@ -17,10 +17,9 @@ from treestill_service._store.versions import LATEST, require_model
 
 
 class PolicyNotMet(Problem):
-    def __init__(self, objection: str) -> None:
-        super().__init__(
-            409, "policy_not_met", f"The alias was left alone, because {objection}. An admin can give a waiver."
-        )
+    def __init__(self, objection: str, *, can_be_waived: bool) -> None:
+        cure = " An admin can give a waiver." if can_be_waived else ""
+        super().__init__(409, "policy_not_met", f"The alias was left alone, because {objection}.{cure}")
         self.objection = objection
 
 
@@ -120,7 +119,7 @@ def move_alias(
         return move_document(last)
     objection = _objection(connection, model, alias, version, by_admin)
     if objection and waiver is None:
-        raise PolicyNotMet(objection)
+        raise PolicyNotMet(objection, can_be_waived=version is not None)
     insertion = alias_moves.insert().values(
         model=model,
         alias=alias,

@@ -17,6 +17,7 @@ from treestill_service._store import policies
 from treestill_service._store.aliases import aliases_of, last_move
 from treestill_service._store.approvals import standing_decision
 from treestill_service._store.holds import list_holds
+from treestill_service._store.journal.tree import last_checkpoint
 from treestill_service._store.model_lists import list_versions
 from treestill_service._store.paging import Window
 from treestill_service._web.forms import read_fields
@@ -47,8 +48,10 @@ def show_controls(request: Request, principal: MayRead, name: ModelName, paging:
         aliases = [(alias, rules.get(alias), last_move(connection, name, alias)) for alias in names]
         holds = list_holds(connection, principal, Window(_MOST_HOLDS, None), active=True, model=name)
         retention = policies.retention_of(connection, name)
+        checkpoint = last_checkpoint(connection, signed=True)
+    journal = {"checkpoint": checkpoint, "is_signing": runtime_of(request).notary.key is not None}
     shown = {"versions": versions, "aliases": aliases, "holds": holds, "retention": retention}
-    return page(request, "controls.html", name=name, older=listed["next"], **shown)
+    return page(request, "controls.html", name=name, older=listed["next"], **shown, **journal)
 
 
 @router.post("/models/{name}/trees/{ref}/approvals")

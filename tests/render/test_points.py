@@ -26,7 +26,7 @@ def scorecard(kind):
 def points_of(bands, value):
     """Read one feature's table by its printed ranges alone."""
     if value is None:
-        return next(band.start for band in bands if band.values == "missing")
+        return {band.values: band.start for band in bands}.get("missing", 0.0)
     given = [band for band in bands if band.values != "missing"]
     if isinstance(value, str) or given[0].values == "given":
         return next((band.start for band in given if value in band.values.strip("{}").split(", ")), 0.0)
@@ -40,7 +40,10 @@ def test_the_points_on_a_rows_path_add_up_to_its_score(kind):
     result, table = scorecard(kind)
     points = Points.of(frozen_of(result.tree))
     assert result.tree.n_leaves > 1
-    for row in result.tree.explain(table[:40]):
+    numbers = table.select_dtypes("float")[:40]
+    gaps = [table[:8].assign(**{name: None}) for name in table]
+    far = [table[:40].assign(**(numbers * factor)) for factor in (-1000, 1000)]
+    for row in (row for rows in (table[:40], *gaps, *far) for row in result.tree.explain(rows)):
         values = {entry["feature"]: entry["value"] for entry in row["contributions"]}
         for score, expected in enumerate(row["score"]):
             nodes = [*(step["node"] for step in row["path"]), row["leaf"]]
@@ -57,7 +60,8 @@ def test_a_shared_term_is_shown_once():
     assert rules_text(tree).split("\n", 3)[3].count(" * ") == tree.measures()["size"] - tree.n_leaves + 1
     assert tree.measures()["terms"] > tree.measures()["size"]
     assert len(re.findall(r"^[| ]*\|     ", str(result.tree), re.MULTILINE)) == bands + tree.n_leaves
-    assert result.tree.to_svg().count('text-anchor="end"') == bands + tree.n_leaves
+    drawn = sum(len(table.bands) for node in tree.nodes for table in points.tables(node, 0, brief=True))
+    assert result.tree.to_svg().count('text-anchor="end"') == drawn + tree.n_leaves
     assert report_html({"tree": tree.document}, result.fidelity).count('id="node-0"') == 1
 
 

@@ -81,7 +81,7 @@ def shared_lines(tree: FrozenTree, node: Node, points: Points) -> list[Line]:
 def _points_lines(tree: FrozenTree, node: Node, points: Points) -> list[Line]:
     # One score for the whole picture, so that the points along a path add up.
     score = leading_score(tree, mean_output(tree, tree.nodes[0]))
-    tables, lines = points.tables(node["id"], score), []
+    tables, lines = points.tables(node["id"], score, brief=True), []
     if "leaf" in node:
         lines.append(Line("Base", MUTED, points=signed(points.base(node["id"], score), _POINT_DIGITS)))
     for table in tables[:_MOST_TABLES]:

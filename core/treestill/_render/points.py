@@ -17,7 +17,8 @@ from treestill._tree.sharing import is_scorecard, leaf_paths, own_terms
 
 HOW_TO_ADD = (
     "Add up the points from 'All rows' down to a row's leaf, and that leaf's base. Within a range, points run in a "
-    "straight line. A value between two ranges takes the lower one, and a value beyond the last takes that end."
+    "straight line. A value that ends one range and starts the next belongs to the first. A value below or above all "
+    "the ranges gets the points of the nearest end."
 )
 _DIGITS_OF_AN_END = 7
 
@@ -77,8 +78,11 @@ class Points:
         intercept = self._tree.nodes[leaf_id]["leaf"]["intercept"][score]
         return intercept + sum(term["coef"][score] * term["mean"] for term in terms)
 
-    def tables(self, node_id: int, score: int) -> list[Table]:
-        """Return the node's own points for one score, from the feature whose points differ most."""
+    def tables(self, node_id: int, score: int, brief: bool = False) -> list[Table]:
+        """Return the node's own points for one score, from the feature whose points differ most.
+
+        A `brief` table has no line for a missing number where the reference rows had none.
+        """
         if node_id not in self.own:
             return []
         leaf, tables = self.own[node_id], []
@@ -94,7 +98,8 @@ class Points:
                 bands = list(_ranges(curve, score, *self._ends(node_id, leaf, name)))
                 low, high = leaf["bounds"][name]
                 missing += _points_at(curve, score, min(max(leaf["fill"][name], low), high))
-            if (feature.get("has_missing") or curve != terms) and (condition is None or condition["missing"]):
+            is_expected = feature.get("has_missing") or curve != terms
+            if (is_expected or not (brief or "levels" in feature)) and (condition is None or condition["missing"]):
                 bands.append(Band("missing", missing, missing))
             tables.append(Table(name, bands))
         return sorted(tables, key=lambda table: -table.span)

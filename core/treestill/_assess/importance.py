@@ -6,7 +6,7 @@ import numpy as np
 
 from treestill._assess.rows import Rows
 from treestill._assess.shapes import Importance
-from treestill._base.arrays import Floats
+from treestill._base.arrays import Floats, spread_of
 from treestill._tree.encoding import encode
 from treestill._tree.frozen import FrozenTree
 
@@ -37,7 +37,11 @@ def effects_of(tree: FrozenTree, matrix: Floats) -> dict[str, Floats]:
 
 def importances(tree: FrozenTree, rows: Rows, spread: list[float]) -> list[Importance]:
     """Return every feature's importance, largest first."""
-    effects = effects_of(tree, encode(tree.features, rows.first(ROWS_FOR_EFFECTS).columns))
+    matrix = encode(tree.features, rows.first(ROWS_FOR_EFFECTS).columns)
+    effects = effects_of(tree, matrix)
+    if tree.task == "multi_output" and tree.document["link"] == "log":
+        # The effects are on the logarithms, which the outputs' own units do not stretch.
+        spread = (spread_of(tree.evaluator.run(matrix)[1]) * np.sign(spread)).tolist()
     # Several regression outputs have their own units, so each counts in its standard deviations.
     units = np.array([unit or np.inf for unit in spread]) if tree.task == "multi_output" else 1.0
     means = dict.fromkeys(tree.feature_names, 0.0)

@@ -7,9 +7,14 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
+from treestill._assess.copies import Repeats
 from treestill._assess.rows import Rows, Stream
+from treestill._base.arrays import Indices
 from treestill._base.config import Config
 from treestill._fit.auto.recipe import Recipe
+from treestill._fit.auto.sizing import with_copies_together
 from treestill._fit.fitting import fit_tree
 from treestill._inputs.blackbox.signature import BlackBox
 from treestill._inputs.schema import Schema
@@ -20,11 +25,18 @@ _MOST_CELLS = 2_000_000
 _ROWS_HOWEVER_WIDE = 2_000
 _MOST_SYNTHETIC_ROWS = 3_000
 _RESAMPLED_SHARE = 0.8
+_MANY_COPIES = 0.05
 _SMALLEST_SCALED_LEAF = 20
 _WITHOUT_FINE_TUNING = Recipe(search_effort=0.5, search_rows=3_000, exchanges_terms=False, refines=False)
 _FOR_A_CHALLENGER = Recipe(search_rows=3_000)
 _THREADS = 2
 _SECONDS_BETWEEN_REPORTS = 0.25
+
+
+def originals_of(rows: Rows) -> Indices | None:
+    """Return the row that each is a copy of, or None if there are too few copies to flatter a figure."""
+    repeats = Repeats.of(rows.columns)
+    return repeats.originals if repeats.is_copy.mean() > _MANY_COPIES else None
 
 
 class Refitter:
@@ -36,13 +48,19 @@ class Refitter:
         self.rows = train.first(max(min(_MOST_ROWS, _MOST_CELLS // len(schema.features)), _ROWS_HOWEVER_WIDE))
         self.resampled_rows = min(len(self.rows), max(round(_RESAMPLED_SHARE * len(train)), 1))
         self.synthetic_rows = min(config.synthetic_rows or 0, _MOST_SYNTHETIC_ROWS)
+        self._originals = originals_of(train) if config.stability_runs else None
         self._abandoned = threading.Event()
 
     def resampled(self, run: int) -> FrozenTree:
         """Refit with the version's own settings. Rows are not repeated, as tests and validation assume."""
         rng = Stream.STABILITY.of(self.config.seed).spawn(run + 1)[run]
-        rows = self._train.take(rng.choice(len(self._train), self.resampled_rows, replace=False))
-        return self._fit_alike(rows, seed=int(rng.integers(2**32)))
+        if self._originals is None:
+            chosen = rng.choice(len(self._train), self.resampled_rows, replace=False)
+        else:
+            # Drawn one by one, some copy of nearly every row would be in every refit, and the refits would agree.
+            order = with_copies_together(rng.permutation(len(self._train)), self._originals)
+            chosen = np.sort(order[: self.resampled_rows])
+        return self._fit_alike(self._train.take(chosen), seed=int(rng.integers(2**32)))
 
     def resized(self, max_leaves: int) -> FrozenTree:
         """Refit with the version's own settings but for the number of leaves."""
@@ -76,7 +94,14 @@ class Refitter:
     def _fit(self, rows: Rows, config: Config, recipe: Recipe) -> FrozenTree:
         predict = self._black_box.predict if config.synthetic_rows else None
         return fit_tree(
-            rows.columns, rows.outputs, self.schema, config, black_box=predict, progress=self._go_on, recipe=recipe
+            rows.columns,
+            rows.outputs,
+            self.schema,
+            config,
+            black_box=predict,
+            progress=self._go_on,
+            recipe=recipe,
+            originals=originals_of(rows),
         ).tree
 
     def _go_on(self, share: float) -> None:

@@ -50,11 +50,12 @@ def fit_tree(
     progress: Progress | None = None,
     recipe: Recipe = Recipe(),  # noqa: B008 - it is immutable
     base: FrozenTree | None = None,
+    originals: Indices | None = None,
 ) -> Fitted:
     """Fit a tree to exactly these rows, in their order. `outputs` is (rows, outputs).
 
     An all-numeric table may come as a float64 matrix, which is then not copied. `base` is the tree that
-    `keep_shape` starts from.
+    `keep_shape` starts from. `originals` gives the row that each is a copy of, if the table has copies.
     """
     if not len(outputs):
         raise DataError("There are no rows to fit a tree to.")
@@ -82,7 +83,7 @@ def fit_tree(
 
         if config.algorithm != "auto":
             return Fitted(freeze(grow_published(sample, config, report), sample, config), [], len(parents))
-        root, curve = grow_auto(sample, parents, config, recipe, report, base if config.keep_shape else None)
+        root, curve = grow_auto(sample, parents, config, recipe, report, base if config.keep_shape else None, originals)
         settings: dict[str, Any] = {"stand_ins": [schema.features[column]["name"] for column in sorted(avoided)]}
         if base and config.keep_shape:
             settings["shape_from"] = base.sha256

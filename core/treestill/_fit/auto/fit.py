@@ -22,7 +22,13 @@ _WEIGHT_OF_A_REAL_ROW = 2.0
 
 
 def grow_auto(
-    sample: Sample, parents: Indices, config: Config, recipe: Recipe, progress: Progress, base: FrozenTree | None
+    sample: Sample,
+    parents: Indices,
+    config: Config,
+    recipe: Recipe,
+    progress: Progress,
+    base: FrozenTree | None,
+    originals: Indices | None,
 ) -> tuple[Node, list[CurvePoint]]:
     """Return the tree, on the link that `sample` has, and the validation fidelity of each size that was tried.
 
@@ -30,7 +36,7 @@ def grow_auto(
     """
     sample = replace(sample, weight=np.where(sample.all_rows < sample.n_real, _WEIGHT_OF_A_REAL_ROW, 1.0))
     rows = recipe.search_rows * max(config.max_leaves or 0, READABLE_LEAVES) // READABLE_LEAVES
-    validation = Validation(sample, parents, rows, config.seed)
+    validation = Validation(sample, parents, rows, config.seed, originals)
     if linear := _as_linear_model(sample, config):
         return linear, [validation.curve_point(linear, chosen=True, clamps=False)]
     has_limits_by_leaf = config.max_size is None and (config.max_leaves, config.max_terms) != (None, None)

@@ -58,16 +58,27 @@ def reason_to_stop(leaf: Node, leaves: int, config: Config, most_leaves: int | N
     return "max_leaves" if leaves == most_leaves else "close_to_best"
 
 
+def with_copies_together(order: Indices, originals: Indices) -> Indices:
+    """Move each row of a permutation to where its original is."""
+    return np.argsort(np.argsort(order)[originals], kind="stable")
+
+
 class Validation:
     """Parts a sample into validation rows and `search`, the rows on which trees are tried.
 
     Validation rows stay in `search` with no weight, so that they count towards leaf sizes as they will in the end.
-    Synthetic rows that descend from one are left out.
+    Synthetic rows that descend from one are left out. `originals` gives the row that each real row is a copy of, and
+    a row's copies all go where it does.
     """
 
-    def __init__(self, sample: Sample, parents: Indices, search_rows: int, seed: int) -> None:
+    def __init__(
+        self, sample: Sample, parents: Indices, search_rows: int, seed: int, originals: Indices | None = None
+    ) -> None:
         order = np.random.default_rng([seed, *b"validation"]).permutation(sample.n_real)
         count = min(round(_VALIDATION_SHARE * len(order)), _MOST_VALIDATION_ROWS)
+        if originals is not None:
+            order = with_copies_together(order, originals)
+            count = int(np.argmax(originals[order] == originals[order[count]]))
         held = order[: count if count >= _FEWEST_VALIDATION_ROWS else 0]
         self.rows = sample.take(np.sort(held))
 

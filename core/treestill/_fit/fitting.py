@@ -21,7 +21,7 @@ from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.synthetic import add_synthetic_rows
 from treestill._fit.growth.threads import one_blas_thread
 from treestill._fit.leaves.linear import linear_terms
-from treestill._fit.positive import require_positive
+from treestill._fit.positive import level_on_logs, require_positive
 from treestill._inputs.schema import LARGEST_MAGNITUDE, Schema
 from treestill._tree.encoding import encode
 from treestill._tree.frozen import FrozenTree
@@ -75,18 +75,28 @@ def fit_tree(
             asking, report = _part(report, 0, _SHARE_OF_THE_TIME_ASKING), _part(report, _SHARE_OF_THE_TIME_ASKING, 1)
             sample, parents = add_synthetic_rows(sample, columns, black_box, config.synthetic_rows, config.seed, asking)
         if config.link == "log":
-            sample = replace(sample, outputs=np.maximum(sample.outputs, 0.0)).on_logs()
+            sample = replace(sample, outputs=np.maximum(sample.outputs, 0.0))
+            # A constant leaf is a mean on either link, so its splits are best found on the outputs themselves.
+            sample = sample if config.leaf == "constant" else sample.on_logs()
         elif len(schema.classes or ()) > 1 and config.leaf != "constant":
             # Only `auto`'s sparse leaves are fitted to the probabilities themselves, which suits any black box.
             is_direct = config.algorithm == "auto" and config.leaf == "sparse" and recipe.fits_probabilities
             sample = sample.on_log_odds() if is_direct else _on_better_scale(sample)
 
-        if config.algorithm != "auto":
-            return Fitted(freeze(grow_published(sample, config, report), sample, config), [], len(parents))
-        root, curve = grow_auto(sample, parents, config, recipe, report, base if config.keep_shape else None, originals)
-        settings: dict[str, Any] = {"stand_ins": [schema.features[column]["name"] for column in sorted(avoided)]}
-        if base and config.keep_shape:
-            settings["shape_from"] = base.sha256
+        curve: list[CurvePoint] = []
+        settings: dict[str, Any] = {}
+        if config.algorithm == "auto":
+            root, curve = grow_auto(
+                sample, parents, config, recipe, report, base if config.keep_shape else None, originals
+            )
+            settings["stand_ins"] = [schema.features[column]["name"] for column in sorted(avoided)]
+            if base and config.keep_shape:
+                settings["shape_from"] = base.sha256
+        else:
+            root = grow_published(sample, config, report)
+        if config.link == "log" and (config.algorithm != "auto" or config.leaf == "constant"):
+            sample = sample.on_logs()
+            level_on_logs(root, sample)
         return Fitted(freeze(root, sample, config), curve, len(parents), settings)
 
 

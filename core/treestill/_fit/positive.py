@@ -1,8 +1,14 @@
 """Outputs that are never below zero, such as rates and costs, and the log link that keeps a tree's so."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from treestill._base.arrays import Columns, Floats
 from treestill._base.errors import ConfigError
 from treestill._base.wording import percent
+from treestill._fit.growth.node import Node
+from treestill._fit.growth.sample import Sample
 from treestill._inputs.schema import Schema
 from treestill._tree.frozen import FrozenTree
 
@@ -12,6 +18,20 @@ def require_positive(outputs: Floats, schema: Schema) -> None:
         raise ConfigError("Config key 'link' is for a regressor, and this model is a classifier: remove it.")
     if outputs.min() < 0 or not outputs.any(axis=0).all():
         raise ConfigError(f"Link 'log' needs positive outputs, but the model gives {outputs.min():.4g}: remove link.")
+
+
+def level_on_logs(root: Node, sample: Sample) -> None:
+    """Give each leaf the log-scale intercept that brings its outputs closest to the black box's.
+
+    Weighted logarithms lean towards the large outputs, so a leaf that is fitted to them is too high.
+    """
+    least = sample.target.min(axis=0)
+    for leaf in root.leaves():
+        slopes = leaf.fit.scores(sample.x, leaf.rows) - leaf.fit.intercept
+        top = slopes.max(axis=0)
+        shape = np.exp(slopes - top)
+        level = (shape * sample.outputs[leaf.rows]).sum(axis=0) / (shape**2).sum(axis=0)
+        leaf.fit = replace(leaf.fit, intercept=np.log(level, out=least.copy(), where=level > 0) - top)
 
 
 def sign_warnings(tree: FrozenTree, columns: Columns, outputs: Floats) -> list[str]:

@@ -74,7 +74,7 @@ class Validation:
     def __init__(
         self, sample: Sample, parents: Indices, search_rows: int, seed: int, originals: Indices | None = None
     ) -> None:
-        order = np.random.default_rng([seed, *b"validation"]).permutation(sample.n_real)
+        order: Indices = np.random.default_rng([seed, *b"validation"]).permutation(sample.n_real)
         count = min(round(_VALIDATION_SHARE * len(order)), _MOST_VALIDATION_ROWS)
         if originals is not None:
             order = with_copies_together(order, originals)

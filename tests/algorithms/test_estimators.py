@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_blobs
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -128,3 +129,11 @@ def test_a_failed_refit_leaves_no_stale_tree():
         model.fit(FRAME, ["a", "b"])
     with pytest.raises(ValueError, match="not fitted"):
         model.predict(FRAME)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("spread", [0.3, 1.0])
+@pytest.mark.parametrize("seed", range(4))
+def test_separable_classes_keep_their_terms(classes, spread, seed):
+    rows, labels = make_blobs(240, centers=[[0, 0], [4, 1], [1, 5]][:classes], cluster_std=spread, random_state=seed)
+    assert ModelTreeClassifier().fit(rows, labels).score(rows, labels) > 0.92

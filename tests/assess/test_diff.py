@@ -152,3 +152,8 @@ def test_a_change_in_many_features_is_not_put_down_to_the_largest():
     slopes = np.ones(16), np.r_[3.0, np.full(15, 2.0)]
     before, after = (version_of(lambda rows, k=k: rows.to_numpy() @ k, frame, max_leaves=1) for k in slopes)
     assert compared(before, after, frame)["summary"][1].startswith("The change is spread over many features, led by x0")
+
+
+def test_a_tree_of_much_the_same_shape_has_its_changes_named():
+    found = compared(version_of(two_regimes, max_leaves=1), version_of(two_regimes, max_leaves=2))
+    assert any(line.startswith("Splits added: ") and "a <=" in line for line in found["summary"])

@@ -10,6 +10,7 @@ from treestill._assess.diff_summary import black_box_summary, reliance_summary, 
 from treestill._assess.gathering import overlap_findings, part
 from treestill._assess.reliance_change import reliance_change
 from treestill._assess.rows import Rows, Scored, Stream, ask, check_answers, shuffled
+from treestill._assess.shape_summary import shape_summary
 from treestill._assess.shapes import AccuracyChange, Diff, FidelityChange
 from treestill._assess.shifts import output_order
 from treestill._assess.tree_change import tree_change
@@ -59,6 +60,7 @@ def diff(
     if isinstance(against_truth, str):
         unavailable["accuracy"] = against_truth
     summary += [*reliance_summary(reliance), *setup_summary(before.tree, after.tree), *tree_summary(tree, fidelity)]
+    summary += shape_summary(tree["splits"], before.tree, after.tree)
     return {
         "n": len(rows[1]),
         "summary": summary,

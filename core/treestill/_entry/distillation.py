@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from treestill._assess.gathering import gather
-from treestill._assess.refits import await_all
+from treestill._assess.refits import await_all, originals_of
 from treestill._assess.report import fidelity_report
 from treestill._assess.rows import Rows, count_rows
 from treestill._assess.rules import read_rules
@@ -109,6 +109,7 @@ def run_distillation(
                 black_box=black_box.predict,
                 progress=stages.advance,
                 base=None if base is None else frozen_of(base),
+                originals=originals_of(train),
             )
             stages.start("fitting the proxy")
             if preparing:

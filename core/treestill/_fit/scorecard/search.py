@@ -21,6 +21,7 @@ _OLD_CUTS_TRIED_AGAIN = 2
 _MOST_FAILED_SPLITS = 3
 _MOST_KNOT_ROUNDS = 4
 _WORTH_ANOTHER_ROUND = 0.95
+_MISLED = 1.5  # Times the loss.
 # The best of many useless splits gains more by chance than the best of many useless terms.
 _PRICE_OF_A_SPLIT = 2.0
 # As multiples of the reluctance to change a term.
@@ -62,7 +63,10 @@ class Search:
         """Take over a card from other rows. One without coefficients is first fitted to the black box's own scores."""
         if len(card.coef):
             self._move_to(replace(card, loss=self._loss.total(self._sample, card.scores(self._sample.x))), True)
-            self._move_to(self._settled(self._chosen(self.card, self.card.paths)))
+            fresh = self._settled(self._chosen(self.card, self.card.paths))
+            # Where the classes are separable, the stand-in rests on a few rows and takes every term for chance.
+            if self._loss.is_quadratic or fresh.loss <= _MISLED * self.card.loss:
+                self._move_to(fresh)
             return
         model = self._loss.quadratic(self._sample)
         self._problem = Problem(self._sample, self._candidates(card), model)
@@ -121,7 +125,10 @@ class Search:
             if (best := min([card, *pruned], key=self._cost)) is card:
                 break
             card = best
-        self._move_to(self._settled(card))
+        if card.size or self._loss.is_quadratic:
+            self._move_to(self._settled(card))
+        else:
+            self.start(Card())
 
     def move_cuts(self) -> None:
         least_gain = max(self._manner.tolerance / 10, _RELUCTANCE_TO_UNDO_A_SPLIT * self._manner.reluctance)

@@ -1,4 +1,3 @@
-import threading
 from decimal import Decimal
 
 import numpy as np
@@ -135,14 +134,3 @@ def test_bins_are_levels_and_dates_get_their_cure():
     result = distill(lambda rows: rows["age"].cat.codes * 1.5, frame, **QUICK)
     np.testing.assert_allclose(result.tree.predict(frame)[:, 0], frame["age"].cat.codes * 1.5, atol=0.05)
     assert any("'day' holds dates" in text for text in result.warnings)
-
-
-def test_a_callable_is_called_from_the_callers_thread_only():
-    threads = set()
-
-    def model(rows):
-        threads.add(threading.get_ident())
-        return rows["a"] * rows["b"]
-
-    distill(model, FRAME, synthetic_rows=500, proxy_rows=500, stability_runs=2)
-    assert threads == {threading.get_ident()}

@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -99,8 +98,7 @@ def run_distillation(
                 return None
             return prepare_attributions(reference.columns, reference.outputs, schema, black_box.predict, config, go_on)
 
-        # A callable may be tied to the caller's thread, as a database connection or `torch.no_grad` is.
-        with one_blas_thread(), nullcontext() if callable(model) else meanwhile(prepare) as preparing:
+        with one_blas_thread(), meanwhile(prepare) as preparing:
             fitted = fit_tree(
                 train.columns,
                 train.outputs,
@@ -112,10 +110,8 @@ def run_distillation(
                 originals=originals_of(train),
             )
             stages.start("fitting the proxy")
-            if preparing:
-                await_all([preparing], stages.advance)
-            prepared = preparing.result() if preparing else prepare(stages.advance)
-        if prepared:
+            await_all([preparing], stages.advance)
+        if prepared := preparing.result():
             cautions += prepared.attributor.cautions
         cautions += sign_warnings(fitted.tree, train.columns, train.outputs)
 

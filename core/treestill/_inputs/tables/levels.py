@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from treestill._base.wording import TIME_TYPES, counted, listed, quoted, time_level
 from treestill._inputs.tables.column import Column
@@ -46,7 +45,7 @@ class Levels:
             return self._spell_text(value.decode(), padded)
         if isinstance(value, TIME_TYPES):
             return time_level(value)
-        if isinstance(value, pd.Interval | pd.Period):
+        if type(value).__name__ in ("Interval", "Period"):  # Of pandas, which serving does not import.
             return str(value)
         raise ValueError(value)
 

@@ -54,9 +54,9 @@ def timed(work, *arguments, **options):
 
 
 def print_table(rows, formats):
-    """Print each case, and the means."""
+    """Print each case, and the medians."""
     table = pd.DataFrame(rows).set_index("Case")
-    table.loc["mean"] = table.mean()
+    table.loc["median"] = table.median()
     print("\n| Case |", " | ".join(table), "|\n|---" + "|---" * len(table.columns) + "|")
     for name, row in table.iterrows():
         print(f"| {name} |", " | ".join(format(value, spec) for value, spec in zip(row, formats, strict=True)), "|")

@@ -55,6 +55,12 @@ def stored_bodies(connection: sa.Connection, ids: Sequence[str]) -> list[bytes]:
     return [row.body.encode() for row in rows]
 
 
+def bodies_of(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:
+    """Return the bodies that have not been erased, by id."""
+    bodies = explanation_bodies.c
+    return dict(connection.execute(sa.select(bodies.id, bodies.body).where(bodies.id.in_(ids))).all())
+
+
 def last_bodies(connection: sa.Connection, model: str, prediction_ids: Collection[str]) -> dict[str, str]:
     """Return the newest explanation under each of a model's prediction ids, unless there is none or it is erased."""
     wanted = orjson.dumps(list(prediction_ids)).decode()

@@ -9,6 +9,8 @@ import sqlalchemy.exc
 
 from treestill._base import LimitError, TreestillError
 from treestill_service._base.logs import log_failure
+from treestill_service._base.metrics import STORAGE_FULL
+from treestill_service._base.settings import naming_variables
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OUTAGES = (
@@ -44,10 +46,11 @@ def problem_of(error: BaseException) -> Problem:
     if isinstance(error, Problem):
         return error
     if isinstance(error, TreestillError):
-        return Problem(413 if isinstance(error, LimitError) else 422, error.code, str(error))
+        return Problem(413 if isinstance(error, LimitError) else 422, error.code, naming_variables(str(error)))
     drivers_error = getattr(error, "orig", error)
     if _is_full_disk(drivers_error):
         log_failure("storage_full", error)
+        STORAGE_FULL.inc()
         return Problem(507, "storage_full", "The server's disk is full, so this was not stored. Free space, and retry.")
     if isinstance(error, _OUTAGES) or isinstance(drivers_error, _OUTAGES):
         return Problem(503, "database_unavailable", "The database is not answering. Try again in a few seconds.")

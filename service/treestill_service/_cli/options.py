@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 Host = Annotated[str | None, Option(help="Address to listen on.", envvar="TREESTILL_HOST", show_default="127.0.0.1")]
-Port = Annotated[int | None, Option(help="Port to listen on.", envvar="TREESTILL_PORT", show_default="8000")]
+# Only `Settings` reads this twin, since Kubernetes may have filled it with an address.
+Port = Annotated[int | None, Option(help="Port to listen on, or TREESTILL_PORT.", show_default="8000")]
 DataDir = Annotated[
     Path | None,
     Option(help="Where the SQLite database is kept.", envvar="TREESTILL_DATA_DIR", show_default="treestill-data"),

@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 
 # Requests win the processor from jobs.
 _NICENESS = 10
+# What multiprocessing reports for a child whose fork server has died.
+_NO_STATUS = 255
 
 # Children are forked from a server that has already imported the numerical libraries, which takes seconds.
 _processes = multiprocessing.get_context("forkserver")
@@ -45,7 +47,15 @@ class Workshop:
 
 
 class ChildDied(Exception):
-    """The child ended without an answer: it crashed, or the system killed it."""
+    """The child ended without an answer: it crashed, or the system killed it. A negative `status` is a signal."""
+
+    def __init__(self, status: int | None = None) -> None:
+        self.status = status
+
+    @property
+    def suggests_memory(self) -> bool:
+        """When memory runs out, the system kills a process. It does not make one exit."""
+        return self.status is None or self.status < 0
 
 
 class Child(Generic[Result]):
@@ -60,6 +70,7 @@ class Child(Generic[Result]):
     def __enter__(self) -> Self:
         # The fork server would otherwise import from the working directory, where a user's file may shadow a module.
         os.environ["PYTHONSAFEPATH"] = "1"
+        _leave_unusable_directory()
         with contextlib.ExitStack() as stack:
             directory = stack.enter_context(scratch_directory())
             self._pipe, theirs = _processes.Pipe(duplex=False)
@@ -83,7 +94,8 @@ class Child(Generic[Result]):
             try:
                 kind, content = self._pipe.recv()
             except (EOFError, OSError):
-                raise ChildDied from None
+                self._process.join(1)
+                raise ChildDied(None if self._process.exitcode == _NO_STATUS else self._process.exitcode) from None
             if kind == "problem":
                 raise content
             if kind == "result":
@@ -98,6 +110,14 @@ class Child(Generic[Result]):
         self._process.kill()
         self._process.join()
         self._process.close()
+
+
+def _leave_unusable_directory() -> None:
+    """A child starts by entering its parent's working directory, which may be another user's, or deleted."""
+    try:
+        os.chdir(Path.cwd())
+    except OSError:
+        os.chdir("/")
 
 
 def _run(

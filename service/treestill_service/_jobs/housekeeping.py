@@ -67,6 +67,7 @@ class Housekeeper:
 
     def _rescue(self, pulse: Pulse) -> None:
         with self._database.write() as connection:
-            if requeue(connection, pulse, blameless=False):
-                self._queue.announce(connection, pulse.job_id)
-                log.warning("job_rescued", job_id=pulse.job_id)
+            if not requeue(connection, pulse, blameless=False):
+                return
+            self._queue.announce(connection, pulse.job_id)
+        log.warning("job_rescued", job_id=pulse.job_id)

@@ -53,8 +53,12 @@ class Worker:
             log.info("job_started", attempt=run.attempt)
             try:
                 self._supervise(run)
-            except ChildDied:
-                self._retry(run, blameless=False)
+            except ChildDied as death:
+                log.warning("job_process_died", status=death.status)
+                if death.suggests_memory or run.attempt < self._settings.job_attempts:
+                    self._retry(run, blameless=False)
+                else:
+                    self._fail(run, _keeps_exiting(death))
             except Exception as error:
                 problem = problem_of(error)
                 if problem.passing:
@@ -83,14 +87,16 @@ class Worker:
 
     def _retry(self, run: Run, *, blameless: bool) -> None:
         with self._database.write() as connection:
-            if jobs.requeue(connection, run, blameless=blameless):
-                self._queue.announce(connection, run.job_id)
-                log.warning("job_requeued", counted=not blameless)
+            if not jobs.requeue(connection, run, blameless=blameless):
+                return
+            self._queue.announce(connection, run.job_id)
+        log.warning("job_requeued", counted=not blameless)
 
     def _fail(self, run: Run, problem: Problem) -> None:
         with self._database.write() as connection:
-            if jobs.fail(connection, run, problem, started=run.attempt <= self._settings.job_attempts):
-                log.warning("job_failed", code=problem.code)
+            if not jobs.fail(connection, run, problem, started=run.attempt <= self._settings.job_attempts):
+                return
+        log.warning("job_failed", code=problem.code)
 
 
 class _Pulse:
@@ -122,6 +128,11 @@ class _Pulse:
 def _keeps_crashing(attempts: int) -> Problem:
     cure = "The usual cause is too little memory: lower max_rows or synthetic_rows, or give the worker more."
     return Problem(422, "job_crashed", f"The job lost its process or its worker in each of {attempts} tries. {cure}")
+
+
+def _keeps_exiting(death: ChildDied) -> Problem:
+    cure = "The worker's standard error says why."
+    return Problem(422, "job_crashed", f"The job's process exited with status {death.status} in its last try. {cure}")
 
 
 def _out_of_time(seconds: float) -> Problem:

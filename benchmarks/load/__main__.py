@@ -84,7 +84,7 @@ def look_up(bench):
     for total in (FEW, MANY):
         numbers = f"FROM generate_series({made}, {total - 1}) AS n, lpad(to_hex(n), 32, '0') AS id"
         bench.deployment.query(f"INSERT INTO explanations SELECT id, 'load', 1, md5(n::text), now(), 'load' {numbers}")
-        bench.deployment.query(f"INSERT INTO explanation_bodies SELECT id, '{{}}' {numbers}")
+        bench.deployment.query(f"INSERT INTO explanation_bodies (id, body) SELECT id, '{{}}' {numbers}")
         made = total
         wanted = [hashlib.md5(b"%d" % number).hexdigest() for number in random.Random(0).sample(range(total), 1500)]
         assert len(bench.server.get("/v1/explanations", prediction_id=wanted[0])["items"]) == 1

@@ -18,6 +18,7 @@ pytestmark = on_both_databases
 FIRST = "(SELECT id FROM explanations WHERE prediction_id = 'loan-0')"
 CHANGES = {
     f"UPDATE explanation_bodies SET body = body || ' ' WHERE id = {FIRST}": "explanation {first} was edited",
+    f"UPDATE explanation_bodies SET packed = substr(packed, 1, 99) WHERE id = {FIRST}": "{first} was edited",
     f"UPDATE explanations SET prediction_id = 'x' WHERE id = {FIRST}": "explanation {first} was edited",
     f"UPDATE explanations SET model = 'x' WHERE id = {FIRST}": "explanation {first} was edited",
     f"UPDATE explanations SET created_at = '2020-01-01 00:00:00' WHERE id = {FIRST}": "explanation {first} was edited",
@@ -25,7 +26,7 @@ CHANGES = {
     f"UPDATE explanation_labels SET label = 'x' WHERE id = {FIRST}": "explanation {first} was edited: the label",
     f"DELETE FROM explanation_bodies WHERE id = {FIRST}": "explanation {first} has lost its body",
     f"DELETE FROM explanations WHERE id = {FIRST}": "explanation {first} was removed",
-    "INSERT INTO explanation_bodies VALUES ('{erased}', 'x')": "explanation {erased} has a body, though",
+    "INSERT INTO explanation_bodies (id, body) VALUES ('{erased}', 'x')": "explanation {erased} has a body, though",
     "INSERT INTO explanations SELECT 'new', model, 1, 'x', created_at, 'x' FROM versions LIMIT 1": "new was inserted",
     f"DELETE FROM explanation_bodies WHERE id = {FIRST};"
     f"INSERT INTO erasures SELECT kind, {FIRST}, id FROM tombstones WHERE kind = 'explanation'": "{first} was inserted",

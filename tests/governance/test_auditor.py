@@ -193,7 +193,7 @@ def test_a_replay_finds_a_body_that_was_replaced(server, shared_deployment, clie
     (made,) = server.explain(loans, [ROW], prediction_ids=["replaced"])
     altered = json.dumps(made | {field: 99}).replace("'", "''").replace("%", "")
     shared_deployment.query(f"DELETE FROM explanation_bodies WHERE id = '{made['id']}'")
-    shared_deployment.query(f"INSERT INTO explanation_bodies VALUES ('{made['id']}', '{altered}')")
+    shared_deployment.query(f"INSERT INTO explanation_bodies (id, body) VALUES ('{made['id']}', '{altered}')")
     replay = client.replay(made["id"])
     shared_deployment.query(f"DELETE FROM explanation_bodies WHERE id = '{made['id']}'")
     assert (replay["match"], [entry["field"] for entry in replay["mismatches"]]) == (False, [field])

@@ -64,11 +64,11 @@ class Answerer:
             ready = None
             if attributor is not None and size <= _CELLS_ON_THE_LOOP:
                 ready = await self._catalogue.proxies.passes.attribute(attributor, rows.rows, oracle.outputs)
-            return await _sized(size, _write_up, version, question, explainer.explain(rows, asked, oracle, ready))
+            return await _sized(size, write_up, version, question, explainer.explain(rows, asked, oracle, ready))
         walker = await self._catalogue.proxies.walker(version.stored.id, attributor)
         with self._black_boxes.asking(version) as ask:
             oracle = replace(oracle, ask=ask, walker=walker, deadline=time.monotonic() + self._seconds)
-            return await asyncio.to_thread(_write_up, version, question, explainer.explain(rows, asked, oracle))
+            return await asyncio.to_thread(write_up, version, question, explainer.explain(rows, asked, oracle))
 
     async def _consult(self, version: ServedVersion, rows: Instances) -> Oracle:
         try:
@@ -94,7 +94,7 @@ async def _sized(cells: int, work: Callable[..., Result], *arguments: Any) -> Re
     return work(*arguments) if cells <= _CELLS_ON_THE_LOOP else await asyncio.to_thread(work, *arguments)
 
 
-def _write_up(version: ServedVersion, question: Question, explained: Iterator[ExplanationBody]) -> Answers:
+def write_up(version: ServedVersion, question: Question, explained: Iterator[ExplanationBody]) -> Answers:
     made = list(explained)
     stored, count, moment = version.stored, len(question.instances), now()
     ids = new_ids(moment, count)
@@ -132,6 +132,7 @@ def _write_up(version: ServedVersion, question: Question, explained: Iterator[Ex
         created_by=question.asked_by,
         ids=ids,
         prediction_ids=prediction_ids,
+        labels=[(body["black_box"] or {}).get("label") for body in made],
         bodies=bodies,
         disagreements=disagreements,
         read_row=lambda instance: version.reader.read([instance]).rows,

@@ -3,32 +3,29 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from itertools import accumulate, chain, compress
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
 
+from treestill._tree import Label
+from treestill_service._store.bodies import packed
 from treestill_service._store.database import Database
 from treestill_service._store.evidence_tables import journal
 from treestill_service._store.journal.entries import digests_of
 from treestill_service._store.journal.records import fields_of
-from treestill_service._store.labels import label_of
+from treestill_service._store.labels import spelt_label
 from treestill_service._store.tables import explanation_bodies, explanation_labels, explanations
 
 _ROWS_PER_STATEMENT = 500
 _ENTRY = {"kind": "explanation", "entered_later": False}
-# Every table in one round trip, which costs a fraction of an insert per row. JSON text never holds a line break.
+# Every table in one round trip, which costs a fraction of an insert per row. The bodies come end to end.
 _POSTGRES_INSERT = """
 WITH given AS (
-    SELECT * FROM ROWS FROM (
-        json_to_recordset(convert_from(%s, 'UTF8')::json) AS (
-            id text, model text, version integer, prediction_id text, created_at timestamptz, created_by text,
-            label text, record_sha256 text, salt text, body_sha256 text, body_salt text
-        ),
-        unnest(string_to_array(convert_from(%s, 'UTF8'), chr(10)))
-    ) AS given (
-        id, model, version, prediction_id, created_at, created_by,
-        label, record_sha256, salt, body_sha256, body_salt, body
+    SELECT * FROM json_to_recordset(convert_from(%s, 'UTF8')::json) AS given (
+        id text, model text, version integer, prediction_id text, created_at timestamptz, created_by text,
+        label text, record_sha256 text, salt text, body_sha256 text, body_salt text, start integer, size integer
     )
 ), records AS (
     INSERT INTO explanations (id, model, version, prediction_id, created_at, created_by)
@@ -43,7 +40,7 @@ WITH given AS (
     SELECT 'explanation', id, model, version, record_sha256, salt, body_sha256, body_salt, false, created_at, created_by
     FROM given
 )
-INSERT INTO explanation_bodies (id, body) SELECT id, body FROM given
+INSERT INTO explanation_bodies (id, body, packed) SELECT id, '', substring(%s::bytea FROM start FOR size) FROM given
 """
 
 # Runs first in the transaction that would store a request's explanations. If it returns False, they are not stored.
@@ -60,10 +57,18 @@ class Answers:
     created_by: str | None
     ids: list[str]
     prediction_ids: Sequence[str | None]
+    labels: Sequence[Label | None]
     bodies: list[bytes]
     disagreements: int
     # Returns an instance as the model reads it, so that two spellings of one row compare equal.
     read_row: Callable[[Any], Any]
+
+
+class Prepared(NamedTuple):
+    """`record` has an explanation's own columns, and those of its label and its journal entry."""
+
+    record: dict[str, Any]
+    packed: bytes
 
 
 def store_answers(database: Database, requests: Sequence[tuple[Answers, Precondition | None]]) -> list[bool]:
@@ -73,37 +78,45 @@ def store_answers(database: Database, requests: Sequence[tuple[Answers, Precondi
         and all(precondition is None for _, precondition in requests)
         and sum(len(answers.ids) for answers, _ in requests) <= _ROWS_PER_STATEMENT
     )
+    prepared = [prepare_answers(answers) for answers, _ in requests]
     # A lone statement is a transaction in itself, so it can do without BEGIN and COMMIT.
     with database.read() if is_one_statement else database.write() as connection:
         admitted = [precondition is None or precondition(connection) for _, precondition in requests]
-        wanted = [answers for (answers, _), is_admitted in zip(requests, admitted, strict=True) if is_admitted]
-        records = [record for answers in wanted for record in _records(answers)]
-        bodies = [body for answers in wanted for body in answers.bodies]
-        for start in range(0, len(records), _ROWS_PER_STATEMENT):
-            rows = slice(start, start + _ROWS_PER_STATEMENT)
-            _insert(connection, records[rows], bodies[rows])
+        insert_answers(connection, list(chain.from_iterable(compress(prepared, admitted))))
     return admitted
 
 
-def _records(answers: Answers) -> list[dict[str, Any]]:
-    """Return, for each explanation, its own columns and those of its label and its journal entry."""
+def prepare_answers(answers: Answers) -> list[Prepared]:
+    """Hash and compress them. That is slow enough to be kept out of the transaction."""
     shared = {name: getattr(answers, name) for name in ("model", "version", "created_at", "created_by")}
-    shared_fields, records = fields_of(shared), []
-    for explanation_id, prediction_id, body in zip(answers.ids, answers.prediction_ids, answers.bodies, strict=True):
+    shared_fields, prepared = fields_of(shared), []
+    rows = zip(answers.ids, answers.prediction_ids, answers.labels, answers.bodies, strict=True)
+    for explanation_id, prediction_id, label, body in rows:
         own = {"id": explanation_id} | ({} if prediction_id is None else {"prediction_id": prediction_id})
         digests = digests_of(shared_fields | own, body)
-        records.append({"prediction_id": None, **own, **shared, "label": label_of(body), **digests})
-    return records
+        record = {"prediction_id": None, **own, **shared, "label": spelt_label(label), **digests}
+        prepared.append(Prepared(record, packed(body)))
+    return prepared
 
 
-def _insert(connection: sa.Connection, records: list[dict[str, Any]], bodies: list[bytes]) -> None:
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(_POSTGRES_INSERT, (orjson.dumps(records), b"\n".join(bodies)))
-        return
-    # Each statement takes from a record the columns that its table has.
+def insert_answers(connection: sa.Connection, prepared: Sequence[Prepared]) -> None:
+    insert = _insert_on_postgres if connection.dialect.name == "postgresql" else _insert_on_sqlite
+    for start in range(0, len(prepared), _ROWS_PER_STATEMENT):
+        insert(connection, prepared[start : start + _ROWS_PER_STATEMENT])
+
+
+def _insert_on_postgres(connection: sa.Connection, prepared: Sequence[Prepared]) -> None:
+    starts = accumulate((len(body) for _, body in prepared), initial=1)
+    given = [record | {"start": at, "size": len(body)} for (record, body), at in zip(prepared, starts, strict=False)]
+    connection.exec_driver_sql(_POSTGRES_INSERT, (orjson.dumps(given), b"".join(body for _, body in prepared)))
+
+
+def _insert_on_sqlite(connection: sa.Connection, prepared: Sequence[Prepared]) -> None:
+    """Each statement takes from a record the columns that its table has."""
+    records = [record for record, _ in prepared]
     connection.execute(explanations.insert(), records)
-    texts = [{"id": record["id"], "body": body.decode()} for record, body in zip(records, bodies, strict=True)]
-    connection.execute(explanation_bodies.insert(), texts)
+    bodies = [{"id": record["id"], "body": "", "packed": body} for record, body in prepared]
+    connection.execute(explanation_bodies.insert(), bodies)
     if labelled := [record for record in records if record["label"] is not None]:
         connection.execute(explanation_labels.insert(), labelled)
     entries = [{**record, "id": None, "subject": record["id"], **_ENTRY} for record in records]

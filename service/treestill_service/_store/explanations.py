@@ -7,21 +7,24 @@ import orjson
 import sqlalchemy as sa
 
 from treestill_service._base.problems import Problem
+from treestill_service._store.bodies import BODY, stored_form, unpacked
 from treestill_service._store.database import Database
 from treestill_service._store.tables import explanation_bodies, explanations
 from treestill_service._store.tombstones import gone
 
 # The range, in place of an equality, keeps both planners on the index of prediction ids.
 _LAST_BODIES = """
-SELECT wanted.value, (SELECT body FROM explanation_bodies WHERE id = (
+SELECT wanted.value, (SELECT {2} FROM explanation_bodies WHERE id = (
     SELECT id FROM explanations
     WHERE prediction_id >= wanted.value AND prediction_id <= wanted.value AND model || '' = {0}
     ORDER BY prediction_id DESC, id DESC LIMIT 1
 )) FROM {1}
 """
 _LAST_BODIES_ON = {
-    "sqlite": _LAST_BODIES.format("?", "json_each(?) AS wanted"),
-    "postgresql": _LAST_BODIES.format("%s", "json_array_elements_text(%s::json) AS wanted (value)"),
+    "sqlite": _LAST_BODIES.format("?", "json_each(?) AS wanted", stored_form("sqlite")),
+    "postgresql": _LAST_BODIES.format(
+        "%s", "json_array_elements_text(%s::json) AS wanted (value)", stored_form("postgresql")
+    ),
 }
 
 # A row of `explanations`, with its `body`.
@@ -30,8 +33,7 @@ ExplanationRecord = sa.Row[Any]
 
 def select_explanations() -> sa.Select[Any]:
     """Select each record with its `body`, which is null once erased."""
-    bodies = explanation_bodies
-    return sa.select(explanations, bodies.c.body).outerjoin(bodies, bodies.c.id == explanations.c.id)
+    return sa.select(explanations, BODY).outerjoin(explanation_bodies, explanation_bodies.c.id == explanations.c.id)
 
 
 def find_explanation(connection: sa.Connection, explanation_id: str, may_see: Callable[[str], bool]) -> sa.Row[Any]:
@@ -57,15 +59,15 @@ def stored_bodies(connection: sa.Connection, ids: Sequence[str]) -> list[bytes]:
 
 def bodies_of(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:
     """Return the bodies that have not been erased, by id."""
-    bodies = explanation_bodies.c
-    return dict(connection.execute(sa.select(bodies.id, bodies.body).where(bodies.id.in_(ids))).all())
+    key = explanation_bodies.c.id
+    return dict(connection.execute(sa.select(key, BODY).where(key.in_(ids))).all())
 
 
 def last_bodies(connection: sa.Connection, model: str, prediction_ids: Collection[str]) -> dict[str, str]:
     """Return the newest explanation under each of a model's prediction ids, unless there is none or it is erased."""
     wanted = orjson.dumps(list(prediction_ids)).decode()
     rows = connection.exec_driver_sql(_LAST_BODIES_ON[connection.dialect.name], (model, wanted))
-    return {prediction_id: body for prediction_id, body in rows if body is not None}
+    return {prediction_id: unpacked(body) for prediction_id, body in rows if body is not None}
 
 
 def known_ids(connection: sa.Connection, model: str, ids: Collection[str]) -> set[str]:

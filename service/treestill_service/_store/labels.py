@@ -11,16 +11,18 @@ from treestill_service._store.tables import explanation_labels
 _LONGEST = 256
 
 
+def spelt_label(label: object) -> str | None:
+    """Return a label as a query spells it: text as it is, and anything else as JSON."""
+    text = label if isinstance(label, str) else orjson.dumps(label).decode()
+    # Postgres can neither hold a NUL nor index a long value, and no query may have either.
+    return text if label is not None and len(text) <= _LONGEST and "\x00" not in text else None
+
+
 def label_of(body: bytes | None) -> str | None:
-    """Return the label as a query spells it: text as it is, and anything else as JSON."""
     if body is None or b'"black_box":{' not in body:  # Bodies are compact, and this is quicker than parsing.
         return None
     with contextlib.suppress(ValueError, LookupError, TypeError):
-        label = orjson.loads(body)["black_box"]["label"]
-        text = label if isinstance(label, str) else orjson.dumps(label).decode()
-        # Postgres can neither hold a NUL nor index a long value, and no query may have either.
-        if label is not None and len(text) <= _LONGEST and "\x00" not in text:
-            return text
+        return spelt_label(orjson.loads(body)["black_box"]["label"])
     return None
 
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from treestill_service._base.documents import Tombstone
 from treestill_service._base.ids import id_floor
 from treestill_service._base.principals import Principal
+from treestill_service._store.bodies import BODY
 from treestill_service._store.columns import visible_to
 from treestill_service._store.database import Database
 from treestill_service._store.explanations import select_explanations
@@ -57,9 +58,9 @@ class Search:
         return ([row.id for row in rows] for rows in self._batches(database))
 
     def bodies(self, database: Database) -> Iterator[list[str]]:
-        return ([row.body for row in rows] for rows in self._batches(database, explanation_bodies.c.body))
+        return ([row.body for row in rows] for rows in self._batches(database, BODY))
 
-    def _batches(self, database: Database, *columns: sa.Column[Any]) -> Iterator[list[sa.Row[Any]]]:
+    def _batches(self, database: Database, *columns: sa.ColumnElement[Any]) -> Iterator[list[sa.Row[Any]]]:
         """Yield the id and `columns` of all that is stored by now, oldest first. No connection is held between."""
         key = explanations.c.id
         with database.read() as connection:

@@ -36,6 +36,7 @@ file_chunks = sa.Table(
 )
 
 # `lease` names the one run that may change a running job, and `beats` rises while that run lives.
+# A job with a `parent_id` is another worker's share in that job, and is never shown.
 jobs = sa.Table(
     "jobs",
     metadata,
@@ -58,6 +59,8 @@ jobs = sa.Table(
     sa.Column("started_at", Moment),
     sa.Column("finished_at", Moment),
     sa.Column("cancelled_by", sa.Text),
+    sa.Column("parent_id", Name),
+    sa.Column("last_fruitful_attempt", sa.Integer),
     sa.Index(None, "status", "id"),
     sa.Index(None, "model", "id"),
 )
@@ -69,6 +72,28 @@ job_files = sa.Table(
     required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
     required("role", sa.Text, primary_key=True),
     required("sha256", Name, index=True),
+)
+
+# The rows of a batch's file that wait to be explained. A part is deleted as its explanations are stored.
+batch_parts = sa.Table(
+    "batch_parts",
+    metadata,
+    required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    required("claims", sa.Integer),
+    required("content", sa.LargeBinary),
+    sa.Index(None, "job_id", "claims", "position"),
+)
+
+# What became of a part. Its explanations' ids run on from `first_id`, one for each of `row_numbers`.
+batch_results = sa.Table(
+    "batch_results",
+    metadata,
+    required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
+    required("position", sa.Integer, primary_key=True),
+    sa.Column("first_id", Name),
+    required("row_numbers", Json),
+    required("rejections", Json),
 )
 
 # Publishing locks the model's row, which is what numbers versions without gaps.
@@ -230,12 +255,13 @@ explanations = sa.Table(
     sa.Index(None, "model", "version", "id"),
 )
 
-# `body` is the JSON text that was sent to the client.
+# The JSON text that was sent to the client: compressed in `packed` if `body` is empty. Read it through `bodies.py`.
 explanation_bodies = sa.Table(
     "explanation_bodies",
     metadata,
     required("id", Name, primary_key=True),
     required("body", sa.Text),
+    sa.Column("packed", sa.LargeBinary),
 )
 
 explanation_labels = sa.Table(

@@ -17,6 +17,7 @@ from treestill._evidence import canonical, sha256_of
 from treestill_service._base.governance import EntryKind
 from treestill_service._base.ids import timestamp
 from treestill_service._store import evidence_tables, tables
+from treestill_service._store.bodies import BODY
 from treestill_service._store.tables import erasures, explanation_bodies, explanations, version_bodies, versions
 
 Fields = dict[str, Any]
@@ -143,7 +144,7 @@ _DELETIONS = (
     .outerjoin(explanations, explanations.c.id == erasures.c.subject)
     .outerjoin(_jobs, _jobs.c.id == erasures.c.subject)
 )
-_EXPLANATIONS = sa.select(explanations, explanation_bodies.c.body).outerjoin(
+_EXPLANATIONS = sa.select(explanations, BODY).outerjoin(
     explanation_bodies, explanation_bodies.c.id == explanations.c.id
 )
 _RELEASES = sa.select(evidence_tables.hold_releases, evidence_tables.holds.c.model).select_from(

@@ -51,6 +51,18 @@ def test_migrate_prepares_a_database_and_refuses_one_from_a_later_release(deploy
     assert "later release" in result.stderr
 
 
+@pytest.mark.parametrize("revision", ["27a6a30d7c24", "0003"])
+def test_another_applications_database_is_named_and_left_alone(deployment, revision):
+    (deployment.directory / "data").mkdir()
+    deployment.query("CREATE TABLE alembic_version (version_num TEXT)")
+    deployment.query(f"INSERT INTO alembic_version VALUES ('{revision}')")
+
+    for command in ("migrate", "rotate-signing-key"):
+        result = deployment.run(command)
+        assert (result.returncode, "another application's tables" in result.stderr) == (2, True)
+    assert deployment.query("SELECT * FROM alembic_version") == [(revision,)]
+
+
 def test_a_journal_entry_can_only_be_numbered_once_and_lose_its_salt(deployment):
     deployment.run("migrate")
     columns = "kind, subject, record_sha256, salt, body_salt, entered_later, created_at"

@@ -30,22 +30,65 @@ def find_binaries():
     return initdb and Path(initdb).resolve().parent
 
 
-class Cluster:
-    """A Postgres server in a temporary directory. Postgres refuses to run as root, so root runs it as `nobody`."""
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 
-    def __init__(self, *, durable=False):
+
+def _directory_and_account():
+    """Postgres and PgBouncer refuse to run as root, so root runs them as `nobody`."""
+    directory = Path(tempfile.mkdtemp(prefix="treestill-postgres-"))
+    if os.geteuid():
+        return directory, {}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(directory, nobody.pw_uid, nobody.pw_gid)
+    return directory, {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def _await_connection(url, server, log):
+    while True:
+        assert server.poll() is None, log.read_text()
+        with contextlib.suppress(psycopg.OperationalError):
+            return psycopg.connect(url).close()
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def pgbouncer(database_url):
+    """Yield the database's URL through PgBouncer, which gives each transaction the session that has waited longest."""
+    directory, account = _directory_and_account()
+    url, port = sa.make_url(database_url), free_port()
+    target = psycopg.conninfo.make_conninfo(**url.translate_connect_args(username="user", database="dbname"))
+    (directory / "ini").write_text(
+        f"[databases]\n{url.database} = {target}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+        "pool_mode = transaction\ndefault_pool_size = 4\nserver_round_robin = 1\n"
+    )
+    with (directory / "log").open("wb") as log:
+        server = subprocess.Popen([find_pgbouncer(), "ini"], stdout=log, stderr=log, cwd=directory, **account)
+    try:
+        pooled = url.set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
+        _await_connection(pooled, server, directory / "log")
+        yield pooled
+    finally:
+        server.kill()
+        server.wait()
+        shutil.rmtree(directory)
+
+
+class Cluster:
+    """A Postgres server in a temporary directory: a new one, or a standby that `follows` another."""
+
+    def __init__(self, *, durable=False, follows=None):
         self._binaries = find_binaries()
-        self._directory = Path(tempfile.mkdtemp(prefix="treestill-postgres-"))
-        self._account = {}
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self._directory, nobody.pw_uid, nobody.pw_gid)
-            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._directory, self._account = _directory_and_account()
         self.port = free_port()
         self.url = f"postgresql://treestill@127.0.0.1:{self.port}/postgres"
         self._options = ["-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-N", "200", *([] if durable else ["-F"])]
-        initdb = self._spawn("initdb", "-U", "treestill", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        assert initdb.wait() == 0, self._log()
+        if follows:
+            making = self._spawn("pg_basebackup", "-d", follows.url, "-R", "-c", "fast", "--no-sync")
+        else:
+            making = self._spawn("initdb", "-U", "treestill", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        assert making.wait() == 0, (self._directory / "log").read_text()
 
     def __enter__(self):
         self.start()
@@ -58,16 +101,20 @@ class Cluster:
     def start(self):
         """Not through pg_ctl, whose daemon would outlive an interrupted run."""
         self._server = self._spawn("postgres", *self._options)
-        while True:
-            assert self._server.poll() is None, self._log()
-            with contextlib.suppress(psycopg.OperationalError):
-                return psycopg.connect(self.url).close()
-            time.sleep(0.05)
+        _await_connection(self.url, self._server, self._directory / "log")
 
     def crash(self):
         """Stop without a checkpoint, so that the next start has to recover."""
         self._server.send_signal(signal.SIGQUIT)
         self._server.wait()
+
+    def set_read_only(self, value):
+        """Refuse writes, or take them again, and keep every connection open."""
+        _administer(self.url, f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+        _administer(self.url, "SELECT pg_reload_conf()")
+
+    def promote(self):
+        _administer(self.url, "SELECT pg_promote()")
 
     def add_database(self, name, password):
         """Make a database that lets its user in only with a password."""
@@ -81,9 +128,6 @@ class Cluster:
         command = [self._binaries / program, "-D", self._directory / "data", *arguments]
         with (self._directory / "log").open("ab") as log:
             return subprocess.Popen(command, stdout=log, stderr=log, cwd=self._directory, **self._account)
-
-    def _log(self):
-        return (self._directory / "log").read_text()
 
 
 @contextlib.contextmanager

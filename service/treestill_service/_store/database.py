@@ -3,35 +3,26 @@
 import contextlib
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import psycopg
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from treestill._base import ConfigError
 from treestill_service._base.settings import Settings
+from treestill_service._store import postgres
 
 # The layers above pass connections on and catch failures, and never see SQLAlchemy.
 Connection = sa.Connection
 DatabaseError = sa.exc.SQLAlchemyError
 
-_TRUSTED_SECONDS = 0.25
+# The first with RETURNING.
+_OLDEST_SQLITE = (3, 35)
 _BUSY_SECONDS = 30
 _LONGEST_STALL_MILLISECONDS = 250
 _SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=67108864")
-# A host that has vanished is noticed within seconds, not after the system's two hours.
-_POSTGRES_DEFAULTS = {
-    "application_name": "treestill",
-    "client_encoding": "utf8",
-    "connect_timeout": "5",
-    "keepalives_idle": "10",
-    "keepalives_interval": "3",
-    "tcp_user_timeout": "20000",
-}
 # A process that freezes or vanishes in mid-transaction must not keep its locks.
 _POSTGRES_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 # It locks no row, but a read-only Postgres refuses it.
@@ -42,14 +33,19 @@ class Database:
     """Hands out connections. Safe to share between threads."""
 
     def __init__(self, settings: Settings) -> None:
-        self.url = _url_of(settings)
-        self.is_postgres = self.url.get_backend_name() == "postgresql"
+        target = _target_of(settings)
+        self.file = target if isinstance(target, Path) else None
+        self.libpq_options = {} if isinstance(target, Path) else target
+        self.is_postgres = self.file is None
         # The drivers commit each statement by itself, so that a read costs one round trip. `write` opens transactions.
-        driver_options = (
-            {"autocommit": True} if self.is_postgres else {"isolation_level": None, "timeout": _BUSY_SECONDS}
-        )
+        if self.is_postgres:
+            url, driver_options = sa.URL.create("postgresql+psycopg"), self.libpq_options | {"autocommit": True}
+        else:
+            _require_recent_sqlite()
+            url = sa.URL.create("sqlite", database=str(self.file))
+            driver_options = {"isolation_level": None, "timeout": _BUSY_SECONDS}
         self._engine = sa.create_engine(
-            self.url,
+            url,
             connect_args=driver_options,
             hide_parameters=True,
             pool_use_lifo=True,
@@ -62,18 +58,18 @@ class Database:
         # A process may have been killed between an erasure and the emptying of the log.
         self.log_may_hold_deleted = not self.is_postgres
         if self.is_postgres:
-            sa.event.listen(self._engine, "checkout", _test_if_idle)
+            postgres.look_after(self._engine)
         else:
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
 
     @property
     def path(self) -> Path:
         """The file of a SQLite database."""
-        return Path(self.url.database or "")
+        return self.file or Path()
 
     @property
     def backend(self) -> str:
-        return self.url.get_backend_name()
+        return self._engine.name
 
     @property
     def place(self) -> str:
@@ -141,27 +137,32 @@ def upsert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sq
     return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
 
 
-def _url_of(settings: Settings) -> sa.URL:
+def _target_of(settings: Settings) -> Path | postgres.Options:
+    """Return SQLite's file, or what libpq needs to connect."""
     if settings.database_url is None:
-        return sa.URL.create("sqlite", database=str(settings.data_dir.expanduser().resolve() / "treestill.db"))
+        return _resolved(settings.data_dir.expanduser() / "treestill.db")
+    text = settings.database_url.get_secret_value()
+    if options := postgres.libpq_options(text):
+        return options
     with contextlib.suppress(sa.exc.ArgumentError, ValueError):
-        url = sa.make_url(settings.database_url.get_secret_value())
-        if url.get_backend_name() in ("postgresql", "postgres"):
-            return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+        url = sa.make_url(text)
         if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-            return sa.URL.create("sqlite", database=str(Path(url.database or "").resolve()))
+            return _resolved(Path(url.database or ""))
     raise ConfigError("The database URL must look like postgresql://user:password@host/name or sqlite:///file.db.")
 
 
-def _test_if_idle(connection: psycopg.Connection[Any], record: Any, _proxy: Any) -> None:
-    """Replace a connection that died unused. Testing a busy one too would double the cost of a query."""
-    moment = time.monotonic()
-    if moment - record.info.get("used_at", moment) > _TRUSTED_SECONDS:
-        try:
-            connection.execute("SELECT 1")
-        except psycopg.Error:
-            raise sa.exc.DisconnectionError from None
-    record.info["used_at"] = moment
+def _resolved(path: Path) -> Path:
+    try:
+        return path.resolve()
+    except OSError as error:  # The working directory has been deleted.
+        raise ConfigError(f"Cannot find the database {path}: {error.strerror}. Give its full path.") from None
+
+
+def _require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        found, needed = (".".join(map(str, version)) for version in (sqlite3.sqlite_version_info, _OLDEST_SQLITE))
+        cure = "Use a Python with a newer one, or Postgres."
+        raise ConfigError(f"This Python has SQLite {found}, and Treestill needs {needed} or later. {cure}")
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: Any) -> None:

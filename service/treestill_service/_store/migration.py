@@ -14,9 +14,14 @@ from treestill._base import ConfigError
 from treestill_service._base.settings import Settings
 from treestill_service._store.database import Database
 from treestill_service._store.journal.entries import enter_older_records
+from treestill_service._store.postgres import address_of
+from treestill_service._store.tables import metadata
 
 _ADVISORY_LOCK = int.from_bytes(b"treestil", signed=True)
 _BEFORE_THE_JOURNAL = ("0001", "0002", "0003")
+# Alembic names its table alike for everyone. A database with one of these is Treestill's, whatever its release.
+_OWN_TABLES = {"version_bodies", "explanation_bodies"}
+_BORROWED_TABLES = {"alembic_version", "procrastinate_jobs"}
 
 
 def open_database(settings: Settings) -> Database:
@@ -33,7 +38,7 @@ def _explaining_failure(database: Database) -> Iterator[None]:
         yield
     except (OSError, sa.exc.DBAPIError) as error:
         database.close()
-        place = database.url.set(drivername="postgresql", query={}) if database.is_postgres else database.path
+        place = database.file or f"({address_of(database.libpq_options)})"
         cause = " ".join(str(getattr(error, "orig", error)).split())
         raise ConfigError(f"Cannot open the database {place}: {cause}", "database_unavailable") from None
 
@@ -57,6 +62,7 @@ def open_as_it_is(settings: Settings) -> Database:
     if not database.is_postgres and not database.path.is_file():
         raise ConfigError(f"There is no database at {database.path}. Name it with --data-dir or --database-url.")
     with _explaining_failure(database), database.read() as connection:
+        _refuse_if_anothers(connection)
         revision = revision_of(connection)
     if revision != (head := ScriptDirectory.from_config(_config()).get_current_head()):
         database.close()
@@ -75,6 +81,17 @@ def revision_of(connection: sa.Connection) -> str | None:
     return MigrationContext.configure(connection).get_current_revision()
 
 
+def _refuse_if_anothers(connection: sa.Connection) -> None:
+    """Another application's revision could pass for one of ours, and ours would break its migrations."""
+    present = set(sa.inspect(connection).get_table_names())
+    if not present & _OWN_TABLES and (taken := sorted(present & {*_BORROWED_TABLES, *metadata.tables})):
+        cure = "Give Treestill a database of its own"
+        if connection.dialect.name == "postgresql":
+            cure += ", or an empty schema: add ?options=-csearch_path%3DNAME to the URL"
+        cause = f"The database holds another application's tables, under names that Treestill needs: {', '.join(taken)}"
+        raise ConfigError(f"{cause}. {cure}.")
+
+
 @contextlib.contextmanager
 def _exclusive_transaction(database: Database) -> Iterator[sa.Connection]:
     if database.is_postgres:
@@ -82,6 +99,7 @@ def _exclusive_transaction(database: Database) -> Iterator[sa.Connection]:
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
             # A revision that waited for a busy table would stall every request behind it.
             connection.exec_driver_sql("SET LOCAL lock_timeout = '30s'")
+            _refuse_if_anothers(connection)
             yield connection
         return
     database.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -89,6 +107,7 @@ def _exclusive_transaction(database: Database) -> Iterator[sa.Connection]:
     with database.path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with database.read() as connection:
+            _refuse_if_anothers(connection)
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
         with database.write() as connection:
             yield connection

@@ -17,6 +17,7 @@ from procrastinate.jobs import Status
 from treestill_service._base.logs import log, log_failure
 from treestill_service._store.database import Database
 from treestill_service._store.jobs import Lane, queued_jobs
+from treestill_service._store.postgres import ON_THE_PRIMARY, is_pooled
 from treestill_service._store.tables import jobs
 
 _TASK = "run_job"
@@ -24,6 +25,7 @@ _HEARTBEAT_SECONDS = 5
 _STALLED_SECONDS = 60
 _RECONNECT_SECONDS = 1
 _WATCH_SECONDS = 0.5
+_POLL_SECONDS, _POLL_SECONDS_UNNOTIFIED = 2, 0.5
 
 _UNDELIVERED = sa.text(
     "NOT EXISTS (SELECT 1 FROM procrastinate_jobs AS delivery "
@@ -34,15 +36,16 @@ _UNDELIVERED = sa.text(
 class ProcrastinateQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._libpq_options = database.url.translate_connect_args(username="user", database="dbname")
-        self._libpq_options.update(database.url.query)
         # Never opened: it writes through the connection of the caller's transaction.
         self._announcer = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 
     def announce(self, connection: sa.Connection, job_id: str) -> None:
         lane = connection.scalar(sa.select(jobs.c.lane).where(jobs.c.id == job_id))
         driver = connection.connection.driver_connection
-        self._announcer.configure_task(_TASK, queue=lane, connection=driver).defer(job_id=job_id)
+        try:
+            self._announcer.configure_task(_TASK, queue=lane, connection=driver).defer(job_id=job_id)
+        except ConnectorException as error:
+            raise error.__cause__ or error from None  # The driver's error tells an outage from a full disk.
 
     def repair(self) -> None:
         with self._database.write() as connection:
@@ -74,11 +77,15 @@ class ProcrastinateQueue:
 
     async def _work(self, deliver: Callable[..., Any], lane: Lane, slots: int, stopping: threading.Event) -> None:
         """Take deliveries until `stopping` is set. Raises, or returns early, when it loses the database."""
-        connector = procrastinate.PsycopgConnector(kwargs=self._libpq_options, min_size=1, max_size=2, timeout=2)
-        app = procrastinate.App(connector=connector)
-        app.task(name=_TASK)(deliver)
         # Opening the pool would wait half a minute for a database that is down; this fails at once.
         self._database.ping()
+        with self._database.read() as connection:
+            has_pooler = is_pooled(connection)
+        # Behind a pooler, neither a prepared statement nor a LISTEN outlasts its transaction.
+        options = ({"prepare_threshold": None} if has_pooler else ON_THE_PRIMARY) | self._database.libpq_options
+        connector = procrastinate.PsycopgConnector(kwargs=options, min_size=1, max_size=2, timeout=2)
+        app = procrastinate.App(connector=connector)
+        app.task(name=_TASK)(deliver)
         try:
             async with app.open_async():
                 await _discard_stalled_deliveries(app)
@@ -89,7 +96,8 @@ class ProcrastinateQueue:
                         install_signal_handlers=False,
                         shutdown_graceful_timeout=0,
                         delete_jobs="always",
-                        fetch_job_polling_interval=2,
+                        listen_notify=not has_pooler,
+                        fetch_job_polling_interval=_POLL_SECONDS_UNNOTIFIED if has_pooler else _POLL_SECONDS,
                         update_heartbeat_interval=_HEARTBEAT_SECONDS,
                         stalled_worker_timeout=_STALLED_SECONDS,
                     )

@@ -1,0 +1,116 @@
+"""Reaching Postgres: reading its URL, finding the primary among its hosts, and noticing a pooler in between."""
+
+import contextlib
+import re
+import time
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.conninfo import conninfo_to_dict
+
+Options = dict[str, Any]
+
+ON_THE_PRIMARY: Options = {"target_session_attrs": "read-write"}
+
+_TRUSTED_SECONDS = 0.25
+# A host that has vanished is noticed within seconds, not after the system's two hours.
+_DEFAULTS = {
+    "application_name": "treestill",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "3",
+    "tcp_user_timeout": "20000",
+}
+_URL = re.compile(
+    r"""postgres(?:ql)?(?:\+\w+)?://
+    (?: (?![^@]*/[^@]*\?\w+=)  # An @ in the query ends no account.
+        (?P<user>[^:/]*) (?::(?P<password>[^@]*))? @ )?
+    (?P<place>[^?]*) (?:\?(?P<query>.*))?""",
+    re.VERBOSE,
+)
+_HOST_AND_PORT = re.compile(r"(?:\[(?P<address>.+)\]|(?P<name>[^:/]*))(?::(?P<port>\d*))?")
+
+
+def libpq_options(url: str) -> Options | None:
+    """Read a URL as libpq does, or return None.
+
+    SQLAlchemy's spellings are taken too: a driver's name, a password with a bare slash, and `?host=a:1&host=b:2`.
+    """
+    if not (parts := _URL.fullmatch(url)):
+        return None
+    try:
+        place = conninfo_to_dict(f"postgresql://{parts['place']}")
+    except (psycopg.ProgrammingError, UnicodeError):
+        return None
+    account = {name: unquote(parts[name]) for name in ("user", "password") if parts[name]}
+    query = parse_qs(parts["query"] or "")
+    options = _DEFAULTS | place | account | {name: values[-1] for name, values in query.items()}
+    if "host" in query:
+        hosts, ports = zip(*map(_host_and_port, ",".join(query["host"]).split(",")), strict=True)
+        options |= {"host": ",".join(hosts)} | ({"port": ",".join(ports)} if any(ports) else {})
+    # What is not a port is likely to be a piece of a password, which a connection's error would quote.
+    return options if re.fullmatch(r"[\d,]*", str(options.get("port", ""))) else None
+
+
+def address_of(options: Options) -> str:
+    """Say where a database is, without its password."""
+    return " ".join(f"{name}={options[name]}" for name in ("host", "port", "dbname", "user") if name in options)
+
+
+def look_after(engine: sa.Engine) -> None:
+    """Keep an engine's connections alive, on the primary, and fit for whatever stands in front of it."""
+    sa.event.listen(engine, "do_connect", _connect)
+    sa.event.listen(engine, "checkout", _test_if_idle)
+    sa.event.listen(engine, "handle_error", _leave_if_read_only)
+
+
+def is_pooled(connection: sa.Connection) -> bool:
+    """Whether a pooler such as PgBouncer may give each transaction another session."""
+    return bool(connection.info["is_pooled"])
+
+
+def _host_and_port(text: str) -> tuple[str, str]:
+    parts = _HOST_AND_PORT.fullmatch(text)
+    return (parts["address"] or parts["name"], parts["port"] or "") if parts else (text, "")
+
+
+def _connect(_dialect: sa.Dialect, record: Any, _arguments: Any, options: Options) -> psycopg.Connection[Any]:
+    """Prefer a host that takes writes. With none, one that is read-only can still answer reads."""
+    connection = psycopg.connect(**options)
+    is_read_only, has_pooler = _examine(connection)
+    if is_read_only and "target_session_attrs" not in options:
+        with contextlib.suppress(psycopg.OperationalError):
+            primary = psycopg.connect(**options | ON_THE_PRIMARY)
+            has_pooler = _examine(primary)[1]
+            connection.close()
+            connection = primary
+    if has_pooler:
+        connection.prepare_threshold = None  # A prepared statement belongs to one session.
+    record.info["is_pooled"] = has_pooler
+    return connection
+
+
+def _examine(connection: psycopg.Connection[Any]) -> tuple[bool, bool]:
+    """A pooler greets its client with a process id of its own making."""
+    [(read_only, pid)] = connection.execute("SELECT current_setting('transaction_read_only'), pg_backend_pid()")
+    return read_only == "on", pid != connection.info.backend_pid
+
+
+def _test_if_idle(connection: psycopg.Connection[Any], record: Any, _proxy: Any) -> None:
+    """Replace a connection that died unused. Testing a busy one too would double the cost of a query."""
+    moment = time.monotonic()
+    if moment - record.info.get("used_at", moment) > _TRUSTED_SECONDS:
+        try:
+            connection.execute("SELECT 1")
+        except psycopg.Error:
+            raise sa.exc.DisconnectionError from None
+    record.info["used_at"] = moment
+
+
+def _leave_if_read_only(context: sa.engine.ExceptionContext) -> None:
+    """After a failover, the former primary may go on answering. This replaces every connection in the pool."""
+    if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True

@@ -11,11 +11,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from treestill._base import Columns, Floats, ModelError, take
+from treestill._base import Columns, Floats, LimitError, ModelError, take
 from treestill._inputs import BlackBox, Instances
 from treestill_service._base import metrics
+from treestill_service._base.problems import problem_of
 from treestill_service._base.scratch import scratch_directory
-from treestill_service._base.settings import Settings
+from treestill_service._base.settings import Settings, naming_variables
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.grouping import Grouper
 from treestill_service._store.database import Database, DatabaseError
@@ -167,9 +168,12 @@ class _LiveModel:
         return outputs
 
     def _predict(self, columns: Columns) -> Floats:
-        if self._box is None:
-            self._box = self._open()
-        return self._box.predict(columns)
+        try:
+            if self._box is None:
+                self._box = self._open()
+            return self._box.predict(columns)
+        except (ModelError, LimitError) as error:  # A limit may have been lowered since the version was made.
+            raise ModelError(naming_variables(str(error)), error.code) from None
 
     def _close_if_done(self) -> None:
         if self._is_retired and not self._queries:
@@ -183,6 +187,10 @@ class _LiveModel:
     def _open(self) -> BlackBox:
         from treestill._inputs import reopen  # Its readers are slow to import.
 
-        with scratch_directory() as directory:  # The black box holds the file open, so it needs no name.
-            path = fetch_file(self._database, self._version.stored.model_sha256, directory / "model.onnx")
-            return reopen(path, self._version.signature, self._limits)
+        try:
+            with scratch_directory() as directory:  # The black box holds the file open, so it needs no name.
+                path = fetch_file(self._database, self._version.stored.model_sha256, directory / "model.onnx")
+                return reopen(path, self._version.signature, self._limits)
+        except OSError as error:
+            cause = f"The server could not put the model in its temporary directory: {error.strerror}."
+            raise ModelError(cause, problem_of(error).code) from None

@@ -10,7 +10,9 @@ COPY migrations migrations
 RUN uv sync --frozen --no-default-groups --no-editable
 
 FROM python:3.11-slim
-RUN useradd --create-home --uid 10001 treestill && install --directory --owner treestill /data
+# Any other user id can run it too, as OpenShift and `docker run --user` do.
+RUN useradd --create-home --uid 10001 treestill && chmod 755 /home/treestill \
+    && install --directory --owner treestill --mode 777 /data
 COPY --from=build /opt/treestill /opt/treestill
 # Compiled kernels are kept per processor model. Naming a generic one lets any machine use those in the image.
 ENV PATH=/opt/treestill/bin:$PATH \

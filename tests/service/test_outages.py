@@ -11,6 +11,7 @@ from tests.support import samples
 from tests.support.api import problem
 from tests.support.deployment import Deployment, eventually
 from tests.support.marks import on_postgres
+from tests.support.postgres import Cluster
 
 
 def test_postgres_crashes_under_load(private_postgres, tmp_path):
@@ -54,22 +55,33 @@ def test_postgres_crashes_under_load(private_postgres, tmp_path):
         assert server.distil("m", config=samples.QUICK | {"seed": 2})["version"] == 3
 
 
-def test_a_read_only_postgres_is_an_outage(private_postgres, tmp_path):
-    def set_read_only(value):
-        with psycopg.connect(private_postgres.url, autocommit=True) as connection:
-            connection.execute(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
-            connection.execute("SELECT pg_reload_conf()")
+def test_a_read_only_postgres_is_an_outage_until_some_host_takes_writes(private_postgres, tmp_path):
+    old = private_postgres
+    with Cluster(follows=old) as new:
+        # The standby comes first, so the first host that answers is the wrong one.
+        url = f"postgresql://treestill@127.0.0.1:{new.port},127.0.0.1:{old.port}/postgres"
+        with Deployment(tmp_path, url, forks=True) as deployment:
+            server = deployment.serve()
+            before = server.finish(server.submit("m", b"not a model"))
 
-    with Deployment(tmp_path, private_postgres.url, forks=True) as deployment:
-        server = deployment.serve()
-        set_read_only("on")
-        eventually(lambda: server.http.get("/readyz").status_code == 503)
-        problem(server.submit("m"), 503, "database_unavailable")
+            old.set_read_only(True)
+            eventually(lambda: server.http.get("/readyz").status_code == 503)
+            problem(server.submit("m"), 503, "database_unavailable")
+            assert "treestill_database_up 0" in server.http.get("/metrics").text
+            eventually(lambda: server.http.get(f"/v1/jobs/{before['id']}").json() == before)
 
-        set_read_only("off")
-        eventually(lambda: server.http.get("/readyz").is_success)
-        assert server.distil("m")["version"] == 1
-        assert server.events("unexpected_error") == []
+            old.set_read_only(False)
+            eventually(lambda: server.http.get("/readyz").is_success)
+            assert server.finish(server.submit("m", b"not a model"))["status"] == "failed"
+
+            old.set_read_only(True)
+            new.promote()
+            submission = eventually(lambda: (sent := server.submit("m")).is_success and sent)
+            assert server.finish(submission)["version"] == 1
+            assert "treestill_database_up 1" in server.http.get("/metrics").text
+            assert server.events("unexpected_error") == []
+        with psycopg.connect(new.url) as connection:
+            assert connection.execute("SELECT count(*) FROM versions").fetchone() == (1,)
 
 
 @on_postgres

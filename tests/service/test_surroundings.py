@@ -1,8 +1,23 @@
 """The service runs where it is put, and what it tells an operator is true."""
 
+import contextlib
+import os
+import re
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+from tests.support import samples
+from tests.support.api import problem
 from tests.support.deployment import Deployment, eventually
 from tests.support.marks import on_sqlite
+from treestill_service._base import disks
+from treestill_service._base.scratch import writable_cache_home
 from treestill_service._base.settings import Settings, naming_variables
+from treestill_service._jobs import housekeeping
+from treestill_service._serving import black_boxes
 
 
 def test_serve_ignores_the_port_that_kubernetes_sets(tmp_path):
@@ -55,3 +70,57 @@ def test_a_jobs_end_is_logged_only_once_it_is_committed(deployment):
     assert server.finish(submission)["status"] == "failed"
     eventually(lambda: server.events("job_failed"))
     assert [line["event"] for line in server.events("job_failed", "job_rescued")] == ["job_rescued", "job_failed"]
+
+
+def metric(server, name):
+    return float(re.findall(rf"(?m)^treestill_{re.escape(name)} (.*)", server.http.get("/metrics").text)[0])
+
+
+@on_sqlite
+def test_a_full_disk_shows_in_readiness_metrics_and_the_log(deployment):
+    server = deployment.host(workers=0)
+    assert metric(server, 'free_bytes{disk="temporary"}') > 2**20
+    full = SimpleNamespace(f_blocks=1000, f_frsize=4096, f_bavail=1, f_bfree=1)
+
+    with mock.patch.object(housekeeping, "log") as log:
+        with mock.patch.object(disks.os, "statvfs", lambda path: full):
+            assert "disk is full" in problem(server.http.get("/readyz"), 503, "storage_full")
+            assert metric(server, 'free_bytes{disk="database"}') == 4096
+            eventually(lambda: mock.call("disk_full", disk="database") in log.error.mock_calls)
+        eventually(lambda: mock.call("disk_has_room", disk="database") in log.info.mock_calls)
+    assert server.get("/readyz") == {"status": "ok"}
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="It needs a device that is always full.")
+def test_with_a_full_temporary_directory_the_tree_still_answers(shared_deployment, loans, tmp_path):
+    server = shared_deployment.host(workers=0)
+    (tmp_path / "model.onnx").symlink_to("/dev/full")
+    failures = metric(server, "storage_full_total")
+
+    with mock.patch.object(black_boxes, "scratch_directory", lambda: contextlib.nullcontext(tmp_path)):
+        [answer] = server.explain(loans, [samples.ROW])
+
+    assert answer["black_box"] is None
+    assert "No space left" in " ".join(answer["warnings"])
+    assert metric(server, "storage_full_total") == failures + 1
+    assert server.explain(loans, [samples.ROW])[0]["black_box"] is not None
+    server.kill()
+
+
+def test_a_black_boxs_warning_names_the_variable_too(shared_deployment, loans):
+    server = shared_deployment.host(workers=0, max_model_bytes=10)
+
+    assert "raise TREESTILL_MAX_MODEL_BYTES" in " ".join(server.explain(loans, [samples.ROW])[0]["warnings"])
+    server.kill()
+
+
+def test_kernels_that_belong_to_another_user_are_copied(tmp_path, monkeypatch):
+    (tmp_path / "growth").mkdir()
+    (tmp_path / "growth" / "gram.nbi").write_text("compiled")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(os, "access", lambda path, mode: mode == os.R_OK)  # Root could write anywhere.
+
+    with writable_cache_home():
+        lent = Path(os.environ["NUMBA_CACHE_DIR"])
+        assert (lent != tmp_path, (lent / "growth" / "gram.nbi").read_text()) == (True, "compiled")
+    assert not lent.exists()

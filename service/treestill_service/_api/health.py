@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from typing_extensions import TypedDict
 
 from treestill_service._base import metrics
+from treestill_service._base.disks import free_bytes, full_disks
 from treestill_service._base.ids import now
 from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayRead
@@ -40,7 +41,7 @@ async def check_readiness(request: Request) -> Health:
     if runtime.stopping.is_set():
         raise Problem(503, "shutting_down", "The server is shutting down.")
     try:
-        await asyncio.wait_for(asyncio.to_thread(runtime.database.ping), _PATIENCE_SECONDS)
+        await asyncio.wait_for(asyncio.to_thread(_require_writable, runtime.database), _PATIENCE_SECONDS)
     except TimeoutError:
         raise Problem(503, "database_unavailable", "The database is too slow to answer.") from None
     return {"status": "ok"}
@@ -53,12 +54,22 @@ async def check_readiness(request: Request) -> Health:
 )
 def get_metrics(request: Request, _: MayRead) -> Response:
     """Prometheus metrics."""
+    database = runtime_of(request).database
+    for disk, free in free_bytes(database.file).items():
+        metrics.FREE_BYTES.labels(disk).set(free)
     try:
-        _measure_queue(runtime_of(request).database)
+        _measure_queue(database)
+        database.ping()
         metrics.DATABASE_UP.set(1)
     except DatabaseError:
         metrics.DATABASE_UP.set(0)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _require_writable(database: Database) -> None:
+    database.ping()
+    if "database" in full_disks(database.file):
+        raise Problem(503, "storage_full", "The database's disk is full, so nothing can be stored. Free space.")
 
 
 def _measure_queue(database: Database) -> None:

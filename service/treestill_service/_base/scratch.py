@@ -9,11 +9,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from treestill._base import ConfigError
+
 _PREFIX = "treestill-scratch-"
 # Other programs have directories like multiprocessing's. This file marks ours.
 _MARK = "treestill"
 _SHORT_HOME = "/tmp"
 _CACHE_HOME = "XDG_CACHE_HOME"
+_KERNELS = "NUMBA_CACHE_DIR"
 # A socket's path may have 103 bytes, and multiprocessing adds 32 to its directory's.
 _LONGEST_SOCKET_HOME = 71
 
@@ -31,8 +34,14 @@ def scratch_directory() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def writable_cache_home() -> Iterator[None]:
-    """Lend a cache directory to an account without one. With nowhere to write, Numba refuses to load a kernel."""
+    """Lend a cache directory to an account without one. With nowhere to write, Numba refuses to load a kernel.
+
+    Nor does it read a cache that it cannot write to, as the image's is for any other user. So that one is copied.
+    """
     with contextlib.ExitStack() as stack:
+        if (kernels := os.environ.get(_KERNELS)) and os.access(kernels, os.R_OK) and not os.access(kernels, os.W_OK):
+            with contextlib.suppress(OSError):  # Then they are compiled again.
+                os.environ[_KERNELS] = str(_writable_copy(Path(kernels), stack.enter_context(scratch_directory())))
         try:
             home = Path(os.environ.get(_CACHE_HOME) or Path.home() / ".cache")
             home.mkdir(parents=True, exist_ok=True)
@@ -44,15 +53,13 @@ def writable_cache_home() -> Iterator[None]:
 
 def place_sockets() -> None:
     """Make the fork server's directory, outside a TMPDIR too deep for its socket. Call this before threads start."""
-    usual = tempfile.gettempdir()
-    if len(os.fsencode(usual)) > _LONGEST_SOCKET_HOME:
-        tempfile.tempdir = _SHORT_HOME
     try:
-        directory = Path(multiprocessing.util.get_temp_dir())  # It keeps its first answer.
-    finally:
-        tempfile.tempdir = usual
-    fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_SH)  # Until this process ends.
-    (directory / _MARK).touch()
+        directory = _socket_directory()
+        fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_SH)  # Until this process ends.
+        (directory / _MARK).touch()
+    except OSError as error:
+        cure = "Set TMPDIR to a directory that this user can write to, and that has room."
+        raise ConfigError(f"Cannot make temporary files: {error.strerror}. {cure}") from None
 
 
 def remove_abandoned_scratch() -> None:
@@ -65,6 +72,25 @@ def remove_abandoned_scratch() -> None:
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(directory)
+
+
+def _socket_directory() -> Path:
+    usual = tempfile.gettempdir()
+    if len(os.fsencode(usual)) > _LONGEST_SOCKET_HOME:
+        tempfile.tempdir = _SHORT_HOME
+    try:
+        return Path(multiprocessing.util.get_temp_dir())  # It keeps its first answer.
+    finally:
+        tempfile.tempdir = usual
+
+
+def _writable_copy(source: Path, directory: Path) -> Path:
+    """`copytree` would copy the permissions too."""
+    for file in filter(Path.is_file, source.rglob("*")):
+        copy = directory / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    return directory
 
 
 def _make_locked() -> tuple[Path, int]:

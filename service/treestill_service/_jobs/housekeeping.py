@@ -4,6 +4,7 @@ import threading
 import time
 from datetime import timedelta
 
+from treestill_service._base.disks import full_disks
 from treestill_service._base.logs import log
 from treestill_service._base.problems import problem_of
 from treestill_service._base.scratch import remove_abandoned_scratch
@@ -64,6 +65,17 @@ class Housekeeper:
                     self._database.forget_deleted(again=True)
             except Exception as error:
                 log.warning("housekeeping_failed", code=problem_of(error).code)
+
+    def watch_disks(self) -> None:
+        """Say when a disk fills and when it has room again, whether or not anything is being written."""
+        were_full: set[str] = set()
+        while not self._stopping.wait(1):
+            full = full_disks(self._database.file)
+            for disk in full - were_full:
+                log.error("disk_full", disk=disk)
+            for disk in were_full - full:
+                log.info("disk_has_room", disk=disk)
+            were_full = full
 
     def _rescue(self, pulse: Pulse) -> None:
         with self._database.write() as connection:

@@ -26,6 +26,7 @@ class Runtime(Service):
             housekeeper.rescue_jobs,
             housekeeper.collect_litter,
             housekeeper.forget_deleted,
+            housekeeper.watch_disks,
             self._seal,
             self._sweep,
         ]

@@ -61,6 +61,7 @@ class Analyses:
                         cure = "Send fewer rows, or raise TREESTILL_ANALYSIS_SECONDS."
                         raise Problem(422, "time_limit", f"The work was stopped after {seconds:g} seconds. {cure}")
                 return child.result
-        except ChildDied:
+        except ChildDied as death:
             cure = "The usual cause is too little memory: send fewer rows."
+            cure = cure if death.suggests_memory else "The server's standard error says why."
             raise Problem(422, "analysis_crashed", f"The process that did the work died. {cure}") from None

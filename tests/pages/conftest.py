@@ -1,7 +1,9 @@
-"""A server that has keys."""
+"""A server that has keys, and two kinds of browser."""
 
 import contextlib
+import re
 
+import httpx
 import pytest
 
 from tests.support import samples
@@ -37,3 +39,22 @@ def guarded(second_deployment, keys, once):
     made = once("guarded", start)
     keys.secrets["root"] = made.root
     return made
+
+
+@pytest.fixture
+def reader(server):
+    """A browser that runs no script."""
+    options = {"headers": {"Accept": "text/html"}, "follow_redirects": True, "timeout": 300, "trust_env": False}
+    with httpx.Client(base_url=server.url, **options) as client:
+        yield client
+
+
+@pytest.fixture
+def faults(page):
+    """Collects console messages, script errors, dialogs, and requests that would leave this machine."""
+    seen = []
+    page.on("console", lambda message: seen.append(message.text) if message.type in ("error", "warning") else None)
+    page.on("pageerror", lambda error: seen.append(str(error)))
+    page.on("dialog", lambda dialog: (seen.append(dialog.message), dialog.dismiss()))
+    page.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), lambda route: (seen.append(route.request.url), route.abort()))
+    return seen

@@ -1,13 +1,11 @@
 """The web view as a person uses it, in headless Chromium."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.pages import odd_model
+from tests.pages.browsing import check_layout, press
 from tests.support import samples
-from tests.support.layout import LAYOUT_FAULTS
 from tests.support.marks import on_sqlite
 
 ODD = (odd_model.odd_model(), odd_model.odd_csv())
@@ -23,17 +21,6 @@ CASES = {
 }
 
 
-@pytest.fixture
-def faults(page):
-    """Collects console messages, script errors, dialogs, and requests that would leave this machine."""
-    seen = []
-    page.on("console", lambda message: seen.append(message.text) if message.type in ("error", "warning") else None)
-    page.on("pageerror", lambda error: seen.append(str(error)))
-    page.on("dialog", lambda dialog: (seen.append(dialog.message), dialog.dismiss()))
-    page.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), lambda route: (seen.append(route.request.url), route.abort()))
-    return seen
-
-
 def choose(page, label, content):
     page.get_by_label(label).set_input_files({"name": "file", "mimeType": "text/plain", "buffer": content})
 
@@ -45,28 +32,6 @@ def fill_upload_form(page, name, table):
     page.get_by_label("Algorithm").select_option("slim")
     page.get_by_label("Most leaves").fill("4")
     page.get_by_label("More settings").fill('{"stability_runs": 0}')
-
-
-def press(page, role, name):
-    """Reach a control with the Tab key alone, and work it with Enter."""
-    control = page.get_by_role(role, name=name, exact=True)
-    control.wait_for()
-    for _ in range(60):
-        if control.evaluate("control => control === document.activeElement"):
-            with page.expect_navigation():
-                return page.keyboard.press("Enter")
-        page.keyboard.press("Tab")
-    return pytest.fail(f"The keyboard cannot reach '{name}'.")
-
-
-def check_layout(page):
-    assert page.evaluate(LAYOUT_FAULTS) == []
-    assert page.evaluate("[...document.querySelectorAll('input, select, textarea')].every(f => f.labels?.length ?? 1)")
-    assert page.locator("h1").count() == 1
-    assert page.locator("main b, main i, main script").count() == 0
-    for width in (380, 1280):
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_sign_in_upload_read_explain_and_find_again_by_keyboard(page, faults, guarded, keys, name):
@@ -140,8 +105,8 @@ def test_the_diff_shows_where_the_model_changed(page, faults, server, name):
 
 def test_odd_levels_reach_the_model_as_they_are(page, faults, server, name):
     server.distil(name, *ODD)
-    page.goto(f"{server.url}/models/{name}/trees/1/explain")
     for index, level in enumerate(sorted(odd_model.LEVELS)):
+        page.goto(f"{server.url}/models/{name}/trees/1/explain")
         page.get_by_label(odd_model.KIND).select_option(index=index)
         page.get_by_role("button", name="Explain").click()
         page.get_by_role("link", name="Try other values").click()

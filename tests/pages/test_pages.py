@@ -5,34 +5,9 @@ import json
 import re
 from datetime import UTC, datetime
 
-import httpx
-import pytest
-
+from tests.pages.reading import EXPLAIN, fields, words
 from tests.support import samples
 from tests.support.marks import on_both_databases
-
-EXPLAIN = "/models/loans/trees/1/explain"
-
-
-@pytest.fixture
-def reader(server):
-    """A browser that runs no script."""
-    options = {"headers": {"Accept": "text/html"}, "follow_redirects": True, "timeout": 300, "trust_env": False}
-    with httpx.Client(base_url=server.url, **options) as client:
-        yield client
-
-
-def words(response, status=200):
-    assert (response.status_code, response.headers["content-type"]) == (status, "text/html; charset=utf-8")
-    policy = response.headers["content-security-policy"]
-    assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.text)).split())
-
-
-def fields(server, **changes):
-    row, features = samples.ROW | changes, server.get("/v1/models/loans/trees/1")["tree"]["features"]
-    values = (json.dumps(row["home"]) if feature["name"] == "home" else row[feature["name"]] for feature in features)
-    return {f"feature-{index}": value for index, value in enumerate(values)}
 
 
 @on_both_databases
@@ -65,23 +40,8 @@ def test_uploading_needs_no_script(server, reader, name):
     assert "Failed" not in words(reader.get(f"/models/{name}"))
 
 
-def test_a_bad_value_is_named_and_the_form_keeps_what_was_typed(server, reader, loans):
-    response = reader.post(EXPLAIN, data=fields(server, age="forty", income="71.25") | {"prediction_id": "kept"})
-    assert "Feature 'age': 'forty'" in words(response, 422)
-    assert all(f'value="{typed}"' in response.text for typed in ("forty", "71.25", "kept"))
-    assert "not valid JSON" in words(reader.post(EXPLAIN, data={"row": "{"}), 422)
-    assert "at most 256" in words(reader.post(EXPLAIN, data=fields(server) | {"prediction_id": "x" * 257}), 422)
-
-
-def test_missing_values_and_unseen_levels_are_warned_of(server, reader, loans):
-    assert "'income' is missing" in words(reader.post(EXPLAIN, data=fields(server, income="")))
-    pasted = reader.post(EXPLAIN, data=fields(server) | {"row": json.dumps(samples.ROW | {"home": "boat"})})
-    assert "unseen level 'boat'" in words(pasted)
-    assert "(unseen)" in words(reader.get(EXPLAIN, params={"from": pasted.url.path.rpartition("/")[2]}))
-
-
 def test_a_page_says_when_the_black_box_is_outside_the_interval(server, reader, loans):
-    assert "On this row it does not." in words(reader.post(EXPLAIN, data=fields(server, income="1e6")))
+    assert "On this row it does not." in words(reader.post(EXPLAIN, data=fields(income="1e6")))
 
 
 def test_a_page_never_claims_an_agreement_that_was_not_found(server, reader, name):
@@ -109,6 +69,43 @@ def test_look_up_lists_several_matches_and_says_when_there_is_none(server, reade
     assert first["id"] in reader.get(html.unescape(re.search('href="([^"]+)" rel="next"', page.text)[1])).text
     assert reader.get("/explanations", params={"prediction_id": first["id"]}).url.path.endswith(first["id"])
     assert "No explanation has the id “<b>”" in words(reader.get("/explanations", params={"prediction_id": "<b>"}))
+
+
+@on_both_databases
+def test_look_up_leads_with_the_black_box_and_marks_what_is_not_the_decision_of_record(server, reader, name):
+    server.distil(name, config={"algorithm": "cart", "max_leaves": 1, "stability_runs": 0}, promote="live")
+    disputed = next(one for one in server.explain(name, samples.loan_rows(40)) if not one["agrees"])
+    decided, imitated = disputed["black_box"]["label"], disputed["surrogate"]["label"]
+    row, ids = [disputed["instance"]], {"prediction_ids": ["kim"]}
+    (first,) = server.explain(name, row, production_scores=[float(imitated == "default")], **ids)
+    (second,) = server.explain(name, row, "live", as_of=datetime.now(UTC).isoformat(), supersedes=[first["id"]], **ids)
+    server.explain(name, row, black_box=False, **ids)
+
+    listed = words(reader.get("/explanations", params={"model": name, "prediction_id": "kim"}))
+    assert "kim No answer Tree not checked" in listed
+    assert f"kim {decided} Retrospective Replaces an earlier one ✗ Tree disagrees It says {imitated}" in listed
+    assert f"kim {decided} Superseded by a later one ✗ Mismatch Production gave {imitated}" in listed
+    assert "✓" not in listed
+    page = reader.get(f"/explanations/{first['id']}")
+    assert f'href="/explanations/{second["id"]}">A later explanation' in page.text
+    assert "✗ Production’s score does not match" in words(page) and "treestill verify bundle.json" in words(page)
+    assert "Superseded" not in words(reader.get(f"/explanations/{second['id']}"))
+
+
+def test_a_search_within_one_model_says_that_another_has_the_id(server, reader, loans, retrained, name):
+    (stored,) = server.explain(loans, [samples.ROW], prediction_ids=[name])
+    page = reader.get("/explanations", params={"model": retrained, "prediction_id": name})
+    assert "but another model has" in words(page) and stored["id"] in page.text
+
+
+def test_the_banner_and_the_reasons_agree_on_whose_they_are(server, reader, name):
+    server.distil(name, config={"algorithm": "cart", "max_leaves": 2, "stability_runs": 0, "proxy_rows": 0})
+    disputed = next(one for one in server.explain(name, samples.loan_rows(40)) if not one["agrees"])
+    decided, imitated = disputed["black_box"]["label"], disputed["surrogate"]["label"]
+    text = words(reader.get(f"/explanations/{disputed['id']}"))
+    assert f"explain only the tree’s answer, {imitated}" in text
+    assert f"what in the tree speaks for “{decided}”" in text and f"The tree’s reasons for “{decided}”" in text
+    assert "cannot look for changes" in words(reader.get(f"/explanations/{disputed['id']}/what-if"))
 
 
 def test_an_explanation_outlives_its_version_but_not_its_erasure(server, reader, name):

@@ -1,6 +1,10 @@
 from .blackbox.onnx_box import reopen as reopen
 from .blackbox.signature import BlackBox as BlackBox
 from .blackbox.signature import Signature as Signature
+from .tables.by_hand import Doubt as Doubt
+from .tables.by_hand import named_cells as named_cells
+from .tables.by_hand import read_number as read_number
+from .tables.by_hand import read_typed as read_typed
 from .tables.instances import InstanceReader as InstanceReader
 from .tables.instances import Instances as Instances
 from .tables.reading import read_table as read_table

@@ -7,9 +7,10 @@ from markupsafe import Markup
 
 from treestill._base import percent
 from treestill._explain import attribution_figures, counterfactual_words
-from treestill._render import draw_tree, leading_score, link_words, output_parts, rounded, scale_words, value_words
+from treestill._render import draw_tree, leading_score, link_words, rounded, scale_words, value_words
 from treestill._tree import ALL_NUMBERS, FrozenTree, exact_number, level_set
 from treestill_service._serving.catalogue import ServedVersion
+from treestill_service._web.answer_view import answer_words, output_words
 
 _MOST_WATERFALLS = 6
 _MOST_BARS = 12
@@ -21,7 +22,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
     tree = served.tree if served else None
     scores = range(len(explanation["score"]))
     view: dict[str, Any] = {
-        "answers": {who: _headline(tree, explanation[who]) for who in ("black_box", "surrogate")},
+        "answers": {who: answer_words(tree, explanation[who]) for who in ("black_box", "production", "surrogate")},
         "outputs": _output_rows(tree, explanation),
         "outside_interval": _is_outside_interval(explanation),
         "path": [_test_row(tree, step, step["mean_output"]) for step in explanation["path"]],
@@ -30,7 +31,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
         "row": _row(explanation, served),
         "figures": _bars(explanation, tree) if explanation.get("attributions") else None,
         "offers": [
-            (counterfactual_words(offer), _headline(tree, offer["black_box"]))
+            (counterfactual_words(offer), answer_words(tree, offer["black_box"]))
             for offer in explanation.get("counterfactuals") or ()
         ],
         "pictures": None,
@@ -57,24 +58,6 @@ def _bars(explanation: Mapping[str, Any], tree: FrozenTree | None) -> list[dict[
         high = max(0.0, *(figure.effect + figure.margin for figure in column.effects))
         bars.append({**column._asdict(), "low": low, "span": high - low or 1.0})
     return bars
-
-
-def _headline(tree: FrozenTree | None, answer: Mapping[str, Any] | None) -> dict[str, str] | None:
-    if answer is None:
-        return None
-    parts = _output_words(tree, answer["output"])
-    if (label := answer["label"]) is not None:
-        return {"figure": f"Class {label}" if str(label).isdigit() else str(label), "detail": parts}
-    if len(answer["output"]) == 1:
-        return {"figure": rounded(answer["output"][0], 6), "detail": ""}
-    return {"figure": f"{len(answer['output'])} outputs", "detail": parts}
-
-
-def _output_words(tree: FrozenTree | None, output: list[float]) -> str:
-    if tree is None or tree.task == "regression":
-        return ", ".join(map(rounded, output))
-    parts = [f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{figure}" for name, figure in output_parts(tree, output)]
-    return ", ".join(parts[:3]) + (", …" if parts[3:] else "")
 
 
 def _output_rows(tree: FrozenTree | None, explanation: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -109,7 +92,7 @@ def _test_row(tree: FrozenTree | None, test: Mapping[str, Any], output: list[flo
     else:
         against = exact_number(test["threshold"]) if "threshold" in test else level_set(test["levels"])
         condition = f"{_OPERATORS[test['op']]} {against}"
-    return {**test, "condition": condition, "mean": _output_words(tree, output)}
+    return {**test, "condition": condition, "mean": output_words(tree, output)}
 
 
 def _row(explanation: Mapping[str, Any], served: ServedVersion | None) -> list[tuple[str, str]]:

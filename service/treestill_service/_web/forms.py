@@ -8,6 +8,8 @@ from treestill._base import size_in_words
 from treestill_service._base.problems import Problem
 from treestill_service._http.routing import declared_length
 
+ROW_FORM_BYTES = 4 * 2**20
+
 
 async def read_fields(request: Request, most_bytes: int) -> dict[str, str]:
     """A browser always declares a form's length, so nothing need be read to refuse one."""

@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import PackageLoader
 
-from treestill._base import size_in_words
+from treestill._base import listed, size_in_words
 from treestill._render import template_environment, value_words
 from treestill_service._base.problems import Problem
 
@@ -27,7 +27,9 @@ _FOR_PROGRAMS = ("/v1/", "/healthz", "/readyz", "/metrics")
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    html = _templates.get_template(template).render(principal=request.scope.get("principal"), **values)
+    html = _templates.get_template(template).render(
+        principal=request.scope.get("principal"), method=request.method, **values
+    )
     return HTMLResponse(html, status, _HEADERS)
 
 
@@ -60,5 +62,5 @@ def _moment(moment: datetime | str) -> str:
 
 
 _templates = template_environment(PackageLoader(__package__))
-_templates.filters |= {"moment": _moment, "size": size_in_words, "value": value_words}
+_templates.filters |= {"listed": listed, "moment": _moment, "size": size_in_words, "value": value_words}
 _templates.globals |= {"RELEASE": version("treestill")}

@@ -1,94 +1,71 @@
-"""The form for one row: its fields, and the instance that they spell."""
+"""The form for one row: its fields, the questions that they raise, and the instance that they spell."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from treestill._base import counted
-from treestill._render import rounded, value_words
-from treestill._tree import Feature, clean_row
-from treestill_service._base.problems import Problem
-from treestill_service._http.routing import parse_json
+from treestill._inputs import Doubt, read_typed
+from treestill._render import rounded
+from treestill._tree import Feature
 from treestill_service._serving.catalogue import ServedVersion
-
-_MOST_CHOICES = 200
+from treestill_service._web.row_entries import Entry, is_a_choice, key_of, on_one_line, packed
 
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """A text box, or a list of `choices` by value. Those values are JSON, which no browser respells."""
+    """A text box, or a list of `choices`. Those, and the `answers` to its `question`, give words by value."""
 
     key: str
     label: str
     text: str
+    packed: str
+    is_sure: bool
     hint: str
-    choices: dict[str, str] | None = None
+    choices: dict[str, str] | None
+    question: str | None
+    answers: dict[str, str]
 
 
-def typical_entries(served: ServedVersion) -> dict[str, str]:
-    return _entries(served, {feature["name"]: _typical(feature) for feature in served.tree.features})
+@dataclass(frozen=True)
+class RowForm:
+    """`instance` is what a program would have sent. It is None while any field has a question."""
+
+    fields: list[Field]
+    instance: dict[str, Any] | None
 
 
-def entries_of(served: ServedVersion, instance: Any) -> dict[str, str]:
-    return _entries(served, clean_row(served.tree.features, served.reader.read([instance]).rows[0]))
+def row_form(served: ServedVersion, entries: Sequence[Entry]) -> RowForm:
+    columns = {column.name: column for column in served.signature.columns}
+    fields, instance = [], {}
+    for index, (feature, entry) in enumerate(zip(served.tree.features, entries, strict=True)):
+        is_sure = entry.is_sure or entry.text in feature.get("levels", ())
+        value = read_typed(columns[feature["name"]], feature, entry.text, is_sure=is_sure)
+        fields.append(_field(key_of(index), feature, entry, value if isinstance(value, Doubt) else None))
+        instance[feature["name"]] = _as_typed(value)
+    return RowForm(fields, None if any(field.question for field in fields) else instance)
 
 
-def row_fields(served: ServedVersion, entries: Mapping[str, str]) -> list[Field]:
-    fields = []
-    for key, feature in _keyed(served):
-        text, choices = entries.get(key, ""), None
-        if _is_a_choice(feature):
-            choices = {json.dumps(level): level for level in feature["levels"]} | {"": "(missing)"}
-            choices.setdefault(text, f"{text} (unseen)")
-        fields.append(Field(key=key, label=feature["name"], text=text, hint=_hint(feature), choices=choices))
-    return fields
+def _field(key: str, feature: Feature, entry: Entry, doubt: Doubt | None) -> Field:
+    choices = None
+    if is_a_choice(feature):
+        choices = {packed(level): level for level in feature["levels"]} | {"": "(missing)"}
+        choices.setdefault(packed(entry.text), f"{entry.text} (unseen)")
+    return Field(
+        key=key,
+        label=feature["name"],
+        text=on_one_line(entry.text),
+        packed=packed(entry.text),
+        is_sure=entry.is_sure and doubt is None,
+        hint=_hint(feature),
+        choices=choices,
+        question=doubt.words if doubt else None,
+        answers={packed(text): _answer_words(text, entry) for text in (doubt.meanings if doubt else ())},
+    )
 
 
-def instance_of(served: ServedVersion, entries: Mapping[str, str]) -> Any:
-    """Return what a program would have sent: the pasted row if there is one, or else the fields, typed."""
-    if pasted := entries.get("row", "").strip():
-        return parse_json(pasted.encode(), "The pasted row")
-    cells = {}
-    for key, feature in _keyed(served):
-        if key not in entries:
-            raise Problem(422, "invalid_request", f"The form has no field for '{feature['name']}'. Load it again.")
-        text = entries[key]
-        cells[feature["name"]] = (
-            parse_json(text.encode(), "A choice") if text and _is_a_choice(feature) else text or None
-        )
-    row = served.reader.read([cells]).rows[0]
-    return {name: _as_typed(value) for name, value in row.items()}
-
-
-def _typical(feature: Feature) -> Any:
-    """A float32 table's 185.7 is stored as 185.6999969482422, which nobody would type."""
-    value = feature.get("typical")
-    if isinstance(value, float) and not value.is_integer() and float(np.float32(value)) == value:
-        return float(str(np.float32(value)))
-    return value
-
-
-def _entries(served: ServedVersion, row: Mapping[str, Any]) -> dict[str, str]:
-    def spell(feature: Feature, value: Any) -> str:
-        if value is None:
-            return ""
-        if _is_a_choice(feature):
-            return json.dumps(value)
-        return value if isinstance(value, str) else value_words(value)
-
-    return {key: spell(feature, row[feature["name"]]) for key, feature in _keyed(served)}
-
-
-def _keyed(served: ServedVersion) -> list[tuple[str, Feature]]:
-    """Fields go by position, since a feature's name may be any text."""
-    return [(f"feature-{index}", feature) for index, feature in enumerate(served.tree.features)]
-
-
-def _is_a_choice(feature: Feature) -> bool:
-    return 0 < len(feature.get("levels", ())) <= _MOST_CHOICES and not feature.get("opaque")
+def _answer_words(meaning: str, entry: Entry) -> str:
+    return "Missing" if not meaning else f"{meaning}, as it stands" if meaning == entry.text else meaning
 
 
 def _as_typed(value: Any) -> Any:

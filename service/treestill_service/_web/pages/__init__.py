@@ -9,6 +9,7 @@ from treestill_service._web.pages import (
     models,
     signing_in,
     uploading,
+    what_if,
 )
 
 PAGE_ROUTERS = [
@@ -17,6 +18,7 @@ PAGE_ROUTERS = [
     uploading.router,
     explaining.router,
     explanations.router,
+    what_if.router,
     diffs.router,
     signing_in.router,
     assets.router,

@@ -17,6 +17,7 @@ _SWAGGER = files("fastapi_swagger.resources")
 _FOLDERS = {
     "pages.css": _OWN,
     "upload.js": _OWN,
+    "draft.js": _OWN,
     "api-docs.js": _OWN,
     "icon.svg": _OWN,
     "report.css": files("treestill._render") / "templates",

@@ -1,79 +1,99 @@
-"""The form that explains one row."""
+"""The form that explains one row, and stores it as a decision."""
 
 import asyncio
+import secrets
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import quote
 
 import orjson
 from fastapi import Query, Request, Response
 
 from treestill._base import TreestillError
 from treestill_service._actions.explain import explain
-from treestill_service._base.problems import Problem, problem_of
+from treestill_service._base.principals import Principal
+from treestill_service._base.problems import problem_of
 from treestill_service._http.access import MayExplain, MayRead
 from treestill_service._http.parameters import ModelName, Ref, ShortText
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.explaining import Question
-from treestill_service._store.explanations import read_explanation
-from treestill_service._web import row_form
-from treestill_service._web.forms import read_fields
+from treestill_service._store.idempotency import IdempotencyKey
+from treestill_service._web.decision_id import DecisionId, decision_id
+from treestill_service._web.forms import ROW_FORM_BYTES, read_fields
 from treestill_service._web.layout import page, redirect
+from treestill_service._web.row_entries import pasted_entries, posted_entries, typical_entries
+from treestill_service._web.row_form import RowForm, row_form
 
 router = page_router()
 
 _PATH = "/models/{name}/trees/{ref}/explain"
-_FORM_BYTES = 4 * 2**20
 
 
 @router.get(_PATH)
 async def show_row_form(
     request: Request,
-    principal: MayRead,
-    _: MayExplain,
+    _reads: MayRead,
+    _explains: MayExplain,
     name: ModelName,
     ref: Ref,
+    paste: bool = False,
     earlier: Annotated[ShortText | None, Query(alias="from")] = None,
 ) -> Response:
-    """Start from typical values, or from the row of an earlier explanation."""
+    """Show the fields, or the box for JSON. Never both, so that what is visible is what is sent."""
     served = await runtime_of(request).catalogue.find(name, ref)
-    if earlier is None:
-        return _form(request, served, row_form.typical_entries(served), typical=True)
-    stored = await asyncio.to_thread(read_explanation, runtime_of(request).database, earlier, principal.may_see)
-    return _form(request, served, row_form.entries_of(served, stored["instance"]))
+    if earlier is not None:
+        return redirect(f"/explanations/{quote(earlier, safe='')}/what-if")
+    if paste:
+        return page(request, "paste.html", version=served.stored, pasted="", error=None)
+    return _form(request, served, row_form(served, typical_entries(served)), DecisionId(), origin="typical")
 
 
 @router.post(_PATH)
 async def explain_row(request: Request, principal: MayRead, _: MayExplain, name: ModelName, ref: Ref) -> Response:
     runtime = runtime_of(request)
     served = await runtime.catalogue.find(name, ref)
-    entries = await read_fields(request, _FORM_BYTES)
+    posted = await read_fields(request, ROW_FORM_BYTES)
+    if "row" in posted:
+        return await asyncio.to_thread(_filled_in, request, served, posted["row"])
+    form = await asyncio.to_thread(row_form, served, posted_entries(served, posted))
+    named = await asyncio.to_thread(decision_id, runtime.database, served, form.instance, posted)
+    if form.instance is None or named.question:
+        return _form(request, served, form, named, 422)
+    question = Question(
+        instances=[form.instance],
+        asked_by=principal.name,
+        prediction_ids=[named.text or None],
+        supersedes=[named.supersedes] if named.supersedes else None,
+    )
+    key = _once(principal, posted, [name, served.stored.version, form.instance, named.text])
     try:
-        question = Question(
-            instances=[row_form.instance_of(served, entries)],
-            asked_by=principal.name,
-            prediction_ids=[_prediction_id(entries)],
-        )
-        (stored,) = await explain(runtime, name, str(served.stored.version), question)
+        (stored,) = await explain(runtime, name, str(served.stored.version), question, key=key)
     except TreestillError as error:
-        return _form(request, served, entries, problem_of(error))
+        problem = problem_of(error)
+        return _form(request, served, form, named, problem.status, error=problem.detail.removeprefix("instances[0]: "))
     return redirect(f"/explanations/{orjson.loads(stored)['id']}")
 
 
-def _prediction_id(entries: Mapping[str, str]) -> str | None:
-    text = entries.get("prediction_id", "").strip()
-    if len(text) > 256 or "\x00" in text:
-        raise Problem(422, "invalid_request", "A prediction id has at most 256 characters, and no NUL.")
-    return text or None
+def _filled_in(request: Request, served: ServedVersion, pasted: str) -> Response:
+    try:
+        entries, left_out = pasted_entries(served, pasted)
+    except TreestillError as error:
+        problem = problem_of(error)
+        return page(request, "paste.html", problem.status, version=served.stored, pasted=pasted, error=problem.detail)
+    return _form(request, served, row_form(served, entries), DecisionId(), origin="pasted", left_out=left_out)
+
+
+def _once(principal: Principal, posted: Mapping[str, str], content: Any) -> IdempotencyKey | None:
+    """One form that is sent twice with the same content makes one record."""
+    if not (token := posted.get("token")):
+        return None
+    digest = IdempotencyKey.of(principal.name, "", [token, content]).request_sha256
+    return IdempotencyKey(principal.name or "", f"form {digest}", digest)
 
 
 def _form(
-    request: Request,
-    served: ServedVersion,
-    entries: Mapping[str, str],
-    problem: Problem | None = None,
-    typical: bool = False,
+    request: Request, served: ServedVersion, form: RowForm, named: DecisionId, status: int = 200, **shown: Any
 ) -> Response:
-    error = problem and problem.detail.removeprefix("instances[0]: ")
-    shown = {"fields": row_form.row_fields(served, entries), "entries": entries, "error": error, "typical": typical}
-    return page(request, "explain.html", problem.status if problem else 200, version=served.stored, **shown)
+    shown = {"error": None, "origin": None, "left_out": [], "token": secrets.token_urlsafe()} | shown
+    return page(request, "explain.html", status, version=served.stored, fields=form.fields, named=named, **shown)

@@ -12,8 +12,10 @@ from treestill_service._http.paging import Paging
 from treestill_service._http.parameters import RecordId
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.drawing import draw
+from treestill_service._store.database import Database
 from treestill_service._store.explanations import read_explanation
 from treestill_service._store.lookup import newest_records
+from treestill_service._store.replacements import replacements
 from treestill_service._web.explanation_view import explanation_view
 from treestill_service._web.layout import page, redirect
 
@@ -31,12 +33,17 @@ def look_up(
     """List the newest explanations, or those with an id: a prediction's or their own. A lone match opens at once."""
     if model is not None:
         principal.require("read", model)
-    with runtime_of(request).database.read() as connection:
-        found = paging.page(newest_records(connection, principal, paging, model, prediction_id))
     wanted = prediction_id.strip()
-    if wanted and paging.cursor is None and len(found["items"]) == 1 and not found["next"]:
-        return redirect(f"/explanations/{found['items'][0]['id']}")
-    return page(request, "look_up.html", wanted=wanted, model=model, found=found["items"], older=found["next"])
+    with runtime_of(request).database.read() as connection:
+        part = newest_records(connection, principal, paging, model, prediction_id)
+        if elsewhere := bool(wanted and model and not part.items):
+            part = newest_records(connection, principal, paging, None, prediction_id)
+        replaced = replacements(connection, [record["id"] for record in part.items])
+    found = paging.page(part)
+    if wanted and not elsewhere and paging.cursor is None and len(part.items) == 1 and not found["next"]:
+        return redirect(f"/explanations/{part.items[0]['id']}")
+    shown = {"found": part.items, "older": found["next"], "elsewhere": elsewhere, "replaced": replaced}
+    return page(request, "look_up.html", wanted=wanted, model=model, **shown)
 
 
 @router.get("/explanations/{id}")
@@ -49,4 +56,11 @@ async def show_explanation(request: Request, principal: MayRead, explanation_id:
         if problem.status != 410:
             raise
         served = None
-    return page(request, "explanation.html", e=explanation, **await draw(explanation_view, explanation, served))
+    replaced_by = await asyncio.to_thread(_replacement, runtime.database, explanation_id)
+    view = await draw(explanation_view, explanation, served)
+    return page(request, "explanation.html", e=explanation, replaced_by=replaced_by, **view)
+
+
+def _replacement(database: Database, explanation_id: str) -> str | None:
+    with database.read() as connection:
+        return replacements(connection, [explanation_id]).get(explanation_id)

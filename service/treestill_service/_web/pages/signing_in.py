@@ -57,4 +57,5 @@ def sign_out(request: Request) -> Response:
         close_session(runtime_of(request).database, secret)
     response = redirect("/sign-in")
     response.delete_cookie(SESSION_COOKIE)
+    response.headers["Clear-Site-Data"] = '"storage"'  # The drafts of rows.
     return response

@@ -1,0 +1,107 @@
+"""What stands in the fields of a row's form, one entry for each feature, wherever it came from."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import numpy as np
+
+from treestill._inputs import named_cells
+from treestill._render import value_words
+from treestill._tree import Feature, clean_row
+from treestill_service._base.problems import Problem
+from treestill_service._http.routing import parse_json
+from treestill_service._serving.catalogue import ServedVersion
+
+_MOST_CHOICES = 200
+
+
+class Entry(NamedTuple):
+    """Empty `text` is a missing value. One that `is_sure` was confirmed, or was not typed, and is not asked about."""
+
+    text: str
+    is_sure: bool = False
+
+
+def typical_entries(served: ServedVersion) -> list[Entry]:
+    return [_entry_of(_typical(feature)) for feature in served.tree.features]
+
+
+def entries_of(served: ServedVersion, instance: Any) -> list[Entry]:
+    row = clean_row(served.tree.features, served.reader.read([instance]).rows[0])
+    return [_entry_of(value) for value in row.values()]
+
+
+def pasted_entries(served: ServedVersion, pasted: str) -> tuple[list[Entry], list[str]]:
+    """Also return the keys that were left out. JSON's numbers are sure, but its text is as good as typed."""
+    cells, others = named_cells(served.tree.feature_names, parse_json(pasted.encode(), "The pasted row"))
+    entries = []
+    for feature, cell in zip(served.tree.features, cells, strict=True):
+        text = cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
+        if "levels" in feature and isinstance(cell, float) and text not in feature["levels"]:
+            text = value_words(cell)
+        is_number = isinstance(cell, int | float) and "levels" not in feature
+        entries.append(Entry(text, is_number or bool(feature.get("opaque"))))
+    return entries, others
+
+
+def posted_entries(served: ServedVersion, posted: Mapping[str, str]) -> list[Entry]:
+    return [_posted(feature, key_of(index), posted) for index, feature in enumerate(served.tree.features)]
+
+
+def as_posted(served: ServedVersion, instance: Any) -> str:
+    """Return the fields that spell an instance, as a browser would send them."""
+    fields = {}
+    for index, (feature, entry) in enumerate(zip(served.tree.features, entries_of(served, instance), strict=True)):
+        fields[key_of(index)] = packed(entry.text) if is_a_choice(feature) else entry.text
+        fields[f"sure-{key_of(index)}"] = packed(entry.text)
+    return urlencode(fields)
+
+
+def key_of(index: int) -> str:
+    """Fields go by position, since a feature's name may be any text."""
+    return f"feature-{index}"
+
+
+def is_a_choice(feature: Feature) -> bool:
+    return 0 < len(feature.get("levels", ())) <= _MOST_CHOICES and not feature.get("opaque")
+
+
+def packed(text: str) -> str:
+    """Spell a text for a control that nobody types in. It is JSON, which no browser respells."""
+    return json.dumps(text) if text else ""
+
+
+def on_one_line(text: str) -> str:
+    """A text box would drop line ends, and so join words."""
+    return " ".join(text.splitlines())
+
+
+def _posted(feature: Feature, key: str, posted: Mapping[str, str]) -> Entry:
+    """An answer or a confirmation holds only while the field still shows the text that it was about."""
+    if key not in posted:
+        raise Problem(422, "invalid_request", f"The form has no field for '{feature['name']}'. Load it again.")
+    text = _unpacked(posted[key]) if is_a_choice(feature) else posted[key]
+    for about, meaning in ((f"asked-{key}", f"answer-{key}"), (f"sure-{key}", f"sure-{key}")):
+        if about in posted and meaning in posted:
+            earlier = _unpacked(posted[about])
+            if text in (earlier, on_one_line(earlier)):
+                return Entry(_unpacked(posted[meaning]), is_sure=True)
+    return Entry(text)
+
+
+def _unpacked(value: str) -> str:
+    return str(parse_json(value.encode(), "A choice")) if value else ""
+
+
+def _typical(feature: Feature) -> Any:
+    """A float32 table's 185.7 is stored as 185.6999969482422, which nobody would type."""
+    value = feature.get("typical")
+    if isinstance(value, float) and not value.is_integer() and float(np.float32(value)) == value:
+        return float(str(np.float32(value)))
+    return value
+
+
+def _entry_of(value: Any) -> Entry:
+    return Entry("" if value is None else value if isinstance(value, str) else value_words(value), is_sure=True)

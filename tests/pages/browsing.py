@@ -1,0 +1,27 @@
+"""Working a page in Chromium, and checking how it looks."""
+
+import pytest
+
+from tests.support.layout import LAYOUT_FAULTS
+
+
+def press(page, role, name):
+    """Reach a control with the Tab key alone, and work it with Enter."""
+    control = page.get_by_role(role, name=name, exact=True)
+    control.wait_for()
+    for _ in range(60):
+        if control.evaluate("control => control === document.activeElement"):
+            with page.expect_navigation():
+                return page.keyboard.press("Enter")
+        page.keyboard.press("Tab")
+    return pytest.fail(f"The keyboard cannot reach '{name}'.")
+
+
+def check_layout(page):
+    assert page.evaluate(LAYOUT_FAULTS) == []
+    assert page.evaluate("[...document.querySelectorAll('input, select, textarea')].every(f => f.labels?.length ?? 1)")
+    assert page.locator("h1").count() == 1
+    assert page.locator("main b, main i, main script").count() == 0
+    for width in (380, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

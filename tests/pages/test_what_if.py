@@ -1,0 +1,52 @@
+"""Trying other values: beside the decision, and never as one."""
+
+import math
+
+from tests.pages.reading import fields, values_of, words
+from tests.service.runaway_models import looping_model
+from tests.support import samples
+from tests.support.marks import on_both_databases
+
+RECORDS = "SELECT (SELECT count(*) FROM explanations), (SELECT count(*) FROM journal WHERE kind = 'explanation')"
+
+
+@on_both_databases
+def test_a_what_if_is_shown_beside_the_decision_and_leaves_no_record(server, reader, shared_deployment, loans, name):
+    (decision,) = server.explain(loans, [samples.ROW], prediction_ids=[name])
+    path, records = f"/explanations/{decision['id']}/what-if", shared_deployment.query(RECORDS)
+    tried = reader.post(path, data=fields(income=118))
+    before, after = (1 / (1 + math.exp(-samples.loan_score(samples.ROW | {"income": x}))) for x in (52.5, 118))
+    text = words(tried)
+    assert f"income 52.5 118 Black box default P(default) = {before:.1%} repaid P(default) = {after:.1%}" in text
+    assert "Not a decision" in text and name not in tried.text
+    assert (tried.text.count("<mark>"), tried.text.count("field changed")) == (1, 1)
+    assert "Type 0.45" in words(reader.post(path, data=fields(debt="45%")), 422)
+
+    found = reader.post(path, data=fields() | {"search": "", "target": "0", "free-2": "on"})
+    assert "Change debt from 0.4 to" in words(found)
+    taken = words(reader.post(path, data=fields(age="any") | {"offer": values_of(found, "offer")[0]}))
+    assert "Changed from 0.4." in taken and f"Black box default P(default) = {before:.1%} repaid" in taken
+    assert "Tick at least one" in words(reader.post(path, data=fields() | {"search": ""}), 422)
+    assert shared_deployment.query(RECORDS) == records
+
+
+def test_a_decisions_own_counterfactuals_are_offered_at_once(server, reader, loans):
+    wish = {"target": "repaid", "mutable": {"income": {}}}
+    (decision,) = server.explain(loans, [samples.ROW], counterfactuals=wish)
+    assert "Change income from 52.5 to" in words(reader.get(f"/explanations/{decision['id']}/what-if"))
+
+
+def test_a_regressor_takes_a_bound_and_a_model_that_hangs_is_not_spoken_for(server, reader, shared_deployment, name):
+    server.distil(name, looping_model(1000))
+    (decision,) = server.explain(name, [samples.ROW])
+    path, wish = f"/explanations/{decision['id']}/what-if", {"search": "", "side": "max", "free-1": "on"}
+    assert "Change income from 52.5 to" in words(reader.post(path, data=fields() | wish | {"bound": "0"}))
+    assert "Type 1000 or 1." in words(reader.post(path, data=fields() | wish | {"bound": "1,000"}), 422)
+
+    impatient, trap = shared_deployment.host(workers=0, model_seconds=0.5), fields(debt="1e6")
+    tried = words(reader.post(impatient.url + path, data=trap | wish | {"bound": "0"}))
+    assert "No answer Surrogate tree" in tried and "Tree only" in tried and "No counterfactual was sought" in tried
+    page = words(reader.post(f"{impatient.url}/models/{name}/trees/1/explain", data=trap))
+    assert "Black box n/a" in page and "The black box gave no answer" in page and "tree agrees" not in page
+    assert "(no id) No answer Tree not checked" in words(reader.get("/explanations", params={"model": name}))
+    impatient.kill()

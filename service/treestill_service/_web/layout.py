@@ -27,9 +27,8 @@ _FOR_PROGRAMS = ("/v1/", "/healthz", "/readyz", "/metrics")
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    html = _templates.get_template(template).render(
-        principal=request.scope.get("principal"), method=request.method, **values
-    )
+    asked = {"principal": request.scope.get("principal"), "method": request.method}
+    html = _templates.get_template(template).render(asked, **values)
     return HTMLResponse(html, status, _HEADERS)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from collections.abc import Mapping
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import orjson
 from fastapi import Query, Request, Response
@@ -18,6 +17,7 @@ from treestill_service._http.parameters import ModelName, Ref, ShortText
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.explaining import Question
+from treestill_service._store.explanations import read_explanation
 from treestill_service._store.idempotency import IdempotencyKey
 from treestill_service._web.decision_id import DecisionId, decision_id
 from treestill_service._web.forms import ROW_FORM_BYTES, read_fields
@@ -33,8 +33,8 @@ _PATH = "/models/{name}/trees/{ref}/explain"
 @router.get(_PATH)
 async def show_row_form(
     request: Request,
-    _reads: MayRead,
-    _explains: MayExplain,
+    principal: MayRead,
+    _: MayExplain,
     name: ModelName,
     ref: Ref,
     paste: bool = False,
@@ -43,7 +43,8 @@ async def show_row_form(
     """Show the fields, or the box for JSON. Never both, so that what is visible is what is sent."""
     served = await runtime_of(request).catalogue.find(name, ref)
     if earlier is not None:
-        return redirect(f"/explanations/{quote(earlier, safe='')}/what-if")
+        stored = await asyncio.to_thread(read_explanation, runtime_of(request).database, earlier, principal.may_see)
+        return redirect(f"/explanations/{stored['id']}/what-if")
     if paste:
         return page(request, "paste.html", version=served.stored, pasted="", error=None)
     return _form(request, served, row_form(served, typical_entries(served)), DecisionId(), origin="typical")

@@ -50,9 +50,8 @@ async def try_values(request: Request, principal: MayRead, _: MayExplain, explan
     if form.instance is None:
         return await _page(request, decision, served, form, wish, status=422)
     try:
-        tried = await what_if(
-            runtime_of(request), served, form.instance, wish.request() if "search" in posted else None
-        )
+        sought = wish.request() if "search" in posted else None
+        tried = await what_if(runtime_of(request), served, form.instance, sought)
     except TreestillError as error:
         problem = problem_of(error)
         detail = problem.detail.removeprefix("instances[0]: ")

@@ -48,7 +48,8 @@ def black_box_change(
         columns = rows[0].columns | rows[1].columns
         finder = _fit_regions(versions, columns, change / units)
         regions = _regions(finder, columns, answers, change / units)
-        features = _changed_effects(versions, rows, order, answers, units, _suspects(versions, finder))
+        if all(version.can_be_asked for version in versions):
+            features = _changed_effects(versions, rows, order, answers, units, _suspects(versions, finder))
     return {**answers.shift(), "changed": bool(change.any()), "flips": flips, "regions": regions, "features": features}
 
 

@@ -8,6 +8,7 @@ from treestill._assess.accuracy import accuracy
 from treestill._assess.black_box_change import black_box_change
 from treestill._assess.diff_summary import black_box_summary, reliance_summary, setup_summary, tree_summary
 from treestill._assess.gathering import overlap_findings, part
+from treestill._assess.known_scores import read_as
 from treestill._assess.reliance_change import reliance_change
 from treestill._assess.rows import Rows, Scored, Stream, ask, check_answers, shuffled
 from treestill._assess.shape_summary import shape_summary
@@ -17,11 +18,11 @@ from treestill._assess.tree_change import tree_change
 from treestill._assess.version import RunningVersion
 from treestill._base.errors import DataError
 from treestill._base.limits import Limits
-from treestill._inputs.tables.reading import read_table
 
 Versions = tuple[RunningVersion, RunningVersion]
 
 _SIDES = ("Earlier version", "Later version")
+_CANNOT_BE_ASKED = "What the black boxes rely on was not compared, since a version with no model file cannot be asked."
 
 
 def diff(
@@ -56,12 +57,14 @@ def diff(
         summary = list(black_box_summary(model, after.tree))
     if not (before.tree.classes and after.tree.classes):
         unavailable |= dict.fromkeys(("flipped_before", "flipped_after"), "A regressor has no labels.")
-    reliance, against_truth = reliance_change(versions, rows), _accuracy_change(versions, scored, owner.config.target)
+    can_be_asked = before.can_be_asked and after.can_be_asked
+    reliance = reliance_change(versions, rows) if can_be_asked else []
+    against_truth = _accuracy_change(versions, scored, owner.config.target)
     if isinstance(against_truth, str):
         unavailable["accuracy"] = against_truth
     summary += [*reliance_summary(reliance), *setup_summary(before.tree, after.tree), *tree_summary(tree, fidelity)]
     summary += shape_summary(tree["splits"], before.tree, after.tree)
-    return {
+    found: Diff = {
         "n": len(rows[1]),
         "summary": summary,
         "black_box": model,
@@ -73,6 +76,11 @@ def diff(
         "warnings": warnings,
         "unavailable": unavailable,
     }
+    if not can_be_asked:
+        del found["reliance"], found["reliance_shift"]
+        unavailable |= dict.fromkeys(("reliance", "reliance_shift", "features"), _CANNOT_BE_ASKED)
+        summary.append(_CANNOT_BE_ASKED)
+    return found
 
 
 def _same_rows(
@@ -81,8 +89,9 @@ def _same_rows(
     """Each version reads the table by its own columns and types; only rows that both can answer are kept."""
     config = owner.config.model_copy(update={"group_by": None})
     old_columns, new_columns = (version.black_box.signature.columns for version in versions)
-    table = read_table(data, new_columns, config, limits)
-    old_table = table if old_columns == new_columns else read_table(data, old_columns, config, limits)
+    table = read_as(versions[1], owner, data, config, limits)
+    is_shared = old_columns == new_columns and all(version.can_be_asked for version in versions)
+    old_table = table if is_shared else read_as(versions[0], owner, data, config, limits)
     order, warnings = shuffled(table, config, "table")
     if held_out:
         own_table = table if owner is versions[1] else old_table
@@ -93,7 +102,8 @@ def _same_rows(
     old, new = ask(versions[0].black_box, old_table, order), ask(versions[1].black_box, table, order)
     for side, version, rows in zip(_SIDES, versions, (old, new), strict=True):
         seen = [finding.text for finding in overlap_findings(version.fitted, rows.columns, "these rows")]
-        warnings += [f"{side}: {warning}" for warning in [*check_answers(rows, "table"), *seen]]
+        lost = check_answers(rows, "table") if version.can_be_asked else _unscored(rows)
+        warnings += [f"{side}: {warning}" for warning in [*lost, *seen]]
     both = old.is_answered() & new.is_answered()
     if not both.any():
         raise DataError("There is no row that both versions' models can answer, so they cannot be compared.")
@@ -104,6 +114,11 @@ def _same_rows(
     )
     both &= ~far if (both & ~far).any() else True
     return (old.take(both), new.take(both)), list(dict.fromkeys([*table.warnings, *old_table.warnings, *warnings]))
+
+
+def _unscored(rows: Rows) -> list[str]:
+    count = int((~rows.is_answered()).sum())
+    return [f"Its scores for {count:,} of the {len(rows):,} rows are not known; they were left out."] if count else []
 
 
 def _accuracy_change(versions: Versions, scored: tuple[Scored, Scored], target: str | None) -> AccuracyChange | str:

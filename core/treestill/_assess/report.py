@@ -1,7 +1,7 @@
 """Puts the fidelity report together."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, TypeVar
+from typing import Literal, TypedDict, TypeVar
 
 from treestill._assess.accuracy import accuracy
 from treestill._assess.challengers import Challengers
@@ -16,9 +16,10 @@ from treestill._assess.refits import Refitter, await_all
 from treestill._assess.reliance import measure_reliance
 from treestill._assess.rows import Rows, Scored, Stream
 from treestill._assess.rules import Rules, broken_rules
-from treestill._assess.section_shapes import Stability
-from treestill._assess.shapes import Challenger, FidelityReport, Metrics, SizeCurve, SizePoint
+from treestill._assess.section_shapes import BrokenRule, Interaction, Reliance, Stability
+from treestill._assess.shapes import Challenger, FidelityReport, Importance, Metrics, SizeCurve, SizePoint
 from treestill._assess.stability import stability
+from treestill._assess.unchecked import UNAVAILABLE, unchecked_findings
 from treestill._assess.verdict import (
     Finding,
     fit_findings,
@@ -45,6 +46,13 @@ _NO_PROXY = "With no proxy, a share of reliance is of how far the black box move
 _NOTHING_HELD_OUT = Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
 
 Section = TypeVar("Section")
+
+
+class _OfTheBlackBox(TypedDict, total=False):
+    reliance: list[Reliance]
+    interactions: list[Interaction]
+    rules_broken: list[BrokenRule]
+    score_columns: list[str]
 
 
 @one_blas_thread()
@@ -89,29 +97,32 @@ def fidelity_report(
     resampled = [future.result() for future in refits]
     steadiness = unless_reason("stability", stability(tree, resampled, refitter.resampled_rows, scored.rows))
     against_truth = unless_reason("accuracy", accuracy(config.target, yardstick, scored, black_box.signature))
-    reasons = unless_reason("reasons", check_reasons(yardstick, black_box, scored.rows, train, config.seed))
     leaves = leaf_reports(yardstick, on_train, on_holdout, whole, rng)
     groups = groupings(config.group_by or (), yardstick, scored, whole, rng)
     challengers = [*cart.result(), *linear.result(), *additive.result()]
     importance = importances(tree, scored.rows, yardstick.spread)
-    unnamed = {column.name for column in black_box.signature.columns if column.identifiers}
-    unnamed |= {feature["name"] for feature in tree.features if feature.get("opaque")}
-    reliance, interactions = measure_reliance(
-        tree, black_box.predict, rows.reference, schema.groups, proxy, importance, unnamed
-    )
-    broken = broken_rules(rules, tree, black_box.predict, rows.reference, unnamed)
+    notes = [*_notes(fitted, refitter, len(train), bool(refits or resized))]
+    asked: _OfTheBlackBox
+    if score_columns := black_box.signature.score_columns:
+        reasons, asked = None, {"score_columns": score_columns}
+        of_the_black_box = [*unchecked_findings(rules, importance)]
+        unavailable |= UNAVAILABLE
+    else:
+        reasons = unless_reason("reasons", check_reasons(yardstick, black_box, scored.rows, train, config.seed))
+        asked = _ask_about(tree, black_box, rows.reference, schema, proxy, rules, importance)
+        of_the_black_box = [*reliance_findings(asked["reliance"], asked["rules_broken"]), *reason_findings(reasons)]
+        if proxy is None:
+            unavailable["attributions"] = "proxy_rows is 0."
+            notes.append(_NO_PROXY)
     findings = [
         *([] if holdout else [_NOTHING_HELD_OUT]),
         *rows.findings,
         *fit_findings(whole, tree),
-        *reliance_findings(reliance, broken),
-        *reason_findings(reasons),
+        *of_the_black_box,
         *part_findings(leaves, groups),
         *_shape_findings(tree, whole, steadiness, challengers),
         *_size_findings(points),
     ]
-    if proxy is None:
-        unavailable["attributions"] = "proxy_rows is 0."
     if yardstick.tolerance is None:
         unavailable["tolerance"] = "A classifier agrees by its label."
     if len(holdout or ()) < LEAST_ROWS_FOR_AN_INTERVAL:
@@ -137,14 +148,28 @@ def fidelity_report(
             "black_box": scored.rows.outputs[:_SCATTER_ROWS].tolist(),
             "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
         },
-        "reliance": reliance,
-        "interactions": interactions,
-        "rules_broken": broken,
+        **asked,
         "copies": rows.copies,
         "outliers": rows.outliers[:MOST_NAMED],
-        "notes": [*_notes(fitted, refitter, len(train), bool(refits or resized)), *([] if proxy else [_NO_PROXY])],
+        "notes": notes,
         "unavailable": unavailable,
     }
+
+
+def _ask_about(
+    tree: FrozenTree,
+    black_box: BlackBox,
+    reference: Rows,
+    schema: Schema,
+    proxy: Proxy | None,
+    rules: Rules,
+    importance: list[Importance],
+) -> _OfTheBlackBox:
+    unnamed = {column.name for column in black_box.signature.columns if column.identifiers}
+    unnamed |= {feature["name"] for feature in tree.features if feature.get("opaque")}
+    reliance, pairs = measure_reliance(tree, black_box.predict, reference, schema.groups, proxy, importance, unnamed)
+    broken = broken_rules(rules, tree, black_box.predict, reference, unnamed)
+    return {"reliance": reliance, "interactions": pairs, "rules_broken": broken}
 
 
 def _sizes_to_try(fitted: Fitted, config: Config) -> list[int]:

@@ -10,6 +10,7 @@ import numpy as np
 from treestill._base.arrays import Columns, Floats, Indices, Mask, take
 from treestill._base.config import Config
 from treestill._base.errors import DataError, ModelError
+from treestill._inputs.blackbox.scores import answers_in
 from treestill._inputs.blackbox.signature import BlackBox
 from treestill._inputs.schema import LARGEST_MAGNITUDE
 from treestill._inputs.tables.column import Table
@@ -105,13 +106,19 @@ def holdout_size(count: int, config: Config) -> int:
 
 
 def ask(black_box: BlackBox, table: Table, order: Indices, progress: Callable[[float], None] | None = None) -> Rows:
-    """Return the rows at `order` with the black box's answers, finite or not."""
-    columns, answers = take(table.columns, order), []
+    """Return the rows at `order` with the black box's answers, finite or not.
+
+    `table` is from `read_with_answers`, so it holds the answers of a black box that cannot be asked.
+    """
+    columns, extra, answers = take(table.columns, order), take(table.extra, order), []
+    numbers = np.asarray(table.row_numbers)[order]
+    if black_box.signature.score_columns:
+        return Rows(columns, extra, answers_in(extra, black_box.signature), numbers)
     for start in range(0, len(order), _ROWS_BETWEEN_REPORTS):
         if progress:
             progress(start / len(order))
         answers.append(black_box.predict(take(columns, slice(start, start + _ROWS_BETWEEN_REPORTS))))
-    return Rows(columns, take(table.extra, order), np.concatenate(answers), np.asarray(table.row_numbers)[order])
+    return Rows(columns, extra, np.concatenate(answers), numbers)
 
 
 def check_answers(rows: Rows, name: str) -> list[str]:

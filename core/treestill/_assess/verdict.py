@@ -7,6 +7,7 @@ from treestill._assess.metrics import FEW_ROWS
 from treestill._assess.section_shapes import BrokenRule, ReasonCheck, Reliance
 from treestill._assess.shapes import Grouping, LeafReport, LeafShift, Metrics, Verdict, only_class
 from treestill._assess.weakness import LEAST_ROWS_TO_JUDGE
+from treestill._base.errors import NO_MODEL_FILE
 from treestill._base.wording import listed, percent
 from treestill._tree.frozen import FrozenTree
 
@@ -40,15 +41,28 @@ class Finding(NamedTuple):
     text: str
 
 
+# Only reasons that the black box has borne out earn the best grade.
+UNCHECKED_REASONS = Finding(
+    "fair",
+    f"{NO_MODEL_FILE} So the tree's reasons and what the model relies on were not checked: the tree may credit a "
+    "feature with the effect of one that goes with it, or of one that the table lacks.",
+)
+_ONLY_UNCHECKED = "The tree follows the black box's scores closely, but its reasons may not be the black box's."
+
+
 def verdict(metrics: Metrics, rows: str, findings: Iterable[Finding]) -> Verdict:
     """The grade is the worst that any finding allows. `rows` names what `metrics` was measured on."""
     ordered = sorted(findings, key=lambda finding: _WORST_FIRST.index(finding.allows))
     grade = ordered[0].allows if ordered else "good"
     cause = f" {ordered[0].text}" if grade != "good" else ""
+    if UNCHECKED_REASONS in ordered[1:]:
+        cause += f" {UNCHECKED_REASONS.text}"
+    faults = [finding for finding in ordered if finding.allows != "good"]
+    opening = _ONLY_UNCHECKED if faults == [UNCHECKED_REASONS] else _OPENINGS[grade]
     return {
         "grade": grade,
         "reliable": grade in ("good", "fair"),
-        "summary": f"{_OPENINGS[grade]} {_headline(metrics, rows)}{cause}",
+        "summary": f"{opening} {_headline(metrics, rows)}{cause}",
         "findings": [finding.text for finding in ordered],
     }
 

@@ -1,6 +1,8 @@
 """A frozen version, as an evaluation or a diff needs it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from treestill._assess.copies import Repeats
 from treestill._assess.metrics import Yardstick
@@ -14,7 +16,8 @@ from treestill._tree.frozen import FrozenTree
 class RunningVersion:
     """A stored tree with its report, its resolved config and its running black box.
 
-    `fitted` has the rows that the tree was fitted to, or says why they are no longer known.
+    `fitted` has the rows that the tree was fitted to, or says why they are no longer known. `scored_tables` are
+    those that a version with no model file was made from, and are all that is known of its answers.
     """
 
     tree: FrozenTree
@@ -22,6 +25,11 @@ class RunningVersion:
     config: Config
     black_box: BlackBox
     fitted: Repeats | str | None = None
+    scored_tables: Sequence[Any] = ()
+
+    @property
+    def can_be_asked(self) -> bool:
+        return not self.black_box.signature.score_columns
 
     @property
     def yardstick(self) -> Yardstick:

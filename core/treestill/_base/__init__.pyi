@@ -6,6 +6,8 @@ from .config import MOST_ATTRIBUTION_CALLS as MOST_ATTRIBUTION_CALLS
 from .config import Algorithm as Algorithm
 from .config import Config as Config
 from .config import LeafKind as LeafKind
+from .config import check_model_or_scores as check_model_or_scores
+from .errors import NO_MODEL_FILE as NO_MODEL_FILE
 from .errors import ConfigError as ConfigError
 from .errors import DataError as DataError
 from .errors import LimitError as LimitError

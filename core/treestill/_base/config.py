@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from treestill._base.errors import ConfigError
+from treestill._base.errors import ConfigError, ModelError
 
 Algorithm = Literal["auto", "slim", "guide", "mob", "ctree", "additive", "cart"]
 LeafKind = Literal["constant", "linear", "ridge", "lasso", "polynomial", "spline", "gam", "sparse"]
@@ -18,7 +18,7 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 AUTO_SYNTHETIC_ROWS = 60_000
 DEFAULT_SIZE = 40
 MOST_ATTRIBUTION_CALLS = 65_536
-_NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs", "prohibited")
+_NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs", "prohibited", "score_columns")
 _PUBLISHED_DEFAULTS = {"leaf": "linear", "max_depth": 6, "min_samples_leaf": 50, "synthetic_rows": 0}
 _OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     "auto": {"leaf": "sparse", "synthetic_rows": AUTO_SYNTHETIC_ROWS},
@@ -82,6 +82,9 @@ class Config(BaseModel):
         None, description="Rows that the black box labels for the proxy. With 0 there are no attributions."
     )
 
+    score_columns: list[str] | None = Field(
+        None, min_length=1, description="The table's columns that hold the model's outputs, in place of a model file."
+    )
     inputs: dict[str, list[str]] | None = Field(None, description="The columns that feed each ONNX input.")
     outputs: list[str] | None = Field(None, description="The ONNX outputs to explain.")
     reading: Reading | None = Field(None, description="What the outputs mean.")
@@ -101,6 +104,8 @@ class Config(BaseModel):
     def resolved(self) -> Self:
         """Return a copy with the algorithm's defaults written out."""
         defaults = _PUBLISHED_DEFAULTS | _OWN_DEFAULTS.get(self.algorithm, {})
+        if self.score_columns:
+            defaults |= {"synthetic_rows": 0, "proxy_rows": 0}
         return self.model_copy(update={key: value for key, value in defaults.items() if getattr(self, key) is None})
 
     @model_validator(mode="before")
@@ -136,6 +141,32 @@ class Config(BaseModel):
             leaf = self.resolved().leaf
             raise ValueError(f"max_df caps 'lasso' and 'polynomial' leaves, not '{leaf}' ones: use max_terms.")
         return self
+
+    @model_validator(mode="after")
+    def _refuse_what_needs_a_model(self) -> Self:
+        if not self.score_columns:
+            return self
+        if len(set(self.score_columns)) < len(self.score_columns):
+            raise ValueError("Config key 'score_columns' must name each column once.")
+        asked = {key: getattr(self, key) for key in ("synthetic_rows", "proxy_rows", "attribution_calls")}
+        asked |= {"against": self.against is not None, "attribution_scale": self.attribution_scale != "output"}
+        if key := next((key for key, is_asked in asked.items() if is_asked), None):
+            raise ValueError(f"{key} needs a model to ask, and with score_columns there is none: remove it.")
+        return self
+
+
+def check_model_or_scores(has_model: bool, config: Config) -> None:
+    """A black box's answers come from one of the two."""
+    if has_model and config.score_columns:
+        raise ConfigError(
+            "There is both a model and the config key 'score_columns', which stands in for one. "
+            "Leave out the model, or give a config without that key."
+        )
+    if not has_model and not config.score_columns:
+        raise ModelError(
+            "There is no model. Give one, or name the table's columns that hold its outputs in the config key "
+            "'score_columns'."
+        )
 
 
 def _plain(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """The errors that Treestill raises. Each message names the cause and, where there is one, the cure."""
 
+NO_MODEL_FILE = "This version was distilled from scores in a table, with no model file to ask."
+
 
 class TreestillError(Exception):
     """Base of every error raised on purpose. `code` is stable: the service sends it to its clients."""

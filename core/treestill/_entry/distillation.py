@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from treestill._assess.report import fidelity_report
 from treestill._assess.rows import Rows, count_rows
 from treestill._assess.rules import read_rules
 from treestill._assess.shapes import FidelityReport, checked_report
+from treestill._assess.unchecked import unchecked_findings
 from treestill._assess.verdict import one_label_warnings
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError, LimitError
@@ -27,12 +28,13 @@ from treestill._fit.growth.threads import meanwhile, one_blas_thread
 from treestill._fit.positive import sign_warnings
 from treestill._inputs.blackbox.connecting import connect
 from treestill._inputs.blackbox.onnx_box import reopen
+from treestill._inputs.blackbox.scored_box import read_with_answers
 from treestill._inputs.blackbox.signature import BlackBox, Signature
 from treestill._inputs.groups import group_features
 from treestill._inputs.schema import FeatureGroup, Schema, describe_features, require_columns
 from treestill._inputs.tables.column import Table
 from treestill._inputs.tables.names import match_names
-from treestill._inputs.tables.reading import read_table
+from treestill._tree.frozen import FrozenTree
 
 Progress = Callable[[float, str], None]
 
@@ -47,8 +49,8 @@ _STAGES = {
 
 
 def distill(
-    model: Any,
-    data: Any,
+    model: Any = None,
+    data: Any = None,
     evaluation: Any = None,
     *,
     limits: Limits | None = None,
@@ -61,8 +63,10 @@ def distill(
     `data` and `evaluation` are data frames or table files. Fidelity is measured on `evaluation` if it is given,
     and otherwise on a share of `data` that is held out. `progress` gets the share done and the stage's name.
     `base` is the earlier result, or its tree, that `keep_shape` starts from.
-    Every other keyword is a config key, such as `max_leaves`.
+    Every other keyword is a config key, such as `max_leaves`. With `score_columns` there is no `model`.
     """
+    if data is None:
+        raise DataError("There is no table. Give it as `data`, after the model or after None.")
     report = progress or (lambda share, stage: None)
     tree = base.tree if isinstance(base, Distillation) else base
     if not isinstance(tree, Tree | None):
@@ -127,15 +131,7 @@ def run_distillation(
             "never_negative": (reference.outputs >= 0).all(axis=0).tolist(),
         }
     )
-    if not any(report["spread"]):
-        cautions.append(
-            "The model gives the same output on every fitting row. Check that the columns are the right ones."
-        )
-    if config.target and report["accuracy"] is None:
-        cautions.append(f"Accuracy is not reported. {report['unavailable']['accuracy']}")
-    if report["accuracy"] and "assumed" in report["accuracy"]:
-        cautions.append(report["accuracy"]["assumed"])
-    cautions += one_label_warnings(report["holdout"] or report["train"], fitted.tree)
+    cautions += _report_warnings(report, fitted.tree, config)
     provenance = {
         "model_sha256": file_sha256(model),
         "data_sha256": table_sha256(data, table),
@@ -154,7 +150,8 @@ def run_distillation(
         "fit": fitted.settings,
     }
     progress(1.0, "done")
-    warnings = list(dict.fromkeys([*table.warnings, *rows.warnings, *cautions]))
+    unchecked = [finding.text for finding in unchecked_findings(rules, report["importance"])] if model is None else []
+    warnings = list(dict.fromkeys([*unchecked, *table.warnings, *rows.warnings, *cautions]))
     tree = Tree(fitted.tree.document)
     return Distillation(
         tree,
@@ -167,9 +164,19 @@ def run_distillation(
     )
 
 
+def _report_warnings(report: FidelityReport, tree: FrozenTree, config: Config) -> Iterator[str]:
+    if not any(report["spread"]):
+        yield "The model gives the same output on every fitting row. Check that the columns are the right ones."
+    if config.target and report["accuracy"] is None:
+        yield f"Accuracy is not reported. {report['unavailable']['accuracy']}"
+    if report["accuracy"] and "assumed" in report["accuracy"]:
+        yield report["accuracy"]["assumed"]
+    yield from one_label_warnings(report["holdout"] or report["train"], tree)
+
+
 def _read_evaluation(evaluation: Any, signature: Signature, config: Config, limits: Limits) -> Table:
     try:
-        return read_table(evaluation, signature.columns, config, limits)
+        return read_with_answers(evaluation, signature, config, limits)
     except (DataError, LimitError) as error:
         raise type(error)(f"Evaluation table: {error}", error.code) from None
 
@@ -192,8 +199,10 @@ def _with_the_tables_names(config: Config, signature: Signature) -> Config:
     return config.model_copy(update=respelled)
 
 
-def _reopener(model: Any, black_box: BlackBox, limits: Limits) -> Callable[[], BlackBox]:
+def _reopener(model: Any, black_box: BlackBox, limits: Limits) -> Callable[[], BlackBox] | None:
     """A file is read now, so that explanations are of this model whatever happens to its path."""
+    if model is None:
+        return None
     if callable(model):
         return partial(copy.copy, copy.copy(black_box))
     content = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else model

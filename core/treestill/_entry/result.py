@@ -95,7 +95,8 @@ class Distillation:
         instances = InstanceReader(self.signature.columns, replace(sources.limits, instances=len(records) + 1)).read(
             records
         )
-        oracle = _consult(sources, instances) if black_box and records else Oracle()
+        is_asked = black_box and records and not self.signature.score_columns
+        oracle = _consult(sources, instances) if is_asked else Oracle()
         return list(explainer.explain(instances, asked, oracle))
 
     def _table(self, document: Mapping[str, Any]) -> ReasonTable:

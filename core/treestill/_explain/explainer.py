@@ -10,7 +10,7 @@ import numpy as np
 
 from treestill._base.arrays import take
 from treestill._base.config import MOST_ATTRIBUTION_CALLS
-from treestill._base.errors import DataError, ModelError
+from treestill._base.errors import NO_MODEL_FILE, DataError, ModelError
 from treestill._explain.attributor import Ask, Attributed, Attributor, Corrector
 from treestill._explain.codes import ReasonTable
 from treestill._explain.counterfactuals import CounterfactualSearch
@@ -68,6 +68,10 @@ class Explainer:
             limit = f"from 0 to {MOST_ATTRIBUTION_CALLS:,}"
             raise DataError(f"calls must be a whole number {limit}, not {asked.calls!r:.40}.", "invalid_request")
         if asked.counterfactuals is not None:
+            if not self._format.has_model_file:
+                raise DataError(
+                    f"Each counterfactual is confirmed on the black box. {NO_MODEL_FILE}", "invalid_request"
+                )
             if not with_black_box:
                 detail = "Each counterfactual is confirmed on the black box, so they cannot be had without it."
                 raise DataError(detail, "invalid_request")

@@ -23,6 +23,11 @@ _UNACCOUNTED = (
 )
 _FAR_ERRORS, _FAR_SPREADS = 4.0, 0.25
 _POOR = "This tree's fidelity is poor: do not rely on its path or its rule. Its fidelity report says why."
+_ONLY_SCORES = (
+    "This version was distilled from scores in a table, with no model file. These reasons are the tree's, and were "
+    "not checked against the model: they may credit a feature with the effect of one that goes with it."
+)
+_NO_SCORE = "Whether the tree agrees with the model on this row was not checked. Send the row's production score."
 
 
 class Format2(Format1):
@@ -31,6 +36,7 @@ class Format2(Format1):
     def __init__(self, tree: FrozenTree, report: Trust) -> None:
         super().__init__(tree, report)
         self._arguer = Arguer(tree, self._spread)
+        self.has_model_file = not report.get("score_columns")
 
     def explain(
         self,
@@ -46,6 +52,8 @@ class Format2(Format1):
         lone_class: Label | None = None,
     ) -> ExplanationBody:
         """Without `attributions` the reasons stay the tree's, and get no codes: too often they are not the model's."""
+        if not self.has_model_file:
+            return self._from_the_tree(self._beside_a_score(row, production, reasons_for, warnings), table)
         if attributions is None:
             asked: dict[str, Any] = {"failure": failure, "reasons_for": reasons_for, "production": production}
             body = super().explain(row, black_box, warnings=warnings, **asked)
@@ -89,6 +97,19 @@ class Format2(Format1):
     def resolve(self, reasons_for: Label) -> Label:
         """Return the class, direction or output that a request names. Raises `DataError` if there is none."""
         return self._reasoner.resolve(reasons_for)
+
+    def _beside_a_score(
+        self,
+        row: Mapping[str, Any],
+        production: float | Sequence[float] | None,
+        reasons_for: Label | None,
+        warnings: Iterable[str],
+    ) -> ExplanationBody:
+        """Production's score is all that is known of the black box, so the tree is held against that."""
+        given = None if production is None else self._production(production, None)
+        cautions = [_ONLY_SCORES, *([] if given else [_NO_SCORE]), *warnings]
+        body = super().explain(row, given["output"] if given else None, reasons_for=reasons_for, warnings=cautions)
+        return body | {"black_box": None, "production": given}
 
     def _from_the_tree(self, body: ExplanationBody, table: ReasonTable | None) -> ExplanationBody:
         """All that a table does here is to withhold."""

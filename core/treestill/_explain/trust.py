@@ -34,6 +34,7 @@ class _Verdict(TypedDict):
 class Trust(TypedDict):
     spread: list[float]
     never_negative: NotRequired[list[bool]]
+    score_columns: NotRequired[list[str]]
     tolerance: list[float] | None
     leaves: ReadOnly[Sequence[LeafTrust]]
     reasons: ReadOnly[_Reasons | None]

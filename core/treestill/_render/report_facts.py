@@ -30,6 +30,7 @@ _OF_THE_ROWS = {
 _OF_THE_BLACK_BOX = {
     "inputs": "Inputs and their columns",
     "outputs": "Outputs",
+    "score_columns": "No model file: scores were read from",
     "reading": "Read as",
     "classes": "Classes",
     "ignored_columns": "Columns it does not use",

@@ -67,6 +67,8 @@ def _distil_and_judge(workshop: Workshop, run: Run) -> _Judged:
 def _fingerprint(files: dict[Role, str], request: JobRequest) -> str:
     """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
     resolved = Config.parse(request.config).resolved().model_dump(mode="json")
+    if resolved["score_columns"] is None:  # Versions from before this key must still be found.
+        del resolved["score_columns"]
     inputs = {"files": files, "config": resolved, "release": release_of("treestill")}
     if request.shape_from is not None:
         inputs["shape_from"] = str(request.shape_from)
@@ -83,7 +85,7 @@ def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
     workshop.report(0, "fetching the files")
     paths = {role: local_copy(workshop, sha256) for role, sha256 in run.files.items()}
     distillation = run_distillation(
-        paths["model"],
+        paths.get("model"),
         paths["data"],
         paths.get("evaluation"),
         Config.parse(request.config),

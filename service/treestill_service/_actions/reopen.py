@@ -39,8 +39,12 @@ def running_version(workshop: Workshop, body: VersionBody, files: Files) -> Iter
 
     tree, report = FrozenTree.from_json(body.tree), checked_report(body.fidelity)
     signature, limits = Signature.model_validate(body.signature), workshop.settings.limits
-    with reopen(local_copy(workshop, files["model"]), signature, limits) as black_box:
+    model = local_copy(workshop, files["model"]) if "model" in files else None
+    with reopen(model, signature, limits) as black_box:
         version = RunningVersion(tree, report, Config.parse(body.config), black_box, _ROWS_UNKNOWN)
+        if model is None:
+            with contextlib.suppress(TreestillError):
+                version = replace(version, scored_tables=[local_copy(workshop, sha256) for sha256 in files.values()])
         if "data" in files:
             with contextlib.suppress(TreestillError):
                 table = local_copy(workshop, files["data"])

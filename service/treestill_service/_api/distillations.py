@@ -21,7 +21,7 @@ router = api_router("distillations")
 
 FORM = FormSpec(
     files={
-        "model": "The black box, as one ONNX file. Needed unless `base` is given.",
+        "model": "The black box, as one ONNX file. Needed unless there is a `base`, or `score_columns` in `config`.",
         "data": "Reference rows: CSV, TSV, Parquet, xlsx, JSON or JSON Lines. Needed unless `base` is given.",
         "evaluation": "Rows to measure fidelity on, in place of a holdout.",
     },

@@ -1,5 +1,6 @@
 """`treestill distill`: upload, wait, judge and promote, for a CI job."""
 
+import contextlib
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -29,7 +30,9 @@ def _flag(name: str, text: str, **options: Any) -> Any:
 @commands.command()
 def distill(
     name: Annotated[str, typer.Argument(help="The model's name.")],
-    model: Annotated[Path, _flag("model", "The ONNX file.")],
+    model: Annotated[
+        Path | None, _flag("model", "The ONNX file. Leave it out if the config has score_columns.")
+    ] = None,
     data: Annotated[Path | None, _flag("data", "Reference rows. By default, the base's.")] = None,
     evaluation: Annotated[Path | None, _flag("evaluation", "Rows to measure on, in place of a holdout.")] = None,
     config: Annotated[Path | None, _flag("config", "How to distil, as TOML. By default, the base's.")] = None,
@@ -75,7 +78,10 @@ def distill(
         raise ConfigError("--keep-shape needs a version whose shape to keep: give --base or --promote.")
     parts["keep_shape"] = keep_shape
     with Client(url, api_key) as client:
-        typer.echo(f"Uploading {model.name}.", err=True)
+        if model is None:
+            _require_scores(client, name, base or promote, parts["config"])
+        if sent := model or data:
+            typer.echo(f"Uploading {sent.name}.", err=True)
         job = _wait(client, _submit(client, name, base, promote, parts), timeout)
         report = _report_of(client, job)
     writers = {
@@ -107,6 +113,15 @@ def _write(path: Path, text: str) -> None:
         path.write_text(text, "utf-8")
     except OSError as error:
         raise ConfigError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _require_scores(client: "Client", name: str, base: str | None, config: dict[str, Any] | None) -> None:
+    """The server would take the base's model file, and a pipeline that forgot its own would pass on the old one."""
+    if config is None and base is not None:
+        with contextlib.suppress(TreestillError):
+            config = client.version(name, base).config
+    if not (config or {}).get("score_columns"):
+        raise ConfigError("Give --model, or a --config whose score_columns name the table's columns of scores.")
 
 
 def _submit(client: "Client", name: str, base: str | None, promote: str | None, parts: dict[str, Any]) -> "Job":

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from treestill._base import Columns, Floats, LimitError, ModelError, take
+from treestill._base import NO_MODEL_FILE, Columns, Floats, LimitError, ModelError, take
 from treestill._inputs import BlackBox, Instances
 from treestill_service._base import metrics
 from treestill_service._base.problems import problem_of
@@ -44,6 +44,8 @@ class BlackBoxes:
 
     async def predict(self, version: ServedVersion, instances: Instances) -> Outputs:
         """Return the black box's outputs for each row. Raises `ModelError` if it fails or takes too long."""
+        if version.signature.score_columns:
+            raise ModelError(NO_MODEL_FILE, "no_model_file")
         try:
             return await self._model_of(version).predict(instances)
         except ModelError:

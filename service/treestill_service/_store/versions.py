@@ -50,7 +50,7 @@ class Version(VersionBody):
     model: str
     version: int
     sha256: str
-    model_sha256: str
+    model_sha256: str  # Empty if it was distilled from scores.
     data_sha256: str
     evaluation_sha256: str | None
     fingerprint: str
@@ -104,7 +104,7 @@ def insert_version(
         job_id=run.job_id,
         created_at=moment,
         created_by=run.created_by,
-        **{f"{role}_sha256": file for role, file in run.files.items()},
+        **{f"{role}_sha256": file for role, file in ({"model": ""} | run.files).items()},
     )
     version_id = connection.execute(record.returning(versions.c.id)).scalar_one()
     parts = {part.name: getattr(body, part.name) for part in fields(VersionBody)}

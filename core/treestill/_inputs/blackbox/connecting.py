@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from treestill._base.config import Config
+from treestill._base.config import Config, check_model_or_scores
 from treestill._base.errors import ModelError
 from treestill._base.limits import Limits
 from treestill._inputs.blackbox.callable_box import connect_callable
@@ -17,6 +17,7 @@ from treestill._inputs.blackbox.meaning import decide
 from treestill._inputs.blackbox.onnx_box import OnnxBox
 from treestill._inputs.blackbox.probing import Probe, sample_rows
 from treestill._inputs.blackbox.process import ModelProcess
+from treestill._inputs.blackbox.scored_box import connect_scores
 from treestill._inputs.blackbox.signature import BlackBox, Signature
 from treestill._inputs.blackbox.signing import sign
 from treestill._inputs.tables.column import Table
@@ -27,6 +28,9 @@ from treestill._inputs.tables.sources import open_table
 
 def connect(model: Any, data: Any, config: Config, limits: Limits) -> tuple[BlackBox, Table]:
     """Inspect an ONNX file or a callable, and read the table as it needs. The table's warnings hold every guess."""
+    check_model_or_scores(model is not None, config)
+    if model is None:
+        return connect_scores(data, config, limits)
     if callable(model):
         return connect_callable(model, data, config, limits)
     if hasattr(model, "SerializeToString"):

@@ -31,6 +31,10 @@ class OnnxBox(BlackBox):
         self._process.close()
 
 
-def reopen(model: ModelSource, signature: Signature, limits: Limits) -> BlackBox:
+def reopen(model: ModelSource | None, signature: Signature, limits: Limits) -> BlackBox:
     """Return the black box of a model whose signature is known. Its process starts with the first query."""
+    if model is None:
+        from treestill._inputs.blackbox.scored_box import ScoredBox  # It loads pandas, which serving does without.
+
+        return ScoredBox(signature)
     return OnnxBox(ModelProcess(model, limits), signature)

@@ -24,8 +24,8 @@ router = page_router()
 
 _FORM = FormSpec(
     files=dict.fromkeys(get_args(Role), ""),
-    fields={name: {} for name in ("name", "algorithm", "max_leaves", "config")},
-    required=("model", "data"),
+    fields={name: {} for name in ("name", "algorithm", "max_leaves", "score_columns", "config")},
+    required=("data",),
 )
 
 
@@ -68,11 +68,13 @@ def cancel(request: Request, principal: MayDistill, job_id: RecordId) -> Respons
 
 
 def _config_of(form: Form) -> dict[str, Any]:
-    """Join the form's own two settings with those given as JSON."""
+    """Join the form's own settings with those given as JSON."""
     config, algorithm, leaves = form.json_object("config") or {}, form.text("algorithm"), form.text("max_leaves")
     chosen: dict[str, Any] = {"algorithm": algorithm} if algorithm else {}
     if leaves:
         chosen["max_leaves"] = int(leaves) if re.fullmatch("[0-9]{1,9}", leaves) else leaves
+    if scores := [name.strip() for name in (form.text("score_columns") or "").split(",") if name.strip()]:
+        chosen["score_columns"] = scores
     for key in chosen.keys() & config.keys():
         if chosen[key] != config[key]:
             raise Problem(422, "invalid_config", f"'{key}' has one value in its field and another in the JSON.")

@@ -37,7 +37,7 @@ def test_the_readmes_walk_through_runs(server, name):
     assert (job["status"], explanation["model"], explanation["agrees"]) == ("succeeded", name, True)
 
 
-@pytest.mark.parametrize("page", ["python", "algorithms", "fidelity", "exports", "reasons"])
+@pytest.mark.parametrize("page", ["python", "algorithms", "fidelity", "exports", "reasons", "scores"])
 def test_the_librarys_examples_run(page, capsys):
     exec("\n".join(blocks(DOCS / f"{page}.md", "python")), {})
 

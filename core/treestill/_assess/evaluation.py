@@ -14,6 +14,7 @@ from treestill._assess.outliers import find_outliers, outliers_in_words
 from treestill._assess.rows import Scored, Stream, ask, check_answers, members, shuffled
 from treestill._assess.shapes import Evaluation, LeafShift, Metrics
 from treestill._assess.verdict import (
+    UNCHECKED_REASONS,
     Finding,
     answer_findings,
     fit_findings,
@@ -27,7 +28,7 @@ from treestill._assess.version import RunningVersion
 from treestill._assess.weakness import weakness
 from treestill._base.limits import Limits
 from treestill._base.wording import percent
-from treestill._inputs.tables.reading import read_table
+from treestill._inputs.blackbox.scored_box import read_with_answers
 
 _LARGE_PSI = 0.25
 _LEAST_COVERAGE = 0.8
@@ -41,7 +42,7 @@ def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: b
     `own_table` says that the version was distilled from `data`, whose rows are then no test of it.
     """
     config, yardstick = version.config, version.yardstick
-    table = read_table(data, version.black_box.signature.columns, config, limits)
+    table = read_with_answers(data, version.black_box.signature, config, limits)
     order, sampling = shuffled(table, config, "table")
     asked = ask(version.black_box, table, order)
     flattery = [_OWN_TABLE] if own_table else overlap_findings(version.fitted, asked.columns, "these rows")
@@ -68,6 +69,7 @@ def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: b
         *answer_findings(len(scored.rows) / len(asked)),
         *_drift_findings(version, metrics, coverage, moved, psi),
         *reliance_findings(version.report.get("reliance", ()), ()),
+        *([] if version.can_be_asked else [UNCHECKED_REASONS]),
         # New rows do not make false reasons true.
         *(finding for finding in reason_findings(version.report["reasons"]) if finding.allows != "good"),
     ]

@@ -174,6 +174,7 @@ class FidelityReport(TypedDict):
     reliance: NotRequired[list[Reliance]]
     interactions: NotRequired[list[Interaction]]
     rules_broken: NotRequired[list[BrokenRule]]
+    score_columns: NotRequired[list[str]]  # only with no model file, and then in place of the last three
     copies: NotRequired[int]  # rows of the table that were kept on one side with an earlier row
     outliers: NotRequired[list[Outlier]]
     notes: list[str]

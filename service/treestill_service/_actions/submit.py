@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from treestill._assess import Gate
-from treestill._base import Config
+from treestill._base import Config, check_model_or_scores
 from treestill_service._actions.distil import DISTILLATION
 from treestill_service._actions.distillation_request import JobRequest
 from treestill_service._actions.service import Service
@@ -102,13 +102,17 @@ def _plan(
     if orders.base is not None:
         base = find_version(connection, model, orders.base)
         inherited = [role for role in base.files if role not in files and (role != "evaluation" or "data" not in files)]
+        config = base.submitted_config if config is None else config
+        if config.get("score_columns"):
+            inherited = [role for role in inherited if role != "model"]
         require_files(connection, base, inherited)
         files |= {role: base.files[role] for role in inherited}
         names |= {role: base.provenance["file_names"][role] for role in inherited}
-        config = base.submitted_config if config is None else config
     if orders.keep_shape:
         config = {**(config or {}), "keep_shape": True}
-    keeps_shape = Config.parse(config or {}).keep_shape and orders.base is not None
+    parsed = Config.parse(config or {})
+    check_model_or_scores("model" in files, parsed)
+    keeps_shape = parsed.keep_shape and orders.base is not None
     if orders.baseline is not None:
         baseline: int | None = find_version(connection, model, orders.baseline).version
     else:

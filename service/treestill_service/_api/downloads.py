@@ -6,6 +6,7 @@ from typing import Any, Literal
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
+from treestill._base import NO_MODEL_FILE
 from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayAdminister, MayRead
 from treestill_service._http.errors import problems
@@ -42,6 +43,8 @@ def _download(request: Request, model: str, ref: str, role: Role, suffix: str) -
     database = runtime_of(request).database
     with database.read() as connection:
         version = find_version(connection, model, ref)
+        if role == "model" and role not in version.files:
+            raise Problem(404, "no_model_file", NO_MODEL_FILE)
         if role not in version.files:
             raise Problem(404, "table_not_found", f"Version {version.subject} was made without an evaluation table.")
         require_files(connection, version, [role])

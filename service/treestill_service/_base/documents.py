@@ -164,7 +164,7 @@ class Explanation(ExplanationBody):
     model: Model
     version: Number
     tree_sha256: str
-    model_sha256: str
+    model_sha256: Annotated[str, Field(description="Empty if the version was distilled from `score_columns`.")]
     instance: Annotated[dict[str, Any], Field(description="As it was sent, less any keys that the server drops.")]
     metadata: NotRequired[Annotated[dict[str, Any] | None, Field(description="The caller's own labels.")]]
     supersedes: NotRequired[Annotated[str | None, Field(description="The id of the explanation that it replaces.")]]

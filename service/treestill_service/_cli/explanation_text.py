@@ -31,6 +31,7 @@ def explanation_text(explanation: Explanation, tree: FrozenTree | None) -> str:
             f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in explanation["instance"].items()
         ),
         "Black box": "no answer" if black_box is None else _answer_words(black_box, tree),
+        "Production": explanation["production"] and _answer_words(explanation["production"], tree),
         "Tree": _answer_words(explanation["surrogate"], tree),
         "Agrees": {True: "yes", False: "NO", None: "not checked"}[explanation["agrees"]],
         "90% interval": interval

@@ -38,15 +38,17 @@ async def submit_form(request: Request, principal: Principal, model: str, form: 
     )
     if orders.promote is not None:
         refuse_reserved(orders.promote)
+    config = form.json_object("config")
     for role in ("model", "data"):
-        if role not in form.files and orders.base is None:
+        is_needed = role == "data" or "score_columns" not in (config or {})
+        if is_needed and role not in form.files and orders.base is None:
             raise missing_file(role)
     return await asyncio.to_thread(
         submit,
         runtime_of(request),
         model,
         cast(dict[Role, Upload], form.files),
-        form.json_object("config"),
+        config,
         orders,
         created_by=principal.name,
         request_id=request.scope["request_id"],

@@ -123,7 +123,7 @@ def changed_uploads(connection: sa.Connection) -> Iterator[str]:
             name, sha256 = f"The {role} file of version {row.owner}", getattr(row, role)
             if role not in links:
                 causes = [f"version:{row.owner}", *([] if role == "model" else [f"table:{row.owner}"])]
-                if sha256 is not None and not KINDS["deletion"].find(connection, causes):
+                if sha256 and not KINDS["deletion"].find(connection, causes):
                     yield f"{name} was removed, and no tombstone covers it."
                 continue
             if links[role] == sha256 and sha256 not in is_whole:

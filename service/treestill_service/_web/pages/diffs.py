@@ -40,7 +40,7 @@ def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
         return Markup(bar_chart(title, [entry["feature"] for entry in shown], shares) if shown else "")
 
     changed_effects = diff["black_box"]["features"] if diff["black_box"] else []
-    reliance = diff["reliance"] if diff["reliance_shift"] else []
+    reliance = diff["reliance"] if diff.get("reliance_shift") else []
     versions = {f"{key}: version {diff[key]}": key for key in ("before", "after")}
     return {
         "effects": bars("Each feature’s share of the change in the black box.", changed_effects, {"": "share"}),

@@ -3,6 +3,14 @@ from .bundle import make_bundle as make_bundle
 from .bundle import verify_bundle as verify_bundle
 from .bundle import with_parts as with_parts
 from .diffing import diff as diff
+from .drift.histograms import HISTOGRAMS_FORMAT as HISTOGRAMS_FORMAT
+from .drift.histograms import Histograms as Histograms
+from .drift.histograms import RowCounter as RowCounter
+from .drift.histograms import histograms_from_table as histograms_from_table
+from .drift.judging import DriftJudge as DriftJudge
+from .drift.shapes import Drift as Drift
+from .drift.shapes import DriftPeriod as DriftPeriod
+from .drift.tally import Tally as Tally
 from .evaluation import evaluate as evaluate
 from .gate import Check as Check
 from .gate import Gate as Gate

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from treestill._assess.accuracy import accuracy
+from treestill._assess.drift.histograms import RowCounter
+from treestill._assess.drift.judging import DriftJudge
+from treestill._assess.drift.shapes import Drift
 from treestill._assess.gathering import copy_warnings, overlap_findings
 from treestill._assess.groups import groupings
 from treestill._assess.leaves import COVERAGE_PERCENT, measure_leaves
 from treestill._assess.metrics import FEW_ROWS
 from treestill._assess.outliers import find_outliers, outliers_in_words
 from treestill._assess.rows import Scored, Stream, ask, check_answers, members, shuffled
-from treestill._assess.shapes import Evaluation, LeafShift, Metrics
+from treestill._assess.shapes import Evaluation, LeafShift, Metrics, Verdict
 from treestill._assess.verdict import (
     UNCHECKED_REASONS,
     Finding,
@@ -33,13 +36,22 @@ from treestill._inputs.blackbox.scored_box import read_with_answers
 _LARGE_PSI = 0.25
 _LEAST_COVERAGE = 0.8
 _R2_DROP_WORTH_TELLING = 0.02
+_STALE = "This version's report and reasons rest on the reference rows, so consider distilling again."
 _OWN_TABLE = Finding("unverified", "This is the table that the tree was fitted to, so these figures flatter it.")
 
 
-def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: bool = False) -> Evaluation:
+def evaluate(
+    version: RunningVersion,
+    data: Any,
+    limits: Limits,
+    *,
+    own_table: bool = False,
+    counter: RowCounter | str = "This version has no reference histograms.",
+) -> Evaluation:
     """Measure the tree against its black box on the rows of `data`, which need not hold `target` or `group_by`.
 
     `own_table` says that the version was distilled from `data`, whose rows are then no test of it.
+    `counter` has the version's reference histograms, or says why there are none.
     """
     config, yardstick = version.config, version.yardstick
     table = read_with_answers(data, version.black_box.signature, config, limits)
@@ -61,20 +73,27 @@ def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: b
     _, outliers = find_outliers(scored.rows, "table", version.tree.classes is None)
     far = [f"{outliers_in_words(outliers)} Such a row counts here, and may rule the figures."] if outliers else []
     warnings += [*far, *copy_warnings(asked, "table")]
+    drift = None
+    if isinstance(counter, str):
+        unavailable["drift"] = counter
+    else:
+        judge = DriftJudge(counter.histograms, version.tree, version.report, config.feature_groups or {})
+        drift = judge.drift(counter.count(asked.columns, asked.outputs))
     findings = [
         *flattery,
         *(Finding("good", text) for text in far),
         *fit_findings(metrics, version.tree),
         *part_findings(leaves, groups),
         *answer_findings(len(scored.rows) / len(asked)),
-        *_drift_findings(version, metrics, coverage, moved, psi),
+        *_change_findings(version, metrics, coverage, moved, psi),
         *reliance_findings(version.report.get("reliance", ()), ()),
         *([] if version.can_be_asked else [UNCHECKED_REASONS]),
         # New rows do not make false reasons true.
         *(finding for finding in reason_findings(version.report["reasons"]) if finding.allows != "good"),
     ]
+    rows = "reference rows" if own_table else "rows" if flattery else "new rows"
     return {
-        "verdict": verdict(metrics, "reference rows" if own_table else "rows" if flattery else "new rows", findings),
+        "verdict": _with_drift(verdict(metrics, rows, findings), drift, unavailable.get("drift")),
         "metrics": metrics,
         "interval_coverage": coverage,
         "leaf_shift": moved,
@@ -82,9 +101,23 @@ def evaluate(version: RunningVersion, data: Any, limits: Limits, *, own_table: b
         "leaves": leaves,
         "groups": groups,
         "accuracy": None if isinstance(against_truth, str) else against_truth,
+        "drift": drift,
         "warnings": warnings,
         "unavailable": unavailable,
     }
+
+
+def _with_drift(judged: Verdict, drift: Drift | None, why_not: str | None) -> Verdict:
+    """The tree may follow the black box closely on drifted rows, so its own words stand. The version is still stale."""
+    if drift is None:
+        return judged | {"findings": [*judged["findings"], f"Drift was not measured. {why_not}"]}
+    if not drift["drifted"]:
+        return judged
+    text = f"{drift['summary']} {_STALE}"
+    if judged["grade"] != "good":
+        return judged | {"summary": f"{judged['summary']} {text}", "findings": [*judged["findings"], text]}
+    summary = f"{text} {judged['summary']}"
+    return judged | {"grade": "fair", "summary": summary, "findings": [text, *judged["findings"]]}
 
 
 def _leaf_shifts(version: RunningVersion, scored: Scored, whole: Metrics, rng: np.random.Generator) -> list[LeafShift]:
@@ -124,7 +157,7 @@ def _coverage(version: RunningVersion, scored: Scored) -> float | None:
     return inside / errors.size
 
 
-def _drift_findings(
+def _change_findings(
     version: RunningVersion, metrics: Metrics, coverage: float | None, moved: float, psi: float
 ) -> Iterator[Finding]:
     if metrics["n"] < FEW_ROWS:

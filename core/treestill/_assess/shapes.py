@@ -8,6 +8,7 @@ from typing import Any, Literal, NotRequired
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from treestill._assess.drift.shapes import Drift
 from treestill._assess.section_shapes import (
     Accuracy,
     BrokenRule,
@@ -205,6 +206,7 @@ class Evaluation(TypedDict):
     leaves: list[LeafShift]
     groups: list[Grouping]
     accuracy: Accuracy | None
+    drift: NotRequired[Drift | None]  # absent from evaluations that were stored before it was measured
     warnings: list[str]
     unavailable: dict[str, str]
 

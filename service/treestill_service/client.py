@@ -20,6 +20,7 @@ from treestill_service._base.documents import (
     VersionDocument,
     VersionSummary,
 )
+from treestill_service._base.drift import VersionDrift
 from treestill_service._governing import Governing
 from treestill_service._transport import DEFAULT_URL, ApiError, File, Transport
 from treestill_service._transport import api_path as _path
@@ -104,6 +105,23 @@ class Client(Governing):
     ) -> StoredEvaluation:
         path = _path("models", name, "trees", ref, "evaluations")
         return cast(StoredEvaluation, self._upload(path, {"data": data}, {"config": config}))
+
+    def drift(
+        self,
+        name: str,
+        ref: Ref = "latest",
+        *,
+        since: Time | None = None,
+        until: Time | None = None,
+        label: str | int | None = None,
+    ) -> VersionDrift:
+        """Over stored explanations. It asks again for as long as `pending` falls, while a backlog is counted."""
+        found: VersionDrift | None = None
+        while True:
+            path, earlier = _path("models", name, "trees", found["version"] if found else ref, "drift"), found
+            found = cast(VersionDrift, self._get(path, since=since, until=until, label=label))
+            if not found["pending"] or (earlier and found["pending"] >= earlier["pending"]):
+                return found
 
     def diff(self, name: str, before: Ref, after: Ref) -> VersionDiff:
         return cast(VersionDiff, self._get(_path("models", name, "trees", before, "diff", after)))

@@ -110,7 +110,7 @@ def test_after_a_purge_the_proxy_answers_alone_on_every_server(deployment):
     assert before["attributions"]["calls"] > 0
 
     server.post("/v1/models/loans/trees/1/purge", reason="Retention")
-    assert deployment.query("SELECT kind FROM artefact_bodies") == [("proxy",)]
+    assert deployment.query("SELECT kind FROM artefact_bodies ORDER BY kind") == [("histograms",), ("proxy",)]
     [after] = other.explain("loans", [ROW], calls=200, counterfactuals=WAYS_OUT)
     assert (after["attributions"]["calls"], bool(after["counterfactuals"])) == (0, True)
     assert any("purged" in warning for warning in after["warnings"])

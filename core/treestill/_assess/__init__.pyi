@@ -10,6 +10,7 @@ from .drift.histograms import histograms_from_table as histograms_from_table
 from .drift.judging import DriftJudge as DriftJudge
 from .drift.shapes import Drift as Drift
 from .drift.shapes import DriftPeriod as DriftPeriod
+from .drift.shapes import DriftRate as DriftRate
 from .drift.tally import Tally as Tally
 from .evaluation import evaluate as evaluate
 from .gate import Check as Check

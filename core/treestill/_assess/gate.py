@@ -1,4 +1,4 @@
-"""A gate: bounds on a version's fidelity report, and on its diff against the version that it would replace."""
+"""A gate: bounds on a version's fidelity report, its drift, and its diff against the version that it would replace."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from treestill._assess.drift.shapes import Drift
 from treestill._assess.metric_paths import Reading, check_path, read_path, segments
 from treestill._assess.shapes import CheckResult, Diff, FidelityReport, GateResult
 from treestill._base.errors import ConfigError
@@ -20,6 +21,7 @@ _IN_A_DIFF = {"holdout": "fidelity", "accuracy": "accuracy"}
 _STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 # 0.95 - 0.94 is a hair above 0.01 in floating point, and must not fail a max_drop of 0.01.
 _ROUNDING = 1e-12
+_NO_ROWS_YET = "A gate that comes with a distillation has no new rows to check: run it on the published version."
 
 
 class Check(BaseModel):
@@ -27,7 +29,9 @@ class Check(BaseModel):
 
     model_config = _STRICT
 
-    metric: str = Field(max_length=500, description="A path into the fidelity report, or one that starts 'diff.'.")
+    metric: str = Field(
+        max_length=500, description="A path into the fidelity report, or one that starts 'diff.' or 'drift.'."
+    )
     min: float | None = None
     max: float | None = None
     max_drop: Annotated[float, Field(ge=0)] | None = Field(
@@ -76,15 +80,30 @@ class Gate(BaseModel):
         """Whether any check is relative to a baseline."""
         return any(check.max_drop is not None or check.section == "diff" for check in self.checks)
 
+    @property
+    def needs_drift(self) -> bool:
+        return any(check.section == "drift" for check in self.checks)
 
-def judge(gate: Gate, report: FidelityReport, diff: Diff | None = None, *, failure: str | None = None) -> GateResult:
+
+def judge(
+    gate: Gate,
+    report: FidelityReport,
+    diff: Diff | None = None,
+    *,
+    failure: str | None = None,
+    drift: Drift | str = _NO_ROWS_YET,
+    drift_source: str = "",
+) -> GateResult:
     """Judge a version by its report, and by its diff from the baseline on its own held-out rows.
 
     Without a `diff`, relative checks are skipped: there is no baseline yet. If there is one but the diff could
     not be made, `failure` says why, and they do not pass.
+    `drift` is the version's, or why it is not known. `drift_source` says on which rows it was measured.
     """
     results = [
-        _judge_bound(check, bound, report, diff, failure)
+        _judge_drift(check, bound, drift, drift_source)
+        if check.section == "drift"
+        else _judge_bound(check, bound, report, diff, failure)
         for check in gate.checks
         for bound in _BOUNDS
         if getattr(check, bound) is not None
@@ -95,10 +114,8 @@ def judge(gate: Gate, report: FidelityReport, diff: Diff | None = None, *, failu
     return {"passed": passed, "summary": f"The gate {'passed' if passed else 'failed'}: {counts}.", "checks": results}
 
 
-def _judge_bound(
-    check: Check, bound: Bound, report: FidelityReport, diff: Diff | None, failure: str | None
-) -> CheckResult:
-    result: CheckResult = {
+def _not_passed(check: Check, bound: Bound) -> CheckResult:
+    return {
         "metric": check.metric,
         "bound": bound,
         "limit": getattr(check, bound),
@@ -108,6 +125,23 @@ def _judge_bound(
         "baseline": None,
         "detail": "",
     }
+
+
+def _judge_drift(check: Check, bound: Bound, drift: Drift | str, source: str) -> CheckResult:
+    """Rows that nobody has seen are not known to be free of drift."""
+    result = _not_passed(check, bound)
+    if isinstance(drift, str) or not drift["features"]:
+        why = drift if isinstance(drift, str) else drift["summary"]
+        result["detail"] = f"{check.metric} is null, which never passes. {why}"
+    else:
+        result = _judge_level(result, read_path({"drift": drift}, check.metric))
+    return result | {"detail": f"{result['detail']} {source}".rstrip()}
+
+
+def _judge_bound(
+    check: Check, bound: Bound, report: FidelityReport, diff: Diff | None, failure: str | None
+) -> CheckResult:
+    result = _not_passed(check, bound)
     if diff is None and (bound == "max_drop" or check.section == "diff"):
         if failure is None:
             return result | {"status": "skipped", "detail": "There is no baseline version to compare with yet."}

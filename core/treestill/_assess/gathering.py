@@ -37,6 +37,7 @@ class Gathered:
     outliers: list[Outlier]
     warnings: list[str]
     findings: list[Finding]
+    asked: Rows  # the table's rows, usable or not
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ def gather(
         outliers,
         warnings,
         [*findings, *answer_findings(1 - lost / asked)],
+        rows,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from typing_extensions import is_typeddict
 
+from treestill._assess.drift.shapes import Drift
 from treestill._assess.shapes import Diff, FidelityReport, Metrics
 from treestill._base.errors import ConfigError
 
@@ -43,7 +44,7 @@ def check_path(path: str) -> None:
     shape: Any = FidelityReport
     for position, segment in enumerate(segments(path)):
         if is_typeddict(shape):
-            fields = get_type_hints(shape) | ({"diff": Diff} if position == 0 else {})
+            fields = get_type_hints(shape) | ({"diff": Diff, "drift": Drift} if position == 0 else {})
             if segment not in fields:
                 raise _unknown(path, _no_such(segment, list(fields)))
             figures = [name for name, kind in fields.items() if kind in (float, float | None) or name == "near_cutoff"]

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from treestill._assess.drift.histograms import histograms_of
 from treestill._assess.gathering import gather
 from treestill._assess.refits import await_all, originals_of
 from treestill._assess.report import fidelity_report
@@ -75,7 +76,15 @@ def distill(
 
 
 def run_distillation(
-    model: Any, data: Any, evaluation: Any, config: Config, limits: Limits, progress: Progress, base: Tree | None = None
+    model: Any,
+    data: Any,
+    evaluation: Any,
+    config: Config,
+    limits: Limits,
+    progress: Progress,
+    base: Tree | None = None,
+    *,
+    with_histograms: bool = False,
 ) -> Distillation:
     """`progress` is only called from this thread, and may raise to cancel."""
     stages = _Stages(progress)
@@ -123,6 +132,7 @@ def run_distillation(
         proxy = prepared.attributor.proxy if prepared else None
         report = fidelity_report(fitted, schema, config, black_box, rows, proxy, rules, stages.advance)
         sources = Sources(prepared, _reopener(model, black_box, limits), limits, is_callable=callable(model))
+        sources.histograms = histograms_of(fitted.tree, signature, proxy, rows) if with_histograms else None
 
     report = checked_report(
         {

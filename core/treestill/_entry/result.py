@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from treestill._assess.drift.histograms import Histograms
 from treestill._assess.shapes import FidelityReport
 from treestill._base.errors import DataError, ModelError
 from treestill._base.limits import Limits
@@ -33,6 +34,7 @@ class Sources:
     reopen: Callable[[], BlackBox] | None = None
     limits: Limits = field(default_factory=Limits)
     is_callable: bool = False
+    histograms: Histograms | None = None
 
     @cached_property
     def black_box(self) -> BlackBox | None:

@@ -4,6 +4,7 @@ from .metrics import ACCURACY_METRICS as ACCURACY_METRICS
 from .metrics import METRICS as METRICS
 from .metrics import leaf_fidelity_words as leaf_fidelity_words
 from .onnx_export import export_onnx as export_onnx
+from .periods_chart import drift_chart as drift_chart
 from .report import report_body as report_body
 from .report import report_html as report_html
 from .report_style import REPORT_POLICY as REPORT_POLICY

@@ -11,6 +11,7 @@ from treestill._base import Config
 from treestill._explain import BACKGROUND_FORMAT, PROXY_FORMAT, dump_attributor, dump_background
 from treestill_service._actions.distillation_request import JobRequest
 from treestill_service._actions.gate import judge_body
+from treestill_service._actions.histograms import histograms_artefact
 from treestill_service._actions.promote import promote
 from treestill_service._actions.reopen import local_copy
 from treestill_service._base.ids import now
@@ -92,6 +93,7 @@ def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
         workshop.settings.limits,
         lambda share, stage: workshop.report(share * WORK_SHARE, stage),
         base,
+        with_histograms=True,
     )
     return _Draft(
         tree=distillation.tree.to_json(),
@@ -151,9 +153,12 @@ def _version_of(connection: Connection, run: Run, request: JobRequest, made: Ver
 def _artefacts(distillation: "Distillation") -> list[Artefact]:
     from treestill._entry import sources_of
 
-    if (prepared := sources_of(distillation).prepared) is None:
-        return []
+    sources = sources_of(distillation)
+    histograms = [histograms_artefact(sources.histograms)] if sources.histograms else []
+    if (prepared := sources.prepared) is None:
+        return histograms
     return [
+        *histograms,
         Artefact(kind=PROXY, format=PROXY_FORMAT, personal=False, content=dump_attributor(prepared.attributor)),
         Artefact(
             kind=BACKGROUND, format=BACKGROUND_FORMAT, personal=True, content=dump_background(prepared.background)

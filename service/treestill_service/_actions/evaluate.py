@@ -7,6 +7,7 @@ from typing import Any
 
 from treestill._assess import Evaluation
 from treestill._base import Config
+from treestill_service._actions.histograms import NoHistograms, row_counter
 from treestill_service._actions.reopen import running_version
 from treestill_service._actions.service import Service
 from treestill_service._base.documents import StoredEvaluation
@@ -32,9 +33,14 @@ async def evaluate_version(
 
 def _measure(workshop: Workshop, version: Version, data: Path, data_sha256: str, reading: dict[str, Any]) -> Evaluation:
     """`reading` overrides the version's own settings for reading a table."""
-    from treestill._assess import evaluate
+    from treestill._assess import RowCounter, evaluate
 
+    counter: RowCounter | str
+    try:
+        counter = row_counter(workshop, version)
+    except NoHistograms as error:
+        counter = error.detail
     own_table = data_sha256 == version.provenance["data_sha256"]
     with running_version(workshop, version, version.files) as running:
         overridden = replace(running, config=Config.parse(version.config | reading))
-        return evaluate(overridden, data, workshop.settings.limits, own_table=own_table)
+        return evaluate(overridden, data, workshop.settings.limits, own_table=own_table, counter=counter)

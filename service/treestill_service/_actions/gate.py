@@ -1,14 +1,20 @@
 """Judges a version by a gate."""
 
 import asyncio
+import math
+from typing import Any
 
-from treestill._assess import Gate, GateResult, checked_report, judge
-from treestill._base import TreestillError
+from treestill._assess import Drift, Gate, GateResult, checked_report, judge
+from treestill._base import TreestillError, counted
 from treestill_service._actions.compare import diff_bodies, measuring_role
+from treestill_service._actions.histograms import NoHistograms
+from treestill_service._actions.measure_drift import stored_drift
 from treestill_service._actions.reopen import Files
 from treestill_service._actions.service import Service
-from treestill_service._base.documents import GateRun
+from treestill_service._base.documents import GateRun, StoredEvaluation
+from treestill_service._base.drift import Selection
 from treestill_service._jobs.children import Workshop
+from treestill_service._store.evaluations import find_evaluation, newest_evaluation
 from treestill_service._store.gate_runs import record_gate_run
 from treestill_service._store.idempotency import IdempotencyKey
 from treestill_service._store.versions import Version, VersionBody, find_version, require_files
@@ -22,11 +28,14 @@ async def gate_version(
     baseline_ref: str | None,
     created_by: str | None,
     key: IdempotencyKey | None,
+    drift_over: Selection | str | None = None,
 ) -> GateRun:
-    """Judge a published version, and append the run to its history."""
+    """Judge a published version, and append the run to its history. `drift_over` may be an evaluation's id."""
     version = (await service.catalogue.find(model, ref)).stored
     baseline = None if baseline_ref is None else (await service.catalogue.find(model, baseline_ref)).stored.version
-    result = await service.analyses.run(_judge_version, gate, version, baseline)
+    if gate.needs_drift:
+        await asyncio.to_thread(service.notary.try_to_seal)
+    result = await service.analyses.run(_judge_version, gate, version, baseline, drift_over)
 
     def keep() -> GateRun:
         with service.database.write() as connection:
@@ -38,23 +47,49 @@ async def gate_version(
 
 
 def judge_body(
-    workshop: Workshop, gate: Gate, model: str, body: VersionBody, files: Files, baseline: int | None
+    workshop: Workshop, gate: Gate, model: str, body: VersionBody, files: Files, baseline: int | None, **drift: Any
 ) -> GateResult:
     """Judge a version, published or not, that was made from `files`."""
     report = checked_report(body.fidelity)
     if baseline is None or not gate.needs_diff:
-        return judge(gate, report)
+        return judge(gate, report, **drift)
     try:
         with workshop.database.read() as connection:
             before = find_version(connection, model, str(baseline))
         found = diff_bodies(workshop, before, body, files)
     except TreestillError as error:
-        return judge(gate, report, failure=str(error))
-    return judge(gate, report, found)
+        return judge(gate, report, failure=str(error), **drift)
+    return judge(gate, report, found, **drift)
 
 
-def _judge_version(workshop: Workshop, gate: Gate, version: Version, baseline: int | None) -> GateResult:
+def _judge_version(
+    workshop: Workshop, gate: Gate, version: Version, baseline: int | None, drift_over: Selection | str | None
+) -> GateResult:
     if baseline is not None and gate.needs_diff:
         with workshop.database.read() as connection:
             require_files(connection, version, [measuring_role(version.files)])
-    return judge_body(workshop, gate, version.model, version, version.files, baseline)
+    drift, source = _drift(workshop, version, drift_over) if gate.needs_drift else ("", "")
+    return judge_body(workshop, gate, version.model, version, version.files, baseline, drift=drift, drift_source=source)
+
+
+def _drift(workshop: Workshop, version: Version, over: Selection | str | None) -> tuple[Drift | str, str]:
+    """Return the drift or why there is none, and its source. By default that is the explanations, if there are any."""
+    if isinstance(over, str):
+        with workshop.database.read() as connection:
+            return _drift_of(find_evaluation(connection, version.model, str(version.version), over))
+    selection = over or Selection()
+    try:
+        drift = stored_drift(workshop, version, selection, math.inf)
+    except NoHistograms as error:
+        return error.detail, ""
+    if over is None and not drift["n"]:
+        with workshop.database.read() as connection:
+            if evaluation := newest_evaluation(connection, version):
+                return _drift_of(evaluation)
+    bounds = "".join(f", {name} {value}" for name, value in selection.spelled().items() if value)
+    return drift, f"It is over {counted(drift['n'], 'stored explanation')}{bounds}."
+
+
+def _drift_of(evaluation: StoredEvaluation) -> tuple[Drift | str, str]:
+    why_not = evaluation["unavailable"].get("drift", "Drift was not measured then: evaluate the rows again.")
+    return evaluation.get("drift") or why_not, f"It is of evaluation {evaluation['id']}."

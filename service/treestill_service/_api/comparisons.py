@@ -1,31 +1,55 @@
 """Diffs between versions, and gates on versions that exist."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import Path, Request, Response
-from pydantic import Field, SkipValidation
+from pydantic import Field, SkipValidation, model_validator
 
 from treestill._assess import Check, Gate
 from treestill_service._actions.compare import compare
 from treestill_service._actions.gate import gate_version
 from treestill_service._base.documents import GateRun, VersionDiff
+from treestill_service._base.drift import Selection
 from treestill_service._base.names import REF_PATTERN
 from treestill_service._http.access import MayDistill, MayRead
 from treestill_service._http.errors import problems
 from treestill_service._http.idempotency import HEADER, idempotency_key
 from treestill_service._http.paging import Page, Paging
-from treestill_service._http.parameters import VERSION_PATH, ModelName, Ref, RequestBody, VersionOrRef
+from treestill_service._http.parameters import VERSION_PATH, ModelName, Ref, RequestBody, ShortText, VersionOrRef
 from treestill_service._http.routing import api_router, json_response, runtime_of
+from treestill_service._http.selecting import LABEL
+from treestill_service._http.times import Time
 from treestill_service._store import gate_runs
 from treestill_service._store.versions import find_version
 
 router = api_router("validation")
 
 
+class DriftRows(RequestBody):
+    """The rows that `drift.` checks are about: some of the stored explanations, or an evaluation's."""
+
+    since: Time | None = None
+    until: Time | None = None
+    label: ShortText | None = Field(None, description=LABEL)
+    evaluation: ShortText | None = Field(None, description="An evaluation's id.")
+
+    @model_validator(mode="after")
+    def _refuse_both(self) -> Self:
+        if self.evaluation and (self.since or self.until or self.label):
+            raise ValueError("since, until and label choose among stored explanations: leave them or evaluation out")
+        return self
+
+    def chosen(self) -> Selection | str:
+        return self.evaluation or Selection(since=self.since, until=self.until, label=self.label)
+
+
 class GateRequest(RequestBody):
     checks: list[SkipValidation[Check]] = Field(min_length=1, examples=[[{"metric": "holdout.r2", "min": 0.9}]])
     baseline: VersionOrRef | None = Field(
         None, description="The version that relative checks compare with. Without one they are skipped."
+    )
+    drift: DriftRows | None = Field(
+        None, description="By default, all of the version's explanations or, if it has none, its newest evaluation."
     )
 
 
@@ -53,7 +77,8 @@ async def run_gate(request: Request, principal: MayDistill, name: ModelName, ref
     gate = Gate.parse({"checks": body.checks})
     key = idempotency_key(request, principal, await request.json())
     baseline = None if body.baseline is None else str(body.baseline)
-    return await gate_version(runtime_of(request), name, ref, gate, baseline, principal.name, key)
+    rows = body.drift.chosen() if body.drift else None
+    return await gate_version(runtime_of(request), name, ref, gate, baseline, principal.name, key, rows)
 
 
 @router.get(f"{VERSION_PATH}/gates", responses=problems(404, 410))

@@ -29,3 +29,8 @@ def new_id(moment: datetime) -> str:
 def id_floor(moment: datetime) -> str:
     """Return a string above every id made before `moment`, and below every other."""
     return f"{min(max((moment - _EPOCH) // _MICROSECOND, 0), 16**14 - 1):014x}"
+
+
+def hour_of(record_id: str) -> int:
+    """Return the hour in which an id was made, counted from 1970."""
+    return int(record_id[:14], 16) * _MICROSECOND // timedelta(hours=1)

@@ -31,8 +31,12 @@ def _policy_objection(job: Job) -> str | None:
     return job.promotion.detail if job.promotion and is_blocked and (job.gate is None or job.gate.passed) else None
 
 
+def checks_text(checks: list[CheckResult]) -> str:
+    return table_text(_HEADINGS, map(_cells, checks))
+
+
 def as_table(job: Job, report: FidelityReport | None) -> str:
-    checks = [table_text(_HEADINGS, map(_cells, job.gate.checks))] if job.gate else []
+    checks = [checks_text(job.gate.checks)] if job.gate else []
     opening = "\n".join(map(visible, [_headline(job), *_fidelity_lines(report)]))
     return "\n\n".join(filter(None, [opening, *checks, "\n".join(_closing_lines(job))]))
 

@@ -8,10 +8,12 @@ import sqlalchemy as sa
 
 from treestill_service._base.ids import now
 from treestill_service._base.problems import Problem
+from treestill_service._store.database import Database
 from treestill_service._store.journal.entries import enter_where
 from treestill_service._store.tables import artefact_bodies, artefacts
+from treestill_service._store.versions import Version, load_version, lock_model
 
-PROXY, BACKGROUND = "proxy", "background"
+PROXY, BACKGROUND, HISTOGRAMS = "proxy", "background", "histograms"
 
 _OWN_BODY = sa.and_(artefacts.c.version_id == artefact_bodies.c.version_id, artefacts.c.kind == artefact_bodies.c.kind)
 
@@ -32,6 +34,17 @@ def insert_artefact(connection: sa.Connection, version_id: int, artefact: Artefa
     connection.execute(artefacts.insert().values(**key, **facts, created_at=now()))
     connection.execute(artefact_bodies.insert().values(**key, content=artefact.content))
     enter_where(connection, "artefact", **key)
+
+
+def add_artefact(database: Database, version: Version, artefact: Artefact) -> Artefact:
+    """Give a published version an artefact that holds no personal data. If it has that kind by now, return its own."""
+    with database.write() as connection:
+        lock_model(connection, version.model)
+        load_version(connection, version.id)  # This raises if it has been withdrawn meanwhile.
+        if kept := find_artefact(connection, version.id, artefact.kind):
+            return kept
+        insert_artefact(connection, version.id, artefact)
+    return artefact
 
 
 def find_artefact(connection: sa.Connection, version_id: int, kind: str) -> Artefact | None:

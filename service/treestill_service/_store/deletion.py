@@ -13,6 +13,8 @@ from treestill_service._base.problems import Problem
 from treestill_service._store.artefacts import delete_personal_artefacts
 from treestill_service._store.columns import visible_to
 from treestill_service._store.database import Database
+from treestill_service._store.drift_blocks import forget_counts
+from treestill_service._store.drift_tables import drift_blocks, drift_cursors
 from treestill_service._store.holds import held_explanations, hold_on_models, hold_on_version, on_hold
 from treestill_service._store.jobs import UNFINISHED
 from treestill_service._store.journal.entries import forget_salts
@@ -50,6 +52,7 @@ def delete_explanation_bodies(connection: sa.Connection, ids: Collection[str]) -
     deleted = connection.scalars(deletion.returning(explanation_bodies.c.id)).all()
     connection.execute(explanation_labels.delete().where(explanation_labels.c.id.in_(deleted)))
     forget_salts(connection, "explanation", deleted)
+    forget_counts(connection, deleted)
     return deleted, len(held)
 
 
@@ -94,7 +97,7 @@ def delete_job_errors(connection: sa.Connection, tables: Collection[str], princi
 def delete_version(connection: sa.Connection, version: Version) -> None:
     _refuse_if_held(connection, version.model, version.version)
     forget_salts(connection, "version", [version.subject])
-    for table in (evaluations, artefact_bodies, version_files, version_bodies):
+    for table in (drift_blocks, drift_cursors, evaluations, artefact_bodies, version_files, version_bodies):
         connection.execute(table.delete().where(table.c.version_id == version.id))
 
 

@@ -47,6 +47,12 @@ def find_evaluation(connection: sa.Connection, model: str, ref: str, evaluation_
     return _find(connection, evaluation_id, versions.c.id == resolve(connection, model, ref))
 
 
+def newest_evaluation(connection: sa.Connection, version: Version) -> StoredEvaluation | None:
+    own = _STORED.where(evaluations.c.version_id == version.id)
+    row = connection.execute(own.order_by(evaluations.c.id.desc()).limit(1)).first()
+    return None if row is None else _document(row)
+
+
 def _find(connection: sa.Connection, evaluation_id: str, owner: sa.ColumnElement[bool]) -> StoredEvaluation:
     row = connection.execute(_STORED.where(evaluations.c.id == evaluation_id, owner)).first()
     if row is None:

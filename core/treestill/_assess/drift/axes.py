@@ -40,7 +40,12 @@ class NumberAxis:
             return ["any number", MISSING]
         digits = next((d for d in range(4, 17) if len({f"{e:.{d}g}" for e in self.edges}) == len(self.edges)), 17)
         edges = [f"{float(f'{edge:.{digits}g}'):z,.{max(digits, 12)}g}" for edge in self.edges]
-        return [f"up to {edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges)), f"over {edges[-1]}", MISSING]
+        return [
+            f"up to {edges[0]}",
+            *(f"{low} to {high}" for low, high in pairwise(edges)),
+            f"over {edges[-1]}",
+            MISSING,
+        ]
 
     def place(self, values: Any, fitted: Mask | None = None) -> tuple[Indices, Mask]:
         """Return each value's bin, and whether it is unseen. See `LevelAxis.place` for `fitted`."""

@@ -9,7 +9,7 @@ import orjson
 
 from treestill._assess.drift.axes import Axis, LevelAxis, NumberAxis, axis_of
 from treestill._assess.drift.tally import Tally
-from treestill._assess.gathering import part
+from treestill._assess.gathering import Gathered, part
 from treestill._assess.rows import Rows, ask, is_finite, shuffled
 from treestill._assess.version import RunningVersion
 from treestill._base.arrays import Columns, Floats, Indices, Mask, take
@@ -160,7 +160,13 @@ class RowCounter:
         return effects
 
 
-def make_histograms(tree: FrozenTree, signature: Signature, proxy: Proxy | None, rows: Rows, fitted: Mask) -> Histograms:
+def histograms_of(tree: FrozenTree, signature: Signature, proxy: Proxy | None, rows: Gathered) -> Histograms:
+    return make_histograms(tree, signature, proxy, rows.asked, np.isin(rows.asked.numbers, rows.train.numbers))
+
+
+def make_histograms(
+    tree: FrozenTree, signature: Signature, proxy: Proxy | None, rows: Rows, fitted: Mask
+) -> Histograms:
     """`rows` are all of the table's, outliers and unanswered ones too, as new rows will have their share of both."""
     personal = {column.name for column in signature.columns if column.identifiers}
     outputs = rows.outputs[rows.is_answered()]
@@ -179,7 +185,10 @@ def histograms_from_table(
     version: RunningVersion, proxy: Proxy | None, data: Any, limits: Limits, *, had_evaluation: bool
 ) -> Histograms:
     """For a version that was made without any. `data` is the table that it was distilled from."""
-    config, signature = version.config.model_copy(update={"group_by": None, "target": None}), version.black_box.signature
+    config, signature = (
+        version.config.model_copy(update={"group_by": None, "target": None}),
+        version.black_box.signature,
+    )
     table = read_table(data, signature.columns, config, limits)
     order, _ = shuffled(table, config, "table")
     fitted = part(table, order, config, copies_together="copies" in version.report).fitted | had_evaluation

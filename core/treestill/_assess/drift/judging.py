@@ -1,4 +1,4 @@
-"""Says whether counts have drifted: only by a change that chance does not explain, and that is large enough to matter."""
+"""Drift is a change in the counts that chance does not explain, and that is large enough to matter."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -86,7 +86,9 @@ class DriftJudge:
             "agreement": int(new[AGREEMENT][1]) / answered if answered else None,
         }
         if self.tree.classes and answered:
-            period["decisions"] = dict(zip(map(str, self.tree.classes), (new[DECISIONS] / answered).tolist(), strict=True))
+            period["decisions"] = dict(
+                zip(map(str, self.tree.classes), (new[DECISIONS] / answered).tolist(), strict=True)
+            )
         return period
 
     @cached_property
@@ -159,7 +161,13 @@ class DriftJudge:
         return self._distribution([*kept, _RARE], *pooled, p_value=homogeneity(before, after))
 
     def _distribution(
-        self, names: list[str], before: Indices, after: Indices, *, p_value: float | None = None, every_bin: bool = False
+        self,
+        names: list[str],
+        before: Indices,
+        after: Indices,
+        *,
+        p_value: float | None = None,
+        every_bin: bool = False,
     ) -> DistributionDrift:
         index, p_value = psi(before, after), homogeneity(before, after) if p_value is None else p_value
         shares = zip(names, (before / before.sum()).tolist(), (after / after.sum()).tolist(), strict=True)
@@ -168,7 +176,9 @@ class DriftJudge:
             "psi": index,
             "p_value": p_value,
             "drifted": index >= LEAST_PSI and p_value < self._level,
-            "bins": [{"name": name, "reference": old, "share": new} for name, old, new in shares if old or new or every_bin],
+            "bins": [
+                {"name": name, "reference": old, "share": new} for name, old, new in shares if old or new or every_bin
+            ],
         }
 
     def _rate(self, before: int, reference_n: int, after: int, count: int, direction: int = 0) -> DriftRate:
@@ -218,7 +228,9 @@ def _changes(drift: Drift) -> Iterator[str]:
 
 def _feature_words(entry: FeatureDrift) -> str:
     rates = {"missing": entry["missing"], "unseen": entry["unseen"]}
-    moved = [f", {name} {_from_to(rate['reference'], rate['share'])}" for name, rate in rates.items() if rate["drifted"]]
+    moved = [
+        f", {name} {_from_to(rate['reference'], rate['share'])}" for name, rate in rates.items() if rate["drifted"]
+    ]
     return f"{entry['feature']} (PSI {entry['psi']:.2f}{''.join(moved)})"
 
 

@@ -4,6 +4,7 @@ from treestill_service._web.pages import (
     assets,
     controls,
     diffs,
+    drift,
     explaining,
     explanations,
     models,
@@ -20,6 +21,7 @@ PAGE_ROUTERS = [
     explanations.router,
     what_if.router,
     diffs.router,
+    drift.router,
     signing_in.router,
     assets.router,
 ]

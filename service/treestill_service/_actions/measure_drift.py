@@ -1,0 +1,92 @@
+"""Compares a version's stored explanations with its reference rows, as a whole and period by period."""
+
+import asyncio
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from typing import cast
+
+from treestill._assess import Tally, checked_report
+from treestill._base import counted, listed
+from treestill._tree import FrozenTree
+from treestill_service._actions.histograms import row_counter
+from treestill_service._actions.service import Service
+from treestill_service._base.drift import Selection, Step, VersionDrift
+from treestill_service._base.ids import timestamp
+from treestill_service._base.problems import Problem
+from treestill_service._jobs.children import Workshop
+from treestill_service._store.versions import Version
+
+# Values, rather than rows, so that a request for a wide model takes no longer.
+_VALUES_PER_REQUEST = 1_000_000
+_MOST_ROWS_PER_REQUEST = 50_000
+_FEATURES_OVER_TIME = 10
+# The span, in hours, below which each step is used.
+_STEPS: dict[Step, int] = {"hour": 48, "day": 24 * 92, "week": 24 * 7 * 104}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+async def measure_drift(service: Service, version: Version, selection: Selection) -> VersionDrift:
+    """A large backlog takes several requests: `pending` says how much is left."""
+    await asyncio.to_thread(service.notary.try_to_seal)
+    budget = min(_MOST_ROWS_PER_REQUEST, _VALUES_PER_REQUEST / len(version.signature["columns"]))
+    return await service.analyses.run(stored_drift, version, selection, budget)
+
+
+def stored_drift(workshop: Workshop, version: Version, selection: Selection, budget: float) -> VersionDrift:
+    from treestill._assess import DriftJudge
+    from treestill_service._actions.count_explanations import ExplanationCounter
+
+    if selection.since and selection.until and selection.since >= selection.until:
+        raise Problem(422, "invalid_request", "since must be before until.")
+    counter = row_counter(workshop, version)
+    groups, decision = version.config.get("feature_groups") or {}, _decision(counter.tree, selection.label)
+    judge = DriftJudge(counter.histograms, counter.tree, checked_report(version.fidelity), groups, decision)
+    found = ExplanationCounter(workshop, version, counter, budget).count(selection)
+
+    blocks = [block for block in found.blocks if block.tally]
+    span = blocks[-1].hour - blocks[0].hour if blocks else 0
+    step: Step = next((step for step, longest in _STEPS.items() if span < longest), "quarter")
+    by_start = defaultdict(list)
+    for block in blocks:
+        by_start[_start_of(_EPOCH + timedelta(hours=block.hour), step)].append(block.tally or b"")
+    tallies = {start: Tally.total(map(Tally.from_bytes, stored)) for start, stored in by_start.items()}
+    drift = judge.drift(Tally.total(tallies.values()))
+    leading = [entry["feature"] for entry in drift["features"][:_FEATURES_OVER_TIME]]
+    periods = [judge.period(timestamp(start), tally, leading) for start, tally in tallies.items()]
+    if found.pending:
+        drift["summary"] += (
+            f" This is not the whole answer: {counted(found.pending, 'explanation')} must still be counted."
+        )
+    return cast(
+        VersionDrift,
+        {
+            "model": version.model,
+            "version": version.version,
+            **selection.spelled(),
+            "pending": found.pending,
+            "left_out": sum(block.left_out for block in found.blocks),
+            **drift,
+            "step": step,
+            "periods": [period for period in periods if period],
+        },
+    )
+
+
+def _decision(tree: FrozenTree, label: str | None) -> int | None:
+    if label is None:
+        return None
+    classes = [str(name) for name in tree.classes or ()]
+    if label not in classes:
+        known = f"Its classes are {listed(classes)}." if classes else "It is a regressor, so leave label out."
+        raise Problem(422, "invalid_request", f"This version has no class {label!r:.60}. {known}")
+    return classes.index(label)
+
+
+def _start_of(hour: datetime, step: Step) -> datetime:
+    day = hour.replace(hour=0)
+    return {
+        "hour": hour,
+        "day": day,
+        "week": day - timedelta(days=day.weekday()),
+        "quarter": day.replace(month=day.month - (day.month - 1) % 3, day=1),
+    }[step]

@@ -1,0 +1,58 @@
+"""A version's drift."""
+
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from markupsafe import Markup
+from pydantic import BeforeValidator
+
+from treestill_service._actions.measure_drift import measure_drift
+from treestill_service._base.drift import Selection, VersionDrift
+from treestill_service._http.access import MayRead
+from treestill_service._http.parameters import ModelName, Ref, ShortText
+from treestill_service._http.routing import page_router, runtime_of
+from treestill_service._http.times import Time
+from treestill_service._serving.drawing import draw
+from treestill_service._web.layout import page
+
+router = page_router()
+
+_DISTRIBUTIONS_DRAWN, _MOST_BINS_DRAWN = 6, 14
+# A form sends its empty fields too.
+_BLANK_IS_NONE = BeforeValidator(lambda text: text or None)
+Day = Annotated[Time | None, _BLANK_IS_NONE, Query()]
+
+
+@router.get("/models/{name}/trees/{ref}/drift")
+async def show_drift(
+    request: Request,
+    _: MayRead,
+    name: ModelName,
+    ref: Ref,
+    since: Day = None,
+    until: Day = None,
+    label: Annotated[ShortText | None, _BLANK_IS_NONE, Query()] = None,
+) -> Response:
+    runtime = runtime_of(request)
+    served = await runtime.catalogue.find(name, ref)
+    drift = await measure_drift(runtime, served.stored, Selection(since=since, until=until, label=label))
+    classes = [str(one) for one in served.tree.classes or ()]
+    return page(request, "drift.html", drift=drift, classes=classes, charts=await draw(drift_charts, drift))
+
+
+def drift_charts(drift: VersionDrift) -> dict[str, Any]:
+    from treestill._render import bar_chart, drift_chart
+
+    parts = [(entry["feature"], entry) for entry in drift["features"][:_DISTRIBUTIONS_DRAWN]]
+    others = {"The output": drift["output"], "The leading reason": drift["reasons"]}
+    distributions = []
+    for title, part in [*parts, *others.items()]:
+        if part and part["drifted"]:
+            bins = part["bins"]
+            if len(bins) > _MOST_BINS_DRAWN or part is drift["reasons"]:
+                bins = sorted(bins, key=lambda one: -abs(one["share"] - one["reference"]))[:_MOST_BINS_DRAWN]
+            shares = {"Reference": [one["reference"] for one in bins], "These rows": [one["share"] for one in bins]}
+            chart = bar_chart(f"{title}, beside the reference.", [one["name"] for one in bins], shares)
+            distributions.append((title, Markup(chart)))
+    over_time = drift_chart(drift, drift["periods"], drift["step"]) if drift["periods"] else ""
+    return {"over_time": Markup(over_time), "distributions": distributions}

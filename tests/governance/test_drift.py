@@ -1,11 +1,14 @@
 """Drift over stored explanations."""
 
+import gzip
 import json
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 import pytest
 
+from tests.service.make_release_databases import RELEASES
+from tests.service.test_releases import restore
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from tests.support.samples import loan_rows, loan_table
@@ -106,3 +109,24 @@ def test_a_backlog_a_gate_the_command_and_the_page(server, client, treestill, na
 )
 def test_a_query_that_can_match_nothing_is_refused(server, loans, query, words):
     assert words in problem(server.http.get(f"/v1/models/{loans}/trees/1/drift?{query}"), 422, "invalid_request")
+
+
+@pytest.mark.parametrize("purged_first", [False, True])
+def test_an_older_version_builds_its_histograms_from_its_table_or_says_why_not(deployment, purged_first):
+    release = min(RELEASES.iterdir())
+    restore(deployment, gzip.decompress((release / f"{deployment.backend}.gz").read_bytes()))
+    key = json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))["key"]
+    server, path = deployment.host(workers=0), "/v1/models/loans/trees/live"
+    server.http.headers["Authorization"] = f"Bearer {key}"
+    if not purged_first:
+        assert [server.get(f"{path}/drift")[count] for count in ("n", "reference_n")] == [1, 600]
+    server.post(f"/v1/jobs/{server.get('/v1/jobs', status='queued')['items'][0]['id']}/cancel")
+    server.post(f"{path}/purge", reason="Retention")
+
+    evaluation = server.http.post(f"{path}/evaluations", files={"data": json.dumps(poorer(200, 2)).encode()}).json()
+    if purged_first:
+        why = problem(server.http.get(f"{path}/drift"), 410, "table_purged")
+        assert (evaluation["drift"], evaluation["unavailable"]["drift"], "Distil the model" in why) == (None, why, True)
+    else:
+        assert evaluation["drift"]["features"][0]["feature"] == "income"
+        assert evaluation["drift"]["features_drifted"] == 1

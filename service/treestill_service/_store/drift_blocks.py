@@ -132,7 +132,7 @@ def _sealed(version: Version, after: int, last: int) -> sa.Select[Any]:
 
 
 def _members(connection: sa.Connection, query: sa.Select[Any]) -> list[Member]:
-    return [Member(*row) for row in connection.execute(query)]
+    return [Member(row.seq, row.subject) for row in connection.execute(query)]
 
 
 def _floor(moment: datetime | None, otherwise: str) -> str:

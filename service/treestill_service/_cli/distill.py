@@ -2,18 +2,22 @@
 
 import contextlib
 import signal
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from treestill._base import ConfigError, TreestillError
+from treestill_service._cli.exits import COULD_NOT_RUN
 from treestill_service._cli.files import read_pairs, read_settings
+from treestill_service._cli.mlflow_registry import RegisteredModel, fetch, is_mlflow_uri
 from treestill_service._cli.options import ApiKey, Url
 
 if TYPE_CHECKING:
     from treestill._assess import FidelityReport
-    from treestill_service._base.documents import Job
+    from treestill_service._base.documents import Job, VersionDocument
     from treestill_service.client import Client
 
 commands = typer.Typer()
@@ -31,7 +35,8 @@ def _flag(name: str, text: str, **options: Any) -> Any:
 def distill(
     name: Annotated[str, typer.Argument(help="The model's name.")],
     model: Annotated[
-        Path | None, _flag("model", "The ONNX file. Leave it out if the config has score_columns.")
+        str | None,
+        _flag("model", "The ONNX file, or models:/NAME/3 in MLflow. Not with score_columns.", metavar="FILE_OR_URI"),
     ] = None,
     data: Annotated[Path | None, _flag("data", "Reference rows. By default, the base's.")] = None,
     evaluation: Annotated[Path | None, _flag("evaluation", "Rows to measure on, in place of a holdout.")] = None,
@@ -61,6 +66,10 @@ def distill(
     timeout: Annotated[
         int | None, _flag("timeout", "Cancel the job after this long.", metavar="SECONDS", min=1)
     ] = None,
+    write_back: Annotated[
+        bool,
+        typer.Option(help="Record the result in MLflow, if the model is from there.", envvar="TREESTILL_WRITE_BACK"),
+    ] = True,
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
@@ -68,7 +77,7 @@ def distill(
     from treestill_service._cli import outcomes
     from treestill_service.client import Client
 
-    inputs = {path.resolve() for path in (model, data, evaluation, config, gate) if path}
+    inputs = {Path(path).resolve() for path in (model, data, evaluation, config, gate) if path}
     if clash := [path for path in output or () if path.resolve() in inputs]:
         raise ConfigError(f"--output would overwrite {clash[0]}, which is an input. Give it another name.")
     files = {path: _format_of(path, form) for path in output or ()}
@@ -78,12 +87,16 @@ def distill(
         raise ConfigError("--keep-shape needs a version whose shape to keep: give --base or --promote.")
     parts["keep_shape"] = keep_shape
     with Client(url, api_key) as client:
-        if model is None:
-            _require_scores(client, name, base or promote, parts["config"])
-        if sent := model or data:
-            typer.echo(f"Uploading {sent.name}.", err=True)
-        job = _wait(client, _submit(client, name, base, promote, parts), timeout)
-        report = _report_of(client, job)
+        with _registered(model) as registered:
+            if registered is not None:
+                parts |= {"model": registered.file, "tags": _with_origin(parts["tags"], registered.origin)}
+            elif model is None:
+                _require_scores(client, name, base or promote, parts["config"])
+            if sent := parts["model"] or data:
+                typer.echo(f"Uploading {Path(sent).name}.", err=True)
+            job = _submit(client, name, base, promote, parts)
+        job = _wait(client, job, timeout)
+        version, report = _version_and_report(client, job)
     writers = {
         "table": outcomes.as_table,
         "json": outcomes.as_json,
@@ -95,7 +108,52 @@ def distill(
         _write(path, writers[kind](job, report) + "\n")
     if fault := outcomes.fault_of(job):
         typer.echo(f"Error: {fault}", err=True)
-    raise typer.Exit(outcomes.exit_status(job))
+    status = outcomes.exit_status(job)
+    if registered is not None and write_back and job.version is not None:
+        try:
+            _write_back(registered, job, version, report)
+        except TreestillError as error:
+            typer.echo(f"Error: {error} The result above stands.", err=True)
+            status = status or COULD_NOT_RUN
+    raise typer.Exit(status)
+
+
+@contextlib.contextmanager
+def _registered(model: str | None) -> Iterator[RegisteredModel | None]:
+    if model is None or not is_mlflow_uri(model):
+        yield None
+        return
+    typer.echo(f"Fetching {model}.", err=True)
+    with tempfile.TemporaryDirectory(prefix="treestill-mlflow-") as directory:
+        yield fetch(model, Path(directory))
+
+
+def _with_origin(tags: dict[str, str], origin: dict[str, str]) -> dict[str, str]:
+    if clash := sorted(tags.keys() & origin.keys()):
+        raise ConfigError(f"The tag '{clash[0]}' records where the model came from. Give yours another name.")
+    return tags | origin
+
+
+def _write_back(
+    registered: RegisteredModel, job: "Job", version: "VersionDocument | None", report: "FidelityReport | None"
+) -> None:
+    """Every tag is set each time, so that none is left over from an earlier result."""
+    from treestill._render import report_html
+    from treestill_service._cli.outcomes import as_json
+    from treestill_service._cli.printing import json_text
+
+    tags = {
+        "model": job.model,
+        "version": str(job.version),
+        "tree_sha256": version.sha256 if version else "unknown",
+        "grade": report["verdict"]["grade"] if report else "unknown",
+        "gate": "none" if job.gate is None else "passed" if job.gate.passed else "failed",
+    }
+    reports = {"result.json": as_json(job, report)}
+    if version and report:
+        reports |= {"report.html": report_html(version.model_dump(), report), "fidelity.json": json_text(report)}
+    registered.write_back(tags, f"treestill/{job.model}/{job.version}", reports)
+    typer.echo(f"Wrote the result back to {registered.origin['mlflow.uri']}.", err=True)
 
 
 def _format_of(path: Path, printed: Format | None) -> Format:
@@ -160,16 +218,17 @@ def _wait(client: "Client", job: "Job", timeout: int | None) -> "Job":
             return client.job(job.id)
 
 
-def _report_of(client: "Client", job: "Job") -> "FidelityReport | None":
+def _version_and_report(client: "Client", job: "Job") -> "tuple[VersionDocument, FidelityReport] | tuple[None, None]":
     """The job's result stands without these, which a key that may only distil cannot read."""
     if job.version is None:
-        return None
+        return None, None
     from treestill._render import visible
 
     try:
-        for warning in client.version(job.model, job.version).warnings:
+        version = client.version(job.model, job.version)
+        for warning in version.warnings:
             typer.echo(f"Warning: {visible(warning)}", err=True)
-        return client.fidelity(job.model, job.version)
+        return version, client.fidelity(job.model, job.version)
     except TreestillError as error:
         typer.echo(f"The version's warnings and fidelity are not shown. {error}", err=True)
-        return None
+        return None, None

@@ -35,7 +35,7 @@ def test_it_fits_real_rows_only_and_says_what_it_did_not_check(vendor):
     assert (report["holdout"]["r2"] > 0.95, vendor.provenance["rows"]["synthetic"]) == (True, 0)
     assert (report["verdict"]["grade"], report["reasons"], report["attributions"]) == ("fair", None, None)
     assert not {"reliance", "interactions", "rules_broken"} & set(report)
-    assert "were not checked" in vendor.warnings[0]
+    assert (report["rules_checked"], "were not checked" in vendor.warnings[0]) == (0, True)
     assert vendor.warnings[0] in report["verdict"]["summary"]
     assert any("The tree uses home, which is prohibited" in text for text in report["verdict"]["findings"])
 
@@ -110,6 +110,16 @@ def spoiled(values, cell):
 def test_scores_that_cannot_be_right_are_refused(scores, config, error, words):
     with pytest.raises(error, match=words):
         scored(config, **scores)
+
+
+def test_a_gate_can_tell_kept_rules_from_none():
+    gate = Gate.parse({"checks": [{"metric": "rules_broken.count", "max": 0}, {"metric": "rules_checked", "min": 1}]})
+
+    results = [
+        distill(samples.loan_score, FEATURES, proxy_rows=0, prohibited=names, **QUICK) for names in (["region"], None)
+    ]
+
+    assert [judge(gate, result.fidelity)["passed"] for result in results] == [True, False]
 
 
 def test_it_takes_a_model_or_scores():

@@ -149,6 +149,7 @@ def fidelity_report(
             "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
         },
         **asked,
+        "rules_checked": 0 if score_columns else len(config.prohibited or ()) + len(config.expected_directions or ()),
         "copies": rows.copies,
         "outliers": rows.outliers[:MOST_NAMED],
         "notes": notes,

@@ -61,6 +61,14 @@ def test_an_evaluation_reads_the_new_tables_scores(server, client, vendor):
     assert "no column 'risk'" in problem(unscored, 422, "invalid_data")
 
 
+def test_drift_is_of_the_scores_that_are_sent(server, client, vendor):
+    same, changed = (client.evaluate(vendor, scored_csv(1, risk=effect))["drift"] for effect in (3, -3))
+    server.explain(vendor, samples.loan_rows(60), production_scores=[0.99] * 60)
+
+    assert (same["drifted"], changed["output"]["drifted"]) == (False, True)
+    assert server.get(f"/v1/models/{vendor}/trees/1/drift")["output"]["drifted"]
+
+
 def test_one_versions_scores_are_never_taken_for_anothers(server, client, name):
     gate = {"checks": [{"metric": "diff.black_box.flipped", "max": 1}]}
     publish(client, name, scored_csv(risk=3), config=SCORED)

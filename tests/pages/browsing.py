@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.layout import LAYOUT_FAULTS
+from tests.support.layout import LAYOUT_FAULTS, NARROW_FAULTS
 
 
 def press(page, role, name):
@@ -25,3 +25,4 @@ def check_layout(page):
     for width in (380, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert width > 700 or page.evaluate(NARROW_FAULTS) == []

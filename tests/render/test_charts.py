@@ -1,3 +1,5 @@
+import html
+import re
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree.ElementTree import fromstring
 
@@ -11,7 +13,9 @@ from tests.support.random_trees import HOSTILE, random_rows, random_tree
 from treestill import Tree
 from treestill._entry.tree import frozen_of
 from treestill._render.bars import bar_chart
-from treestill._render.effects import leaf_curves
+from treestill._render.effect_chart import effect_chart
+from treestill._render.effect_scale import shared_extent, without_tails
+from treestill._render.effects import Curve, leaf_curves
 from treestill._render.scales import scale_words
 from treestill._render.spelling import visible
 from treestill._render.waterfall import waterfall_chart
@@ -69,14 +73,55 @@ def test_a_waterfall_is_for_the_class_that_the_black_box_chose():
 
 def test_names_stay_text():
     names = ["@1", r"$\frac{$", *HOSTILE[:13]]
-    svg = bar_chart("<i>", names, {"_old": [0.1] * 15, "$new$": [0.2] * 15})
-    assert_inert(svg)
-    assert {*map(visible, names), "_old", "$new$"} <= set(texts_of(fromstring(svg)))
+    bars = bar_chart("<i>", names, {"<b>old": [0.1] * 15, "$new$": [0.2] * 15})
+    assert set(re.findall(r"<(\w+)", bars)) == {"div", "p", "dl", "dt", "dd", "span", "progress"}
+    assert [html.unescape(name) for name in re.findall("<dt>(.*?)</dt>", bars)] == [*map(visible, names)]
 
 
 @pytest.mark.parametrize("shares", [[], [0.0]])
-def test_a_chart_of_nothing_is_still_a_picture(shares):
-    assert_inert(bar_chart("", ["x"] * len(shares), {"before": shares, "after": shares}))
+def test_a_chart_of_nothing_has_no_bar_to_see(shares):
+    bars = bar_chart("", ["x"] * len(shares), {"before": shares, "after": shares})
+    assert re.findall('max="1" value="(.*?)"', bars) == ["0.0"] * 2 * len(shares)
+
+
+def curve(name, x, effects, levels=None):
+    return Curve(name, np.array(x, float), levels, np.array(effects, float)[:, None], None, [], np.zeros((0, 1)))
+
+
+def panels(curves):
+    chart = effect_chart(curves, {0: "y"}, shared_extent(curves, [0]), "")
+    return [texts_of(fromstring(svg)) for svg in re.findall("<svg.*?</svg>", chart)]
+
+
+def test_a_long_tail_is_cut_off_its_curve_and_the_rest_is_unchanged():
+    whole = curve("income", [10, 50, 9000], [4, 0, -895])
+    cut = without_tails(whole, (12, 100))
+    assert (cut.x.tolist(), cut.effects[:, 0].tolist()) == ([10, 50, 100], [4, 0, pytest.approx(-5)])
+    assert {"10", "100 …", "+4", "-5"} <= set(panels([cut])[0])
+    for usual in (None, (12, 6000), (0, 5), (50, 50)):
+        assert without_tails(whole, usual) is whole
+
+
+def test_a_curve_that_dwarfs_the_rest_has_its_own_scale_and_says_so():
+    small = [curve(f"x{size}", [0, 1], [-1, size]) for size in range(1, 6)]
+    giant, *others = panels([curve("giant", [0, 1], [0, 800]), *small])
+    assert {"own scale", "+800"} <= set(giant)
+    assert all("+5" in texts and "own scale" not in texts for texts in others)
+    noise = [curve("noise", [0, 1], [0, 1e-9])] * 9
+    assert shared_extent([small[0], *noise], [0]) == (-1, 1)
+
+
+def test_every_level_is_named_or_counted():
+    def names_on_the_axis(effects):
+        levels = [f"L{index}" for index in range(len(effects))]
+        (texts,) = panels([curve("kind", range(len(effects)), effects, levels)])
+        return [text for text in texts if "L" in text or "levels" in text]
+
+    assert names_on_the_axis(range(20)) == [f"L{index}" for index in reversed(range(20))]
+    lone, rest = names_on_the_axis([0] * 59 + [1])
+    assert (lone, rest.count("L") + int(rest.rpartition("+")[2])) == ("L59", 59)
+    many = names_on_the_axis(range(60))
+    assert (many[0], many[10], many[-1], len(many)) == ("L59", "(40 levels between)", "L0", 21)
 
 
 def test_threads_and_the_callers_settings_change_nothing():

@@ -1,9 +1,10 @@
 """Only a browser knows how wide text really is, and what a content security policy lets through."""
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.render.distilled import CASES, stored
-from tests.support.layout import LAYOUT_FAULTS
+from tests.support.layout import LAYOUT_FAULTS, NARROW_FAULTS
 from tests.support.random_trees import random_rows, random_tree
 from treestill import Tree
 from treestill._entry.tree import frozen_of
@@ -17,7 +18,7 @@ def test_nothing_overlaps_or_is_clipped_whatever_the_names(page, leaves):
     for seed in range(7):
         document = random_tree(seed, leaves=leaves, features=16, hostile=True)
         tree, row = Tree(document), random_rows(document, seed)[0]
-        pictures += [tree.to_svg(row), waterfall_chart(frozen_of(tree), tree.explain([row])[0])]
+        pictures += [tree.to_svg(row), waterfall_chart(frozen_of(tree), tree.explain([row])[0], narrow=seed % 2 == 1)]
     page.set_content("".join(pictures))
     assert page.evaluate(LAYOUT_FAULTS) == []
 
@@ -35,6 +36,8 @@ def test_the_report_opens_styled_with_no_request_and_fits_any_screen(page, case,
     for width in (1280, 720, 380):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate(NARROW_FAULTS) == []
+    expect(page.locator("#tree .outline .card:visible")).to_have_count(len(stored(case)[1]["leaves"]))
     assert not page.get_by_text("Signature").is_visible()
     page.emulate_media(media="print")
     assert page.get_by_text("Signature").is_visible()

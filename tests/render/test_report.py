@@ -56,9 +56,9 @@ def test_a_tree_and_its_figures_are_enough():
 
 def test_effect_curves_share_one_scale():
     html = report_html(*stored("binary"))
-    charts = re.findall(r"Effect on .*?(<svg.*?</svg>)", html, re.DOTALL)
-    tops = {next(text for text in texts_of(fromstring(chart)) if text.startswith("+")) for chart in charts}
-    assert (len(charts), len(tops)) == (4, 1)
+    panels = [fromstring(svg) for svg in re.findall(r'<svg[^>]*aria-label="Leaf \d+: the effect.*?</svg>', html)]
+    assert len(panels) > 4
+    assert len({text for panel in panels for text in texts_of(panel) if text.startswith("+")}) == 1
 
 
 def test_the_diagram_gives_each_leaf_its_own_fidelity_and_names_the_weak():

@@ -1,5 +1,6 @@
-"""A script for a browser, which lists the text that is clipped or overlaps in the pictures on a page."""
+"""Scripts for a browser, which list the faults of a page's layout."""
 
+# Text that is clipped or overlaps in the pictures.
 LAYOUT_FAULTS = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
   const box = element => element.getBoundingClientRect();
   const within = (a, b) =>
@@ -13,3 +14,19 @@ LAYOUT_FAULTS = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
   const groups = [...svg.querySelectorAll(frames)];
   return [...clipped.map(text => `${text.textContent} is clipped`), ...overlaps(groups.length ? groups : texts)];
 })"""
+
+# What scrolls sideways, pictures that have shrunk too far to read, and short words that break in a table.
+NARROW_FAULTS = r"""() => {
+  const shown = selector => [...document.querySelectorAll(selector)].filter(one => one.checkVisibility());
+  const scrolling = shown("figure, .scroll:not(:has(.confusion, .listing))")
+    .filter(one => one.scrollWidth > one.clientWidth + 1).map(one => `${one.ariaLabel} scrolls`);
+  const shrunk = shown("svg[width]").filter(svg => svg.clientWidth < 0.85 * svg.getAttribute("width"));
+  const broken = shown("tbody th, tbody td").flatMap(cell => [...cell.childNodes].filter(node => node.data))
+    .flatMap(node => [...node.data.matchAll(/[\w.]{2,16}/g)].filter(word => {
+      const range = new Range();
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      return range.getClientRects().length > 1;
+    }));
+  return [...scrolling, ...shrunk.map(svg => `${svg.ariaLabel} has shrunk`), ...broken.map(word => `${word} breaks`)];
+}"""

@@ -24,4 +24,5 @@ from .spelling import visible as visible
 from .spreadsheet import write_csv as write_csv
 from .templating import template_environment as template_environment
 from .text import tree_text as tree_text
+from .tree_figure import tree_figure as tree_figure
 from .waterfall import waterfall_chart as waterfall_chart

@@ -1,129 +1,181 @@
-"""A leaf's effect curves, as small panels on one vertical scale.
+"""A leaf's effect curves on one scale. Each is a small picture of its own, so that they wrap to any width."""
 
-A report has hundreds of panels and matplotlib's axes are slow to make, so the panels are artists on the bare figure.
-"""
-
-import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
-from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
-from matplotlib.transforms import IdentityTransform
 from numpy.typing import ArrayLike
 
+from treestill._base.arrays import Floats
 from treestill._render.effects import Curve
-from treestill._render.figure import Chart, new_chart
-from treestill._render.spelling import rounded, signed
-from treestill._render.svg import BLUE, FAINT, INK, MUTED, ORANGE, RULE
+from treestill._render.spelling import rounded, signed, visible
+from treestill._render.svg import BLUE, FAINT, INK, MUTED, ORANGE, RULE, add, markup, picture, side_by_side
+from treestill._render.widths import shortened, text_width
 
-_STYLES = [(BLUE, "-", "o"), (ORANGE, "--", "s"), ("#1d7a55", ":", "^"), ("#7a3e9d", "-.", "v")]
+# A colour, dashes, and a mark's outline from its centre.
+_STYLES = [
+    (BLUE, None, "m-3,0a3,3 0 1 0 6,0a3,3 0 1 0 -6,0"),
+    (ORANGE, "5 3", "m-2.7,-2.7h5.4v5.4h-5.4z"),
+    ("#1d7a55", "1.5 2.5", "m0,-3.5l3.5,6h-7z"),
+    ("#7a3e9d", "7 2 1.5 2", "m0,3.5l3.5,-6h-7z"),
+]
 MOST_SERIES = len(_STYLES)
-_COLUMNS, _LEFT, _PITCH, _PANEL_WIDTH = 5, 58, 140, 128
-_ROW, _PANEL_HEIGHT, _INSET = 112, 72, 6
-_SMALL, _MISSING_WIDTH, _MOST_NAMED_LEVELS = 10, 16, 3
-_PIXELS = IdentityTransform()
+_WIDTH, _LEFT, _TOP, _PLOT_HEIGHT, _INSET, _MISSING_WIDTH = 158, 44, 20, 72, 6, 16
+_NAMES_WIDTH, _LEVEL_HEIGHT, _MOST_LEVEL_ROWS = 150, 14, 20
+_SMALL = 10
+
+
+@dataclass(frozen=True)
+class _Scale:
+    low: float
+    high: float
+    is_own: bool
+
+    def place(self, effect: ArrayLike, start: float, end: float) -> Any:
+        return np.interp(np.asarray(effect), (self.low, self.high), (start, end))
+
+    def ticks(self, start: float, end: float, apart: float) -> list[tuple[float, str]]:
+        """Name 0, and each end that has room beside it."""
+        zero = float(self.place(0, start, end))
+        ends = ((start, self.low), (end, self.high))
+        return [(zero, "0"), *((at, _brief(effect)) for at, effect in ends if abs(at - zero) > apart)]
 
 
 def effect_chart(curves: Sequence[Curve], series: dict[int, str], extent: tuple[float, float], title: str) -> str:
-    """Draw a panel per curve and a line per score in `series`, which names them. `extent` is the vertical scale."""
-    rows, legend = math.ceil(len(curves) / _COLUMNS), 22 * (len(series) > 1)
-    low, high = extent if extent[0] < extent[1] else (-1.0, 1.0)
-    with new_chart(_LEFT + _COLUMNS * _PITCH, rows * _ROW + legend, title) as chart:
-        if legend:
-            _legend(chart, list(series.values()))
-        for place, curve in enumerate(curves):
-            row, column = divmod(place, _COLUMNS)
-            panel = _Panel(chart, _LEFT + column * _PITCH, (rows - 1 - row) * _ROW + 20, low, high)
-            panel.draw(curve, list(series))
-            if not column:
-                panel.name_the_scale()
-        return chart.svg()
+    """Draw a panel per curve and a line per score in `series`, which names them. `extent` is the shared scale.
+
+    Each panel's feature ends the `title`. A curve that does not fit the scale gets its own, and says so.
+    """
+    scores, panels = list(series), []
+    for curve in curves:
+        low, high = curve.extent(scores)
+        is_own = low < extent[0] or high > extent[1]
+        low, high = (low, high) if is_own else extent if extent[0] < extent[1] else (-1.0, 1.0)
+        draw = _numbers if curve.levels is None else _levels
+        panels.append(markup(draw(curve, scores, _Scale(low, high, is_own), f"{title} {curve.feature}.")))
+    key = side_by_side(map(_key, series.values(), range(MOST_SERIES))) if len(series) > 1 else ""
+    return key + side_by_side(panels)
 
 
-class _Panel:
-    def __init__(self, chart: Chart, left: float, bottom: float, low: float, high: float) -> None:
-        self.chart, self.left, self.bottom, self.low, self.high = chart, left, bottom, low, high
-
-    def height_of(self, effect: ArrayLike) -> Any:
-        return self.bottom + np.interp(np.asarray(effect), (self.low, self.high), (_INSET, _PANEL_HEIGHT - _INSET))
-
-    def name_the_scale(self) -> None:
-        zero = self.height_of(0)
-        _text(self.chart, self.left - 5, zero - 3.5, "0", _LEFT, "right")
-        for end in (self.low, self.high):
-            if abs(self.height_of(end) - zero) > _SMALL:
-                words = signed(end, 3) if abs(end) < 1e7 else f"{end:+.2g}"
-                _text(self.chart, self.left - 5, self.height_of(end) - 3.5, words, _LEFT, "right")
-
-    def draw(self, curve: Curve, scores: list[int]) -> None:
-        chart, left, right = self.chart, self.left, self.left + _PANEL_WIDTH
-        ground = Rectangle((left, self.bottom), _PANEL_WIDTH, _PANEL_HEIGHT, facecolor=FAINT, transform=_PIXELS)
-        chart.figure.add_artist(ground)
-        _line(chart, [left, right], [self.height_of(0)] * 2, color=RULE, linewidth=0.8)
-        _text(chart, left, self.bottom + _PANEL_HEIGHT + 4, curve.feature, _PANEL_WIDTH + 6, "left", 11, INK)
-        if curve.missing is not None:
-            right -= _MISSING_WIDTH
-            _line(chart, [right, right], [self.bottom, self.bottom + _PANEL_HEIGHT], color="white", linewidth=2)
-            _text(chart, right + _MISSING_WIDTH / 2, self.bottom - 12, "?", _MISSING_WIDTH, "center")
-            for score, (colour, _, marker) in zip(scores, _STYLES, strict=False):
-                x, y = [right + _MISSING_WIDTH / 2], [self.height_of(curve.missing[score])]
-                _line(chart, x, y, color=colour, marker=marker, markersize=5, fillstyle="none")
-        if len(curve.x):
-            (self._numbers if curve.levels is None else self._levels)(curve, scores, right - left)
-
-    def _numbers(self, curve: Curve, scores: list[int], width: float) -> None:
-        first, last = curve.x[0], curve.x[-1]
-        x = self.left + np.interp(curve.x, (first, last), (_INSET, width - _INSET))
-        for score, (colour, dashes, marker) in zip(scores, _STYLES, strict=False):
-            dot = marker if len(x) == 1 else ""
-            _line(self.chart, x, self.height_of(curve.effects[:, score]), color=colour, linestyle=dashes, marker=dot)
-        digits = next((count for count in range(3, 9) if rounded(first, count) != rounded(last, count)), 3)
-        self._name_the_ends(rounded(first, digits), rounded(last, digits), width, width)
-
-    def _levels(self, curve: Curve, scores: list[int], width: float) -> None:
-        """Draw a mark per level, from the lowest effect to the highest."""
-        order = np.argsort(curve.effects[:, scores[0]], kind="stable")
-        names, pitch = [(curve.levels or [])[index] for index in order], width / len(order)
-        x = self.left + (np.arange(len(order)) + 0.5) * pitch
-        for score, (colour, _, marker) in zip(scores, _STYLES, strict=False):
-            y, size = self.height_of(curve.effects[order, score]), min(max(pitch * 0.7, 2), 5)
-            _line(self.chart, x, y, color=colour, linestyle="", marker=marker, markersize=size)
-        if len(names) > _MOST_NAMED_LEVELS:
-            self._name_the_ends(names[0], names[-1], width, width / 2 - 8)
-            _text(self.chart, self.left + width / 2, self.bottom - 12, "…", width, "center")
-        else:
-            for middle, name in zip(x, names, strict=True):
-                _text(self.chart, middle, self.bottom - 12, name, pitch - 2, "center")
-
-    def _name_the_ends(self, first: str, last: str, width: float, room: float) -> None:
-        _text(self.chart, self.left, self.bottom - 12, first, room, "left")
-        _text(self.chart, self.left + width - 2, self.bottom - 12, last, room, "right")
+def _panel(width: int, height: int, left: int, feature: str, scale: _Scale, title: str) -> Element:
+    root = picture(width, _TOP + height + 20, title)
+    add(root, "rect", x=left, y=_TOP, width=width - left - 2, height=height, fill=FAINT)
+    _text(root, feature, 2, _TOP - 6, "start", width - 4 - 58 * scale.is_own, 11, INK)
+    if scale.is_own:
+        _text(root, "own scale", width - 2, _TOP - 6, "end", 56, colour=ORANGE)
+        add(root, "rect", x=left, y=_TOP, width=width - left - 2, height=height, fill="none", stroke=ORANGE)
+    return root
 
 
-def _legend(chart: Chart, names: list[str]) -> None:
-    pitch, y = _COLUMNS * _PITCH / MOST_SERIES, chart.height - 10
-    for place, (name, (colour, dashes, marker)) in enumerate(zip(names, _STYLES, strict=False)):
-        x = _LEFT + place * pitch
-        _line(
-            chart,
-            [x, x + 17, x + 34],
-            [y] * 3,
-            color=colour,
-            linestyle=dashes,
-            marker=marker,
-            markevery=[1],
-            markersize=5,
-        )
-        _text(chart, x + 40, y - 4, name, pitch - 48, "left", 11, INK)
+def _numbers(curve: Curve, scores: list[int], scale: _Scale, title: str) -> Element:
+    root, bottom = _panel(_WIDTH, _PLOT_HEIGHT, _LEFT, curve.feature, scale, title), _TOP + _PLOT_HEIGHT
+    right, span = _WIDTH - 2, (bottom - _INSET, _TOP + _INSET)
+    add(root, "path", d=f"M{_LEFT},{scale.place(0, *span):.1f}H{right}", stroke=RULE)
+    for y, words in scale.ticks(*span, apart=_SMALL + 1):
+        add(root, "text", words, x=_LEFT - 3, y=y + 3.5, text_anchor="end", font_size=_SMALL, fill=MUTED)
+    if curve.missing is not None:
+        right -= _MISSING_WIDTH
+        add(root, "path", d=f"M{right},{_TOP}V{bottom}", stroke="#fff", stroke_width=2)
+        _text(root, "?", right + _MISSING_WIDTH / 2, bottom + 12, "middle", _MISSING_WIDTH)
+        for style, score in enumerate(scores):
+            _mark(root, style, right + _MISSING_WIDTH / 2, scale.place(curve.missing[score], *span))
+    if not len(curve.x):
+        return root
+    first, last = curve.x[0], curve.x[-1]
+    x = np.interp(curve.x, (first, last), (_LEFT + _INSET, right - _INSET))
+    for style, score in enumerate(scores):
+        y = scale.place(curve.effects[:, score], *span)
+        _line(root, style, x, y)
+        if len(x) == 1:
+            _mark(root, style, x[0], y[0])
+    digits = next((count for count in range(3, 9) if rounded(first, count) != rounded(last, count)), 3)
+    ends = "… " * curve.is_cut[0] + rounded(first, digits), rounded(last, digits) + " …" * curve.is_cut[1]
+    start = max(min(_LEFT, right - sum(text_width(end, _SMALL) for end in ends) - 8), 2)
+    _text(root, ends[0], start, bottom + 12, "start", (right - 6) / 2)
+    _text(root, ends[1], right - 1, bottom + 12, "end", (right - 6) / 2)
+    return root
 
 
-def _line(chart: Chart, x: ArrayLike, y: ArrayLike, **looks: Any) -> None:
-    chart.figure.add_artist(Line2D(np.asarray(x), np.asarray(y), transform=_PIXELS, **looks))
+def _levels(curve: Curve, scores: list[int], scale: _Scale, title: str) -> Element:
+    """Turn the scale on its side, so that every level has a line for its name."""
+    rows = _level_rows(curve, scores)
+    if curve.missing is not None:
+        rows.append((["(missing)"], curve.missing[scores]))
+    height, width = max(len(rows) * _LEVEL_HEIGHT + 2, _PLOT_HEIGHT), 2 * _WIDTH
+    left = round(min(max((text_width(_listed(names), _SMALL) for names, _ in rows), default=0), _NAMES_WIDTH) + 9)
+    root, span = _panel(width, height, left, curve.feature, scale, title), (left + _INSET, width - 2 - _INSET)
+    add(root, "path", d=f"M{scale.place(0, *span):.1f},{_TOP}v{height}", stroke=RULE)
+    for index, (x, words) in enumerate(scale.ticks(*span, apart=50)):
+        anchor = "middle" if not index else "start" if x == span[0] else "end"
+        _text(root, words, x, _TOP + height + 12, anchor, 60)
+    for index, (names, effects) in enumerate(rows):
+        y = _TOP + (index + 0.5) * height / len(rows)
+        label = _text(root, _listed(names), left - 5, y + 3.5, "end", _NAMES_WIDTH)
+        if len(names) > 1 and not len(label):
+            add(label, "title", ", ".join(names))
+        add(root, "path", d=f"M{left},{y:.1f}H{width - 2}", stroke="#fff")
+        for style, x in enumerate(scale.place(effects, *span)):
+            _mark(root, style, x, y)
+    return root
+
+
+def _level_rows(curve: Curve, scores: list[int]) -> list[tuple[list[str], Floats]]:
+    """From the highest effect down. Of too many levels, those with one effect share a row; then the middle goes."""
+    levels, effects = curve.levels or [], curve.effects[:, scores]
+    grouped: dict[object, tuple[list[str], Floats]] = {}
+    for index in np.argsort(-effects[:, 0], kind="stable"):
+        key = effects[index].tobytes() if len(levels) > _MOST_LEVEL_ROWS else index
+        grouped.setdefault(key, ([], effects[index]))[0].append(levels[index])
+    rows, half = list(grouped.values()), _MOST_LEVEL_ROWS // 2
+    if len(rows) > _MOST_LEVEL_ROWS + 1:
+        between = sum(len(names) for names, _ in rows[half:-half])
+        rows[half:-half] = [([f"({between:,} levels between)"], np.empty(0))]
+    return rows
+
+
+def _listed(names: list[str]) -> str:
+    """Name as many as fit, and count the rest."""
+    for count in range(min(len(names), 12), 1, -1):
+        words = ", ".join(map(visible, names[:count])) + (f" +{len(names) - count}" if names[count:] else "")
+        if text_width(words, _SMALL) <= _NAMES_WIDTH:
+            return words
+    return visible(names[0]) + (f" +{len(names) - 1}" if names[1:] else "")
+
+
+def _key(name: str, style: int) -> str:
+    width = min(text_width(visible(name), 11), 2 * _WIDTH - 50)
+    root = picture(width + 52, 18, name)
+    _line(root, style, [2, 36], [9, 9])
+    _mark(root, style, 19, 9)
+    _text(root, name, 41, 13, "start", width, 11, INK)
+    return markup(root)
+
+
+def _brief(effect: float) -> str:
+    """Return the most exact spelling that fits beside the axis."""
+    powers = (np.format_float_scientific(effect, digits, trim="-", sign=True, exp_digits=1) for digits in (1, 0))
+    spellings = [signed(effect, 3), signed(effect, 2), *(words.replace("e+", "e") for words in powers)]
+    return next((words for words in spellings if text_width(words, _SMALL) <= _LEFT - 3), spellings[-1])
+
+
+def _line(root: Element, style: int, x: Sequence[float] | Floats, y: Sequence[float] | Floats) -> None:
+    colour, dashes, _ = _STYLES[style]
+    points = " ".join(f"{across:.1f},{up:.1f}" for across, up in zip(x, y, strict=True))
+    add(root, "path", d=f"M{points}", fill="none", stroke=colour, stroke_width=1.6, stroke_dasharray=dashes)
+
+
+def _mark(root: Element, style: int, x: float, y: float) -> None:
+    colour, _, outline = _STYLES[style]
+    add(root, "path", d=f"M{x:.1f},{y:.1f}{outline}", fill=colour)
 
 
 def _text(
-    chart: Chart, x: float, y: float, text: str, width: float, align: str, size: int = _SMALL, colour: str = MUTED
-) -> None:
-    chart.figure.text(x, y, chart.label(text, width, size), ha=align, size=size, color=colour, transform=_PIXELS)
+    root: Element, text: str, x: float, y: float, anchor: str, width: float, size: int = _SMALL, colour: str = MUTED
+) -> Element:
+    short = shortened(visible(text), width, size)
+    element = add(root, "text", short, x=float(x), y=float(y), text_anchor=anchor, font_size=size, fill=colour)
+    if short != visible(text):
+        add(element, "title", text)
+    return element

@@ -28,6 +28,7 @@ class Curve:
     missing: Floats | None
     terms: list[Term]
     spreads: Floats
+    is_cut: tuple[bool, bool] = (False, False)  # Whether a few rows lie below `x`, and above it.
 
     def extent(self, scores: list[int]) -> tuple[float, float]:
         """Return the lowest and the highest effect, with 0 between them."""

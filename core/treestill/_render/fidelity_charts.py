@@ -1,52 +1,51 @@
 """The tree against the black box, and against smaller trees and simpler models."""
 
-import math
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from treestill._assess.shapes import FidelityReport, SizeCurve
 from treestill._base.arrays import Floats, Mask
-from treestill._render.figure import new_chart, tick_words
+from treestill._render.figure import Chart, new_chart, tick_words
 from treestill._render.metrics import METRICS
-from treestill._render.svg import BLUE, INK, MUTED, ORANGE
+from treestill._render.svg import BLUE, INK, MUTED, ORANGE, side_by_side
 from treestill._tree.frozen import FrozenTree
 
 MOST_PANELS = 6
 ROW_WORDS = {"holdout": "held-out rows", "train": "fitting rows", "validation": "validation rows"}
 CHALLENGER_NAMES = {"cart": "CART", "linear": "Linear", "additive": "Additive", "interactions": "Pairwise"}
-_WIDTH = 720
+_WIDTH = 320
 
 
 def scatter_chart(tree: FrozenTree, report: FidelityReport) -> str:
     """Plot the tree's output against the black box's, in a panel per output or class."""
+    shown = [1] if tree.task == "binary" else range(min(len(tree.document["outputs"]), MOST_PANELS))
+    return side_by_side(_scatter_panel(tree, report, output) for output in shown)
+
+
+def _scatter_panel(tree: FrozenTree, report: FidelityReport, output: int) -> str:
     names = tree.document["outputs"]
-    black_box = np.reshape(report["scatter"]["black_box"], (-1, len(names)))
-    surrogate = np.reshape(report["scatter"]["surrogate"], (-1, len(names)))
-    shown = [1] if tree.task == "binary" else range(min(len(names), MOST_PANELS))
-    columns = min(len(shown), 3 if tree.classes and len(shown) != 4 else 2)
-    cell, margin = (400, 360, 240)[columns - 1], 56 if tree.classes else 100
-    side, rows = cell - margin - (18 if tree.classes else 34), math.ceil(len(shown) / columns)
-    with new_chart(columns * cell, rows * (side + 72) + 26, "The tree’s output against the black box’s.") as chart:
-        for place, output in enumerate(shown):
-            row, column = divmod(place, columns)
-            axes = chart.axes(column * cell + margin, (rows - 1 - row) * (side + 72) + 44, side, side)
-            x, y = black_box[:, output], surrogate[:, output]
-            if tree.classes:
-                agrees = tree.class_indices(black_box) == tree.class_indices(surrogate)
-                _scatter(axes, x, y, agrees, ("same class", "different class"), (0, 1))
-            else:
-                agrees = np.abs(x - y) <= (report["tolerance"] or [0.0] * len(names))[output]
-                ends = (min(x.min(), y.min()), max(x.max(), y.max())) if len(x) else (0, 1)
-                _scatter(axes, x, y, agrees, ("within tolerance", "beyond it"), ends)
-            if tree.cutoff is not None:
-                axes.axvline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":", label="cut-off")
-                axes.axhline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":")
-            axes.set_title(chart.label(f"P({tree.classes[output]})" if tree.classes else names[output], side), y=1)
-        chart.figure.legend(
-            *axes.get_legend_handles_labels(), loc="upper center", ncols=3, borderaxespad=0, markerscale=1.6
-        )
+    black_box, surrogate = (
+        np.reshape(outputs, (-1, len(names)))
+        for outputs in (report["scatter"]["black_box"], report["scatter"]["surrogate"])
+    )
+    name, margin = f"P({tree.classes[output]})" if tree.classes else names[output], 56 if tree.classes else 100
+    x, y, side = black_box[:, output], surrogate[:, output], _WIDTH - margin - (18 if tree.classes else 34)
+    with new_chart(_WIDTH, side + 98, f"The tree’s {name} against the black box’s.") as chart:
+        axes = chart.axes(margin, 44, side, side)
+        if tree.classes:
+            agrees = tree.class_indices(black_box) == tree.class_indices(surrogate)
+            _scatter(axes, x, y, agrees, ("same class", "different class"), (0, 1))
+        else:
+            agrees = np.abs(x - y) <= (report["tolerance"] or [0.0] * len(names))[output]
+            ends = (min(x.min(), y.min()), max(x.max(), y.max())) if len(x) else (0, 1)
+            _scatter(axes, x, y, agrees, ("within tolerance", "beyond it"), ends)
+        if tree.cutoff is not None:
+            axes.axvline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":", label="cut-off")
+            axes.axhline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":")
+        axes.set_title(chart.label(name, side), y=1)
+        tight = {"borderaxespad": 0, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1}
+        chart.figure.legend(loc="upper center", ncols=3, markerscale=1.6, **tight)
         return chart.svg()
 
 
@@ -73,26 +72,29 @@ def size_chart(report: FidelityReport) -> str:
     lowest = max(min(known, default=0), 0)
     room = max(1 - lowest, 0.01) * 0.12
     limits = lowest - room, 1 + room
-    left = 400 if curve else 60
-    with new_chart(_WIDTH if curve else 460, 280, "R² by size of tree, and of the challengers.") as chart:
-        axes = chart.axes(left, 46, chart.width - left - 8, 204, ylim=limits, xlim=(-0.5, max(len(models), 1) - 0.5))
+    panels = []
+    if curve:
+        with new_chart(_WIDTH + 50, 280, "R² by size of tree.") as chart:
+            _size_curve(_r2_axes(chart, limits), curve)
+            panels.append(chart.svg())
+    with new_chart(_WIDTH + 70, 280, "R² of the tree and of the challengers.") as chart:
+        axes = _r2_axes(chart, limits)
         for place, (name, r2) in enumerate(models.items()):
             marker, colour = ("s", MUTED) if name in rivals else ("o", BLUE)
             axes.plot(place, max(r2, 0), marker, color=colour, markersize=8)
             axes.annotate(METRICS["r2"].spell(r2), (place, max(r2, 0)), (0, 8), textcoords="offset points", ha="center")
+        axes.set_xlim(-0.5, max(len(models), 1) - 0.5)
         axes.set_xticks(range(len(models)), list(models), color=INK)
         axes.set_title(f"Challengers, on {ROW_WORDS[report['measured_on']]}", y=1.02)
-        panels = [axes]
-        if curve:
-            axes.tick_params(labelleft=False)
-            panels.append(chart.axes(60, 46, 310, 204, ylim=limits))
-            _size_curve(panels[-1], curve)
-        panels[-1].set_ylabel("R² against the black box")
-        for panel in panels:
-            ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits)
-            panel.set_yticks([tick for tick in ticks if max(limits[0], 0) <= tick <= 1 + 1e-9])
-            panel.grid(axis="y")
-        return chart.svg()
+        return side_by_side([*panels, chart.svg()])
+
+
+def _r2_axes(chart: Chart, limits: tuple[float, float]) -> Axes:
+    axes = chart.axes(64, 46, chart.width - 72, 204, ylim=limits, ylabel="R² against the black box")
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits)
+    axes.set_yticks([tick for tick in ticks if max(limits[0], 0) <= tick <= 1 + 1e-9])
+    axes.grid(axis="y")
+    return axes
 
 
 def _size_curve(axes: Axes, curve: SizeCurve) -> None:

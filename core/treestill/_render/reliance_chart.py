@@ -9,13 +9,13 @@ from treestill._assess.section_shapes import EffectCurve, Reliance
 from treestill._base.arrays import Floats
 from treestill._render.spelling import rounded, visible
 from treestill._render.svg import BLUE, FAINT, MUTED, ORANGE, RULE, add, markup, picture
-from treestill._render.widths import shortened
+from treestill._render.widths import shortened, text_width
 from treestill._tree.frozen import FrozenTree
 
 MOST_CURVES = 60
 _WIDTH, _HEIGHT, _SIZE = 226, 130, 11
 _LEFT, _RIGHT, _TOP, _BOTTOM = 72, 220, 10, 108
-_LEVEL_HEIGHT = 16
+_LEVEL_HEIGHT, _MOST_LEFT = 16, 120
 
 
 @dataclass(frozen=True)
@@ -72,18 +72,21 @@ def _lines(root: Element, values: Floats, own: Floats, imitated: Floats, labels:
 
 
 def _dots(root: Element, levels: list[str], own: Floats, imitated: Floats, labels: list[str]) -> None:
+    """The names take what they need, up to half of the width."""
+    left = round(min(max(_LEFT, *(text_width(visible(level), _SIZE) + 9 for level in levels)), _MOST_LEFT))
     for place, index in enumerate(np.argsort(-own, kind="stable")):
         y = _TOP + _LEVEL_HEIGHT * place
-        add(root, "path", d=f"M{_LEFT},{y}H{_RIGHT}", stroke=FAINT)
-        _text(root, levels[index], _LEFT - 7, y + 4, "end", _LEFT - 8)
-        one, other = (float(_LEFT + (_RIGHT - _LEFT) * shares[index]) for shares in (own, imitated))
+        add(root, "path", d=f"M{left},{y}H{_RIGHT}", stroke=FAINT)
+        _text(root, levels[index], left - 7, y + 4, "end", left - 8)
+        one, other = (float(left + (_RIGHT - left) * shares[index]) for shares in (own, imitated))
         add(root, "rect", x=one - 3, y=y - 3, width=6, height=6, rx=3, fill=BLUE)
         add(root, "rect", x=other - 5, y=y - 5, width=10, height=10, rx=5, fill="none", stroke=ORANGE, stroke_width=1.5)
-    _ends(root, labels, _TOP + _LEVEL_HEIGHT * len(levels) + 10)
+    _ends(root, labels, _TOP + _LEVEL_HEIGHT * len(levels) + 10, left)
 
 
-def _ends(root: Element, labels: list[str], y: int) -> None:
-    for label, x, anchor in zip(labels, (_LEFT, _RIGHT), ("start", "end"), strict=True):
+def _ends(root: Element, labels: list[str], y: int, left: int = _LEFT) -> None:
+    start = max(min(left, _RIGHT - round(sum(text_width(label, _SIZE) for label in labels)) - 6), _LEFT)
+    for label, x, anchor in zip(labels, (start, _RIGHT), ("start", "end"), strict=True):
         _text(root, label, x, y, anchor, (_RIGHT - _LEFT) / 2 - 2)
 
 

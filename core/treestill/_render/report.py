@@ -7,7 +7,6 @@ from markupsafe import Markup
 
 from treestill._assess.shapes import FidelityReport, only_class
 from treestill._render.bars import MOST_BARS, bar_chart
-from treestill._render.diagram import draw_tree
 from treestill._render.effect_chart import MOST_SERIES
 from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
 from treestill._render.formulas import NOTATION
@@ -20,6 +19,7 @@ from treestill._render.report_glance import cures_first, drivers, weak_spots
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import link_words, score_names
 from treestill._render.templating import template_environment
+from treestill._render.tree_figure import tree_figure
 from treestill._tree.frozen import FrozenTree
 
 
@@ -35,7 +35,7 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
     tree = FrozenTree(version["tree"])
     shares = {entry["feature"]: entry["share"] for entry in report["importance"] if entry["share"] > 0}
     charts = {
-        "tree": draw_tree(tree, report=report),
+        "tree": tree_figure(tree, report=report, linked=True),
         "scatter": scatter_chart(tree, report),
         "size": size_chart(report),
         "importance": bar_chart("Each feature’s importance.", list(shares), {"": list(shares.values())}),

@@ -7,6 +7,7 @@ import numpy as np
 from treestill._assess.shapes import FidelityReport, LeafReport
 from treestill._render.branches import condition_words, node_conditions, side_condition
 from treestill._render.effect_chart import MOST_SERIES, effect_chart
+from treestill._render.effect_scale import shared_extent, usual_ranges, without_tails
 from treestill._render.effects import Curve, curves_of
 from treestill._render.formulas import preparation, term_words
 from treestill._render.points import Points, Table
@@ -44,13 +45,13 @@ def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
         node_conditions(tree),
         points.own if points else {leaf: tree.nodes[leaf]["leaf"] for leaf in fidelity},
     )
-    curves = {
-        node_id: curves_of(tree, models[node_id], reaching) if node_id in models else []
-        for node_id, reaching in conditions.items()
-        if node_id in models or node_id in fidelity
-    }
+    usual, curves = usual_ranges(report), dict[int, list[Curve]]()
+    for node_id, reaching in conditions.items():
+        if node_id in models or node_id in fidelity:
+            whole = curves_of(tree, models[node_id], reaching) if node_id in models else []
+            curves[node_id] = [without_tails(curve, usual.get(curve.feature)) for curve in whole]
     scales = _scales(tree)
-    extents = [_extent([curve for own in curves.values() for curve in own], scores) for scores in scales]
+    extents = [shared_extent([curve for own in curves.values() for curve in own], scores) for scores in scales]
     most = max(_MOST_CURVES // (tree.n_leaves * len(scales)) // 5 * 5, _LEAST_CURVES_A_CHART)
     cards: list[Card] = []
     ahead: list[Card] = []
@@ -96,11 +97,6 @@ def _scales(tree: FrozenTree) -> list[list[int]]:
     return [[1]] if tree.task == "binary" and tree.document["link"] == "probability" else [scores]
 
 
-def _extent(curves: list[Curve], scores: list[int]) -> tuple[float, float]:
-    ends = [end for curve in curves for end in curve.extent(scores)]
-    return min(ends, default=0), max(ends, default=0)
-
-
 def _chart(
     tree: FrozenTree, node: Node, curves: list[Curve], scores: list[int], extent: tuple[float, float]
 ) -> tuple[str, str]:
@@ -113,6 +109,4 @@ def _chart(
             "each class’s score" if shown == scores else f"the scores of this {kind}’s {len(shown)} likeliest classes"
         )
     series = {score: str(tree.document["outputs"][score]) for score in shown}
-    return scale, effect_chart(
-        curves, series, extent, f"{kind.title()} {node['id']}: each feature’s effect on {scale}."
-    )
+    return scale, effect_chart(curves, series, extent, f"{kind.title()} {node['id']}: the effect on {scale} of")

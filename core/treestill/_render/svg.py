@@ -1,5 +1,6 @@
 """What the diagram and the charts share. Looks are attributes, not CSS, which a content security policy may bar."""
 
+from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from treestill._render.spelling import visible
@@ -31,3 +32,8 @@ def add(parent: Element, tag: str, text: str | None = None, **attributes: str | 
 
 def markup(root: Element) -> str:
     return tostring(root, encoding="unicode")
+
+
+def side_by_side(pictures: Iterable[str]) -> str:
+    """Set pictures in a row that wraps, on a page with the report's styles."""
+    return f'<div class="charts">{"".join(pictures)}</div>'

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from treestill._base import percent
 from treestill._explain import attribution_figures, counterfactual_words
-from treestill._render import draw_tree, leading_score, link_words, rounded, scale_words, value_words
+from treestill._render import leading_score, link_words, rounded, scale_words, tree_figure, value_words
 from treestill._tree import ALL_NUMBERS, FrozenTree, exact_number, level_set
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._web.answer_view import answer_words, output_words
@@ -40,7 +40,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
         if served.signature.reading == "labels" and explanation["black_box"]:
             view["answers"]["black_box"]["detail"] = "It gives a class and no probability, which counts as 100%."
         view["pictures"] = {
-            "tree": Markup(draw_tree(served.tree, explanation["leaf"], served.report)),
+            "tree": Markup(tree_figure(served.tree, explanation["leaf"], served.report)),
             "waterfalls": _waterfalls(served.tree, explanation),
             "link_words": link_words(served.tree),
             "mirrored": len(scores) == 1 and explanation["reasons_for"] in (served.tree.classes or [])[:1],
@@ -107,7 +107,7 @@ def _row(explanation: Mapping[str, Any], served: ServedVersion | None) -> list[t
     ]
 
 
-def _waterfalls(tree: FrozenTree, explanation: Mapping[str, Any]) -> list[tuple[str, Markup]]:
+def _waterfalls(tree: FrozenTree, explanation: Mapping[str, Any]) -> list[tuple[str, Markup, Markup]]:
     """Draw the score that the reasons are about, or each output of a regressor that has several."""
     from treestill._render import waterfall_chart
 
@@ -116,4 +116,8 @@ def _waterfalls(tree: FrozenTree, explanation: Mapping[str, Any]) -> list[tuple[
         scores = list(range(len(explanation["score"])))[:_MOST_WATERFALLS]
     elif tree.classes and len(explanation["score"]) > 1 and explanation["reasons_for"] in tree.classes:
         scores = [tree.classes.index(explanation["reasons_for"])]
-    return [(scale_words(tree, score), Markup(waterfall_chart(tree, explanation, score))) for score in scores]
+
+    def chart(score: int, narrow: bool) -> Markup:
+        return Markup(waterfall_chart(tree, explanation, score, narrow=narrow))
+
+    return [(scale_words(tree, score), chart(score, False), chart(score, True)) for score in scores]

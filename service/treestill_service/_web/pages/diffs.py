@@ -32,7 +32,7 @@ async def show_diff(request: Request, _: MayRead, name: ModelName, before: Side,
 
 
 def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
-    from treestill._render import bar_chart, draw_tree
+    from treestill._render import bar_chart, tree_figure
 
     def bars(title: str, entries: list[Any], series: dict[str, str]) -> Markup:
         shown = [entry for entry in entries if any(entry[key] >= 0.0005 for key in series.values())]
@@ -46,5 +46,5 @@ def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
         "effects": bars("Each feature’s share of the change in the black box.", changed_effects, {"": "share"}),
         "reliance": bars("What the black box relies on, before and after.", reliance, versions),
         "importance": bars("Each feature’s importance, before and after.", diff["tree"]["importances"], versions),
-        "trees": [Markup(draw_tree(side.tree, report=side.report)) for side in sides],
+        "trees": [Markup(tree_figure(side.tree, report=side.report)) for side in sides],
     }

@@ -115,13 +115,14 @@ def test_every_level_is_named_or_counted():
     def names_on_the_axis(effects):
         levels = [f"L{index}" for index in range(len(effects))]
         (texts,) = panels([curve("kind", range(len(effects)), effects, levels)])
-        return [text for text in texts if "L" in text or "levels" in text]
+        return [text for text in texts if "L" in text]
 
     assert names_on_the_axis(range(20)) == [f"L{index}" for index in reversed(range(20))]
     lone, rest = names_on_the_axis([0] * 59 + [1])
     assert (lone, rest.count("L") + int(rest.rpartition("+")[2])) == ("L59", 59)
     many = names_on_the_axis(range(60))
-    assert (many[0], many[10], many[-1], len(many)) == ("L59", "(40 levels between)", "L0", 21)
+    assert (many[0], many[-1], len(many)) == ("L59", "L0", 20)
+    assert ", ".join(many).split(", ") == [f"L{index}" for index in reversed(range(60))]
 
 
 def test_threads_and_the_callers_settings_change_nothing():

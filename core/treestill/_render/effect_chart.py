@@ -23,7 +23,7 @@ _STYLES = [
 ]
 MOST_SERIES = len(_STYLES)
 _WIDTH, _LEFT, _TOP, _PLOT_HEIGHT, _INSET, _MISSING_WIDTH = 158, 44, 20, 72, 6, 16
-_NAMES_WIDTH, _LEVEL_HEIGHT, _MOST_LEVEL_ROWS = 150, 14, 20
+_NAMES_WIDTH, _LEVEL_HEIGHT, _MOST_LEVEL_ROWS, _LONE_ENDS = 150, 14, 20, 4
 _SMALL = 10
 
 
@@ -49,7 +49,7 @@ def effect_chart(curves: Sequence[Curve], series: dict[int, str], extent: tuple[
     Each panel's feature ends the `title`. A curve that does not fit the scale gets its own, and says so.
     """
     scores, panels = list(series), []
-    for curve in curves:
+    for curve in sorted(curves, key=lambda curve: curve.levels is not None):
         low, high = curve.extent(scores)
         is_own = low < extent[0] or high > extent[1]
         low, high = (low, high) if is_own else extent if extent[0] < extent[1] else (-1.0, 1.0)
@@ -102,7 +102,7 @@ def _levels(curve: Curve, scores: list[int], scale: _Scale, title: str) -> Eleme
     """Turn the scale on its side, so that every level has a line for its name."""
     rows = _level_rows(curve, scores)
     if curve.missing is not None:
-        rows.append((["(missing)"], curve.missing[scores]))
+        rows.append((["(missing)"], curve.missing[None, scores]))
     height, width = max(len(rows) * _LEVEL_HEIGHT + 2, _PLOT_HEIGHT), 2 * _WIDTH
     left = round(min(max((text_width(_listed(names), _SMALL) for names, _ in rows), default=0), _NAMES_WIDTH) + 9)
     root, span = _panel(width, height, left, curve.feature, scale, title), (left + _INSET, width - 2 - _INSET)
@@ -116,23 +116,25 @@ def _levels(curve: Curve, scores: list[int], scale: _Scale, title: str) -> Eleme
         if len(names) > 1 and not len(label):
             add(label, "title", ", ".join(names))
         add(root, "path", d=f"M{left},{y:.1f}H{width - 2}", stroke="#fff")
-        for style, x in enumerate(scale.place(effects, *span)):
+        for (_, style), x in np.ndenumerate(scale.place(effects, *span)):
             _mark(root, style, x, y)
     return root
 
 
 def _level_rows(curve: Curve, scores: list[int]) -> list[tuple[list[str], Floats]]:
-    """From the highest effect down. Of too many levels, those with one effect share a row; then the middle goes."""
+    """Return each line's names and its (marks, scores) effects, from the highest down.
+
+    Of too many levels, those with one effect share a line. If that is not enough, so do neighbours in the middle.
+    """
     levels, effects = curve.levels or [], curve.effects[:, scores]
-    grouped: dict[object, tuple[list[str], Floats]] = {}
-    for index in np.argsort(-effects[:, 0], kind="stable"):
-        key = effects[index].tobytes() if len(levels) > _MOST_LEVEL_ROWS else index
-        grouped.setdefault(key, ([], effects[index]))[0].append(levels[index])
-    rows, half = list(grouped.values()), _MOST_LEVEL_ROWS // 2
-    if len(rows) > _MOST_LEVEL_ROWS + 1:
-        between = sum(len(names) for names, _ in rows[half:-half])
-        rows[half:-half] = [([f"({between:,} levels between)"], np.empty(0))]
-    return rows
+    alike: dict[object, list[int]] = {}
+    for index in np.argsort(-effects[:, 0], kind="stable").tolist():
+        alike.setdefault(effects[index].tobytes() if len(levels) > _MOST_LEVEL_ROWS else index, []).append(index)
+    rows = list(alike.values())
+    if len(rows) > _MOST_LEVEL_ROWS:
+        middle = np.array_split(np.concatenate(rows[_LONE_ENDS:-_LONE_ENDS]), _MOST_LEVEL_ROWS - 2 * _LONE_ENDS)
+        rows[_LONE_ENDS:-_LONE_ENDS] = [part.tolist() for part in middle]
+    return [([levels[index] for index in row], np.unique(effects[row], axis=0)) for row in rows]
 
 
 def _listed(names: list[str]) -> str:

@@ -14,7 +14,6 @@ from treestill._tree.frozen import FrozenTree
 MOST_PANELS = 6
 ROW_WORDS = {"holdout": "held-out rows", "train": "fitting rows", "validation": "validation rows"}
 CHALLENGER_NAMES = {"cart": "CART", "linear": "Linear", "additive": "Additive", "interactions": "Pairwise"}
-_WIDTH = 320
 
 
 def scatter_chart(tree: FrozenTree, report: FidelityReport) -> str:
@@ -29,9 +28,11 @@ def _scatter_panel(tree: FrozenTree, report: FidelityReport, output: int) -> str
         np.reshape(outputs, (-1, len(names)))
         for outputs in (report["scatter"]["black_box"], report["scatter"]["surrogate"])
     )
-    name, margin = f"P({tree.classes[output]})" if tree.classes else names[output], 56 if tree.classes else 100
-    x, y, side = black_box[:, output], surrogate[:, output], _WIDTH - margin - (18 if tree.classes else 34)
-    with new_chart(_WIDTH, side + 98, f"The tree’s {name} against the black box’s.") as chart:
+    name = f"P({tree.classes[output]})" if tree.classes else names[output]
+    # A regressor's ticks can be long numbers.
+    width, margin, side = (320, 56, 246) if tree.classes else (366, 100, 232)
+    x, y = black_box[:, output], surrogate[:, output]
+    with new_chart(width, side + 98, f"The tree’s {name} against the black box’s.") as chart:
         axes = chart.axes(margin, 44, side, side)
         if tree.classes:
             agrees = tree.class_indices(black_box) == tree.class_indices(surrogate)
@@ -74,10 +75,10 @@ def size_chart(report: FidelityReport) -> str:
     limits = lowest - room, 1 + room
     panels = []
     if curve:
-        with new_chart(_WIDTH + 50, 280, "R² by size of tree.") as chart:
+        with new_chart(370, 280, "R² by size of tree.") as chart:
             _size_curve(_r2_axes(chart, limits), curve)
             panels.append(chart.svg())
-    with new_chart(_WIDTH + 70, 280, "R² of the tree and of the challengers.") as chart:
+    with new_chart(390, 280, "R² of the tree and of the challengers.") as chart:
         axes = _r2_axes(chart, limits)
         for place, (name, r2) in enumerate(models.items()):
             marker, colour = ("s", MUTED) if name in rivals else ("o", BLUE)

@@ -25,4 +25,5 @@ def check_layout(page):
     for width in (380, 1280):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert width > 700 or page.evaluate(NARROW_FAULTS) == []
+        faults = page.evaluate(NARROW_FAULTS) if width < 700 else []
+        assert not faults, faults

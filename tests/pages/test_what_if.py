@@ -1,6 +1,9 @@
 """Trying other values: beside the decision, and never as one."""
 
+import json
 import math
+
+import pandas as pd
 
 from tests.pages.reading import fields, values_of, words
 from tests.service.runaway_models import looping_model
@@ -50,3 +53,18 @@ def test_a_regressor_takes_a_bound_and_a_model_that_hangs_is_not_spoken_for(serv
     assert "Black box n/a" in page and "The black box gave no answer" in page and "tree agrees" not in page
     assert "(no id) No answer Tree not checked" in words(reader.get("/explanations", params={"model": name}))
     impatient.kill()
+
+
+def test_without_a_model_file_the_tree_answers_alone_and_says_so(server, reader, name):
+    table = pd.DataFrame(rows := samples.loan_rows(200)).assign(risk=[samples.loan_score(row) for row in rows])
+    config = {"score_columns": ["risk"], "algorithm": "cart", "max_leaves": 2, "stability_runs": 0}
+    files = {"data": table.to_csv(index=False).encode()}
+    server.finish(
+        server.http.post(f"/v1/models/{name}/distillations", files=files, data={"config": json.dumps(config)})
+    )
+    (decision,) = server.explain(name, [samples.ROW], production_scores=[9.0])
+    assert "9 (as production gave it)" in words(reader.get("/explanations", params={"model": name}))
+    assert "This version has no model file" in words(reader.get(f"/explanations/{decision['id']}"))
+    tried = words(reader.post(f"/explanations/{decision['id']}/what-if", data=fields(income=118)))
+    assert "Production 9 Not asked" in tried and "Tree only" in tried and "cannot look for changes" in tried
+    assert "Black box n/a" in words(reader.post(f"/models/{name}/trees/1/explain", data=fields()))

@@ -23,7 +23,7 @@ def answer_words(tree: FrozenTree | None, answer: Mapping[str, Any] | None) -> d
 def output_words(tree: FrozenTree | None, output: list[float]) -> str:
     if tree is None or tree.task == "regression":
         return ", ".join(map(rounded, output))
-    parts = [f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{figure}" for name, figure in output_parts(tree, output)]
+    parts = [f"{name} =\N{NO-BREAK SPACE}{figure}" for name, figure in output_parts(tree, output)]
     return ", ".join(parts[:3]) + (", …" if parts[3:] else "")
 
 

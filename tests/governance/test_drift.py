@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -37,7 +38,8 @@ def test_the_counts_follow_late_commits_periods_and_erasures(server, shared_depl
     server.distil(name)
     path, tuesday, later = f"/v1/models/{name}/trees/1/drift", MONDAY + timedelta(days=2), timedelta(minutes=10)
     explain_at(server, name, tuesday, poorer(200, 2), prediction_ids=["gone"] * 50 + [None] * 150)
-    assert server.get(path)["n"] == 200
+    with ThreadPoolExecutor() as both:
+        assert [found["n"] for found in both.map(server.get, [path, path])] == [200, 200]
 
     # These commit after the count, with earlier ids.
     [first, *_] = explain_at(server, name, MONDAY, loan_rows(150, 3))
@@ -94,6 +96,9 @@ def test_a_backlog_a_gate_the_command_and_the_page(server, client, treestill, na
         assert (begun["n"], begun["pending"]) == (0, 300)
         assert "not the whole answer" in begun["summary"]
         assert treestill("drift", name, "--since", "2026-03-10").returncode == 1
+    diluted = client.drift(name)
+    assert (diluted["drifted"], diluted["drifted_lately"]) == (False, True)
+    assert "day from 2026-03-11" in diluted["summary"]
     assert treestill("drift", name, "--until", "2026-03-10").returncode == 0
     (tmp_path / "gate.toml").write_text('[[checks]]\nmetric = "drift.features.age.psi"\nmax = 0.25')
     assert treestill("drift", name, "--since", "2026-03-10", "--gate", tmp_path / "gate.toml").returncode == 0

@@ -51,7 +51,15 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
         by_start[_start_of(_EPOCH + timedelta(hours=block.hour), step)].append(block.tally or b"")
     tallies = {start: Tally.total(map(Tally.from_bytes, stored)) for start, stored in by_start.items()}
     drift = judge.drift(Tally.total(tallies.values()))
-    leading = [entry["feature"] for entry in drift["features"][:_FEATURES_OVER_TIME]]
+    # A long steady past dilutes a recent change. The last period may have only begun, so the one before counts too.
+    recent = {start: judge.drift(tallies[start]) for start in list(tallies)[-2:]}
+    changed = [start for start, own in recent.items() if own["drifted"]]
+    lately = [entry for start in changed[-1:] for entry in recent[start]["features"] if entry["drifted"]]
+    ranked = [*lately[: _FEATURES_OVER_TIME // 2], *drift["features"]]
+    leading = list(dict.fromkeys(entry["feature"] for entry in ranked))[:_FEATURES_OVER_TIME]
+    if changed and not drift["drifted"]:
+        since = f"{changed[-1]:%Y-%m-%dT%H:%MZ}" if step == "hour" else f"{changed[-1]:%Y-%m-%d}"
+        drift["summary"] += f" But the {step} from {since} is another matter. {recent[changed[-1]]['summary']}"
     periods = [judge.period(timestamp(start), tally, leading) for start, tally in tallies.items()]
     if found.pending:
         drift["summary"] += (
@@ -66,6 +74,7 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
             "pending": found.pending,
             "left_out": sum(block.left_out for block in found.blocks),
             **drift,
+            "drifted_lately": bool(changed),
             "step": step,
             "periods": [period for period in periods if period],
         },

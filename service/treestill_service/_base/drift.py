@@ -36,5 +36,6 @@ class VersionDrift(Drift):
     label: str | None
     pending: Annotated[int, Field(description="Explanations to count before the answer is whole. Ask again.")]
     left_out: Annotated[int, Field(description="Retrospective, superseding, what-if and unreadable explanations.")]
+    drifted_lately: Annotated[bool, Field(description="One of the last two periods has drifted, judged by itself.")]
     step: Annotated[Step, Field(description="The length of each of `periods`.")]
     periods: list[DriftPeriod]

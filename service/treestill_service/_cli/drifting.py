@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 _STEADY_FEATURES_SHOWN = 10
+_LEAST_CHANGE_SHOWN = 0.002
 _TIME = "A date, or a time with its zone."
 
 
@@ -110,4 +111,5 @@ def _rate_words(rate: "DriftRate") -> str:
 
 
 def _change(reference: float | None, share: float | None) -> str:
-    return percent(share or 0) + ("" if reference in (None, share) else f" (was {percent(reference or 0)})")
+    is_news = reference is not None and abs((share or 0) - reference) >= _LEAST_CHANGE_SHOWN
+    return percent(share or 0) + (f" (was {percent(reference or 0)})" if is_news else "")

@@ -89,7 +89,7 @@ def test_a_backlog_a_gate_the_command_and_the_page(server, client, treestill, na
     assert (check["value"], "of evaluation" in check["detail"]) == (1, True)
 
     for seed in range(3):
-        explain_at(server, name, MONDAY, loan_rows(700, seed + 1), black_box=False)
+        explain_at(server, name, MONDAY, loan_rows(700, seed + 1))
     explain_at(server, name, MONDAY + timedelta(days=9), poorer(200, 2))
     with with_budget(1):
         begun = server.get(f"{path}/drift", since="2026-03-10")

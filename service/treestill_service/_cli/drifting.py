@@ -84,7 +84,7 @@ def _blocks(lead: str, found: "Drift") -> list[str]:
     ]
     features = table_text(("Status", "Feature", "PSI", "Reliance", "Missing", "Unseen"), rows)
     if hidden := len(found["features"]) - len(shown):
-        features += f"\n{hidden} more did not drift; --json lists all."
+        features += f"\n{hidden} more raised no alarm; --json lists all."
     others = [
         (_status(part["drifted"]), words, f"PSI {part['psi']:.3f}")
         for words, part in {"Output": found["output"], "Mix of reasons": found["reasons"]}.items()
@@ -103,7 +103,7 @@ def _blocks(lead: str, found: "Drift") -> list[str]:
 
 
 def _status(drifted: bool) -> str:
-    return "DRIFTED" if drifted else "steady"
+    return "DRIFTED" if drifted else "no alarm"
 
 
 def _rate_words(rate: "DriftRate") -> str:

@@ -29,7 +29,7 @@ def address(route, server, model):
     """Name things that exist, so that nothing but the guard stands in the way."""
     record = server.jobs[model] if "/jobs/" in route.path else server.explanations[model]
     values = {"name": model, "ref": 1, "other": 1, "alias": "live", "role": "data", "id": record["id"]}
-    return route.path.format_map(values)
+    return route.path_format.format_map(values)
 
 
 def test_every_route_refuses_a_request_without_a_valid_key(guarded, keys):
@@ -78,7 +78,7 @@ def test_no_route_shows_a_model_to_a_key_that_is_limited_to_another(guarded, key
     for method, route in ROUTES:
         body = {"reason": "Asked"} if route.path.endswith("/purge") else None
         response = client.request(method, address(route, guarded, "hidden"), json=body)
-        if "{name}" in route.path:
+        if "{name}" in route.path_format:
             problem(response, 403, "forbidden")
         elif "{id}" in route.path:
             assert response.status_code == 404, (method, route.path)

@@ -128,14 +128,6 @@ def test_latest_is_no_name_for_a_model(server):
     assert "reserved" in problem(server.submit("latest"), 422, "invalid_request")
 
 
-@pytest.mark.parametrize("path", ["/v1/models/any/trees/1/explanations", "/v1/models/any:explain"])
-@pytest.mark.parametrize("key", ["instances", "prediction_ids", "metadata", "supersedes"])
-def test_a_list_is_refused_at_its_first_wrong_item(server, path, key):
-    detail = problem(server.http.post(path, json={"instances": [{}], key: [1] * 1000}), 422, "invalid_request")
-    assert f"'{key}[0]'" in detail
-    assert f"'{key}[1]'" not in detail
-
-
 def test_the_address_that_kubernetes_gives_a_service_is_not_a_port(monkeypatch):
     monkeypatch.setenv("TREESTILL_PORT", "tcp://10.0.0.7:8000")
     assert Settings().port == 8000

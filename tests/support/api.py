@@ -54,7 +54,8 @@ class Api:
 def problem(response, status, code):
     """Check that a response is this problem document, and return its detail."""
     assert (response.status_code, response.json().get("code")) == (status, code), response.text
-    assert response.headers["content-type"] == "application/problem+json"
+    is_for_kserve = "error" in response.json() and "content-type" not in response.request.headers
+    assert response.headers["content-type"] == ("application/json" if is_for_kserve else "application/problem+json")
     assert response.json()["status"] == status
     return response.json()["detail"]
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from treestill._assess.drift.shapes import Drift
 from treestill._assess.metric_paths import Reading, check_path, read_path, segments
 from treestill._assess.shapes import CheckResult, Diff, FidelityReport, GateResult
 from treestill._base.errors import ConfigError
+from treestill._base.sent_document import SentDocument
 
 Bound = Literal["min", "max", "max_drop"]
 
@@ -24,7 +25,7 @@ _ROUNDING = 1e-12
 _NO_ROWS_YET = "A gate that comes with a distillation has no new rows to check: run it on the published version."
 
 
-class Check(BaseModel):
+class Check(SentDocument):
     """One metric, with at least one of `min`, `max` and `max_drop`."""
 
     model_config = _STRICT
@@ -60,7 +61,7 @@ class Check(BaseModel):
         return self
 
 
-class Gate(BaseModel):
+class Gate(SentDocument):
     """The checks that a version must pass."""
 
     model_config = _STRICT

@@ -15,6 +15,7 @@ from .errors import ModelError as ModelError
 from .errors import TreestillError as TreestillError
 from .limits import Limits as Limits
 from .limits import size_in_words as size_in_words
+from .sent_document import SentDocument as SentDocument
 from .wording import counted as counted
 from .wording import listed as listed
 from .wording import percent as percent

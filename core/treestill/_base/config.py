@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from treestill._base.errors import ConfigError, ModelError
+from treestill._base.sent_document import SentDocument
 
 Algorithm = Literal["auto", "slim", "guide", "mob", "ctree", "additive", "cart"]
 LeafKind = Literal["constant", "linear", "ridge", "lasso", "polynomial", "spline", "gam", "sparse"]
@@ -27,7 +28,7 @@ _OWN_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-class Config(BaseModel):
+class Config(SentDocument):
     """Every key is optional. Null means the chosen algorithm's own default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from treestill._base.errors import ConfigError
+from treestill._base.errors import ConfigError, LimitError
 
 _MEGABYTE = 2**20
 _GIGABYTE = 2**30
@@ -24,6 +24,13 @@ class Limits:
         for field in fields(self):
             if not getattr(self, field.name) > 0:
                 raise ConfigError(f"The limit {field.name} must be above zero, not {getattr(self, field.name)}.")
+
+    def check_instances(self, count: int) -> None:
+        if count > self.instances:
+            raise LimitError(
+                f"The request has {count:,} instances, and the limit is {self.instances:,}. "
+                "Send them in several requests."
+            )
 
 
 def size_in_words(size: float) -> str:

@@ -10,9 +10,10 @@ from operator import attrgetter
 from typing import Annotated, Any, NamedTuple, Self
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from treestill._base.errors import ConfigError
+from treestill._base.sent_document import SentDocument
 from treestill._base.wording import listed, quoted
 from treestill._explain.format_1 import MOST_REASONS
 from treestill._explain.reasons import NEGLIGIBLE, NEGLIGIBLE_SHARE
@@ -23,7 +24,7 @@ from treestill._inputs.tables.names import suggestion
 Wording = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-class Code(BaseModel):
+class Code(SentDocument):
     """Other texts replace `text` when the strongest column is above or below the background's median, or missing."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
@@ -47,7 +48,7 @@ class Code(BaseModel):
         return (self.text_high if value > median else self.text_low) or self.text
 
 
-class ReasonTable(BaseModel):
+class ReasonTable(SentDocument):
     """Maps columns to codes. A feature that it leaves out is its own code."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)

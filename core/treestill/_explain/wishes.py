@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from treestill._base.arrays import Floats, Mask
 from treestill._base.errors import DataError
+from treestill._base.sent_document import SentDocument
 from treestill._base.wording import listed, quoted
 from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 
 
-class _Bounds(BaseModel):
+class _Bounds(SentDocument):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     min: float | None = None
@@ -45,7 +46,7 @@ class Freedom(_Bounds):
     levels: Annotated[list[str | bool | int | float], Field(max_length=1000)] | None = None
 
 
-class CounterfactualRequest(BaseModel):
+class CounterfactualRequest(SentDocument):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     target: Label | TargetRange = Field(description="A class, or bounds on an output.", examples=["approved"])

@@ -16,6 +16,7 @@ from treestill_service._api import (
     holds,
     jobs,
     journal,
+    kserve,
     lookups,
     predictions,
     reason_codes,
@@ -24,6 +25,7 @@ from treestill_service._api import (
 
 ROUTERS = [
     explanations.router,
+    kserve.router,
     predictions.router,
     lookups.router,
     audit.router,

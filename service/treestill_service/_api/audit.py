@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import orjson
 from fastapi import Query, Request, Response
 
 from treestill._assess import Bundle
@@ -37,6 +38,9 @@ async def replay_explanation(
 async def get_bundle(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
     """The explanation, its tree, its version's history and the journal's proof of them, for `treestill verify`."""
     bundle = await bundle_stored(runtime_of(request), principal, explanation_id)
+    # Earlier releases stored explanations as deep as orjson can write, which leaves no level for the bundle.
+    explanation = orjson.Fragment(orjson.dumps(bundle["explanation"]))
     return json_response(
-        bundle, headers={"Content-Disposition": f'attachment; filename="bundle-{explanation_id}.json"'}
+        {**bundle, "explanation": explanation},
+        headers={"Content-Disposition": f'attachment; filename="bundle-{explanation_id}.json"'},
     )

@@ -1,10 +1,9 @@
 """Making explanations."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Any
 
-import orjson
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
@@ -13,7 +12,6 @@ from treestill._explain import CounterfactualRequest
 from treestill._tree import Label
 from treestill_service._actions.explain import explain
 from treestill_service._base.documents import Explanation
-from treestill_service._base.names import REF_PATTERN
 from treestill_service._base.principals import Principal
 from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayExplain
@@ -27,23 +25,20 @@ from treestill_service._http.parameters import (
     Ref,
     RequestBody,
     ShortText,
-    or_else,
 )
-from treestill_service._http.routing import api_router, json_response, runtime_of
+from treestill_service._http.routing import api_router, runtime_of
 from treestill_service._http.times import Time, parse_time
 from treestill_service._serving.explaining import Question
-from treestill_service._store.versions import LATEST
 
 router = api_router("explanations")
 
-_PROBLEMS = problems(400, 404, 410, 413, 415, 507)
+EXPLANATION_PROBLEMS = problems(400, 404, 410, 413, 415, 507)
 
 
 class ExplanationRequest(RequestBody):
     instances: Instances
     prediction_ids: list[ShortText | None] | None = Field(
         None,
-        fail_fast=True,
         description="Your own ids, one per instance, to find the explanations by.",
         examples=[["loan-1042"]],
     )
@@ -51,9 +46,8 @@ class ExplanationRequest(RequestBody):
     reasons_for: Label | None = Field(
         None, description="The class, output or direction (`higher`, `lower`) that the reasons argue for."
     )
-    production_scores: list[float | Annotated[list[float], Field(fail_fast=True)] | None] | None = Field(
+    production_scores: list[float | list[float] | None] | None = Field(
         None,
-        fail_fast=True,
         description="What production gave, one per instance. It is stored, and checked against the model file.",
     )
     calls: int | None = Field(
@@ -67,75 +61,45 @@ class ExplanationRequest(RequestBody):
     )
     metadata: list[Metadata | None] | None = Field(
         None,
-        fail_fast=True,
         description="Your own labels, one object per instance. They are erased with the explanation.",
     )
     supersedes: list[ShortText | None] | None = Field(
-        None, fail_fast=True, description="For each instance, the id of this model's explanation that it replaces."
+        None, description="For each instance, the id of this model's explanation that it replaces."
     )
     as_of: Time | None = Field(
         None, description="Use the version that the alias pointed to then, and mark the answer as retrospective."
     )
 
-    @model_validator(mode="after")
-    def _require_one_each(self) -> Self:
-        for name in ("prediction_ids", "production_scores", "metadata", "supersedes"):
-            entries = getattr(self, name)
-            if entries is not None and len(entries) != len(self.instances):
-                raise ValueError(f"there are {len(self.instances)} instances but {len(entries)} {name}: give one each")
-        return self
-
-
-class KServeRequest(ExplanationRequest):
-    instances: list[Annotated[dict[str, Any] | list[Any], or_else("give an object, or a list of values")]] = Field(  # type: ignore[assignment]
-        min_length=1, fail_fast=True, description="Objects, or lists in the order of the tree's `features`."
-    )
+    @model_validator(mode="before")
+    @classmethod
+    def _require_one_each(cls, given: Any) -> Any:
+        """Before any entry is read, so that the limit on instances bounds these lists too."""
+        if isinstance(given, dict) and isinstance(instances := given.get("instances"), list) and instances:
+            for name in ("prediction_ids", "production_scores", "metadata", "supersedes"):
+                if isinstance(entries := given.get(name), list) and len(entries) != len(instances):
+                    raise ValueError(f"there are {len(instances)} instances but {len(entries)} {name}: give one each")
+        return given
 
 
 class Explanations(TypedDict):
     explanations: list[Explanation]
 
 
-class KServeAnswer(Explanations):
-    """A prediction is the black box's label, value or values. It is null where the black box gave none."""
-
-    predictions: list[Label | float | list[float] | None]
-
-
 @router.post(
     f"{VERSION_PATH}/explanations",
     response_model=Explanations,
-    responses=_PROBLEMS,
+    responses=EXPLANATION_PROBLEMS,
     openapi_extra={"parameters": [HEADER]},
 )
 async def create_explanations(
     request: Request, principal: MayExplain, name: ModelName, ref: Ref, body: ExplanationRequest
 ) -> Response:
     """Explain each instance. All the explanations are stored before the reply, or none is."""
-    bodies = await _explain(request, principal, name, ref, body)
+    bodies = await explain_body(request, principal, name, ref, body)
     return Response(b'{"explanations":[%b]}' % b",".join(bodies), media_type="application/json")
 
 
-@router.post(
-    "/v1/models/{name}:explain",
-    response_model=KServeAnswer,
-    responses=_PROBLEMS,
-    openapi_extra={"parameters": [HEADER]},
-)
-async def explain_for_kserve(
-    request: Request,
-    principal: MayExplain,
-    name: ModelName,
-    body: KServeRequest,
-    ref: Annotated[str, Query(pattern=REF_PATTERN, description="A version number, `latest` or an alias.")] = LATEST,
-) -> Response:
-    """The KServe V1 protocol. The explanations are stored like any others."""
-    bodies = await _explain(request, principal, name, ref, body)
-    predictions = [_prediction(orjson.loads(text)) for text in bodies]
-    return json_response({"predictions": predictions, "explanations": list(map(orjson.Fragment, bodies))})
-
-
-async def _explain(
+async def explain_body(
     request: Request, principal: Principal, model: str, ref: str, body: ExplanationRequest
 ) -> list[bytes]:
     """Return the stored explanations: new ones, or those that this request was given the first time."""
@@ -154,12 +118,3 @@ def _as_of_in_query(request: Request) -> datetime | None:
         return parse_time(request.query_params["as_of"])
     except ValueError as error:
         raise Problem(422, "invalid_request", f"'as_of' in the query: {error}.") from None
-
-
-def _prediction(explanation: Explanation) -> Label | float | list[float] | None:
-    answer = explanation["black_box"]
-    if answer is None:
-        return None
-    if answer["label"] is not None:
-        return answer["label"]
-    return answer["output"][0] if len(answer["output"]) == 1 else answer["output"]

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from treestill_service._api import ROUTERS
 from treestill_service._api.express import Express
 from treestill_service._http.access import guards_of
-from treestill_service._http.errors import ProblemDocument, answer_error
+from treestill_service._http.errors import KSERVE, MEDIA_TYPE, ProblemDocument, answer_error
 from treestill_service._http.middleware import Observer
 from treestill_service._http.origins import LocalOnly
 from treestill_service._runtime.lifetime import Runtime
@@ -39,6 +39,10 @@ class _App(FastAPI):
                 security = [*({"key": [scope]} for scope in scopes), {}]
                 for method in route.methods or ():
                     spec["paths"][route.path_format][method.lower()]["security"] = security
+        for operation in (operation for path in spec["paths"].values() for operation in path.values()):
+            for response in operation["responses"].values() if KSERVE in operation else ():
+                if MEDIA_TYPE in (content := response["content"]):
+                    content["application/json"] = content[MEDIA_TYPE]
         return spec
 
 
@@ -50,6 +54,7 @@ def create_app(runtime: Runtime | None) -> FastAPI:
         version=version("treestill"),
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,  # `answer_error` does it.
         exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
         # Treestill makes no outbound call, whatever the environment asks of FastAPI.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

@@ -8,6 +8,7 @@ REQUEST_SECONDS = Histogram(
     ["method", "route", "status"],
     buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 120),
 )
+CLIENTS_CUT_OFF = Counter("treestill_clients_cut_off", "Connections dropped for stalling, or to make room.", ["code"])
 EXPLANATIONS = Counter("treestill_explanations", "Explanations stored by this process.")
 DISAGREEMENTS = Counter("treestill_disagreements", "Stored explanations in which the tree and the black box disagree.")
 BLACK_BOX_FAILURES = Counter("treestill_black_box_failures", "Queries that a black box failed to answer.")

@@ -47,6 +47,10 @@ class Settings(BaseSettings):
     max_table_columns: PositiveInt = _DEFAULT.table_columns
     max_instances: PositiveInt = _DEFAULT.instances
     max_request_bytes: Size = ByteSize(128 * 2**20)
+    max_request_values: PositiveInt = 10_000_000
+    max_text_characters: PositiveInt = 100_000
+    max_connections: PositiveInt = 4096
+    client_seconds: PositiveFloat = 30
     max_queued_jobs: PositiveInt = 100
     model_memory_bytes: Size = ByteSize(_DEFAULT.model_memory_bytes)
     model_seconds: PositiveFloat = _DEFAULT.model_seconds

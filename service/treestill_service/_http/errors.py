@@ -2,10 +2,13 @@
 
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 import orjson
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
@@ -13,6 +16,8 @@ from treestill_service._base.names import NAME_RULE
 from treestill_service._base.problems import Problem, problem_of
 
 MEDIA_TYPE = "application/problem+json"
+# Marks a route, in its `openapi_extra`, whose errors are also spelt as that protocol has them.
+KSERVE = "x-kserve-protocol"
 
 _MEANINGS = {
     400: "The request is malformed or incomplete.",
@@ -54,7 +59,13 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 async def answer_error(request: Request, error: Exception) -> Response:
     """The handler of every exception."""
     problem = _translate(request, error)
-    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    headers, path = {}, request.scope["path"]
+    if problem.code == "route_not_found" and path.endswith("/") and _methods_at(request, path.rstrip("/")):
+        # Without a scheme or a host, which only a proxy in front knows.
+        query = request.scope["query_string"].decode("latin-1")
+        return RedirectResponse(quote(path.rstrip("/"), safe="/:") + (f"?{query}" if query else ""))
+    if problem.status == HTTPStatus.METHOD_NOT_ALLOWED:
+        headers["Allow"] = ", ".join(sorted(_methods_at(request, path)))
     if problem.passing:
         headers["Retry-After"] = _RETRY_AFTER[problem.status]
     if problem.status == HTTPStatus.UNAUTHORIZED:
@@ -70,7 +81,19 @@ async def answer_error(request: Request, error: Exception) -> Response:
         request_id=request.scope.get("request_id"),
         **problem.extra,
     )
-    return Response(orjson.dumps(document.model_dump()), problem.status, headers, MEDIA_TYPE)
+    content, media_type = document.model_dump(), MEDIA_TYPE
+    if KSERVE in (getattr(request.scope.get("route"), "openapi_extra", None) or ()):
+        content["error"] = problem.detail
+        # KServe's client reads an error only as plain JSON. Other programs keep the media type that they were promised.
+        if "content-type" not in request.headers or request.headers.get("accept") == "application/json":
+            media_type = "application/json"
+    return Response(orjson.dumps(content), problem.status, headers, media_type)
+
+
+def _methods_at(request: Request, path: str) -> set[str]:
+    routes = (route for route in iter_route_contexts(request.app.routes) if route.path_regex.match(path))
+    methods = {method for route in routes for method in route.methods or ()}
+    return methods | {"HEAD"} if "GET" in methods else methods
 
 
 def _translate(request: Request, error: Exception) -> Problem:

@@ -1,4 +1,4 @@
-"""Gives each request an id, a line in the log and a place in the metrics, and lets no error escape."""
+"""Gives each request an id, a line in the log and a place in the metrics, answers HEAD, and lets no error escape."""
 
 import random
 import re
@@ -22,7 +22,9 @@ class Observer:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, status = time.perf_counter(), 0
+        started, status, method = time.perf_counter(), 0, scope["method"]
+        if method == "HEAD":
+            scope, send = {**scope, "method": "GET"}, _headers_only(send)
         request_id = scope["request_id"] = _request_id(scope)
         structlog.contextvars.bind_contextvars(request_id=request_id)
 
@@ -44,7 +46,18 @@ class Observer:
                 response = await answer_error(Request(scope), error)
                 await response(scope, receive, send_marked)
         finally:
-            _observe(scope, status, time.perf_counter() - started)
+            _observe(scope, method, status, time.perf_counter() - started)
+
+
+def _headers_only(send: Send) -> Send:
+    """End the response at once, which also stops one that streams."""
+
+    async def send_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            await send(message)
+            await send({"type": "http.response.body"})
+
+    return send_headers
 
 
 def _request_id(scope: Scope) -> str:
@@ -52,10 +65,10 @@ def _request_id(scope: Scope) -> str:
     return given.decode() if _USABLE_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
 
 
-def _observe(scope: Scope, status: int, seconds: float) -> None:
+def _observe(scope: Scope, method: str, status: int, seconds: float) -> None:
     """Record the route's template and never the URL, whose query can hold feature values."""
-    route = getattr(scope.get("route"), "path", "unmatched")
-    method = scope["method"] if scope["method"] in _METHODS else "OTHER"
+    route = getattr(scope.get("route"), "path_format", "unmatched")
+    method = method if method in _METHODS else "OTHER"
     REQUEST_SECONDS.labels(method, route, status).observe(seconds)
     facts = {
         "model": scope.get("path_params", {}).get("name") if status < 400 else None,

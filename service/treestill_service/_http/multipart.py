@@ -17,11 +17,12 @@ from starlette.requests import ClientDisconnect
 from treestill._base import size_in_words
 from treestill_service._base.problems import Problem
 from treestill_service._base.scratch import scratch_directory
-from treestill_service._http.routing import declared_length, parse_json, runtime_of
+from treestill_service._http.json_bodies import declared_length, parse_json
+from treestill_service._http.routing import runtime_of
 from treestill_service._store.files import Upload
 
 _FIELD_BYTES = 2**20
-_SILENCE_SECONDS = 120
+_MOST_FIELDS = 100
 # A nameless part this short is a file's path, sent in place of the file.
 _PATH_BYTES = 256
 
@@ -88,15 +89,15 @@ async def receive_form(request: Request, spec: FormSpec) -> AsyncIterator[Form]:
                 if is_url_encoded
                 else MultipartParser(options[b"boundary"], receiver.callbacks())
             )
-            chunks, received = request.stream(), 0
-            while chunk := await asyncio.wait_for(anext(chunks, b""), _SILENCE_SECONDS):
+            received = 0
+            async for chunk in request.stream():
                 if (received := received + len(chunk)) > most:
                     raise _too_large(limits)
                 await asyncio.to_thread(parser.write, chunk)
             parser.finalize()
         except FormParserError:
             raise Problem(400, "invalid_form", "The body is not well-formed multipart/form-data.") from None
-        except (ClientDisconnect, TimeoutError):
+        except ClientDisconnect:
             pass
         if not receiver.complete:
             raise Problem(400, "incomplete_upload", "The upload broke off, and nothing was stored. Send it again.")
@@ -225,7 +226,7 @@ class _UrlEncodedParser:
 
     def write(self, chunk: bytes) -> None:
         self._body += chunk
-        if len(self._body) > _FIELD_BYTES:
+        if len(self._body) > _FIELD_BYTES or self._body.count(b"&") > _MOST_FIELDS:
             raise _not_multipart()
 
     def finalize(self) -> None:

@@ -8,7 +8,6 @@ import orjson
 from fastapi import Path
 from pydantic import (
     AfterValidator,
-    BaseModel,
     ConfigDict,
     Field,
     StringConstraints,
@@ -16,6 +15,7 @@ from pydantic import (
     WrapValidator,
 )
 
+from treestill._base import SentDocument
 from treestill_service._base.names import NAME_PATTERN, REF_PATTERN
 
 _METADATA_BYTES = 16_384
@@ -61,7 +61,6 @@ Instances = Annotated[
     list[dict[str, Any]],
     Field(
         min_length=1,
-        fail_fast=True,  # An error takes a thousand times the memory of the item that it is about.
         description="Rows, each with every feature by name. Null is a missing value.",
         examples=[[{"age": 37, "income": 52000, "home": "rent"}]],
     ),
@@ -70,7 +69,7 @@ Instances = Annotated[
 VERSION_PATH = "/v1/models/{name}/trees/{ref}"
 
 
-class RequestBody(BaseModel):
+class RequestBody(SentDocument):
     """Refuses unknown fields, so that a misspelt one is never silently ignored."""
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)

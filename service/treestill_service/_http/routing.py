@@ -6,12 +6,10 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
 
-from treestill._base import size_in_words
-from treestill_service._base.problems import Problem
 from treestill_service._http.access import guards_of
 from treestill_service._http.errors import problems
+from treestill_service._http.json_bodies import read_json
 from treestill_service._runtime.lifetime import Runtime
 
 
@@ -40,10 +38,6 @@ def json_response(content: Any, status: int = 200, headers: dict[str, str] | Non
     return Response(orjson.dumps(content), status, headers, "application/json")
 
 
-def declared_length(request: Request) -> int:
-    return int(request.headers.get("content-length", 0))
-
-
 class _Route(APIRoute):
     """Checks access before any of the body is read, and reads a JSON body strictly and within its limit."""
 
@@ -56,38 +50,7 @@ class _Route(APIRoute):
             for guard in guards:
                 await guard(request)
             if takes_json:
-                await read_json(request)
+                await read_json(request, needs_media_type=self.strict_content_type is not False)
             return await handle(request)
 
         return guarded
-
-
-async def read_json(request: Request) -> Any:
-    """Parse the body into the request's own cache, where FastAPI finds it. An empty one is None."""
-    limit = runtime_of(request).settings.max_request_bytes
-    body = bytearray()
-    try:
-        if declared_length(request) <= limit:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    break
-    except ClientDisconnect:
-        raise Problem(400, "incomplete_request", "The connection closed before the body had arrived.") from None
-    if max(len(body), declared_length(request)) > limit:
-        cure = "Send fewer instances at a time, or raise TREESTILL_MAX_REQUEST_BYTES."
-        raise Problem(413, "limit_exceeded", f"The body is larger than the limit of {size_in_words(limit)}. {cure}")
-    request._body = bytes(body)  # noqa: SLF001
-    if body:
-        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            raise Problem(415, "unsupported_media_type", "Send the body with 'Content-Type: application/json'.")
-        request._json = parse_json(await request.body(), "The body")  # noqa: SLF001
-    return await request.json() if body else None
-
-
-def parse_json(text: bytes, what: str) -> Any:
-    try:
-        return orjson.loads(text.removeprefix(b"\xef\xbb\xbf"))
-    except orjson.JSONDecodeError as error:
-        hint = "JSON is UTF-8, quotes its names, and has null where Python has NaN."
-        raise Problem(422, "invalid_json", f"{what} is not valid JSON: {error}. {hint}") from None

@@ -6,9 +6,12 @@ import ipaddress
 import math
 import socket
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import FrameType
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -17,8 +20,11 @@ from treestill._base import ConfigError
 from treestill_service._base.logs import configure_logs, log
 from treestill_service._base.scratch import place_sockets, writable_cache_home
 from treestill_service._base.settings import Settings
+from treestill_service._runtime.connections import Connection, affordable_connections, claim_descriptors
 from treestill_service._runtime.lifetime import Runtime
 from treestill_service._serving.keyring import FIRST_KEY, Keyring
+
+_TICKS_PER_CHECK = 5  # Uvicorn ticks ten times a second.
 
 
 def serve(
@@ -26,6 +32,7 @@ def serve(
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, then drain. `when_ready` is called with the URL, on a thread of its own."""
     configure_logs(settings)
+    claim_descriptors()
     runtime = Runtime(settings)
     place_sockets()
     with _listen(settings, runtime.keyring) as listener, writable_cache_home(), runtime:
@@ -40,15 +47,18 @@ def serve(
 
 
 def http_server(runtime: Runtime, app: ASGIApp) -> uvicorn.Server:
+    settings = runtime.settings
+    most = affordable_connections(settings.max_connections)
     config = uvicorn.Config(
         app,
+        http=cast(type[Connection], partial(Connection, patience=settings.client_seconds, most_connections=most)),
         lifespan="off",
         ws="none",
         log_config=None,
         access_log=False,
         server_header=False,
         timeout_keep_alive=75,  # Above the usual proxy's 60 seconds, so that the proxy is the one to close.
-        timeout_graceful_shutdown=math.ceil(runtime.settings.drain_seconds),
+        timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
     )
     return _DrainingServer(config, runtime.stopping)
 
@@ -78,6 +88,13 @@ class _DrainingServer(uvicorn.Server):
         # Otherwise each full collection walks all that was imported, and stalls every request meanwhile.
         gc.freeze()
         gc.set_threshold(20_000)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_CHECK == 0:
+            now = time.monotonic()
+            for connection in list(self.server_state.connections):
+                cast(Connection, connection).check(now)
+        return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self._stopping.set()

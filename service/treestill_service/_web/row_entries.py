@@ -11,7 +11,7 @@ from treestill._inputs import named_cells
 from treestill._render import value_words
 from treestill._tree import Feature, clean_row
 from treestill_service._base.problems import Problem
-from treestill_service._http.routing import parse_json
+from treestill_service._http.json_bodies import parse_json
 from treestill_service._serving.catalogue import ServedVersion
 
 _MOST_CHOICES = 200

@@ -50,11 +50,7 @@ class InstanceReader:
 
     def read(self, instances: Sequence[Any]) -> Instances:
         """Read objects of feature names and values, or lists of values in the order of the model's columns."""
-        if len(instances) > self._limits.instances:
-            raise LimitError(
-                f"The request has {len(instances):,} instances, and the limit is {self._limits.instances:,}. "
-                "Send them in several requests."
-            )
+        self._limits.check_instances(len(instances))
         batch = Instances([], [], self._columns)
         matches: dict[tuple[Any, ...], list[Any]] = {}
         for index, instance in enumerate(instances):

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 
@@ -19,7 +18,7 @@ from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._store.explanations import read_explanation
 from treestill_service._web.answer_view import answer_words, before_and_after
-from treestill_service._web.forms import ROW_FORM_BYTES, read_fields
+from treestill_service._web.forms import ROW_FORM_BYTES, parse_fields, read_fields
 from treestill_service._web.layout import page
 from treestill_service._web.row_entries import as_posted, entries_of, posted_entries
 from treestill_service._web.row_form import RowForm, row_form
@@ -45,7 +44,7 @@ async def try_values(request: Request, principal: MayRead, _: MayExplain, explan
     """The button that was pressed says what to do: try the fields, take an `offer`, or `search` for some."""
     decision, served = await _decision(request, principal, explanation_id)
     posted = await read_fields(request, ROW_FORM_BYTES)
-    entries = posted_entries(served, dict(parse_qsl(posted.get("offer", ""), keep_blank_values=True)) or posted)
+    entries = posted_entries(served, parse_fields(request, posted.get("offer", "")) or posted)
     form, wish = await asyncio.to_thread(row_form, served, entries), posted_wish(served.tree, posted)
     if form.instance is None:
         return await _page(request, decision, served, form, wish, status=422)

@@ -1,9 +1,10 @@
 """Opens CSV and its relatives, whatever the separator."""
 
+import contextlib
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -13,7 +14,7 @@ from typing import TextIO
 import pyarrow as pa
 
 from treestill._base.errors import DataError, LimitError
-from treestill._inputs.tables.grid import Grid, Rows, first_rows
+from treestill._inputs.tables.grid import Grid, Rows, Unsplit, first_rows
 from treestill._inputs.tables.grid_header import expected_names_in
 from treestill._inputs.tables.grid_table import open_grid
 from treestill._inputs.tables.raw import RawTable, Request
@@ -76,8 +77,11 @@ def _score(rows: Rows, separator: str, request: Request) -> tuple[int, int, bool
 
 def _rows(path: Path, request: Request, separator: str, padded: bool = False, strict: bool = True) -> Rows:
     with open_text(path, request.config.encoding) as file:
-        reader = csv.reader(_lines(file, request), delimiter=separator, skipinitialspace=padded, strict=strict)
-        line = 0
+        split = partial(csv.reader, delimiter=separator, skipinitialspace=padded, strict=strict)
+        if request.in_chunks:
+            yield from _rows_past_faults(_lines(file, request), split)
+            return
+        reader, line = split(_lines(file, request)), 0
         try:
             for row in reader:
                 yield row
@@ -87,6 +91,32 @@ def _rows(path: Path, request: Request, separator: str, padded: bool = False, st
                 f"The row that starts on line {line + 1} cannot be split into cells ({error}). "
                 "Look for a quote that is not closed, and double any quote inside a quoted cell."
             ) from None
+
+
+def _rows_past_faults(lines: Iterator[str], split: Callable[[Iterator[str]], Iterator[list[str]]]) -> Rows:
+    """A quote that is not closed takes in the lines below it. Those are read again, as the rows that they are."""
+    again: deque[str] = deque()
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while (line := again.popleft() if again else next(lines, None)) is not None:
+            taken.append(line)
+            yield line
+
+    width = 0
+    while True:
+        with contextlib.suppress(csv.Error):
+            for row in split(feed()):
+                if len(taken) > 1 and width > 1 and len(row) != width:
+                    break
+                width = max(width, len(row)) if len(row) < 2 else len(row)
+                taken.clear()
+                yield row
+            else:
+                return
+        yield Unsplit(taken[:1])
+        again.extendleft(reversed(taken[1:]))
+        taken.clear()
 
 
 def _lines(file: TextIO, request: Request) -> Iterator[str]:

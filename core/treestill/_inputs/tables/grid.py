@@ -18,6 +18,10 @@ ROWS_SEARCHED = 100
 _CELLS_SEARCHED = 100_000
 
 
+class Unsplit(list[str]):
+    """A line that could not be split into cells, as a row of one."""
+
+
 @dataclass(frozen=True)
 class Grid:
     """Rows that can be read again from the start. Empty cells are empty strings."""

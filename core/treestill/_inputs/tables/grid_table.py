@@ -4,8 +4,8 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 from treestill._base.errors import DataError
 from treestill._base.wording import counted, quoted
@@ -13,6 +13,7 @@ from treestill._inputs.tables.grid import (
     ROWS_SEARCHED,
     Grid,
     GridRow,
+    Unsplit,
     cell_name,
     extent,
     first_rows,
@@ -44,11 +45,18 @@ def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTab
     if not has_header:
         warnings.append(f"Row {number} holds only values, so it was read as data and not as a header.")
 
-    def load(wanted: Sequence[str]) -> Body:
-        reader = _BodyReader(grid, request, header, wanted)
+    def chunks(features: Sequence[str], others: Sequence[str] = ()) -> Iterator[Body]:
+        reader = _BodyReader(grid, request, header, features, others)
         return reader.read(number if has_header else number - 1, first if has_header else None, warnings)
 
-    return RawTable(names, load, headerless=not has_header)
+    def load(wanted: Sequence[str]) -> Body:
+        bodies, numbers = list(chunks(wanted)), array("q")
+        for body in bodies:
+            numbers.extend(body.row_numbers)
+        cells = {name: grid.pack([body.cells[name] for body in bodies]) for name in wanted}
+        return Body(cells, numbers, bodies[-1].warnings)
+
+    return RawTable(names, load, chunks, headerless=not has_header)
 
 
 def _column_names(grid: Grid, rows: list[GridRow], has_header: bool) -> list[str]:
@@ -60,20 +68,24 @@ def _column_names(grid: Grid, rows: list[GridRow], has_header: bool) -> list[str
 
 
 class _BodyReader:
-    """Collects the wanted columns a chunk at a time, so that the others are never held."""
+    """Yields the wanted columns a chunk at a time, so that the others are never held. The last has the warnings."""
 
-    def __init__(self, grid: Grid, request: Request, header: list[str], wanted: Sequence[str]) -> None:
+    def __init__(
+        self, grid: Grid, request: Request, header: list[str], features: Sequence[str], others: Sequence[str]
+    ) -> None:
         self._grid, self._request = grid, request
         self._width, self._named_width = len(header), extent(header)
-        self._positions = {name: header.index(name) for name in wanted}
-        self._chunks: dict[str, list[Any]] = {name: [] for name in wanted}
+        self._positions = {name: header.index(name) for name in [*features, *others]}
+        self._feature_positions = [self._positions[name] for name in features]
         self._pending: list[GridRow] = []
         self._numbers = array("q")
+        self._broken: dict[int, str] = {}
+        self._flushed = 0
         self._chunk_rows = 2 * ROWS_SEARCHED + _CELLS_PER_CHUNK // self._width
         self._notes: list[int] = []
         self._repeated_headers = 0
 
-    def read(self, skipped: int, header_row: GridRow | None, warnings: list[str]) -> Body:
+    def read(self, skipped: int, header_row: GridRow | None, warnings: list[str]) -> Iterator[Body]:
         with closing(self._grid.rows()) as rows:
             for number, row in islice(enumerate(rows, 1), skipped, None):
                 if not (row and (is_filled(row[0]) or any(map(is_filled, row)))):
@@ -81,16 +93,23 @@ class _BodyReader:
                 elif row == header_row:
                     self._repeated_headers += 1
                 else:
-                    self._add(row if len(row) == self._width else self._fitted(row, number), number)
+                    if len(self._pending) + len(self._broken) >= self._chunk_rows:
+                        yield self._flush(keep=min(ROWS_SEARCHED, len(self._pending)))
+                    self._add(row, number)
         self._drop_last_notes()
         warnings = [*warnings, *self._skipped_rows(), *self._drop_total()]
-        self._flush()
-        return Body({name: self._grid.pack(chunks) for name, chunks in self._chunks.items()}, self._numbers, warnings)
+        yield replace(self._flush(), warnings=warnings)
 
     def _add(self, row: GridRow, number: int) -> None:
-        if len(self._pending) >= self._chunk_rows:
-            self._flush(keep=ROWS_SEARCHED)
-        if not self._numbers and self._is_note(row):
+        if isinstance(row, Unsplit):
+            self._broken[number] = "It cannot be split into cells. Close each quote, and double any inside a cell."
+            return
+        if len(row) != self._width:
+            if self._grid.separated and (len(row) < self._named_width or extent(row) > self._width):
+                self._refuse_ragged(row, number)
+                return
+            row = [*row[: self._width], *[""] * (self._width - len(row))]
+        if not (self._flushed or self._pending) and self._is_note(row):
             self._notes.append(number)
         else:
             self._pending.append(row)
@@ -110,16 +129,18 @@ class _BodyReader:
         if self._repeated_headers:
             yield f"The header is repeated in {counted(self._repeated_headers, 'row')}. Such rows are skipped."
 
-    def _fitted(self, row: GridRow, number: int) -> GridRow:
-        if self._grid.separated and (len(row) < self._named_width or extent(row) > self._width):
-            raise DataError(
-                f"Row {number}, which starts with {quoted(row[0])}, has {counted(len(row), 'cell')} where the header "
-                f"has {self._width}. Put quotes around cells that hold the separator, and remove notes and cut rows."
-            )
-        return [*row[: self._width], *[""] * (self._width - len(row))]
+    def _refuse_ragged(self, row: GridRow, number: int) -> None:
+        fault = (
+            f"has {counted(len(row), 'cell')} where the header has {self._width}. "
+            "Put quotes around cells that hold the separator, and remove notes and cut rows."
+        )
+        if not self._request.in_chunks:
+            raise DataError(f"Row {number}, which starts with {quoted(row[0])}, {fault}")
+        self._broken[number] = f"It {fault}"
 
     def _is_note(self, row: GridRow) -> bool:
-        return len(self._positions) > 2 and not any(str(row[at]).strip(" -–—") for at in self._positions.values())
+        positions = self._feature_positions
+        return len(positions) > 2 and not any(str(row[at]).strip(" -–—") for at in positions)
 
     def _drop_total(self) -> list[str]:
         if len(self._pending) < 2:
@@ -132,11 +153,14 @@ class _BodyReader:
         self._pending.pop()
         return [f"Row {self._numbers.pop()}, labelled {quoted(label)}, was taken for a summary and skipped."]
 
-    def _flush(self, keep: int = 0) -> None:
+    def _flush(self, keep: int = 0) -> Body:
         """Pack the pending rows but the last few, which may yet turn out to be notes or a total."""
-        self._request.check_shape(rows=len(self._numbers))
-        packed = slice(len(self._pending) - keep)
-        columns = list(zip(*self._pending[packed], strict=True)) or [()] * self._width
-        for name, position in self._positions.items():
-            self._chunks[name].append(self._grid.pack_chunk(columns[position]))
-        del self._pending[packed]
+        count = len(self._pending) - keep
+        self._flushed += count + len(self._broken)
+        self._request.check_shape(rows=self._flushed + keep)
+        columns = list(zip(*self._pending[:count], strict=True)) or [()] * self._width
+        cells = {name: self._grid.pack_chunk(columns[position]) for name, position in self._positions.items()}
+        body = Body(cells, self._numbers[:count], broken=self._broken)
+        del self._pending[:count], self._numbers[:count]
+        self._broken = {}
+        return body

@@ -4,7 +4,8 @@ import contextlib
 import json
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -14,12 +15,14 @@ import ijson
 from treestill._base.errors import DataError, TreestillError
 from treestill._inputs.tables.names import refuse_duplicates
 from treestill._inputs.tables.raw import RawTable, Request
-from treestill._inputs.tables.records import RECORDS_CURE, open_records
+from treestill._inputs.tables.records import RECORDS_CURE, open_record_stream, open_records
 from treestill._inputs.tables.text import open_text
 
 Events = Iterator[tuple[str, Any]]
 
 _BLOCK = 2**16
+_LINES_SEARCHED = 10
+_LONGEST_LINE = 2**22
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 # Text up to a place where it can be cut: its last complete string, or a comma after that.
 _WHOLE = re.compile(rf'(?:[^"]*+{_STRING})*+(?:[^"]*(?=,))?', re.DOTALL)
@@ -32,9 +35,36 @@ _SIGNS_OF_LAXITY = (b"NaN", b"Infinity", b"\\ud", b"0" * 19, b"e000", b",]", _RA
 
 
 def open_json(path: Path, request: Request) -> RawTable:
+    if not request.in_chunks:
+        return open_records(_all_records(path, request), request)
+    with contextlib.closing(_by_line(path, request)) as lines:
+        opening = list(islice(lines, _LINES_SEARCHED))
+    with open_text(path, request.config.encoding) as file:
+        is_list = file.read(_BLOCK).lstrip().startswith("[")
+    is_lines = not is_list and len(opening) > 1 and 2 * sum(isinstance(line, dict) for line in opening) >= len(opening)
+    return open_record_stream(partial(_by_line if is_lines else _all_records, path, request), request)
+
+
+def _by_line(path: Path, request: Request) -> Generator[Any, None, None]:
+    """Yield the value of each line that is not blank, or None if it has none."""
+    with open_text(path, request.config.encoding) as file:
+        while line := file.readline(_LONGEST_LINE):
+            if len(line) == _LONGEST_LINE:
+                while (rest := file.readline(_BLOCK)) and not rest.endswith(("\n", "\r")):
+                    pass
+            if text := line.strip():
+                try:
+                    value = json.loads(text, object_pairs_hook=_record)
+                except (ValueError, RecursionError):
+                    value = None
+                yield value
+
+
+def _all_records(path: Path, request: Request) -> Iterator[Any]:
     try:
         with open_text(path, request.config.encoding) as file:
-            return open_records(_records(_events(_standard_json(file)), request), request)
+            yield from _records(_events(_standard_json(file)), request)
+        return
     except TreestillError:
         raise
     except ijson.JSONError as error:

@@ -1,7 +1,6 @@
 """Turns cells into numbers, with one decimal mark for the whole table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -86,6 +85,11 @@ class NumberCells:
             return False
         return not np.isnan(self.numbers[self.written]).any()
 
+    def leave_out(self, cells: Mask) -> None:
+        """Let these be read as missing."""
+        self.text = pc.if_else(pa.array(cells), None, self.text)
+        self.written = self.written & ~cells
+
     def parse(self, mark: str) -> None:
         text = pc.replace_substring_regex(self.text, f"{spellings.GROUPING}|[{spellings.OTHER_MARK[mark]}]", "")
         self._fill(pc.replace_substring(pc.replace_substring(text, mark, "."), spellings.MINUS, "-"))
@@ -94,11 +98,46 @@ class NumberCells:
         np.copyto(self.numbers, np.asarray(text.cast(pa.float64())), where=self.written)
 
 
-@dataclass(frozen=True)
-class _Mark:
-    mark: str
-    reason: str = ""  # Empty where nothing in the table or the config shows it.
-    declared: bool = False
+class Notation:
+    """A table's decimal mark: the config's, or else the one that most cells leave no doubt about."""
+
+    def __init__(self, declared: str | None, semicolons: bool) -> None:
+        self._declared, self._semicolons = declared, semicolons
+        self._votes = dict.fromkeys(spellings.NUMBER, 0)
+        self._reasons = {declared: "the config says so"} if declared else {}
+        self._grouping: set[tuple[str, str]] = set()  # Columns, each with a mark that groups its digits beyond doubt.
+
+    @property
+    def mark(self) -> str:
+        return self._declared or max(self._votes, key=self._votes.__getitem__)
+
+    @property
+    def reason(self) -> str:
+        """Empty where nothing in the table or the config shows the mark."""
+        return self._reasons.get(self.mark, "")
+
+    @property
+    def misfit(self) -> str:
+        return f"does not fit a decimal {_MARK_NAMES[self.mark]}, which the table uses"
+
+    def learn(self, body: Body, name: str, cells: NumberCells) -> None:
+        for mark, other in spellings.OTHER_MARK.items():
+            if not self._declared and (telling := cells.fits[mark] & ~cells.fits[other]).any():
+                self._votes[mark] += int(telling.sum())
+                index = _first(telling)
+                self._reasons.setdefault(mark, f"{body.place(name, index)} has {quoted(body.value(name, index))}")
+                if (telling & cells.matching(f"[{other}]")).any():
+                    self._grouping.add((name, other))
+
+    def doubtful(self, name: str, cells: NumberCells) -> Mask:
+        """1,234 among decimal points is a thousand only where the same column groups its digits beyond doubt."""
+        other = spellings.OTHER_MARK[self.mark]
+        doubtful = np.zeros(len(cells.numbers), dtype=bool)
+        if not self._declared and (name, other) not in self._grouping:
+            doubtful |= cells.matching(f"[{other}]")
+        if self._semicolons and not self.reason:
+            doubtful |= cells.matching(f"[{self.mark}]")
+        return doubtful
 
 
 def read_numbers(body: Body, columns: Sequence[Column], decimal: str | None, semicolons: bool) -> dict[str, Floats]:
@@ -106,13 +145,15 @@ def read_numbers(body: Body, columns: Sequence[Column], decimal: str | None, sem
         return numbers
     cells = {column.name: NumberCells(body.cells[column.name]) for column in columns}
     written = {name: each for name, each in cells.items() if each.text is not None}
+    notation = Notation(decimal, semicolons)
     for column in columns:
-        if column.name in written and (words := written[column.name].words()).any():
-            raise body.fault(column.name, _first(words), spellings.not_a_value(column))
-    mark = _Mark(decimal, "the config says so", declared=True) if decimal else _find_mark(body, written)
+        if column.name in written:
+            if (words := written[column.name].words()).any():
+                raise body.fault(column.name, _first(words), spellings.not_a_value(column))
+            notation.learn(body, column.name, written[column.name])
     for name, each in written.items():
-        _refuse_other_readings(body, name, each, mark, semicolons)
-        each.parse(mark.mark)
+        _refuse_other_readings(body, name, each, notation)
+        each.parse(notation.mark)
     return {column.name: _checked(body, column, cells[column.name]) for column in columns}
 
 
@@ -127,33 +168,11 @@ def _read_plain(body: Body, columns: Sequence[Column]) -> dict[str, Floats] | No
     return numbers
 
 
-def _find_mark(body: Body, columns: dict[str, NumberCells]) -> _Mark:
-    """Return the mark that most cells leave no doubt about."""
-    votes = dict.fromkeys(spellings.NUMBER, 0)
-    reasons: dict[str, str] = {}
-    for name, cells in columns.items():
-        for mark, other in spellings.OTHER_MARK.items():
-            if (telling := cells.fits[mark] & ~cells.fits[other]).any():
-                votes[mark] += int(telling.sum())
-                index = _first(telling)
-                reasons.setdefault(mark, f"{body.place(name, index)} has {quoted(body.value(name, index))}")
-    mark = max(votes, key=votes.__getitem__)
-    return _Mark(mark, reasons.get(mark, ""))
-
-
-def _refuse_other_readings(body: Body, name: str, cells: NumberCells, found: _Mark, semicolons: bool) -> None:
-    mark, other = found.mark, spellings.OTHER_MARK[found.mark]
-    if (misfits := cells.written & ~cells.fits[mark]).any():
-        complaint = f"does not fit a decimal {_MARK_NAMES[mark]}, which the table uses: {found.reason}"
-        raise body.fault(name, _first(misfits), f"{complaint}. Write all numbers the same way")
-    if found.declared:
-        return
-    has_other = cells.matching(f"[{other}]")
-    # 1,234 among decimal points is a thousand only where the same column groups its digits beyond doubt.
-    doubtful = has_other & (not (has_other & ~cells.fits[other]).any())
-    if semicolons and not found.reason:
-        doubtful |= cells.matching(f"[{mark}]")
-    if doubtful.any():
+def _refuse_other_readings(body: Body, name: str, cells: NumberCells, notation: Notation) -> None:
+    if (misfits := cells.written & ~cells.fits[notation.mark]).any():
+        complaint = f"{notation.misfit}: {notation.reason}. Write all numbers the same way"
+        raise body.fault(name, _first(misfits), complaint)
+    if (doubtful := notation.doubtful(name, cells)).any():
         index = _first(doubtful)
         complaint = (
             f"{spellings.either_reading(cells.text[index].as_py())}. Remove the thousands separators, or give the "
@@ -165,19 +184,25 @@ def _refuse_other_readings(body: Body, name: str, cells: NumberCells, found: _Ma
 def _checked(body: Body, column: Column, cells: NumberCells) -> Floats:
     """Return the numbers, if the model's input can hold them all."""
     numbers, booleans = cells.numbers, cells.booleans
-    present = ~np.isnan(numbers)
-    beyond_flags = present & (numbers != 0) & (numbers != 1)
-    if column.type == "boolean":
-        unfit = beyond_flags
-    elif booleans.any() and beyond_flags.any():
+    if column.type != "boolean" and booleans.any() and _beyond_flags(numbers).any():
         raise body.fault(column.name, _first(booleans), spellings.not_a_value(column))
-    else:
-        unfit = np.isinf(numbers)
-        if column.range:
-            unfit |= (numbers < column.range[0]) | (numbers > column.range[1])
-        if column.type == "integer":
-            unfit |= present & (numbers != np.floor(numbers))
-    if unfit.any():
+    if (unfit := unfit_numbers(column, numbers)).any():
         index = _first(unfit)
         raise body.fault(column.name, index, str(spellings.number_fault(column, float(numbers[index]))))
     return numbers
+
+
+def unfit_numbers(column: Column, numbers: Floats) -> Mask:
+    """Mark those that the model's input cannot hold."""
+    if column.type == "boolean":
+        return _beyond_flags(numbers)
+    unfit = np.isinf(numbers)
+    if column.range:
+        unfit |= (numbers < column.range[0]) | (numbers > column.range[1])
+    if column.type == "integer":
+        unfit |= ~np.isnan(numbers) & (numbers != np.floor(numbers))
+    return unfit
+
+
+def _beyond_flags(numbers: Floats) -> Mask:
+    return ~np.isnan(numbers) & (numbers != 0) & (numbers != 1)

@@ -14,6 +14,7 @@ from treestill._inputs.tables.raw import Body, RawTable, Request
 
 _BYTES_PER_CELL = 8
 _BATCH_ROWS = 8192
+_CHUNK_ROWS = 2048
 
 
 def open_parquet(path: Path, request: Request) -> RawTable:
@@ -27,13 +28,20 @@ def open_parquet(path: Path, request: Request) -> RawTable:
         refuse_duplicates([name.strip() for name in schema.names], "The Parquet file")
 
     def load(wanted: Sequence[str]) -> Body:
-        table = _read(path, [stored[name] for name in wanted], metadata.num_rows, request)
+        batches = list(_batches(path, [stored[name] for name in wanted], metadata.num_rows, request))
+        table = pa.Table.from_batches(batches) if batches else schema.empty_table()
         return Body({name: table[stored[name]] for name in wanted}, range(1, len(table) + 1))
 
-    return RawTable(list(stored), load, index_names=index)
+    def chunks(features: Sequence[str], others: Sequence[str]) -> Iterator[Body]:
+        wanted, first = list(dict.fromkeys([*features, *others])), 1
+        for batch in _batches(path, [stored[name] for name in wanted], metadata.num_rows, request):
+            yield Body({name: batch[stored[name]] for name in wanted}, range(first, first + len(batch)))
+            first += len(batch)
+
+    return RawTable(list(stored), load, chunks, index_names=index)
 
 
-def _read(path: Path, names: list[str], rows: int, request: Request) -> pa.Table:
+def _batches(path: Path, names: list[str], rows: int, request: Request) -> Iterator[pa.RecordBatch]:
     # Run lengths and dictionaries hide a column's size from the metadata, so it is counted here too.
     request.check_size(rows * len(names) * _BYTES_PER_CELL, "unpacks to")
     with _reading():
@@ -41,17 +49,20 @@ def _read(path: Path, names: list[str], rows: int, request: Request) -> pa.Table
         for name in names:
             if pa.types.is_nested(schema.field(name).type):
                 raise DataError(f"Column '{name}' holds lists or records. Give each value a column of its own.")
-        with pq.ParquetFile(path, read_dictionary=names) as file:
-            batches, size = [], 0
-            for batch in file.iter_batches(_BATCH_ROWS, columns=names, use_threads=False):
+        # A dictionary grows with its row group, which for a column of ids is as large as the column.
+        options = {"buffer_size": 2**16, "pre_buffer": False} if request.in_chunks else {"read_dictionary": names}
+        with pq.ParquetFile(path, **options) as file:
+            size = 0
+            for batch in file.iter_batches(
+                _CHUNK_ROWS if request.in_chunks else _BATCH_ROWS, columns=names, use_threads=False
+            ):
                 size += sum(map(_unpacked_size, batch.columns))
                 request.check_size(size, "unpacks to at least")
                 batch.validate(full=True)
                 for values in batch.columns:
                     if pa.types.is_temporal(values.type):
                         pc.unique(values).to_pylist()  # Fails on dates that Python cannot hold.
-                batches.append(batch)
-        return pa.Table.from_batches(batches) if batches else schema.empty_table()
+                yield batch
 
 
 def _unpacked_size(values: pa.Array) -> int:

@@ -1,6 +1,6 @@
 """A table whose header is known and whose cells have no types yet. Every format is opened as one."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,7 @@ class Request:
     expected: Collection[str]  # Names that the header may hold.
     config: Config
     limits: Limits
+    in_chunks: bool = False  # It will be read by `chunks`, and a broken row is to be reported and passed over.
 
     @cached_property
     def expected_keys(self) -> frozenset[str]:
@@ -54,6 +55,7 @@ class Body:
     cells: dict[str, Cells]
     row_numbers: Sequence[int]
     warnings: list[str] = field(default_factory=list)
+    broken: dict[int, str] = field(default_factory=dict)  # Rows that have no cells here, and why, by number.
 
     def place(self, name: str, index: int) -> str:
         return f"row {self.row_numbers[index]}, column {quoted(name)}"
@@ -70,6 +72,8 @@ class Body:
 class RawTable:
     names: list[str]
     load: Callable[[Sequence[str]], Body]
+    # Yields some features and other columns in runs of rows, holding one run at a time. Only files have it.
+    chunks: Callable[[Sequence[str], Sequence[str]], Iterator[Body]] | None = None
     index_names: Collection[str] = ()  # Row labels of a data frame: columns only if asked for by name.
     headerless: bool = False
     semicolons: bool = False  # As in the locales where 1.234 is a thousand and more.

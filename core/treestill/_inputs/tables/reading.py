@@ -26,6 +26,19 @@ def read_table(source: Any, columns: Sequence[Column], config: Config, limits: L
     """Read a path, data frame, array or list of records for a model whose columns are known."""
     names = [column.name for column in columns]
     raw = open_table(source, Request(names, config, limits))
+    found, warnings = find_features(raw, names)
+    extra = match_names(_extra_names(config), raw.names)
+    warnings += [
+        f"The table has no column {quoted(name)}, so the figures that need it are left out."
+        for name in _extra_names(config)
+        if name not in extra
+    ]
+    table = convert(raw, load(raw, found | extra), columns, list(extra), config)
+    return replace(table, warnings=warnings + table.warnings)
+
+
+def find_features(raw: RawTable, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Return the table's name for each feature, and warnings about what that assumed."""
     warnings = []
     found = match_names(names, raw.names, exported=True)
     if raw.headerless and len(found) < len(names) == len(raw.names):
@@ -35,14 +48,7 @@ def read_table(source: Any, columns: Sequence[Column], config: Config, limits: L
         warnings.append(f"Some columns were read under another name: {', '.join(respelled[:30])}.")
     if absent := [name for name in names if name not in found]:
         raise DataError(f"{absent_columns(absent, raw.names, found.values())} Add or rename what the model needs.")
-    extra = match_names(_extra_names(config), raw.names)
-    warnings += [
-        f"The table has no column {quoted(name)}, so the figures that need it are left out."
-        for name in _extra_names(config)
-        if name not in extra
-    ]
-    table = convert(raw, load(raw, found | extra), columns, list(extra), config)
-    return replace(table, warnings=warnings + table.warnings)
+    return found, warnings
 
 
 def _extra_names(config: Config) -> list[str]:
@@ -87,7 +93,7 @@ def infer_column(name: str, cells: Cells) -> Column:
     """Choose a type where no model says which: numbers if every cell is one, and otherwise text."""
     parsed = NumberCells(cells)
     if parsed.booleans.any():
-        is_typed = all(isinstance(value, bool | np.bool_ | None) for value in _distinct(cells)[1])
+        is_typed = all(isinstance(value, bool | np.bool_ | None) for value in distinct_cells(cells)[1])
         return Column(name=name, type="boolean" if is_typed else "text")
     is_text = parsed.text is not None and (parsed.words().any() or parsed.matching("^0[0-9]+$").any())
     return Column(name=name, type="text" if is_text else "float")
@@ -98,7 +104,7 @@ def _read_extra(raw: RawTable, body: Body, name: str, config: Config) -> Any:
     return convert(raw, body, [column], [], config).columns[name]
 
 
-def _distinct(cells: Cells) -> tuple[Any, Sequence[Any]]:
+def distinct_cells(cells: Cells) -> tuple[Any, Sequence[Any]]:
     """Return an index for each cell, and the values that they point to."""
     if isinstance(cells, np.ndarray):
         return np.arange(len(cells)), list(cells)
@@ -113,7 +119,7 @@ def _distinct(cells: Cells) -> tuple[Any, Sequence[Any]]:
 
 def _read_text(body: Body, column: Column, padded: bool) -> Any:
     levels = Levels(column)
-    codes, values = _distinct(body.cells[column.name])
+    codes, values = distinct_cells(body.cells[column.name])
     spelled = np.empty(len(values), dtype=object)
     for code, value in enumerate(values):
         try:

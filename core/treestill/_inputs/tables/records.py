@@ -1,8 +1,9 @@
 """Opens records, be they from JSON or a list of dicts."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from treestill._inputs.tables.names import refuse_duplicates
 from treestill._inputs.tables.raw import Body, RawTable, Request
 
 RECORDS_CURE = 'Write a list of records such as [{"age": 41}, {"age": 29}], or one record to a line.'
+_NO_RECORD = "It is not a JSON object with each key once."
+_CELLS_PER_CHUNK = 50_000
 
 
 def open_records(records: Iterable[Any], request: Request) -> RawTable:
@@ -38,21 +41,50 @@ def open_records(records: Iterable[Any], request: Request) -> RawTable:
         for key, value in record.items():
             columns[key].append(value)
         request.check_shape(rows=count)
-    order = _written_order(columns, neighbours)
-    names = [str(key).encode(errors="replace").decode().strip() for key in order]
-    refuse_duplicates(names, "A record")
-    keys = {name: key for name, key in zip(names, order, strict=True) if name}
+    keys = _by_name(_written_order(columns, neighbours))
 
     def load(wanted: Sequence[str]) -> Body:
-        warnings = [
-            f"The key {quoted(name)} is absent from {counted(absent[keys[name]], 'record')}, and was read as missing."
-            for name in wanted
-            if absent[keys[name]]
-        ]
+        warnings = [_absence(name, absent[keys[name]]) for name in wanted if absent[keys[name]]]
         cells = {name: np.fromiter(columns[keys[name]], dtype=object, count=count) for name in wanted}
         return Body(cells, range(1, count + 1), warnings)
 
     return RawTable(list(keys), load)
+
+
+def open_record_stream(records: Callable[[], Iterable[Any]], request: Request) -> RawTable:
+    """Open records that can be read again from the start, without holding them."""
+    present: Counter[Any] = Counter()
+    count = 0
+    for number, record in enumerate(records(), 1):
+        if isinstance(record, Mapping):
+            present.update(record.keys())
+            count += 1
+        request.check_shape(number, len(present))
+    if not count:
+        raise DataError(f"The table has no records. {RECORDS_CURE}")
+    keys = _by_name(present)
+
+    def chunks(features: Sequence[str], others: Sequence[str]) -> Iterator[Body]:
+        wanted = {name: keys[name] for name in [*features, *others]}
+        warnings = [_absence(name, count - present[key]) for name, key in wanted.items() if present[key] < count]
+        numbered = enumerate(records(), 1)
+        while some := dict(islice(numbered, 1 + _CELLS_PER_CHUNK // len(keys))):
+            broken = {number: _NO_RECORD for number, record in some.items() if not isinstance(record, Mapping)}
+            rows = [record for number, record in some.items() if number not in broken]
+            cells = {name: np.fromiter((row.get(key) for row in rows), object) for name, key in wanted.items()}
+            yield Body(cells, [number for number in some if number not in broken], warnings, broken)
+
+    return RawTable(list(keys), lambda wanted: open_records(records(), request).load(wanted), chunks)
+
+
+def _by_name(keys: Collection[Any]) -> dict[str, Any]:
+    names = [str(key).encode(errors="replace").decode().strip() for key in keys]
+    refuse_duplicates(names, "A record")
+    return {name: key for name, key in zip(names, keys, strict=True) if name}
+
+
+def _absence(name: str, records: int) -> str:
+    return f"The key {quoted(name)} is absent from {counted(records, 'record')}, and was read as missing."
 
 
 def _written_order(keys: Collection[Any], neighbours: Iterable[tuple[Any, Any]]) -> list[Any]:

@@ -1,0 +1,181 @@
+"""Reads a file of any length row by row, by the rules for a table, and sets aside the rows that break them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treestill._base.arrays import Floats, Mask, Value
+from treestill._base.config import Config
+from treestill._base.errors import DataError
+from treestill._base.limits import Limits
+from treestill._base.wording import counted, quoted
+from treestill._inputs.tables import spellings
+from treestill._inputs.tables.column import Column
+from treestill._inputs.tables.levels import Levels
+from treestill._inputs.tables.names import absent_columns, match_names
+from treestill._inputs.tables.numbers import Notation, NumberCells, unfit_numbers
+from treestill._inputs.tables.raw import Body, Request
+from treestill._inputs.tables.reading import distinct_cells, find_features
+from treestill._inputs.tables.sources import open_table
+
+_LONGEST_ID = 256
+_TWO_READINGS = (
+    "has a mark that could group digits or be the decimal mark. Remove the thousands separators, or give 'decimal'"
+)
+
+
+class FileRow(NamedTuple):
+    """`values` are in the order of the model's columns. A row with a `fault` has none. A fault quotes no cell."""
+
+    number: int
+    id: str | None
+    values: Sequence[Value] = ()
+    scores: Sequence[float] | None = None
+    fault: str | None = None
+
+
+class RowStream:
+    """Opening it reads the whole file once, so a fault of the file is raised before any row is given."""
+
+    def __init__(
+        self,
+        path: Path,
+        columns: Sequence[Column],
+        config: Config,
+        limits: Limits,
+        id_column: str | None = None,
+        score_columns: Sequence[str] = (),
+    ) -> None:
+        names, others = [column.name for column in columns], [*filter(None, [id_column]), *score_columns]
+        self._raw = open_table(path, Request([*names, *others], config, limits, in_chunks=True))
+        self._features, self.warnings = find_features(self._raw, names)
+        self._others = match_names(set(others), self._raw.names)
+        if absent := [name for name in others if name not in self._others]:
+            raise DataError(absent_columns(absent, self._raw.names, self._features.values()))
+        self._columns = [column.model_copy(update={"name": self._features[column.name]}) for column in columns]
+        self._scores = [Column(name=self._others[name], type="float") for name in score_columns]
+        self._id = id_column and self._others[id_column]
+        self._notation = Notation(config.decimal, self._raw.semicolons)
+        self.count = 0
+        self._survey()
+
+    def __iter__(self) -> Iterator[FileRow]:
+        """Rows are in the file's order. A row with a fault may come early."""
+        for body in self._bodies():
+            yield from (FileRow(number, None, fault=fault) for number, fault in body.broken.items())
+            chunk = _Chunk(body, self._notation, self._raw.padded)
+            ids = chunk.ids(self._id) if self._id else [None] * len(body.row_numbers)
+            values = zip(*map(chunk.values, self._columns), strict=True)
+            scores = chunk.scores(self._scores)
+            for index, row in enumerate(zip(body.row_numbers, ids, values, scores, strict=True)):
+                fault = chunk.faults.get(index)
+                yield FileRow(*row) if fault is None else FileRow(row[0], row[1], fault=fault)
+
+    def _bodies(self) -> Iterator[Body]:
+        assert self._raw.chunks is not None
+        return self._raw.chunks(list(self._features.values()), list(self._others.values()))
+
+    def _survey(self) -> None:
+        notes, without_id = [], 0
+        for body in self._bodies():
+            self.count += len(body.row_numbers) + len(body.broken)
+            notes = body.warnings
+            for name in {column.name for column in [*self._columns, *self._scores] if column.type != "text"}:
+                if (cells := NumberCells(body.cells[name])).text is not None:
+                    self._notation.learn(body, name, cells)
+            if self._id:
+                without_id += _Chunk(body, self._notation, self._raw.padded).blank_ids(self._id)
+        if not self.count:
+            raise DataError("The table has no rows below its header.")
+        self.warnings += notes
+        if without_id:
+            self.warnings.append(f"Column {quoted(self._id)} is empty in {counted(without_id, 'row')}.")
+
+
+class _Chunk:
+    """Reads the columns of some rows, and keeps each row's first fault by its index."""
+
+    def __init__(self, body: Body, notation: Notation, padded: bool) -> None:
+        self._body, self._notation, self._padded = body, notation, padded
+        self.faults: dict[int, str] = {}
+
+    def values(self, column: Column) -> list[Any]:
+        if column.type == "text":
+            return self._texts(column)
+        numbers = self._numbers(column)
+        missing = np.isnan(numbers)
+        if column.type == "boolean":
+            return list(np.where(missing, np.array(None), numbers == 1).tolist())
+        values = numbers.astype(object)
+        # A whole number is stored as it was written, without a decimal point.
+        whole = (numbers == np.floor(numbers)) & (np.abs(numbers) <= spellings.LARGEST_EXACT_INTEGER)
+        values[whole], values[missing] = numbers[whole].astype(np.int64).astype(object), None
+        return list(values.tolist())
+
+    def scores(self, columns: Sequence[Column]) -> list[Any]:
+        if not columns:
+            return [None] * len(self._body.row_numbers)
+        scores = np.column_stack([self._numbers(column) for column in columns])
+        missing = np.isnan(scores)
+        for column, gaps in zip(columns, missing.T, strict=True):
+            self._refuse(column.name, gaps & ~missing.all(axis=1), "is empty, though the row has other scores")
+        return [None if math.isnan(row[0]) else row for row in scores.tolist()]
+
+    def ids(self, name: str) -> list[str | None]:
+        ids: list[str | None] = self._texts(Column(name=name, type="text"))
+        for index, text in enumerate(ids):
+            if text is None:
+                continue
+            if len(text) > _LONGEST_ID or "\0" in text:
+                complaint = f"is no id: an id has up to {_LONGEST_ID} characters, and no NUL"
+            elif len(text) > 15 and _is_rounded(self._body.value(name, index)):
+                complaint = "is a number too long to be held exactly, so it may be another id. Save ids as text"
+            else:
+                continue
+            ids[index] = None
+            self._note(index, name, complaint)
+        return ids
+
+    def blank_ids(self, name: str) -> int:
+        return self._texts(Column(name=name, type="text")).count(None)
+
+    def _texts(self, column: Column) -> list[Any]:
+        levels = Levels(column)
+        codes, values = distinct_cells(self._body.cells[column.name])
+        spelled = np.empty(len(values), dtype=object)
+        for code, value in enumerate(values):
+            try:
+                spelled[code] = levels.spell(value, self._padded)
+            except ValueError:
+                self._refuse(column.name, codes == code, "is not text. Give one string")
+        return list(spelled[codes.astype(np.intp)].tolist())
+
+    def _numbers(self, column: Column) -> Floats:
+        name, notation = column.name, self._notation
+        cells = NumberCells(self._body.cells[name])
+        if not (column.is_flag or column.type == "boolean"):
+            self._refuse(name, cells.booleans, spellings.not_a_value(column))
+        if cells.text is not None:
+            misfits = cells.written & ~cells.fits[notation.mark]
+            self._refuse(name, cells.words(), spellings.not_a_value(column))
+            self._refuse(name, misfits, f"{notation.misfit}. Write all numbers the same way")
+            self._refuse(name, notation.doubtful(name, cells), _TWO_READINGS)
+            cells.leave_out(misfits)
+            cells.parse(notation.mark)
+        for index in np.flatnonzero(unfit_numbers(column, cells.numbers)).tolist():
+            self._note(index, name, str(spellings.number_fault(column, float(cells.numbers[index]))))
+        return cells.numbers
+
+    def _refuse(self, name: str, rows: Mask, complaint: str) -> None:
+        for index in np.flatnonzero(rows).tolist():
+            self._note(index, name, complaint)
+
+    def _note(self, index: int, name: str, complaint: str) -> None:
+        self.faults.setdefault(index, f"The value of {quoted(name)} {complaint}.")
+
+
+def _is_rounded(cell: Any) -> bool:
+    return isinstance(cell, float) and abs(cell) > spellings.LARGEST_EXACT_INTEGER

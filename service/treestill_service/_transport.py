@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -70,10 +70,26 @@ class Transport:
         headers = {"Idempotency-Key": key} if key else {}
         if json is not None:
             headers["Content-Type"], options["content"] = "application/json", _encode(json)
+        return self._patiently(lambda: self._attempt(method, path, headers=headers, **options))
+
+    def download(self, path: str, parameters: Mapping[str, Any], destination: str | os.PathLike[str]) -> None:
+        """Save an answer of any size. The file appears only once it is whole."""
+        target = Path(destination)
+        part = target.with_name(f".{target.name}.{os.getpid()}.part")
+        try:
+            self._patiently(lambda: self._attempt("GET", path, part, params=parameters))
+            part.replace(target)
+        except OSError as error:
+            raise DataError(f"The file {target} cannot be written: {error.strerror}.") from None
+        finally:
+            with contextlib.suppress(OSError):
+                part.unlink()
+
+    def _patiently(self, attempt: Callable[[], Any]) -> Any:
         failing_since, pause = None, 0.25
         while True:
             try:
-                return self._attempt(method, path, headers=headers, **options)
+                return attempt()
             except ApiError as error:
                 # A server that has never answered is more likely a wrong URL than a restart.
                 passing = self._has_answered if error.status is None else error.status in _PASSING
@@ -83,9 +99,13 @@ class Transport:
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _attempt(self, method: str, path: str, **options: Any) -> Any:
+    def _attempt(self, method: str, path: str, saved_to: Path | None = None, **options: Any) -> Any:
         try:
-            response = self._http.request(method, path, **options)
+            with self._http.stream(method, path, **options) as response:
+                if saved_to is not None and response.is_success and "content-disposition" in response.headers:
+                    with saved_to.open("wb") as file:
+                        return file.writelines(response.iter_bytes())
+                response.read()
         except httpx.RequestError as error:
             cure = "Start it with 'treestill serve', or name another with --url or TREESTILL_URL."
             cause = str(error).rstrip(".") or type(error).__name__
@@ -94,7 +114,7 @@ class Transport:
         status = response.status_code
         with contextlib.suppress(ValueError, LookupError, TypeError):
             answer = response.json()
-            if response.is_success:
+            if response.is_success and saved_to is None:
                 return answer
             raise ApiError(answer["detail"], answer["code"], status, answer)
         cure = f"It points to {response.headers['location']}." if response.has_redirect_location else "Check the URL."

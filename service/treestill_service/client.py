@@ -9,6 +9,7 @@ from typing import Any, Self, cast
 
 from treestill._assess import Bundle, FidelityReport, checked_report
 from treestill._explain import Replay
+from treestill_service._base.batches import format_of as _format_of
 from treestill_service._base.documents import (
     AliasMove,
     Explanation,
@@ -175,6 +176,35 @@ class Client(Governing):
         )
         path, key = _path("models", name, "trees", ref, "explanations"), idempotency_key or str(uuid.uuid4())
         return cast(list[Explanation], self._transport.send("POST", path, json=body, key=key)["explanations"])
+
+    def submit_batch(
+        self,
+        name: str,
+        data: File,
+        ref: Ref = "latest",
+        *,
+        id_column: str | None = None,
+        score_column: str | Sequence[str] | None = None,
+        only: str | int | None = None,
+        reasons_for: str | int | None = None,
+        calls: int | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        sheet: str | None = None,
+    ) -> Job:
+        """Start explaining each row of a table. `wait` for the job, and then `save_batch`."""
+        options = _given(id_column=id_column, score_column=score_column, only=only, reasons_for=reasons_for)
+        options |= _given(calls=calls, encoding=encoding, decimal=decimal, sheet=sheet)
+        path = _path("models", name, "trees", ref, "batches")
+        return Job.model_validate(self._upload(path, {"data": data}, {"options": options}))
+
+    def save_batch(self, job: Job, path: str | os.PathLike[str]) -> None:
+        """Save a batch's explanations, in the format of the file's suffix: .csv, .parquet or .jsonl."""
+        self._transport.download(_path("jobs", job.id, "explanations"), {"format": _format_of(path)}, path)
+
+    def save_rejections(self, job: Job, path: str | os.PathLike[str]) -> None:
+        """Likewise, the rows that the batch could not read."""
+        self._transport.download(_path("jobs", job.id, "rejections"), {"format": _format_of(path)}, path)
 
     def reason_codes(self, name: str, *, sha256: str | None = None) -> ReasonCodes:
         """The model's table in force, or the earlier one with this hash."""

@@ -26,13 +26,20 @@ def tombstone_at(response, code):
     return response.json()["tombstone"]
 
 
-def on_disk(deployment, text):
+def stored_form(deployment, explanation):
+    """Some bytes of a body as it is stored, since compression would hide its text from a search."""
+    [(packed,)] = deployment.query(f"SELECT packed FROM explanation_bodies WHERE id = '{explanation['id']}'")
+    return packed[100:132]
+
+
+def on_disk(deployment, content):
     """Postgres reuses dead rows' space in its own time, so only SQLite's files can be searched.
 
     Another process reads them: closing such a file would drop the locks of the server in this one.
     """
     files = list((deployment.directory / "data").glob("treestill.db*"))
-    return bool(files) and subprocess.run(["grep", "-qF", text, *files]).returncode == 0
+    wanted = content.encode() if isinstance(content, str) else content
+    return bool(files) and wanted in subprocess.run(["cat", *files], capture_output=True).stdout
 
 
 def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
@@ -49,7 +56,8 @@ def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
         "held": 0,
         "tombstone": None,
     }
-    assert on_disk(shared_deployment, secret) == (shared_deployment.backend == "sqlite")
+    stored = stored_form(shared_deployment, first)
+    assert on_disk(shared_deployment, stored) == (shared_deployment.backend == "sqlite")
 
     erasure = server.post("/v1/erasures", prediction_id=name, **WHY)
     stone = erasure["tombstone"]
@@ -60,7 +68,7 @@ def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
     assert tombstone_at(server.http.post(**keyed), "explanation_erased") == stone
     assert server.get("/v1/explanations", since=first["created_at"])["items"] == [bystander]
     assert stone in server.get("/v1/tombstones")["items"]
-    assert not on_disk(shared_deployment, secret)
+    assert not on_disk(shared_deployment, stored)
     assert server.post("/v1/erasures", prediction_id=name, **WHY) == {"erased": 0, "held": 0, "tombstone": None}
 
     later = server.explain(loans, [ROW], prediction_ids=[name])

@@ -52,7 +52,8 @@ def test_every_route_refuses_a_request_without_a_valid_key(guarded, keys):
 def test_every_route_needs_its_scope(guarded, keys, scope):
     client = keys.client(guarded, keys.create(scope))
     for method, route in ROUTES:
-        allowed = all(scope in (guard.scope, guard.alternative) for guard in guards_of(route))
+        allowed = all(scope in (guard.scope, *guard.alternatives) for guard in guards_of(route))
+        allowed &= not (scope == "explain" and "/jobs/" in route.path)  # It may follow only its own batches.
         response = client.request(method, address(route, guarded, "open").replace("/live", "/other"))
         assert (response.status_code != 403) == allowed, (method, route.path, response.text)
         assert response.status_code < 500, (method, route.path)
@@ -64,7 +65,7 @@ def test_the_scopes_are_the_documented_ones():
             return "admin"
         if method != "GET" and re.search("/(approvals|policy|holds|release|retention)$", path):
             return "approve" if path.endswith("/approvals") else "admin"
-        if re.search("/(expla|predic|evalua)|:explain" if method == "POST" else "/(explain|what-if)$", path):
+        if re.search("/(expla|predic|evalua|batches)|:explain" if method == "POST" else "/(explain|what-if)$", path):
             return "explain"
         return "read" if method == "GET" and path != "/upload" else "distill"
 

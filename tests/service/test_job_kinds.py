@@ -1,38 +1,14 @@
-"""A kind of job that is not a distillation, artefacts, and the queue's own endings."""
+"""Artefacts, and the queue's own endings."""
 
 import asyncio
 import contextlib
 import threading
 
-from tests.service import other_kinds
-from tests.service.runaway_models import looping_model
 from tests.support import samples
-from tests.support.deployment import eventually
 from tests.support.marks import on_both_databases, on_postgres
-from treestill_service._actions import job_kinds
 from treestill_service._store import procrastinate_queue
 from treestill_service._store.artefacts import Artefact, find_artefact, insert_artefact
-from treestill_service._store.jobs import insert_job
 from treestill_service._store.versions import resolve
-
-
-@on_both_databases
-def test_a_short_job_does_not_wait_behind_a_long_one_and_can_explain(deployment, request):
-    job_kinds.JOB_KINDS.append(other_kinds.EXPLAINING)
-    request.addfinalizer(job_kinds.JOB_KINDS.pop)
-    server = deployment.host(model_seconds=3000)
-    server.distil("loans")
-    endless, waiting = (server.submit("m", looping_model()).headers["location"] for _ in range(2))
-    eventually(lambda: server.get(endless)["status"] == "running")
-
-    with server.runtime.database.write() as connection:
-        job = insert_job(connection, "explaining", "short", "loans", samples.ROW, {}, created_by=None, request_id=None)
-        server.runtime.queue.announce(connection, job.id)
-    ended = server.get(f"/v1/jobs/{job.id}", wait=120)
-    assert (ended["kind"], ended["status"], ended["version"]) == ("explaining", "succeeded", 1)
-    [explanation] = server.get("/v1/explanations", prediction_id=job.id)["items"]
-    assert (explanation["instance"], explanation["agrees"]) == (samples.ROW, True)
-    assert [server.get(path)["status"] for path in (endless, waiting)] == ["running", "queued"]
 
 
 @on_both_databases

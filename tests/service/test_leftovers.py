@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import psutil
 
-from tests.governance.test_erasure import WHY, on_disk
+from tests.governance.test_erasure import WHY, on_disk, stored_form
 from tests.support.deployment import eventually, is_alive
 from tests.support.marks import on_postgres, on_sqlite
 from tests.support.samples import ROW
@@ -54,14 +54,14 @@ def test_a_withdrawn_versions_model_stops(server, name):
 
 @on_sqlite
 def test_an_erasure_does_not_wait_for_a_backup_and_is_finished_after_it(server, shared_deployment, loans, name):
-    server.explain(loans, [ROW], prediction_ids=[name], metadata=[{"who": f"secret-{name}"}], black_box=False)
+    stored = stored_form(shared_deployment, server.explain(loans, [ROW], prediction_ids=[name], black_box=False)[0])
     command = [sys.executable, "-c", READER, shared_deployment.settings["data_dir"] / "treestill.db"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as backup:
         backup.stdout.readline()
         # Waiting for the reader would take SQLite's whole patience, which is 30 seconds.
         assert server.http.post("/v1/erasures", json={"prediction_id": name, **WHY}, timeout=20).json()["erased"] == 1
-        assert on_disk(shared_deployment, f"secret-{name}")
-    eventually(lambda: not on_disk(shared_deployment, f"secret-{name}"))
+        assert on_disk(shared_deployment, stored)
+    eventually(lambda: not on_disk(shared_deployment, stored))
 
 
 def test_a_half_removed_directory_goes_and_one_in_use_or_of_another_program_stays(tmp_path, monkeypatch):

@@ -70,6 +70,10 @@ class Format1:
             for first, second, spread in zip(one, other, self._spread, strict=True)
         )
 
+    def production_label(self, given: float | Sequence[float]) -> Label | None:
+        """Raises `DataError` if the model could not have given this score."""
+        return self._production(given, None)["label"]
+
     def _account(
         self,
         row: Mapping[str, Any],

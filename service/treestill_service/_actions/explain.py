@@ -32,8 +32,7 @@ async def explain(
         return earlier
     if question.supersedes:
         await asyncio.to_thread(require_superseded, service.database, model, question.supersedes)
-    alias = {} if ref == LATEST or ref.isdigit() else {"alias": ref}
-    question = replace(question, stamp=alias, drop_extra_keys=service.settings.drop_extra_keys)
+    question = replace(question, stamp=stamp_of(ref), drop_extra_keys=service.settings.drop_extra_keys)
     if as_of is not None:
         question = replace(question, stamp={"retrospective": True, "as_of": timestamp(as_of), "alias": ref})
         ref = str(await asyncio.to_thread(_version_then, service.database, model, ref, as_of))
@@ -43,6 +42,10 @@ async def explain(
     elif not await service.ledger.record(answers, lambda connection: key.claim(connection, answers.ids)):
         return await asyncio.to_thread(_recall, service.database, key)
     return answers.bodies
+
+
+def stamp_of(ref: str) -> dict[str, str]:
+    return {} if ref == LATEST or ref.isdigit() else {"alias": ref}
 
 
 def _recall(database: Database, key: IdempotencyKey) -> list[bytes]:

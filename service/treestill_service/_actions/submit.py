@@ -1,23 +1,22 @@
 """Turns a distillation form into a queued job."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from treestill._assess import Gate
 from treestill._base import Config, check_model_or_scores
 from treestill_service._actions.distil import DISTILLATION
 from treestill_service._actions.distillation_request import JobRequest
+from treestill_service._actions.queue_job import queue_job, refuse_if_full
 from treestill_service._actions.service import Service
 from treestill_service._base.documents import Job
-from treestill_service._base.logs import log
-from treestill_service._base.principals import LOCAL_USER
 from treestill_service._base.problems import Problem
 from treestill_service._store.aliases import aliases_of, last_move_id
 from treestill_service._store.database import Connection
-from treestill_service._store.files import Upload, store_file, touch_file
+from treestill_service._store.files import Upload
 from treestill_service._store.idempotency import IdempotencyKey
-from treestill_service._store.job_lists import find_job
-from treestill_service._store.jobs import Role, hold_submissions, insert_job, is_queue_full
+from treestill_service._store.jobs import Role
 from treestill_service._store.versions import LATEST, find_version, require_files
 
 
@@ -35,7 +34,6 @@ class Orders:
 
 
 _NO_ORDERS = Orders()
-_TRIES = 3
 
 
 def admit(service: Service, model: str) -> int:
@@ -43,7 +41,7 @@ def admit(service: Service, model: str) -> int:
     if model == LATEST:
         raise Problem(422, "invalid_request", f"The name '{LATEST}' is reserved. Give the model another.")
     with service.database.read() as connection:
-        _refuse_if_full(connection, service.settings.max_queued_jobs)
+        refuse_if_full(connection, service.settings.max_queued_jobs)
         return last_move_id(connection, model)
 
 
@@ -59,38 +57,10 @@ def submit(
     key: IdempotencyKey | None = None,
 ) -> Job:
     """Check what can be checked without opening the files, store them, and return the job."""
-    with service.database.read() as connection:
-        if earlier := _earlier_job(connection, key):
-            return earlier
-        _plan(connection, model, uploads, config, orders)
-    for _ in range(_TRIES):
-        for upload in uploads.values():
-            store_file(service.database, upload)
-        with service.database.write() as connection:
-            hold_submissions(connection)
-            if earlier := _earlier_job(connection, key):
-                return earlier
-            _refuse_if_full(connection, service.settings.max_queued_jobs)
-            # Planned again, since the base may have been purged while the files were stored.
-            request, files = _plan(connection, model, uploads, config, orders)
-            if not all(touch_file(connection, sha256) for sha256 in files.values()):
-                continue  # A withdrawal took the same file from its last user just now.
-            job = insert_job(
-                connection,
-                DISTILLATION.name,
-                DISTILLATION.lane,
-                model,
-                request.model_dump(mode="json"),
-                files,
-                created_by=created_by,
-                request_id=request_id,
-            )
-            if key is not None and not key.claim(connection, [job.id]):
-                key.recall(connection)  # Only a request of another kind can have taken it meanwhile, so this raises.
-            service.queue.announce(connection, job.id)
-        log.info("job_queued", job_id=job.id, model=model)
-        return job
-    raise Problem(503, "upload_lost", "A file was deleted while the others were stored. Send them again.")
+    plan = partial(_plan, model=model, uploads=uploads, config=config, orders=orders)
+    return queue_job(
+        service, DISTILLATION, model, list(uploads.values()), plan, key, created_by=created_by, request_id=request_id
+    )
 
 
 def _plan(
@@ -128,13 +98,3 @@ def _plan(
         last_move_seen=orders.last_move_seen,
     )
     return request, files
-
-
-def _earlier_job(connection: Connection, key: IdempotencyKey | None) -> Job | None:
-    ids = key.recall(connection) if key else []
-    return find_job(connection, LOCAL_USER, ids[0]) if ids else None
-
-
-def _refuse_if_full(connection: Connection, limit: int) -> None:
-    if is_queue_full(connection, limit):
-        raise Problem(429, "queue_full", f"The queue is full, at {limit} waiting. Try again later, or add workers.")

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query, Request
 
 from treestill_service._actions.follow_job import cancel_visible_job, visible_job
 from treestill_service._base.documents import Job
 from treestill_service._base.names import NAME_PATTERN
-from treestill_service._http.access import MayDistill, MayFollowJobs, MayRead
+from treestill_service._http.access import MayCancelJobs, MayFollowJobs, MayRead
 from treestill_service._http.errors import problems
 from treestill_service._http.paging import Page, Paging
 from treestill_service._http.parameters import RecordId
@@ -30,10 +30,11 @@ def list_jobs(
     paging: Paging,
     model: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
     status: Status | None = None,
+    kind: Literal["distillation", "batch"] | None = None,
 ) -> Page[Job]:
     """Jobs, newest first."""
     with runtime_of(request).database.read() as connection:
-        return paging.page(job_lists.list_jobs(connection, principal, paging, model=model, status=status))
+        return paging.page(job_lists.list_jobs(connection, principal, paging, model=model, status=status, kind=kind))
 
 
 @router.get("/v1/jobs/{id}", responses=problems(404))
@@ -55,6 +56,6 @@ async def get_job(
 
 
 @router.post("/v1/jobs/{id}/cancel", responses=problems(404, 409))
-def cancel_job(request: Request, principal: MayDistill, job_id: RecordId) -> Job:
-    """Cancel a job: it publishes nothing, and its work stops within a second or two. Cancelling twice is harmless."""
+def cancel_job(request: Request, principal: MayCancelJobs, job_id: RecordId) -> Job:
+    """Cancel a job: it stores nothing more, and its work stops within a second or two. Cancelling twice is harmless."""
     return cancel_visible_job(runtime_of(request).database, principal, job_id)

@@ -35,7 +35,7 @@ class _App(FastAPI):
                 schema["title"] = name.replace("_", "")
         for route in iter_route_contexts(self.routes):
             if getattr(route, "dependant", None) and route.include_in_schema and (guards := guards_of(route)):
-                scopes = filter(None, (guards[0].scope, guards[0].alternative))
+                scopes = (guards[0].scope, *guards[0].alternatives)
                 security = [*({"key": [scope]} for scope in scopes), {}]
                 for method in route.methods or ():
                     spec["paths"][route.path_format][method.lower()]["security"] = security

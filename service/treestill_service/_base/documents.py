@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, PlainSerializer, WithJsonSchema
 from treestill._assess import CheckResult, Diff, Evaluation
 from treestill._explain import Code, ExplanationBody
 from treestill._tree import TaskKind, TreeDocument
+from treestill_service._base.batches import Batch
 from treestill_service._base.ids import timestamp
 
 Id = Annotated[str, Field(examples=["06630c4a1f2b3c9d41e07a55b2000000"])]
@@ -49,18 +50,19 @@ class JobError(BaseModel):
 
 
 class Job(BaseModel):
-    """A distillation, from its submission to its end. One whose gate fails has still `succeeded`."""
+    """A distillation or a batch, from its submission to its end. It has `succeeded` even if its gate failed."""
 
     id: Id
-    kind: str = Field(default="distillation", description="What it does.")
+    kind: str = Field(default="distillation", description="`distillation` or `batch`.")
     model: Model
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     progress: float = Field(description="From 0 to 1.", examples=[0.4])
     stage: str | None = Field(description="What a running job is doing, in words.", examples=["growing the tree"])
-    version: int | None = Field(description="The version that the job published or reused.")
+    version: int | None = Field(description="The version that the job published or reused, or explains with.")
     reused: bool = Field(default=False, description="An earlier job had made this version from the same inputs.")
     gate: GateRun | None = None
     promotion: Promotion | None = None
+    batch: Batch | None = None
     error: JobError | None
     attempts: int = Field(description="Above 1 if a worker died while running it.")
     created_at: Timestamp

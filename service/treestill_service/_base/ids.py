@@ -26,6 +26,15 @@ def new_id(moment: datetime) -> str:
     return new_ids(moment, 1)[0]
 
 
+def id_after(first: str, position: int) -> str:
+    """Return the id at this position among those that were made together with `first`."""
+    return f"{first[:-6]}{position:06x}"
+
+
+def position_in(made_together: str) -> int:
+    return int(made_together[-6:], 16)
+
+
 def id_floor(moment: datetime) -> str:
     """Return a string above every id made before `moment`, and below every other."""
     return f"{min(max((moment - _EPOCH) // _MICROSECOND, 0), 16**14 - 1):014x}"

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from treestill._base import TreestillError
-from treestill_service._cli import approving, browsing, demo, distill, drifting, evidence, keys, service
+from treestill_service._cli import approving, browsing, demo, distill, drifting, evidence, explain, keys, service
 from treestill_service._cli.exits import COULD_NOT_RUN
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -19,6 +19,7 @@ app.add_typer(demo.commands)
 app.add_typer(distill.commands)
 app.add_typer(browsing.commands)
 app.add_typer(drifting.commands)
+app.add_typer(explain.commands)
 app.add_typer(approving.commands)
 app.add_typer(evidence.commands)
 app.add_typer(keys.commands)

@@ -1,16 +1,36 @@
 """Follows a job on standard error: with a bar on a terminal, and a line per stage in a log."""
 
 import contextlib
+import signal
 import time
 from collections.abc import Callable, Iterator
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from treestill._base import TreestillError
 from treestill_service._base.documents import Job
 from treestill_service.client import Client
 
 _WIDTH = 20
+
+
+def follow_or_cancel(client: Client, job: Job, timeout: int | None) -> Job:
+    """A pipeline that is stopped takes its job with it, so that nothing is promoted or stored behind its back."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        typer.echo(f"Job {job.id}", err=True)
+        return follow(client, job, timeout)
+    except (KeyboardInterrupt, TimeoutError) as cause:
+        why = "--timeout has passed" if isinstance(cause, TimeoutError) else "Interrupted"
+        typer.echo(f"{why}: cancelling the job.", err=True)
+        try:
+            return client.cancel(job)
+        except TreestillError as error:
+            if error.code != "job_finished":
+                raise
+            return client.job(job.id)
 
 
 def follow(client: Client, job: Job, seconds: float | None = None) -> Job:
@@ -38,11 +58,12 @@ def _bar(console: Console) -> Iterator[Callable[[Job], None]]:
 
 @contextlib.contextmanager
 def _lines(console: Console) -> Iterator[Callable[[Job], None]]:
-    shown: set[str] = set()
+    shown: set[tuple[str, int]] = set()
 
     def show(job: Job) -> None:
-        if (stage := _stage(job)) not in shown:
-            shown.add(stage)
+        stage, tenths = _stage(job), int(10 * job.progress) if job.batch else 0
+        if (stage, tenths) not in shown:
+            shown.add((stage, tenths))
             console.out(f"[{'#' * round(job.progress * _WIDTH):{_WIDTH}}] {job.progress:4.0%} {stage}", highlight=False)
 
     yield show

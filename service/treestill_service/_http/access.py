@@ -53,13 +53,13 @@ class Requires:
     """A dependency that checks a scope, and the model in the path's `{name}` if there is one."""
 
     scope: Scope
-    alternative: Scope | None = None
+    alternatives: tuple[Scope, ...] = ()
 
     async def __call__(self, request: Request) -> Principal:
         if "principal" not in request.scope:
             request.scope["principal"] = await authenticate(request)
         principal: Principal = request.scope["principal"]
-        scope = self.alternative if self.alternative and principal.may(self.alternative) else self.scope
+        scope = next(filter(principal.may, self.alternatives), self.scope)
         principal.require(scope, request.path_params.get("name"))
         return principal
 
@@ -73,4 +73,7 @@ MayExplain = Annotated[Principal, Depends(Requires("explain"))]
 MayDistill = Annotated[Principal, Depends(Requires("distill"))]
 MayApprove = Annotated[Principal, Depends(Requires("approve"))]
 MayAdminister = Annotated[Principal, Depends(Requires("admin"))]
-MayFollowJobs = Annotated[Principal, Depends(Requires("read", "distill"))]
+# A key with only `explain` gets no further than its own batches.
+MayFollowJobs = Annotated[Principal, Depends(Requires("read", ("distill", "explain")))]
+MayCancelJobs = Annotated[Principal, Depends(Requires("distill", ("explain",)))]
+MayFetchBatches = Annotated[Principal, Depends(Requires("read", ("explain",)))]

@@ -32,19 +32,22 @@ class Outcome:
 class JobKind(Generic[Made]):
     """`work` may run more than once. `commit` takes effect once, in the transaction that ends the job.
 
-    Both are module-level functions, since they are sent to a child.
+    Both are module-level functions, since they are sent to a child. Work that `resumes` stores as it goes, so its time
+    limit runs from its last progress. `lighter` tells a user how to ask for less.
     """
 
     name: str
     lane: Lane
     work: Callable[[Workshop, Run], Made]
     commit: Callable[[Connection, Run, Made], Outcome]
+    resumes: bool = False
+    lighter: str = "lower max_rows, synthetic_rows or stability_runs"
 
 
 def run_job(workshop: Workshop, kind: JobKind[Made], run: Run) -> None:
     made = kind.work(workshop, run)
     workshop.report(WORK_SHARE, PUBLISHING)
-    _through_outages(lambda: _commit(workshop.database, kind, run, made))
+    through_outages(lambda: _commit(workshop.database, kind, run, made))
 
 
 def _commit(database: Database, kind: JobKind[Made], run: Run, made: Made) -> None:
@@ -57,7 +60,7 @@ def _commit(database: Database, kind: JobKind[Made], run: Run, made: Made) -> No
     log.info("job_succeeded", version=outcome.version, reused=outcome.members.get("reused", False))
 
 
-def _through_outages(write: Callable[[], None]) -> None:
+def through_outages(write: Callable[[], Made]) -> Made:
     """Do not throw finished work away because the database is restarting."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:

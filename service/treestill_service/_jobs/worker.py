@@ -1,5 +1,6 @@
 """Takes jobs from the queue and watches over each: its progress, its time limit, its cancellation and its crashes."""
 
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -55,7 +56,7 @@ class Worker:
                 self._supervise(run)
             except ChildDied as death:
                 log.warning("job_process_died", status=death.status)
-                if death.suggests_memory or run.attempt < self._settings.job_attempts:
+                if death.suggests_memory or run.tries < self._settings.job_attempts:
                     self._retry(run, blameless=False)
                 else:
                     self._fail(run, _keeps_exiting(death))
@@ -67,19 +68,21 @@ class Worker:
                     self._fail(run, problem)
 
     def _supervise(self, run: Run) -> None:
-        settings = self._settings
-        if run.attempt > settings.job_attempts:
-            raise _keeps_crashing(settings.job_attempts)
-        child = Child(settings, run_job, self._kinds[run.kind], run)
-        deadline = drained_by = time.monotonic() + settings.job_seconds
+        settings, kind = self._settings, self._kinds[run.kind]
+        if run.tries > settings.job_attempts:
+            raise _keeps_crashing(settings.job_attempts, kind.lighter)
+        child = Child(settings, run_job, kind, run)
+        deadline, drained_by, seen = time.monotonic() + settings.job_seconds, math.inf, child.progress
         with _Pulse(self._database, run, child) as pulse, child:
             while not child.poll(0.1):
                 # Publishing ends the lease too, and ends by itself if the lease was lost before.
                 if pulse.lost.is_set() and child.progress[1] != PUBLISHING:
                     log.info("job_released")
                     return
+                if kind.resumes and child.progress != seen:
+                    deadline, seen = time.monotonic() + settings.job_seconds, child.progress
                 if time.monotonic() > deadline:
-                    raise _out_of_time(settings.job_seconds)
+                    raise _out_of_time(settings.job_seconds, kind.lighter)
                 if self._stopping.is_set():
                     drained_by = min(drained_by, time.monotonic() + settings.drain_seconds)
                     if time.monotonic() >= drained_by:
@@ -94,7 +97,7 @@ class Worker:
 
     def _fail(self, run: Run, problem: Problem) -> None:
         with self._database.write() as connection:
-            if not jobs.fail(connection, run, problem, started=run.attempt <= self._settings.job_attempts):
+            if not jobs.fail(connection, run, problem, started=run.tries <= self._settings.job_attempts):
                 return
         log.warning("job_failed", code=problem.code)
 
@@ -125,8 +128,8 @@ class _Pulse:
                 continue  # The work goes on through an outage.
 
 
-def _keeps_crashing(attempts: int) -> Problem:
-    cure = "The usual cause is too little memory: lower max_rows or synthetic_rows, or give the worker more."
+def _keeps_crashing(attempts: int, lighter: str) -> Problem:
+    cure = f"The usual cause is too little memory: give the worker more, or {lighter}."
     return Problem(422, "job_crashed", f"The job lost its process or its worker in each of {attempts} tries. {cure}")
 
 
@@ -135,6 +138,6 @@ def _keeps_exiting(death: ChildDied) -> Problem:
     return Problem(422, "job_crashed", f"The job's process exited with status {death.status} in its last try. {cure}")
 
 
-def _out_of_time(seconds: float) -> Problem:
-    cure = "Lower max_rows, synthetic_rows or stability_runs, or raise TREESTILL_JOB_SECONDS."
+def _out_of_time(seconds: float, lighter: str) -> Problem:
+    cure = f"Raise TREESTILL_JOB_SECONDS, or {lighter}."
     return Problem(422, "time_limit", f"The job was stopped at its time limit of {seconds:g} seconds. {cure}")

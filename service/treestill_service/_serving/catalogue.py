@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from treestill._assess import FidelityReport, checked_report
+from treestill._base import Limits
 from treestill._explain import Format2, ReasonTable
 from treestill._inputs import InstanceReader, Signature
 from treestill._tree import FrozenTree
@@ -83,14 +84,18 @@ class Catalogue:
     def _load(self, version_id: int) -> ServedVersion:
         with self._database.read() as connection:
             stored = load_version(connection, version_id)
-        tree = FrozenTree.from_json(stored.tree)
-        report = checked_report(stored.fidelity)
-        signature = Signature.model_validate(stored.signature)
-        return ServedVersion(
-            stored=stored,
-            tree=tree,
-            report=report,
-            signature=signature,
-            reader=InstanceReader(signature.columns, self._limits),
-            wording=Format2(tree, report),
-        )
+        return ready_to_serve(stored, self._limits)
+
+
+def ready_to_serve(stored: Version, limits: Limits) -> ServedVersion:
+    tree = FrozenTree.from_json(stored.tree)
+    report = checked_report(stored.fidelity)
+    signature = Signature.model_validate(stored.signature)
+    return ServedVersion(
+        stored=stored,
+        tree=tree,
+        report=report,
+        signature=signature,
+        reader=InstanceReader(signature.columns, limits),
+        wording=Format2(tree, report),
+    )

@@ -9,7 +9,7 @@ from treestill_service._base.documents import Job
 from treestill_service._base.principals import Principal
 from treestill_service._base.problems import Problem
 from treestill_service._store.columns import visible_to
-from treestill_service._store.jobs import Run, Status, job_document
+from treestill_service._store.jobs import IS_SHOWN, Run, Status, job_document
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.tables import jobs
 
@@ -29,7 +29,7 @@ def list_jobs(connection: sa.Connection, principal: Principal, window: Window, *
 
 def open_jobs(connection: sa.Connection, principal: Principal, model: str | None = None) -> list[Job]:
     """Return those of the latest jobs that are unfinished, or that failed and have not been made good since."""
-    latest = list_jobs(connection, principal, Window(_RECENT_JOBS, None), model=model).items
+    latest = list_jobs(connection, principal, Window(_RECENT_JOBS, None), model=model, kind="distillation").items
     succeeded = {job.model: job.id for job in reversed(latest) if job.status == "succeeded"}
     return [job for job in latest if job.finished_at is None or job.id > succeeded.get(job.model, "")]
 
@@ -41,13 +41,15 @@ def later_outcomes(connection: sa.Connection, run: Run) -> list[dict[str, Any]]:
 
 
 def count_jobs(connection: sa.Connection) -> dict[Status, int]:
-    return dict(connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).all())
+    return dict(
+        connection.execute(sa.select(jobs.c.status, sa.func.count()).where(IS_SHOWN).group_by(jobs.c.status)).all()
+    )
 
 
 def oldest_queued_at(connection: sa.Connection) -> datetime | None:
-    return connection.scalar(sa.select(sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued"))
+    return connection.scalar(sa.select(sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued", IS_SHOWN))
 
 
 def _select(principal: Principal, **only: str | None) -> sa.Select[Any]:
     filters = {name: value for name, value in only.items() if value is not None}
-    return sa.select(jobs).filter_by(**filters).where(visible_to(principal, jobs.c.model))
+    return sa.select(jobs).filter_by(**filters).where(IS_SHOWN, visible_to(principal, jobs.c.model))

@@ -9,7 +9,7 @@ from treestill_service._base.documents import Job
 from treestill_service._base.ids import new_id, now
 from treestill_service._base.problems import Problem
 from treestill_service._store.database import take_turn
-from treestill_service._store.tables import job_files, jobs
+from treestill_service._store.tables import batch_parts, job_files, jobs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 # Each lane has slots of its own, so that short work never waits behind long.
@@ -18,6 +18,7 @@ Role = Literal["model", "data", "evaluation"]
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
 ROLES: tuple[Role, ...] = ("model", "data", "evaluation")
+IS_SHOWN = jobs.c.parent_id.is_(None)
 
 
 class Pulse(NamedTuple):
@@ -40,6 +41,7 @@ class Run:
     kind: str
     lease: str
     attempt: int
+    tries: int  # The attempts since the last that stored any work.
     model: str
     request: dict[str, Any]
     files: dict[Role, str]
@@ -61,6 +63,7 @@ def insert_job(
     *,
     created_by: str | None,
     request_id: str | None,
+    **columns: Any,
 ) -> Job:
     moment = now()
     insertion = jobs.insert().values(
@@ -76,6 +79,7 @@ def insert_job(
         request_id=request_id,
         created_at=moment,
         created_by=created_by,
+        **columns,
     )
     job = job_document(connection.execute(insertion.returning(jobs)).one())
     for role, sha256 in files.items():
@@ -104,7 +108,7 @@ def running_pulses(connection: sa.Connection) -> list[Pulse]:
 
 
 def is_queue_full(connection: sa.Connection, limit: int) -> bool:
-    return connection.scalar(queued_jobs().offset(limit - 1).limit(1)) is not None
+    return connection.scalar(queued_jobs().where(IS_SHOWN).offset(limit - 1).limit(1)) is not None
 
 
 def queued_jobs() -> sa.Select[Any]:
@@ -126,6 +130,7 @@ def claim_job(connection: sa.Connection, job_id: str) -> Run | None:
         kind=job.kind,
         lease=job.lease,
         attempt=job.attempts,
+        tries=job.attempts - (job.last_fruitful_attempt or 0),
         model=job.model,
         request=job.request,
         files=files_of(connection, job.id),
@@ -136,7 +141,8 @@ def claim_job(connection: sa.Connection, job_id: str) -> Run | None:
 
 def beat(connection: sa.Connection, run: Run, progress: float, stage: str) -> bool:
     """Record that the run lives, and how far it is. False means that it must stop."""
-    return _change(connection, run.is_current, progress=progress, stage=stage, beats=jobs.c.beats + 1)
+    furthest = sa.case((jobs.c.progress > progress, jobs.c.progress), else_=progress)
+    return _change(connection, run.is_current, progress=furthest, stage=stage, beats=jobs.c.beats + 1)
 
 
 def succeed(connection: sa.Connection, run: Run, version: int | None, outcome: dict[str, Any]) -> bool:
@@ -161,14 +167,21 @@ def requeue(connection: sa.Connection, run: Run | Pulse, *, blameless: bool) -> 
         sa.and_(run.is_current, jobs.c.status == "running"),
         status="queued",
         lease=None,
-        progress=0,
+        progress=sa.case((jobs.c.last_fruitful_attempt.is_(None), 0), else_=jobs.c.progress),
         stage=None,
         attempts=jobs.c.attempts - int(blameless),
     )
 
 
 def _finish(connection: sa.Connection, which: sa.ColumnElement[bool], status: Status, **values: Any) -> bool:
-    return _change(connection, which, status=status, lease=None, stage=None, finished_at=now(), **values)
+    """A job takes its shares and its waiting rows with it."""
+    ending = jobs.update().values(lease=None, stage=None, finished_at=now())
+    job_id = connection.scalar(ending.where(which).values(status=status, **values).returning(jobs.c.id))
+    if job_id is not None:
+        connection.execute(batch_parts.delete().where(batch_parts.c.job_id == job_id))
+        shares = sa.and_(jobs.c.parent_id == job_id, jobs.c.status.in_(UNFINISHED))
+        connection.execute(ending.where(shares).values(status="cancelled"))
+    return job_id is not None
 
 
 def _change(connection: sa.Connection, which: sa.ColumnElement[bool], **values: Any) -> bool:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from treestill._base.arrays import Columns
+from treestill._base.arrays import Columns, Value
 
 ColumnType = Literal["float", "integer", "boolean", "text"]
 
@@ -40,3 +40,13 @@ class Table:
     extra: Columns
     warnings: list[str]
     row_numbers: Sequence[int]
+
+
+class FileRow(NamedTuple):
+    """`values` are in the order of the model's columns. A row with a `fault` has none. A fault quotes no cell."""
+
+    number: int
+    id: str | None
+    values: Sequence[Value] = ()
+    scores: Sequence[float] | None = None
+    fault: str | None = None

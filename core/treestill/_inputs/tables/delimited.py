@@ -103,13 +103,13 @@ def _rows_past_faults(lines: Iterator[str], split: Callable[[Iterator[str]], Ite
             taken.append(line)
             yield line
 
-    width = 0
+    widths: set[int] = set()
     while True:
         with contextlib.suppress(csv.Error):
             for row in split(feed()):
-                if len(taken) > 1 and width > 1 and len(row) != width:
+                if len(taken) > 1 and widths - {0, 1} and len(row) not in widths:
                     break
-                width = max(width, len(row)) if len(row) < 2 else len(row)
+                widths.add(len(row))
                 taken.clear()
                 yield row
             else:

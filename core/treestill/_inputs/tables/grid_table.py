@@ -94,7 +94,7 @@ class _BodyReader:
                     self._repeated_headers += 1
                 else:
                     if len(self._pending) + len(self._broken) >= self._chunk_rows:
-                        yield self._flush(keep=min(ROWS_SEARCHED, len(self._pending)))
+                        yield self._flush(keep=ROWS_SEARCHED if len(self._pending) > ROWS_SEARCHED else 0)
                     self._add(row, number)
         self._drop_last_notes()
         warnings = [*warnings, *self._skipped_rows(), *self._drop_total()]
@@ -156,11 +156,12 @@ class _BodyReader:
     def _flush(self, keep: int = 0) -> Body:
         """Pack the pending rows but the last few, which may yet turn out to be notes or a total."""
         count = len(self._pending) - keep
-        self._flushed += count + len(self._broken)
+        broken = {at: fault for at, fault in self._broken.items() if not keep or at < self._numbers[count]}
+        self._broken = {at: fault for at, fault in self._broken.items() if at not in broken}
+        self._flushed += count + len(broken)
         self._request.check_shape(rows=self._flushed + keep)
         columns = list(zip(*self._pending[:count], strict=True)) or [()] * self._width
         cells = {name: self._grid.pack_chunk(columns[position]) for name, position in self._positions.items()}
-        body = Body(cells, self._numbers[:count], broken=self._broken)
+        body = Body(cells, self._numbers[:count], broken=broken)
         del self._pending[:count], self._numbers[:count]
-        self._broken = {}
         return body

@@ -1,19 +1,21 @@
 """Reads a file of any length row by row, by the rules for a table, and sets aside the rows that break them."""
 
+import heapq
 import math
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from treestill._base.arrays import Floats, Mask, Value
+from treestill._base.arrays import Floats, Mask
 from treestill._base.config import Config
 from treestill._base.errors import DataError
 from treestill._base.limits import Limits
 from treestill._base.wording import counted, quoted
 from treestill._inputs.tables import spellings
-from treestill._inputs.tables.column import Column
+from treestill._inputs.tables.column import Column, FileRow
 from treestill._inputs.tables.levels import Levels
 from treestill._inputs.tables.names import absent_columns, match_names
 from treestill._inputs.tables.numbers import Notation, NumberCells, unfit_numbers
@@ -25,16 +27,6 @@ _LONGEST_ID = 256
 _TWO_READINGS = (
     "has a mark that could group digits or be the decimal mark. Remove the thousands separators, or give 'decimal'"
 )
-
-
-class FileRow(NamedTuple):
-    """`values` are in the order of the model's columns. A row with a `fault` has none. A fault quotes no cell."""
-
-    number: int
-    id: str | None
-    values: Sequence[Value] = ()
-    scores: Sequence[float] | None = None
-    fault: str | None = None
 
 
 class RowStream:
@@ -63,16 +55,17 @@ class RowStream:
         self._survey()
 
     def __iter__(self) -> Iterator[FileRow]:
-        """Rows are in the file's order. A row with a fault may come early."""
         for body in self._bodies():
-            yield from (FileRow(number, None, fault=fault) for number, fault in body.broken.items())
-            chunk = _Chunk(body, self._notation, self._raw.padded)
-            ids = chunk.ids(self._id) if self._id else [None] * len(body.row_numbers)
-            values = zip(*map(chunk.values, self._columns), strict=True)
-            scores = chunk.scores(self._scores)
-            for index, row in enumerate(zip(body.row_numbers, ids, values, scores, strict=True)):
-                fault = chunk.faults.get(index)
-                yield FileRow(*row) if fault is None else FileRow(row[0], row[1], fault=fault)
+            broken = (FileRow(number, None, fault=fault) for number, fault in body.broken.items())
+            yield from heapq.merge(broken, self._rows(body), key=attrgetter("number"))
+
+    def _rows(self, body: Body) -> Iterator[FileRow]:
+        chunk = _Chunk(body, self._notation, self._raw.padded)
+        ids = chunk.ids(self._id) if self._id else [None] * len(body.row_numbers)
+        values = zip(*map(chunk.values, self._columns), strict=True)
+        for index, row in enumerate(zip(body.row_numbers, ids, values, chunk.scores(self._scores), strict=True)):
+            fault = chunk.faults.get(index)
+            yield FileRow(*row) if fault is None else FileRow(row[0], row[1], fault=fault)
 
     def _bodies(self) -> Iterator[Body]:
         assert self._raw.chunks is not None

@@ -1,0 +1,150 @@
+"""A batch's work: cut its file into parts, and explain them. Idle workers join in, each through a share of the job."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from pydantic import BaseModel
+
+from treestill._base import Config
+from treestill._explain import ReasonTable
+from treestill_service._actions.explain_part import PartExplainer
+from treestill_service._actions.reopen import local_copy
+from treestill_service._base.batches import BATCH, Batch, BatchOptions
+from treestill_service._jobs.children import Workshop
+from treestill_service._jobs.kinds import WORK_SHARE, JobKind, Outcome, through_outages
+from treestill_service._serving.catalogue import ready_to_serve
+from treestill_service._store import batches, jobs
+from treestill_service._store.batches import Part
+from treestill_service._store.database import Connection
+from treestill_service._store.jobs import Run
+from treestill_service._store.queue import queue_for
+from treestill_service._store.reason_tables import find_reason_table
+from treestill_service._store.versions import load_version
+
+_READING, _EXPLAINING = "reading the file", "explaining the rows"
+_READING_SHARE = 0.05
+# Another worker takes about as long to start as this many parts take.
+_PARTS_WORTH_SHARING = 4
+_PAUSE_SECONDS = 0.1
+
+
+class BatchRequest(BaseModel):
+    version_id: int
+    reason_codes_sha256: str | None
+    stamp: dict[str, str]
+    options: BatchOptions
+
+
+def _work(workshop: Workshop, run: Run) -> None:
+    with _explainer(workshop, run) as explainer:
+        batch = _progress(workshop, run.job_id)
+        if batch.rows is None and not _cut_into_parts(workshop, run, explainer):
+            return
+        while (batch := _progress(workshop, run.job_id)).share_done < 1:
+            _report(workshop, batch)
+            _offer_share(workshop, run)
+            if part := batches.claim_part(workshop.database, run.job_id, unclaimed=False):
+                _explain(workshop, run.job_id, explainer, part)
+            else:
+                time.sleep(_PAUSE_SECONDS)  # Another worker is committing the last part.
+
+
+def _commit(connection: Connection, run: Run, _made: None) -> Outcome:
+    version = load_version(connection, run.request["version_id"]).version
+    return Outcome(version=version, members=batches.members_of(batches.find_batch(connection, run.job_id)))
+
+
+def _share_work(workshop: Workshop, run: Run) -> None:
+    """A share gives its slot to any job that waits for one. The batch then offers another."""
+    job_id = run.request["job_id"]
+    if _is_anyone_waiting(workshop):
+        return
+    with _explainer(workshop, run) as explainer:
+        while not _is_anyone_waiting(workshop):
+            if (part := batches.claim_part(workshop.database, job_id, unclaimed=True)) is None:
+                return
+            _explain(workshop, job_id, explainer, part)
+            _report(workshop, _progress(workshop, job_id))
+
+
+def _share_commit(_connection: Connection, _run: Run, _made: None) -> Outcome:
+    return Outcome()
+
+
+BATCH_KIND = JobKind(name=BATCH, lane="short", work=_work, commit=_commit, resumes=True, lighter="lower calls")
+SHARE_KIND = JobKind(name="share", lane="short", work=_share_work, commit=_share_commit, resumes=True)
+
+
+@contextlib.contextmanager
+def _explainer(workshop: Workshop, run: Run) -> Iterator[PartExplainer]:
+    request = BatchRequest.model_validate(run.request)
+    with workshop.database.read() as connection:
+        version = ready_to_serve(load_version(connection, request.version_id), workshop.settings.limits)
+        sha256 = request.reason_codes_sha256
+        table = ReasonTable(codes=find_reason_table(connection, run.model, sha256).codes) if sha256 else None
+    explainer = PartExplainer(workshop, version, table, request.options, request.stamp, run.created_by)
+    with contextlib.closing(explainer):
+        yield explainer
+
+
+def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> bool:
+    """No row is explained before the whole file is known to be readable. False means that the job was taken away."""
+    from treestill._inputs import RowStream
+
+    workshop.report(0, _READING)
+    version, options = explainer.version, explainer.options
+    reading = options.model_dump(include={"encoding", "decimal", "sheet"}, exclude_none=True)
+    path, config = local_copy(workshop, run.files["data"]), Config.parse(version.stored.config | reading)
+    columns, limits = version.signature.columns, workshop.settings.limits
+    stream = RowStream(path, columns, config, limits, options.id_column, options.score_columns)
+    rows, size = iter(stream), explainer.rows_per_part
+    for position, some in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
+        content, share = batches.pack_rows(some), _READING_SHARE * position * size / stream.count
+        workshop.report(share, _READING)
+        with workshop.database.write() as connection:
+            if not jobs.beat(connection, run, share, _READING):
+                return False
+            if position == 0:
+                batches.delete_parts(connection, run.job_id)  # Those of an earlier attempt.
+            batches.insert_part(connection, run.job_id, position, content)
+    path.unlink()
+    with workshop.database.write() as connection:
+        if not jobs.beat(connection, run, _READING_SHARE, _EXPLAINING):
+            return False
+        read = {"rows": stream.count, "warnings": stream.warnings}
+        batches.update_batch(connection, run.job_id, batches.find_batch(connection, run.job_id).model_copy(update=read))
+    return True
+
+
+def _explain(workshop: Workshop, job_id: str, explainer: PartExplainer, part: Part) -> None:
+    result = explainer.explain(part.rows)
+    through_outages(partial(batches.store_part, workshop.database, job_id, part.position, result))
+
+
+def _offer_share(workshop: Workshop, run: Run) -> None:
+    """One share at a time waits in the queue, so the batch spreads over as many workers as are idle."""
+    with workshop.database.read() as connection:
+        if not batches.could_use_a_share(connection, run.job_id, _PARTS_WORTH_SHARING):
+            return
+    request = run.request | {"job_id": run.job_id}
+    columns = {"created_by": run.created_by, "request_id": run.request_id, "parent_id": run.job_id}
+    with workshop.database.write() as connection:
+        share = jobs.insert_job(connection, SHARE_KIND.name, SHARE_KIND.lane, run.model, request, {}, **columns)
+        queue_for(workshop.database).announce(connection, share.id)
+
+
+def _is_anyone_waiting(workshop: Workshop) -> bool:
+    with workshop.database.read() as connection:
+        return batches.is_anyone_waiting(connection, SHARE_KIND.lane)
+
+
+def _progress(workshop: Workshop, job_id: str) -> Batch:
+    with workshop.database.read() as connection:
+        return batches.find_batch(connection, job_id)
+
+
+def _report(workshop: Workshop, batch: Batch) -> None:
+    workshop.report(_READING_SHARE + (WORK_SHARE - _READING_SHARE) * batch.share_done, _EXPLAINING)

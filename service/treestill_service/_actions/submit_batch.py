@@ -1,0 +1,78 @@
+"""Turns an uploaded file into a queued batch, pinned to the version and the reason codes of this moment."""
+
+import asyncio
+
+from treestill._base import Config, DataError, listed
+from treestill._explain import ReasonTable
+from treestill._tree import Label
+from treestill_service._actions.explain import stamp_of
+from treestill_service._actions.queue_job import queue_job
+from treestill_service._actions.run_batch import BATCH_KIND, BatchRequest
+from treestill_service._actions.service import Service
+from treestill_service._base.batches import Batch, BatchOptions
+from treestill_service._base.documents import Job
+from treestill_service._base.problems import Problem
+from treestill_service._serving.catalogue import ServedVersion
+from treestill_service._store.batches import members_of
+from treestill_service._store.files import Upload
+from treestill_service._store.idempotency import IdempotencyKey
+
+
+async def submit_batch(
+    service: Service,
+    model: str,
+    ref: str,
+    data: Upload,
+    options: BatchOptions,
+    *,
+    created_by: str | None,
+    request_id: str | None,
+    key: IdempotencyKey | None = None,
+) -> Job:
+    version, table = await service.catalogue.find_with_codes(model, ref)
+    options = _checked(version, options)
+    request = _request(version, table, ref, options)
+    return await asyncio.to_thread(
+        queue_job,
+        service,
+        BATCH_KIND,
+        model,
+        [data],
+        lambda _connection: (request, {"data": data.sha256}),
+        key,
+        created_by=created_by,
+        request_id=request_id,
+        version=version.stored.version,
+        outcome=members_of(Batch(file_name=data.name, options=options)),
+    )
+
+
+def _request(version: ServedVersion, table: ReasonTable | None, ref: str, options: BatchOptions) -> BatchRequest:
+    return BatchRequest(
+        version_id=version.stored.id, reason_codes_sha256=table and table.sha256, stamp=stamp_of(ref), options=options
+    )
+
+
+def _checked(version: ServedVersion, options: BatchOptions) -> BatchOptions:
+    """Refuse what the version cannot do, and spell classes as it does."""
+    Config.parse(options.model_dump(include={"encoding", "decimal", "sheet"}))
+    outputs, given = version.signature.output_names, len(options.score_columns)
+    if given not in (0, len(outputs)) and not (given == 1 and version.tree.task == "binary"):
+        detail = f"'score_column' needs a column for each of {listed(outputs)}, in that order."
+        raise Problem(422, "invalid_request", detail)
+    if options.only is not None and version.signature.score_columns and not given:
+        detail = "This version has no model file, so 'only' needs a 'score_column' to tell each row's class."
+        raise Problem(422, "invalid_request", detail)
+    only = None if options.only is None else _class_named(version, options.only)
+    subject = None if options.reasons_for is None else version.wording.resolve(options.reasons_for)
+    return options.model_copy(update={"only": only, "reasons_for": subject})
+
+
+def _class_named(version: ServedVersion, name: Label) -> Label:
+    if not (classes := version.tree.classes):
+        raise Problem(422, "invalid_request", "'only' names a class, and this model has none. Leave it out.")
+    try:
+        return version.wording.resolve(name)
+    except DataError:
+        detail = f"'only' cannot be {name!r:.60}. The classes are {listed(classes, 50)}."
+        raise Problem(422, "invalid_request", detail) from None

@@ -1,0 +1,90 @@
+"""What a batch is asked, and what it tells of itself. The routes and the client share these shapes."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from treestill._base import MOST_ATTRIBUTION_CALLS, ConfigError, counted
+from treestill._tree import Label
+
+BATCH = "batch"
+TableFormat = Literal["csv", "jsonl", "parquet"]
+
+_ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
+
+
+class BatchOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    id_column: _ColumnName | None = Field(default=None, description="Holds your own ids, which are kept as text.")
+    score_column: _ColumnName | Annotated[list[_ColumnName], Field(min_length=1, fail_fast=True)] | None = Field(
+        default=None, description="Holds what production gave: for several classes or outputs, one column for each."
+    )
+    only: Label | None = Field(default=None, description="Explain only the rows that get this class.")
+    reasons_for: Label | None = Field(default=None, description="The class, output or direction that is argued for.")
+    calls: int | None = Field(
+        default=None, ge=0, le=MOST_ATTRIBUTION_CALLS, description="Black-box rows to spend on each row."
+    )
+    encoding: str | None = Field(default=None, description="As in a config. By default, the version's.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="As in a config. By default, the version's.")
+    sheet: str | None = Field(default=None, description="As in a config. By default, the version's.")
+
+    @property
+    def score_columns(self) -> list[str]:
+        return [self.score_column] if isinstance(self.score_column, str) else self.score_column or []
+
+
+class Rejection(BaseModel):
+    """A row that was not explained. It quotes no value, so there is nothing in it to erase."""
+
+    row: int = Field(description="As a spreadsheet numbers it. In Parquet and JSON, the first record is 1.")
+    prediction_id: str | None
+    detail: str = Field(examples=["The value of 'income' is not a number."])
+
+
+class Tally(BaseModel):
+    """Each row is `explained`, `skipped` or `rejected`. The other counts are among the explained."""
+
+    explained: int = 0
+    skipped: int = Field(default=0, description="Rows of another class than `only`.")
+    rejected: int = 0
+    unanswered: int = Field(default=0, description="Neither the black box nor production gave a decision.")
+    mismatched: int = Field(default=0, description="Production's score is not the model file's.")
+    needs_review: int = Field(default=0, description="A reason that may not be disclosed was withheld.")
+
+
+class Batch(Tally):
+    """How far a batch has come."""
+
+    file_name: str
+    options: BatchOptions
+    rows: int | None = Field(default=None, description="Null until the file has been read.")
+    warnings: list[str] = Field(default=[], description="What had to be assumed about the file.")
+    first_rejections: list[Rejection] = Field(default=[], description="Up to 20. The job's `rejections` has all.")
+
+    @property
+    def share_done(self) -> float:
+        return (self.explained + self.skipped + self.rejected) / self.rows if self.rows else 0.0
+
+    @property
+    def summary(self) -> str:
+        skipped = "" if self.options.only is None else f", {self.skipped:,} not '{self.options.only}'"
+        return f"{self.explained:,} of {counted(self.rows or 0, 'row')} explained{skipped}, {self.rejected:,} rejected."
+
+    @property
+    def cautions(self) -> list[str]:
+        counts = {
+            "Production's score is not the model file's": self.mismatched,
+            "There is no decision, from the black box or from production,": self.unanswered,
+            "A reason that may not be disclosed was withheld": self.needs_review,
+        }
+        return [f"{what} in {counted(count, 'row')}." for what, count in counts.items() if count]
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    """Return the format that a file's name asks for."""
+    if (form := Path(path).suffix.lower().removeprefix(".")) not in get_args(TableFormat):
+        raise ConfigError(f"The name of {os.fspath(path)} must end in .csv, .parquet or .jsonl, to say its format.")
+    return form

@@ -1,0 +1,87 @@
+"""Sees a batch to its end, saves its results, and says what became of its rows."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from treestill._base import ConfigError, counted
+from treestill._render import visible
+from treestill_service._base.batches import Batch, format_of
+from treestill_service._base.documents import Job
+from treestill_service._cli.exits import CHECK_FAILED, COULD_NOT_RUN
+from treestill_service._cli.progress import follow_or_cancel
+from treestill_service.client import Client
+
+
+@dataclass(frozen=True)
+class Destinations:
+    """They are checked before the upload, so that no batch is run for a file that cannot be written."""
+
+    source: Path
+    output: Path | None
+    rejected: Path | None
+    as_json: bool
+
+    def __post_init__(self) -> None:
+        taken = {self.source.resolve()}
+        for path in filter(None, (self.output, self.rejected)):
+            format_of(path)
+            if path.resolve() in taken:
+                raise ConfigError(f"{path} is named twice, and would be overwritten. Give it another name.")
+            taken.add(path.resolve())
+            if path.is_dir() or not os.access(path.parent, os.W_OK):
+                raise ConfigError(f"{path} cannot be written: its folder must exist, and be yours to write in.")
+
+
+def explain_file(client: Client, job: Job, to: Destinations, *, strict: bool) -> int:
+    """Return the exit status."""
+    job = follow_or_cancel(client, job, None)
+    assert job.batch is not None
+    for line in _account(job, job.batch):
+        typer.echo(visible(line), err=True)
+    if job.status != "succeeded":
+        cause = job.error.detail if job.error else "The job was cancelled."
+        typer.echo(f"Error: {visible(cause)} No file was written.", err=True)
+        return COULD_NOT_RUN
+    if to.rejected:
+        client.save_rejections(job, to.rejected)
+    if to.output:
+        client.save_batch(job, to.output)
+        if to.as_json:
+            typer.echo(job.model_dump_json(indent=2))
+    else:
+        _print(client, job, as_json=to.as_json)
+    if job.batch.rejected and (strict or job.batch.rejected == job.batch.rows):
+        return CHECK_FAILED
+    return 0
+
+
+def _account(job: Job, batch: Batch) -> Iterator[str]:
+    yield from (f"Warning: {warning}" for warning in batch.warnings)
+    for rejection in batch.first_rejections:
+        yield f"Row {rejection.row} was not explained. {rejection.detail}"
+    if (more := batch.rejected - len(batch.first_rejections)) > 0:
+        yield f"Nor were {counted(more, 'other row')}. --rejected FILE lists them all."
+    if batch.rows is not None:
+        yield f"{job.model}/{job.version}: {batch.summary}"
+        yield from (f"Warning: {caution}" for caution in batch.cautions)
+
+
+def _print(client: Client, job: Job, *, as_json: bool) -> None:
+    """JSON is one list, as it is for a row."""
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "results.jsonl" if as_json else "results.csv")
+        client.save_batch(job, path)
+        with path.open(encoding="utf-8", newline="") as file:
+            if not as_json:
+                shutil.copyfileobj(file, sys.stdout)
+                return
+            sys.stdout.write("[\n")
+            sys.stdout.writelines(f"{',' if number else ''}{line}" for number, line in enumerate(file))
+            sys.stdout.write("]\n")

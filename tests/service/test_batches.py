@@ -118,15 +118,14 @@ def test_a_batch_does_not_wait_for_a_distillation_and_a_cancelled_one_keeps_no_r
     send = {"http": owner, "headers": {"Idempotency-Key": "tonight"}, "id_column": "id", "calls": 0}
     path = submit(server, "m", table, **send).headers["location"]
     assert submit(server, "m", table, **send).headers["location"] == path
-    eventually(lambda: owner.get(path).json()["batch"]["explained"] == 30)
-    assert 0.25 < eventually(lambda: (share := server.get(path)["progress"]) > 0.3 and share) < 0.35
+    eventually(lambda: owner.get(path).json()["batch"]["explained"] == 90 and server.get(path)["progress"] > 0.5)
     assert [job["kind"] for job in server.get("/v1/jobs")["items"]] == ["batch", "distillation", "distillation"]
     problem(owner.get(f"{path}/explanations"), 409, "job_unfinished")
     for refused in (other.get(path), other.post(f"{path}/cancel"), owner.post(f"{endless}/cancel")):
         problem(refused, 403, "forbidden")
 
     job = owner.post(f"{path}/cancel").json()
-    assert download(server, job).prediction_id.tolist() == table.id[:30].tolist()
+    assert download(server, job).prediction_id.tolist() == table.id.drop(range(30, 40)).tolist()
     problem(other.get(f"{path}/explanations"), 403, "forbidden")
     assert deployment.query("SELECT count(*) FROM batch_parts") == [(0,)]
     assert deployment.query("SELECT kind FROM jobs WHERE status IN ('queued', 'running')") == [("distillation",)]
@@ -144,10 +143,10 @@ def test_workers_share_a_file_and_a_killed_one_costs_no_row_and_doubles_none(dep
         with deployment.holding_models():
             path = submit(server, "m", table, id_column="id", calls=0).headers["location"]
             claimed = "SELECT count(*) FROM batch_parts WHERE claims > 0"
-            eventually(lambda: deployment.query(claimed) == [(1,)])
+            eventually(lambda: deployment.query(claimed) == [(2,)])
             connection.exec_driver_sql("SELECT 1 FROM batch_parts WHERE position = 20 FOR UPDATE")
             deployment.worker(**settings)
-            eventually(lambda: deployment.query(claimed) == [(2,)])
+            eventually(lambda: deployment.query(claimed) == [(4,)])
         eventually(lambda: server.get(path)["batch"]["explained"] > 50)
         first.kill()
     job = server.get(path, wait=120)

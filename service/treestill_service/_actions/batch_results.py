@@ -120,6 +120,9 @@ class _Sink(io.RawIOBase):
     def __init__(self) -> None:
         self._held = bytearray()
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, content: Any) -> int:
         self._held += content
         return len(content)

@@ -19,10 +19,12 @@ from treestill_service._store.jobs import Run
 from treestill_service._store.queue import Queue
 
 _BEAT_SECONDS = 0.4
+# A distillation uses two cores by itself. A batch uses one, and a second through its share.
+_SLOTS_PER_WORKER = {"long": 1, "short": 2}
 
 
 class Worker:
-    """Runs `settings.workers` jobs at a time in each lane, until `stopping` is set and they have drained."""
+    """Runs jobs in each lane's slots, until `stopping` is set and they have drained."""
 
     def __init__(
         self,
@@ -39,7 +41,7 @@ class Worker:
         self._stopping = stopping
 
     def run(self) -> None:
-        slots = {kind.lane: self._settings.workers for kind in self._kinds.values()}
+        slots = {kind.lane: self._settings.workers * _SLOTS_PER_WORKER[kind.lane] for kind in self._kinds.values()}
         self._queue.consume(self._handle, slots, self._stopping)
 
     def _handle(self, job_id: str) -> None:

@@ -98,7 +98,9 @@ def disk(bench, _peer):
     [(count,)] = bench.deployment.query("SELECT count(*) FROM explanations")
     sizes = " + ".join(f"pg_total_relation_size('{table}')" for table in TABLES)
     [(whole, bodies)] = bench.deployment.query(f"SELECT {sizes}, avg(length(packed)) FROM explanation_bodies")
-    sent = statistics.mean(len(json.dumps(one, separators=(",", ":"))) for one in bench.server.get("/v1/explanations")["items"])
+    sent = statistics.mean(
+        len(json.dumps(one, separators=(",", ":"))) for one in bench.server.get("/v1/explanations")["items"]
+    )
     figures = f"{whole / count:,.0f} bytes, {bodies:,.0f} of them its body; and {sent:,.0f}"
     report("An explanation on disk, with its indexes and journal / as sent", whole / count / sent, figures)
 

@@ -14,7 +14,7 @@ from treestill._explain.estimates import Calibration, reconciled
 from treestill._explain.scales import Scale
 from treestill._explain.shapes import Attributions, Effect, Standing
 from treestill._explain.walks import Walker
-from treestill._fit.proxy.bins import Binned, bin_rows
+from treestill._fit.proxy.bins import Binned, place_rows
 from treestill._fit.proxy.model import Proxy
 from treestill._inputs.schema import FeatureGroup
 from treestill._tree.document import Label
@@ -77,9 +77,11 @@ class Attributor:
     def _attribute(
         self, rows: Sequence[Row], outputs: Floats | None, corrector: Corrector | None
     ) -> Iterator[Attributed]:
-        binned = bin_rows(self.proxy.bins, rows)
+        binned, novel_cells = place_rows(self.proxy.bins, rows)
         effects = self.proxy.shapley(binned)
-        novelty = self._novelty(rows)
+        novelty = np.zeros(effects.shape[:2])
+        if novel_cells.any():
+            np.add.at(novelty.T, self.proxy.group_of, novel_cells)
         variances = self.calibration.variances(effects, novelty)
         spent: list[tuple[int, str | None]] = [(0, None)] * len(rows)
         if outputs is not None:
@@ -135,14 +137,6 @@ class Attributor:
         correction, variances[:] = self.calibration.corrected(variances, walked.residuals)
         effects += correction
         return walked.calls, None
-
-    def _novelty(self, rows: Sequence[Row]) -> Floats:
-        novelty = np.zeros((len(rows), len(self.proxy.groups)))
-        for index, row in enumerate(rows):
-            for position, column in enumerate(self.proxy.bins):
-                if share := column.novelty_of(row[column.name]):
-                    novelty[index, self.proxy.group_of[position]] += share
-        return novelty
 
     def _entry(self, group: FeatureGroup, row: Row, effect: list[float], error: list[float]) -> Effect:
         name = group["name"]

@@ -76,7 +76,11 @@ def clean_row(features: Sequence[Feature], record: Mapping[str, Any]) -> Row:
         name = feature["name"]
         if name not in record:
             raise _absent(name)
-        row[name] = level_of(record[name]) if "levels" in feature else _number(name, record[name])
+        value = record[name]
+        if "levels" in feature:
+            row[name] = value if type(value) is str else level_of(value)
+        else:
+            row[name] = value if type(value) is float and math.isfinite(value) else _number(name, value)
     return row
 
 

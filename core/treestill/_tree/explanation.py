@@ -1,6 +1,9 @@
 """The tree's own account of one row: its path, its rule, and contributions that add up to its score."""
 
+import math
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from operator import itemgetter
 from typing import TYPE_CHECKING, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
@@ -12,6 +15,9 @@ from treestill._tree.links import apply_link_to_row
 
 if TYPE_CHECKING:
     from treestill._tree.frozen import FrozenTree
+
+# Adding to this changes no number, not even the sign of a zero.
+_NOTHING = -0.0
 
 
 class Comparison(TypedDict):
@@ -67,48 +73,63 @@ class TreeExplanation(TypedDict):
     warnings: list[str]
 
 
+class LeafPlan:
+    """What the explanations of a leaf's rows have in common. `shifts` and `terms` have one entry per score."""
+
+    def __init__(self, tree: "FrozenTree", nodes: list[Node]) -> None:
+        """`nodes` lead from the root to the leaf."""
+        leaf, widths = nodes[-1]["leaf"], range(len(nodes[0]["mean_score"]))
+        self.shifts: list[dict[str, float]] = [{} for _ in widths]
+        for node, child in pairwise(nodes):
+            name = node["split"]["feature"]
+            for shifts, after, before in zip(self.shifts, child["mean_score"], node["mean_score"], strict=True):
+                shifts[name] = shifts.get(name, _NOTHING) + (after - before)
+        self.terms = [[(term["feature"], term["coef"][at], term["mean"]) for term in leaf["terms"]] for at in widths]
+        self.mean_outputs = [_mean_output(tree, node) for node in nodes[1:]]
+        self.usual = [(feature, *_usual_range(feature, leaf)) for feature in tree.features]
+
+
 def explain_row(tree: "FrozenTree", row: Row) -> TreeExplanation:
     """Explain a row of floats, levels and None. Plain Python is faster than arrays for one row."""
-    node = root = tree.nodes[0]
-    path: list[Step] = []
-    effects: dict[str, list[float]] = {}
+    nodes, comparisons = [node := tree.nodes[0]], []
     while "split" in node:
-        comparison = _compare(node["split"], row)
-        child = tree.nodes[node[comparison["side"]]]
-        path.append({"node": node["id"], **comparison, "n": child["n"], "mean_output": _mean_output(tree, child)})
-        shift = [after - before for after, before in zip(child["mean_score"], node["mean_score"], strict=True)]
-        _credit(effects, comparison["feature"], shift)
-        node = child
+        comparisons.append(_compare(node["split"], row))
+        nodes.append(node := tree.nodes[node[comparisons[-1]["side"]]])
+    plan = tree.leaf_plans.get(node["id"]) or tree.leaf_plans.setdefault(node["id"], LeafPlan(tree, nodes))
+    path: list[Step] = [
+        {"node": parent["id"], **comparison, "n": child["n"], "mean_output": list(mean)}
+        for parent, child, comparison, mean in zip(nodes, nodes[1:], comparisons, plan.mean_outputs, strict=False)
+    ]
 
     leaf = node["leaf"]
-    score = list(leaf["intercept"])
-    for term in leaf["terms"]:
-        value = _term_value(term, leaf, row[term["feature"]])
-        for index, coef in enumerate(term["coef"]):
-            score[index] += coef * value
-        _credit(effects, term["feature"], [coef * (value - term["mean"]) for coef in term["coef"]])
+    values = [_term_value(term, leaf, row[term["feature"]]) for term in leaf["terms"]]
+    score, effects = [], []
+    for total, shifts, terms in zip(leaf["intercept"], plan.shifts, plan.terms, strict=True):
+        credits = dict(shifts)
+        for (name, coef, mean), value in zip(terms, values, strict=True):
+            total += coef * value
+            credits[name] = credits.get(name, _NOTHING) + coef * (value - mean)
+        score.append(total)
+        effects.append(credits.values())
 
     output = apply_link_to_row(tree.document["link"], score)
-    ranked = sorted(effects.items(), key=lambda entry: -max(map(abs, entry[1])))
+    by_feature = list(map(list, zip(*effects, strict=True)))
+    sizes = [max(map(abs, effect)) for effect in by_feature]
+    ranked = sorted(zip(sizes, credits, by_feature, strict=True), key=itemgetter(0), reverse=True)
     rule = " and ".join(condition.in_words_for(row[condition.feature]) for condition in tree.conditions[node["id"]])
     explanation: TreeExplanation = {
         "leaf": node["id"],
         "path": path,
         "rule": rule or EVERY_ROW,
         "surrogate": {"output": output, "label": tree.label(output)},
-        "baseline": list(root["mean_score"]),
-        "contributions": [{"feature": name, "value": row[name], "effect": effect} for name, effect in ranked],
+        "baseline": list(nodes[0]["mean_score"]),
+        "contributions": [{"feature": name, "value": row[name], "effect": effect} for _, name, effect in ranked],
         "score": score,
-        "warnings": list(_warnings(tree.features, tree.known_levels, row, path, leaf)),
+        "warnings": list(_warnings(plan, tree.known_levels, row, path, leaf)),
     }
     if "stumps" in leaf:
         explanation["stumps"] = [_vote(stump, row) for stump in leaf["stumps"]]
     return explanation
-
-
-def _credit(effects: dict[str, list[float]], feature: str, change: list[float]) -> None:
-    earlier = effects.get(feature)
-    effects[feature] = change if earlier is None else [old + new for old, new in zip(earlier, change, strict=True)]
 
 
 def _mean_output(tree: "FrozenTree", node: Node) -> list[float]:
@@ -164,11 +185,13 @@ def _term_value(term: Term, leaf: Leaf, value: Value) -> float:
 
 
 def _warnings(
-    features: list[Feature], known_levels: Mapping[str, frozenset[str]], row: Row, path: list[Step], leaf: Leaf
+    plan: LeafPlan, known_levels: Mapping[str, frozenset[str]], row: Row, path: list[Step], leaf: Leaf
 ) -> Iterator[str]:
-    for feature in features:
+    for feature, low, high in plan.usual:
         name = feature["name"]
         value = row[name]
+        if type(value) is float and low <= value <= high:
+            continue
         if feature.get("opaque"):
             yield f"'{name}' holds free text or identifiers: the model reads it, but the tree cannot follow it."
         elif value is None:
@@ -181,6 +204,15 @@ def _warnings(
                 yield f"'{name}' has the level '{value}', which was unseen in this part of the tree."
         elif warning := _range_warning(feature, value, leaf):
             yield warning
+
+
+def _usual_range(feature: Feature, leaf: Leaf) -> tuple[float, float]:
+    """Return the numbers that get no warning."""
+    everything = (-math.inf, math.inf)
+    lows, highs = zip(
+        feature.get("range") or everything, leaf.get("bounds", {}).get(feature["name"]) or everything, strict=True
+    )
+    return max(lows), min(highs)
 
 
 def _range_warning(feature: Feature, value: float, leaf: Leaf) -> str | None:

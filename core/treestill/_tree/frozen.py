@@ -16,7 +16,7 @@ from treestill._tree.batch import BatchEvaluator
 from treestill._tree.conditions import Condition, merge
 from treestill._tree.document import Label, Side, Split, TreeDocument
 from treestill._tree.encoding import encode_in_parts, to_rows
-from treestill._tree.explanation import TreeExplanation, explain_row
+from treestill._tree.explanation import LeafPlan, TreeExplanation, explain_row
 from treestill._tree.links import apply_link, choose_classes
 from treestill._tree.measures import Measures, measure
 from treestill._tree.validation import validate
@@ -38,6 +38,7 @@ class FrozenTree:
         self.nodes = {node["id"]: node for node in self.document["nodes"]}
         self.known_levels = {feature["name"]: frozenset(feature.get("levels", ())) for feature in self.features}
         self.evaluator = BatchEvaluator(self.features, self.nodes)
+        self.leaf_plans: dict[int, LeafPlan] = {}  # Filled as rows reach the leaves.
         self.cutoff = (self.document.get("cutoff") or 0.5) if self.task == "binary" else None
 
     @classmethod

@@ -1,6 +1,7 @@
 """A batch's work: cut its file into parts, and explain them. Idle workers join in, each through a share of the job."""
 
 import contextlib
+import gc
 import itertools
 import time
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ _READING_SHARE = 0.05
 # Another worker takes about as long to start as this many parts take.
 _PARTS_WORTH_SHARING = 4
 _PAUSE_SECONDS = 0.1
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class BatchRequest(BaseModel):
@@ -86,6 +88,9 @@ def _explainer(workshop: Workshop, run: Run) -> Iterator[PartExplainer]:
         sha256 = request.reason_codes_sha256
         table = ReasonTable(codes=find_reason_table(connection, run.model, sha256).codes) if sha256 else None
     explainer = PartExplainer(workshop, version, table, request.options, request.stamp, run.created_by)
+    # The collector would otherwise go through every module, and a part's bodies, many times for each part.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with contextlib.closing(explainer):
         yield explainer
 

@@ -20,6 +20,7 @@ MISSING = 0
 _QUANTILES, _EVEN_STEPS = 200, 54
 _MOST_DECIMALS = 6
 _MOST_NOVEL = 10.0
+_ROWS_WORTH_ARRAYS = 32
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,28 @@ def bin_columns(bins: Sequence[ColumnBins], columns: Columns) -> Binned:
 
 
 def bin_rows(bins: Sequence[ColumnBins], rows: Sequence[Row]) -> Binned:
-    """Return (columns, rows). For a few rows, this is quicker than making columns."""
-    return np.array([[column.bin_of(row[column.name]) for row in rows] for column in bins], dtype=np.uint8)
+    """Return (columns, rows)."""
+    return place_rows(bins, rows)[0]
+
+
+def place_rows(bins: Sequence[ColumnBins], rows: Sequence[Row]) -> tuple[Binned, Floats]:
+    """Return the (columns, rows) bins, and each cell's novelty."""
+    binned, novelty = np.empty((len(bins), len(rows)), dtype=np.uint8), np.zeros((len(bins), len(rows)))
+    if len(rows) < _ROWS_WORTH_ARRAYS:
+        binned[:] = [[column.bin_of(row[column.name]) for row in rows] for column in bins]
+        novelty[:] = [[column.novelty_of(row[column.name]) for row in rows] for column in bins]
+        return binned, novelty
+    for at, column in enumerate(bins):
+        cells = [row[column.name] for row in rows]
+        if column.edges is None:
+            found = {cell: (column.bin_of(cell), column.novelty_of(cell)) for cell in set(cells)}
+            binned[at], novelty[at] = zip(*map(found.__getitem__, cells), strict=True)
+            continue
+        numbers = np.array(cells, dtype=np.float64)
+        binned[at] = column.bins_of(numbers)
+        for index in np.flatnonzero(~((numbers >= column.low) & (numbers <= column.edges[-1]))).tolist():
+            novelty[at, index] = column.novelty_of(cells[index])
+    return binned, novelty
 
 
 def _edges(ordered: Floats) -> Floats:

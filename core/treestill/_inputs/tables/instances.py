@@ -1,6 +1,7 @@
 """Reads the instances of a request, by the rules for a table's names and values."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -44,7 +45,7 @@ class InstanceReader:
     def __init__(self, columns: Sequence[Column], limits: Limits) -> None:
         self._columns = columns
         self._names = [column.name for column in columns]
-        self._levels = [Levels(column) for column in columns]
+        self._plans = [(column, Levels(column), column.name, *_plain_numbers(column)) for column in columns]
         self._limits = limits
         self._matched = lru_cache(4)(self._match)
 
@@ -103,7 +104,10 @@ class InstanceReader:
     def _read_row(self, cells: Sequence[Any]) -> tuple[Row, list[str]]:
         row: Row = {}
         warnings = []
-        for column, levels, cell in zip(self._columns, self._levels, cells, strict=True):
+        for (column, levels, name, low, high, types), cell in zip(self._plans, cells, strict=True):
+            if type(cell) in types and low <= cell <= high:
+                row[name] = float(cell)
+                continue
             try:
                 value = row[column.name] = _text(levels, cell) if column.type == "text" else _number(column, cell)
             except _BadValue as fault:
@@ -116,6 +120,13 @@ class InstanceReader:
                 if levels.is_unknown(level):
                     warnings.append(levels.unknown_warning({level: 1}))
         return row, warnings
+
+
+def _plain_numbers(column: Column) -> tuple[float, float, tuple[type, ...]]:
+    """Return the range and the types of the cells that need no closer look, as nearly all do."""
+    types = {"float": (float, int), "integer": (int,)}.get(column.type, ())
+    low, high = column.range or (-sys.float_info.max, sys.float_info.max)
+    return low, high, () if column.known_levels else types
 
 
 def _text(levels: Levels, cell: Any) -> Value:

@@ -3,6 +3,7 @@
 import io
 import json
 
+import numpy as np
 import pandas as pd
 
 from tests.service.runaway_models import looping_model
@@ -31,7 +32,7 @@ def download(server, job, form="csv", what="explanations"):
         return [json.loads(line) for line in response.text.splitlines()]
     if form == "parquet":
         return pd.read_parquet(io.BytesIO(response.content))
-    return pd.read_csv(io.BytesIO(response.content), dtype={"prediction_id": str}, float_precision="round_trip")
+    return pd.read_csv(io.BytesIO(response.content), dtype={"prediction_id": str})
 
 
 @on_both_databases
@@ -66,12 +67,26 @@ def test_only_keeps_the_rows_that_the_model_or_production_gave_that_class(server
     answers = [made["black_box"] for made in server.explain(loans, table.to_dict("records"), calls=0)]
     table["p"] = [answer["output"][1] for answer in answers]
     repaid = [index for index, answer in enumerate(answers) if answer["label"] == "repaid"]
-    table.loc[repaid[:3], "p"] = [0.9, 45, None]
+    table.loc[repaid[:3], "p"] = [0.9, 45, float("nan")]
     job = server.finish(submit(server, loans, table, id_column="id", score_column="p", only="default", calls=0))
     flat = download(server, job)
     assert flat.prediction_id.tolist() == table.id.drop(repaid[1:]).tolist()
     assert flat[~flat.production_matches].prediction_id.tolist() == [table.id[repaid[0]]]
     assert [job["batch"][count] for count in ("skipped", "rejected", "mismatched")] == [len(repaid) - 2, 1, 1]
+
+
+def test_a_version_without_a_model_file_decides_by_its_score_column_and_never_by_the_tree(server, name):
+    table = samples.loan_table().drop(columns="region")
+    table["risk"] = 1 / (1 + np.exp(-table.apply(samples.loan_score, axis=1)))
+    config = {"score_columns": ["risk"], "classes": ["repaid", "default"], "max_size": 5, "stability_runs": 0}
+    form = {"files": {"data": table.to_csv(index=False).encode()}, "data": {"config": json.dumps(config)}}
+    server.finish(server.http.post(f"/v1/models/{name}/distillations", **form))
+    flat = download(server, server.finish(submit(server, name, table[:30])))
+    assert flat.score.tolist() == pytest.approx(table.risk[:30].tolist())
+    assert set(flat.reasons_from) == {"tree"} and flat.reason_1.dropna().str.contains("which raises").all()
+    unscored = server.finish(submit(server, name, table[:30].drop(columns="risk")))
+    assert unscored["batch"]["unanswered"] == 30 and download(server, unscored).decision.isna().all()
+    assert "'risk'" in server.finish(submit(server, name, nightly(), only="default"))["error"]["detail"]
 
 
 def test_what_cannot_be_done_is_refused_before_a_row_is_stored(server, loans, name):

@@ -53,7 +53,7 @@ class PartExplainer:
         self._names = [column.name for column in version.signature.columns]
         with self._database.read() as connection:
             proxy, background = (find_artefact(connection, stored.id, kind) for kind in (PROXY, BACKGROUND))
-        attributor = proxy and load_attributor(proxy.content)
+        attributor = load_attributor(proxy.content) if proxy else None
         self._explainer = Explainer(version.tree, version.wording, attributor)
         calls = self._explainer.calls_for(self._asked)
         self._walker = None

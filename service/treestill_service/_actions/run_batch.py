@@ -13,9 +13,9 @@ from treestill._base import Config
 from treestill._explain import ReasonTable
 from treestill_service._actions.explain_part import PartExplainer
 from treestill_service._actions.reopen import local_copy
-from treestill_service._base.batches import BATCH, Batch, BatchOptions
+from treestill_service._base.batches import BATCH, READING_SHARE, Batch, BatchOptions
 from treestill_service._jobs.children import Workshop
-from treestill_service._jobs.kinds import WORK_SHARE, JobKind, Outcome, through_outages
+from treestill_service._jobs.kinds import JobKind, Outcome, through_outages
 from treestill_service._serving.catalogue import ready_to_serve
 from treestill_service._store import batches, jobs
 from treestill_service._store.batches import Part
@@ -26,7 +26,6 @@ from treestill_service._store.reason_tables import find_reason_table
 from treestill_service._store.versions import load_version
 
 _READING, _EXPLAINING = "reading the file", "explaining the rows"
-_READING_SHARE = 0.05
 # Another worker takes about as long to start as this many parts take.
 _PARTS_WORTH_SHARING = 4
 _PAUSE_SECONDS = 0.1
@@ -45,9 +44,9 @@ def _work(workshop: Workshop, run: Run) -> None:
         batch = _progress(workshop, run.job_id)
         if batch.rows is None and not _cut_into_parts(workshop, run, explainer):
             return
-        while (batch := _progress(workshop, run.job_id)).share_done < 1:
-            _report(workshop, batch)
-            _offer_share(workshop, run)
+        while (batch := _progress(workshop, run.job_id)).rows_left:
+            workshop.report(batch.progress, _EXPLAINING)
+            _offer_share(workshop, run, run.job_id)
             if part := batches.claim_part(workshop.database, run.job_id, unclaimed=False):
                 _explain(workshop, run.job_id, explainer, part)
             else:
@@ -64,12 +63,13 @@ def _share_work(workshop: Workshop, run: Run) -> None:
     job_id = run.request["job_id"]
     if _is_anyone_waiting(workshop):
         return
+    _offer_share(workshop, run, job_id)
     with _explainer(workshop, run) as explainer:
         while not _is_anyone_waiting(workshop):
             if (part := batches.claim_part(workshop.database, job_id, unclaimed=True)) is None:
                 return
             _explain(workshop, job_id, explainer, part)
-            _report(workshop, _progress(workshop, job_id))
+            workshop.report(_progress(workshop, job_id).progress, _EXPLAINING)
 
 
 def _share_commit(_connection: Connection, _run: Run, _made: None) -> Outcome:
@@ -104,10 +104,11 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> b
     reading = options.model_dump(include={"encoding", "decimal", "sheet"}, exclude_none=True)
     path, config = local_copy(workshop, run.files["data"]), Config.parse(version.stored.config | reading)
     columns, limits = version.signature.columns, workshop.settings.limits
-    stream = RowStream(path, columns, config, limits, options.id_column, options.score_columns)
+    scores = options.score_columns, version.signature.production_columns
+    stream = RowStream(path, columns, config, limits, options.id_column, *scores)
     rows, size = iter(stream), explainer.rows_per_part
     for position, some in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
-        content, share = batches.pack_rows(some), _READING_SHARE * position * size / stream.count
+        content, share = batches.pack_rows(some), READING_SHARE * position * size / stream.count
         workshop.report(share, _READING)
         with workshop.database.write() as connection:
             if not jobs.beat(connection, run, share, _READING):
@@ -117,7 +118,7 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> b
             batches.insert_part(connection, run.job_id, position, content)
     path.unlink()
     with workshop.database.write() as connection:
-        if not jobs.beat(connection, run, _READING_SHARE, _EXPLAINING):
+        if not jobs.beat(connection, run, READING_SHARE, _EXPLAINING):
             return False
         read = {"rows": stream.count, "warnings": stream.warnings}
         batches.update_batch(connection, run.job_id, batches.find_batch(connection, run.job_id).model_copy(update=read))
@@ -129,13 +130,13 @@ def _explain(workshop: Workshop, job_id: str, explainer: PartExplainer, part: Pa
     through_outages(partial(batches.store_part, workshop.database, job_id, part.position, result))
 
 
-def _offer_share(workshop: Workshop, run: Run) -> None:
+def _offer_share(workshop: Workshop, run: Run, job_id: str) -> None:
     """One share at a time waits in the queue, so the batch spreads over as many workers as are idle."""
     with workshop.database.read() as connection:
-        if not batches.could_use_a_share(connection, run.job_id, _PARTS_WORTH_SHARING):
+        if not batches.could_use_a_share(connection, job_id, _PARTS_WORTH_SHARING):
             return
-    request = run.request | {"job_id": run.job_id}
-    columns = {"created_by": run.created_by, "request_id": run.request_id, "parent_id": run.job_id}
+    request = run.request | {"job_id": job_id}
+    columns = {"created_by": run.created_by, "request_id": run.request_id, "parent_id": job_id}
     with workshop.database.write() as connection:
         share = jobs.insert_job(connection, SHARE_KIND.name, SHARE_KIND.lane, run.model, request, {}, **columns)
         queue_for(workshop.database).announce(connection, share.id)
@@ -149,7 +150,3 @@ def _is_anyone_waiting(workshop: Workshop) -> bool:
 def _progress(workshop: Workshop, job_id: str) -> Batch:
     with workshop.database.read() as connection:
         return batches.find_batch(connection, job_id)
-
-
-def _report(workshop: Workshop, batch: Batch) -> None:
-    workshop.report(_READING_SHARE + (WORK_SHARE - _READING_SHARE) * batch.share_done, _EXPLAINING)

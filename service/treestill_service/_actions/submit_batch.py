@@ -61,8 +61,10 @@ def _checked(version: ServedVersion, options: BatchOptions) -> BatchOptions:
         detail = f"'score_column' needs a column for each of {listed(outputs)}, in that order."
         raise Problem(422, "invalid_request", detail)
     if options.only is not None and version.signature.score_columns and not given:
-        detail = "This version has no model file, so 'only' needs a 'score_column' to tell each row's class."
-        raise Problem(422, "invalid_request", detail)
+        if not (own := version.signature.production_columns):
+            detail = "This version has no model file, so 'only' needs a 'score_column' to tell each row's class."
+            raise Problem(422, "invalid_request", detail)
+        options = options.model_copy(update={"score_column": own})
     only = None if options.only is None else _class_named(version, options.only)
     subject = None if options.reasons_for is None else version.wording.resolve(options.reasons_for)
     return options.model_copy(update={"only": only, "reasons_for": subject})

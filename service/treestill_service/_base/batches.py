@@ -10,6 +10,7 @@ from treestill._base import MOST_ATTRIBUTION_CALLS, ConfigError, counted
 from treestill._tree import Label
 
 BATCH = "batch"
+READING_SHARE = 0.05
 TableFormat = Literal["csv", "jsonl", "parquet"]
 
 _ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -65,8 +66,13 @@ class Batch(Tally):
     first_rejections: list[Rejection] = Field(default=[], description="Up to 20. The job's `rejections` has all.")
 
     @property
-    def share_done(self) -> float:
-        return (self.explained + self.skipped + self.rejected) / self.rows if self.rows else 0.0
+    def rows_left(self) -> int:
+        return (self.rows or 0) - self.explained - self.skipped - self.rejected
+
+    @property
+    def progress(self) -> float:
+        """Reading the file comes before this, and ending the job after."""
+        return 1 - READING_SHARE - (1 - 2 * READING_SHARE) * self.rows_left / (self.rows or 1)
 
     @property
     def summary(self) -> str:

@@ -1,7 +1,6 @@
 """`treestill distill`: upload, wait, judge and promote, for a CI job."""
 
 import contextlib
-import signal
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -75,6 +74,7 @@ def distill(
 ) -> None:
     """Distil a model on a server, judge it and promote it. Exits 1 if the gate fails, and 2 if it could not run."""
     from treestill_service._cli import outcomes
+    from treestill_service._cli.progress import follow_or_cancel
     from treestill_service.client import Client
 
     inputs = {Path(path).resolve() for path in (model, data, evaluation, config, gate) if path}
@@ -95,7 +95,7 @@ def distill(
             if sent := parts["model"] or data:
                 typer.echo(f"Uploading {Path(sent).name}.", err=True)
             job = _submit(client, name, base, promote, parts)
-        job = _wait(client, job, timeout)
+        job = follow_or_cancel(client, job, timeout)
         version, report = _version_and_report(client, job)
     writers = {
         "table": outcomes.as_table,
@@ -197,25 +197,6 @@ def _submit(client: "Client", name: str, base: str | None, promote: str | None, 
         why = f"'{promote}' points to no version of '{name}' yet" if promote else "there is no --base or --promote"
         raise ConfigError(f"Give --data: {why}, so there is no table to reuse.")
     return client.submit(name, promote=promote, base=base, **parts)
-
-
-def _wait(client: "Client", job: "Job", timeout: int | None) -> "Job":
-    """A pipeline that is stopped takes its job with it, so that nothing is promoted behind its back."""
-    from treestill_service._cli.progress import follow
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        typer.echo(f"Job {job.id}", err=True)
-        return follow(client, job, timeout)
-    except (KeyboardInterrupt, TimeoutError) as cause:
-        why = "--timeout has passed" if isinstance(cause, TimeoutError) else "Interrupted"
-        typer.echo(f"{why}: cancelling the job.", err=True)
-        try:
-            return client.cancel(job)
-        except TreestillError as error:
-            if error.code != "job_finished":
-                raise
-            return client.job(job.id)
 
 
 def _version_and_report(client: "Client", job: "Job") -> "tuple[VersionDocument, FidelityReport] | tuple[None, None]":

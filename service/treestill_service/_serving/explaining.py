@@ -132,7 +132,7 @@ def write_up(version: ServedVersion, question: Question, explained: Iterator[Exp
         created_by=question.asked_by,
         ids=ids,
         prediction_ids=prediction_ids,
-        labels=[(body["black_box"] or {}).get("label") for body in made],
+        labels=[answer["label"] if (answer := body["black_box"]) else None for body in made],
         bodies=bodies,
         disagreements=disagreements,
         read_row=lambda instance: version.reader.read([instance]).rows,

@@ -97,7 +97,7 @@ def store_part(database: Database, job_id: str, position: int, result: PartResul
         }
         connection.execute(batch_results.insert(), {"job_id": job_id, "position": position, **kept})
         batch = _added(find_batch(connection, job_id), result)
-        update_batch(connection, job_id, batch, last_fruitful_attempt=jobs.c.attempts)
+        update_batch(connection, job_id, batch, progress=batch.progress, last_fruitful_attempt=jobs.c.attempts)
 
 
 def _added(batch: Batch, result: PartResult) -> Batch:
@@ -121,11 +121,12 @@ def is_anyone_waiting(connection: sa.Connection, lane: Lane) -> bool:
 
 def explained_rows(database: Database, job_id: str) -> Iterator[list[tuple[int, str]]]:
     """Yield, part by part in the file's order, each row's number and body. Those that are erased are left out."""
+    key = explanations.c.id
     for first_id, numbers in _results(database, job_id, batch_results.c.first_id, batch_results.c.row_numbers):
         if numbers:
             with database.read() as connection:
-                ours = explanations.c.id.between(first_id, id_after(first_id, len(numbers) - 1))
-                rows = connection.execute(select_explanations().where(ours).order_by(explanations.c.id)).all()
+                ours = select_explanations().where(key >= first_id, key < id_after(first_id, len(numbers)))
+                rows = connection.execute(ours.order_by(key)).all()
             yield [(numbers[position_in(row.id)], row.body) for row in rows if row.body is not None]
 
 

@@ -29,6 +29,14 @@ class Signature(BaseModel):
     row_by_row: bool = Field(default=False, description="The model gives right answers only to one row at a time.")
     score_columns: list[str] = Field(default=[], description="Where a table holds the answers of a model with no file.")
 
+    @property
+    def production_columns(self) -> list[str]:
+        """The score columns, if they hold what a production score does: values, or probabilities in class order."""
+        own, named = list(map(str, self.model_classes or ())), list(map(str, self.classes or ()))
+        is_reordered = own != named and set(own) == set(named)
+        is_plain = self.reading in ("values", "probabilities", "positive_probability")
+        return self.score_columns if is_plain and not is_reordered else []
+
 
 class BlackBox(Protocol):
     """A model that can be asked about rows. Leaving its `with` block closes it."""

@@ -40,10 +40,14 @@ class RowStream:
         limits: Limits,
         id_column: str | None = None,
         score_columns: Sequence[str] = (),
+        usual_scores: Sequence[str] = (),
     ) -> None:
+        """`usual_scores` stand in for `score_columns`, if the file has them all."""
         names, others = [column.name for column in columns], [*filter(None, [id_column]), *score_columns]
         self._raw = open_table(path, Request([*names, *others], config, limits, in_chunks=True))
         self._features, self.warnings = find_features(self._raw, names)
+        if not score_columns and len(match_names(usual_scores, self._raw.names)) == len(usual_scores):
+            score_columns, others = usual_scores, [*others, *usual_scores]
         self._others = match_names(set(others), self._raw.names)
         if absent := [name for name in others if name not in self._others]:
             raise DataError(absent_columns(absent, self._raw.names, self._features.values()))

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from tests.service.runaway_models import looping_model
 from tests.support import samples
@@ -105,30 +106,31 @@ def test_what_cannot_be_done_is_refused_before_a_row_is_stored(server, loans, na
 
 def test_the_command_writes_the_flat_table_with_ids_as_text(treestill, loans, tmp_path):
     table = nightly(5).astype({"age": object})
-    table.loc[1, "age"], table.loc[2, "id"] = "old", "=1+1"
+    table.loc[1, "age"], table.loc[2, "id"] = "old", "@SUM(1)"
     table.to_excel(tmp_path / "night.xlsx", index=False)
     command = ("explain", loans, "--rows", tmp_path / "night.xlsx", "--id-column", "id", "--calls", 0)
     done = treestill(*command, "--output", tmp_path / "out.csv", "--rejected", tmp_path / "bad.csv")
     assert (done.returncode, done.stdout) == (0, "") and "Row 3 was not explained. The value of 'age'" in done.stderr
     written = pd.read_csv(tmp_path / "out.csv", dtype=str)
-    assert written.prediction_id.tolist() == ["0000004", "'=1+1", "0000001", "0000000"]
+    assert written.prediction_id.tolist() == ["0000004", "'@SUM(1)", "0000001", "0000000"]
     assert pd.read_csv(tmp_path / "bad.csv").row.tolist() == [3]
     printed = treestill(*command, "--json", "--strict")
-    assert (printed.returncode, json.loads(printed.stdout)[1]["prediction_id"]) == (1, "=1+1")
+    assert (printed.returncode, json.loads(printed.stdout)[1]["prediction_id"]) == (1, "@SUM(1)")
     for output in ("night.xlsx", "out.txt", "absent/out.csv"):
         assert treestill(*command, "--output", tmp_path / output).returncode == 2
 
 
 @on_both_databases
 def test_a_batch_does_not_wait_for_a_distillation_and_a_cancelled_one_keeps_no_rows_waiting(deployment):
+    keys = Keys(deployment)
+    admin = keys.create("admin")
     server = deployment.host(model_seconds=3000, max_instances=10)
+    server.http.headers["Authorization"] = f"Bearer {admin}"
     server.distil("m", looping_model(above=1000))
     endless = server.submit("endless", looping_model()).headers["location"]
     eventually(lambda: server.get(endless)["status"] == "running")
     table = nightly(100)
     table.loc[35, "income"] = 5000
-    keys = Keys(deployment)
-    server.http.headers["Authorization"] = f"Bearer {keys.create('admin')}"
     owner, other = (keys.client(server, keys.create("explain")) for _ in range(2))
     send = {"http": owner, "headers": {"Idempotency-Key": "tonight"}, "id_column": "id", "calls": 0}
     path = submit(server, "m", table, **send).headers["location"]

@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --frozen
 
-.PHONY: demo test lint openapi
+.PHONY: demo test test-clients test-stateful lint openapi
 
 demo: $(UV)
 	$(RUN) --no-dev treestill demo $(ARGS)
@@ -13,6 +13,13 @@ test: $(UV)
 	$(RUN) python -m compileall -q core service migrations
 	$(RUN) python -m treestill_service._runtime.warm_up
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# KServe needs an older pandas than ours, so uv gives each client an environment of its own.
+test-clients: $(UV)
+	$(RUN) pytest tests/clients/check_clients.py $(ARGS)
+
+test-stateful: $(UV)
+	$(RUN) pytest tests/clients/check_sequences.py $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check

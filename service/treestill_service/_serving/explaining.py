@@ -121,7 +121,8 @@ def write_up(version: ServedVersion, question: Question, explained: Iterator[Exp
             "supersedes": question.supersedes[index] if question.supersedes else None,
         }
         try:
-            bodies.append(orjson.dumps(heading | body))
+            # Copied, as orjson's result keeps its whole buffer, which can be fifty times the text.
+            bodies.append(bytes(memoryview(orjson.dumps(heading | body))))
         except orjson.JSONEncodeError as error:
             raise DataError(f"instances[{index}] is too deeply nested or too odd to be stored: {error}.") from None
         disagreements += body["agrees"] is False

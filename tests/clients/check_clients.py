@@ -54,5 +54,5 @@ def test_a_generated_client_parses_every_json_answer(furnished, tmp_path):
     assert len(expected) >= 30
     for operation, answer in expected.items():
         assert set(parsed[operation] or ()) == set(answer), operation
-        if "items" in answer and "batch" not in operation:
+        if "items" in answer:
             assert set(parsed[operation]["items"][0]) == set(answer["items"][0]), operation

@@ -26,7 +26,7 @@ LINKS = [
     ("find_explanations", "/v1/explanations/{id}", {"id": "$response.body#/items/0/id"}),
     ("create_distillation", "/v1/jobs/{id}", {"id": "$response.body#/id"}),
     ("list_jobs", "/v1/jobs/{id}", {"id": "$response.body#/items/0/id"}),
-    ("list_batches", "/v1/batches/{id}", {"id": "$response.body#/items/0/id"}),
+    ("create_batch", "/v1/jobs/{id}", {"id": "$response.body#/id"}),
     ("place_hold", "/v1/holds/{id}", {"id": "$response.body#/id"}),
 ]
 

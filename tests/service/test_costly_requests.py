@@ -7,11 +7,13 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, ValidationError
 
+from tests.service.test_batches import download, submit
 from tests.support import samples
 from tests.support.api import problem
 from treestill._assess import Gate
 from treestill._base import Config
 from treestill_service._app.assembly import create_app
+from treestill_service._base.batches import BatchOptions
 from treestill_service._http import json_bodies
 
 ROW, MANY = samples.ROW, 1000
@@ -42,7 +44,9 @@ def crowds(schema, definitions):
             yield from ({name: item} for item in crowds(member, definitions))
 
 
-@pytest.mark.parametrize("model", [*sorted(BODIES, key=str), Config, Gate], ids=lambda model: model.__name__)
+@pytest.mark.parametrize(
+    "model", [*sorted(BODIES, key=str), Config, Gate, BatchOptions], ids=lambda model: model.__name__
+)
 def test_no_list_or_object_of_any_request_gets_an_error_for_each_item(model):
     schema, errors = model.model_json_schema(), []
     for document in crowds(schema, schema.get("$defs")):
@@ -113,6 +117,17 @@ def test_forms_have_the_same_limits(server, loans, name):
     assert len(problem(crowded, 422, "invalid_config")) < 10_000
     assert "100,001" in problem(server.http.post(page, data={"any": "x" * 100_001}), 413, "limit_exceeded")
     assert "fields" in problem(server.http.post(page, content=b"a&" * 50_000, headers=fields), 413, "limit_exceeded")
+
+
+def test_a_batch_rejects_a_row_whose_text_is_past_the_limit(server, loans):
+    table = samples.loan_table(4).assign(home=["x" * 100_000, "x" * 100_001, "own", "x" * 3_000_000])
+
+    job = server.finish(submit(server, loans, table, calls=0))
+
+    assert job["batch"]["explained"] == 2, job["error"]
+    rejections = download(server, job, "jsonl", "rejections")
+    assert [rejection["row"] for rejection in rejections] == [3, 5]
+    assert json.dumps(rejections).count("'home' is past the limit of 100,000 characters") == 2
 
 
 def test_what_a_release_stored_past_the_limits_still_opens(server, treestill, loans, name, tmp_path):

@@ -105,7 +105,7 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> b
     path, config = local_copy(workshop, run.files["data"]), Config.parse(version.stored.config | reading)
     columns, limits = version.signature.columns, workshop.settings.limits
     scores = options.score_columns, version.signature.production_columns
-    stream = RowStream(path, columns, config, limits, options.id_column, *scores)
+    stream = RowStream(path, columns, config, limits, options.id_column, *scores, workshop.settings.max_text_characters)
     rows, size = iter(stream), explainer.rows_per_part
     for position, some in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
         content, share = batches.pack_rows(some), READING_SHARE * position * size / stream.count

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from treestill._base import MOST_ATTRIBUTION_CALLS, ConfigError, counted
+from treestill._base import MOST_ATTRIBUTION_CALLS, ConfigError, SentDocument, counted
 from treestill._tree import Label
 
 BATCH = "batch"
@@ -16,11 +16,11 @@ TableFormat = Literal["csv", "jsonl", "parquet"]
 _ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-class BatchOptions(BaseModel):
+class BatchOptions(SentDocument):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
     id_column: _ColumnName | None = Field(default=None, description="Holds your own ids, which are kept as text.")
-    score_column: _ColumnName | Annotated[list[_ColumnName], Field(min_length=1, fail_fast=True)] | None = Field(
+    score_column: _ColumnName | Annotated[list[_ColumnName], Field(min_length=1)] | None = Field(
         default=None, description="Holds what production gave: for several classes or outputs, one column for each."
     )
     only: Label | None = Field(default=None, description="Explain only the rows that get this class.")

@@ -41,6 +41,7 @@ class RowStream:
         id_column: str | None = None,
         score_columns: Sequence[str] = (),
         usual_scores: Sequence[str] = (),
+        longest_text: float = math.inf,
     ) -> None:
         """`usual_scores` stand in for `score_columns`, if the file has them all."""
         names, others = [column.name for column in columns], [*filter(None, [id_column]), *score_columns]
@@ -55,6 +56,7 @@ class RowStream:
         self._scores = [Column(name=self._others[name], type="float") for name in score_columns]
         self._id = id_column and self._others[id_column]
         self._notation = Notation(config.decimal, self._raw.semicolons)
+        self._longest_text = longest_text
         self.count = 0
         self._survey()
 
@@ -66,7 +68,7 @@ class RowStream:
     def _rows(self, body: Body) -> Iterator[FileRow]:
         chunk = _Chunk(body, self._notation, self._raw.padded)
         ids = chunk.ids(self._id) if self._id else [None] * len(body.row_numbers)
-        values = zip(*map(chunk.values, self._columns), strict=True)
+        values = zip(*(chunk.values(column, self._longest_text) for column in self._columns), strict=True)
         for index, row in enumerate(zip(body.row_numbers, ids, values, chunk.scores(self._scores), strict=True)):
             fault = chunk.faults.get(index)
             yield FileRow(*row) if fault is None else FileRow(row[0], row[1], fault=fault)
@@ -99,9 +101,9 @@ class _Chunk:
         self._body, self._notation, self._padded = body, notation, padded
         self.faults: dict[int, str] = {}
 
-    def values(self, column: Column) -> list[Any]:
+    def values(self, column: Column, longest_text: float) -> list[Any]:
         if column.type == "text":
-            return self._texts(column)
+            return self._texts(column, longest_text)
         numbers = self._numbers(column)
         missing = np.isnan(numbers)
         if column.type == "boolean":
@@ -139,7 +141,7 @@ class _Chunk:
     def blank_ids(self, name: str) -> int:
         return self._texts(Column(name=name, type="text")).count(None)
 
-    def _texts(self, column: Column) -> list[Any]:
+    def _texts(self, column: Column, longest: float = math.inf) -> list[Any]:
         levels = Levels(column)
         codes, values = distinct_cells(self._body.cells[column.name])
         spelled = np.empty(len(values), dtype=object)
@@ -148,6 +150,8 @@ class _Chunk:
                 spelled[code] = levels.spell(value, self._padded)
             except ValueError:
                 self._refuse(column.name, codes == code, "is not text. Give one string")
+            if len(spelled[code] or "") > longest:
+                self._refuse(column.name, codes == code, f"is past the limit of {longest:,} characters")
         return list(spelled[codes.astype(np.intp)].tolist())
 
     def _numbers(self, column: Column) -> Floats:

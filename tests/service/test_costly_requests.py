@@ -127,7 +127,8 @@ def test_a_batch_rejects_a_row_whose_text_is_past_the_limit(server, loans):
     assert job["batch"]["explained"] == 2, job["error"]
     rejections = download(server, job, "jsonl", "rejections")
     assert [rejection["row"] for rejection in rejections] == [3, 5]
-    assert json.dumps(rejections).count("'home' is past the limit of 100,000 characters") == 2
+    assert "'home' is past the limit of 100,000 characters" in rejections[0]["detail"]
+    assert "A cell may have 131,072 characters" in rejections[1]["detail"]
 
 
 def test_what_a_release_stored_past_the_limits_still_opens(server, treestill, loans, name, tmp_path):

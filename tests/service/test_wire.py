@@ -45,7 +45,7 @@ def test_kserve_asks_whether_a_model_is_ready(server, loans, name):
     assert server.get(f"/v1/models/{name}") == {"name": name, "ready": False}
 
 
-def test_another_sites_page_gains_nothing_by_sending_no_content_type(deployment):
+def test_kserves_routes_keep_out_other_sites_and_keys_without_their_scope(deployment):
     server, keys = deployment.host(workers=0), Keys(deployment)
     foreign = ({"origin": "https://other.example"}, {"origin": "null"}, {"sec-fetch-site": "cross-site"})
 
@@ -61,6 +61,8 @@ def test_another_sites_page_gains_nothing_by_sending_no_content_type(deployment)
     for headers in (*foreign, {}):
         problem(ask(browser, headers), 403, "foreign_origin")
     problem(ask(browser, {"origin": server.url}), 404, "model_not_found")
+    for scope, status in {"read": 404, "explain": 404, "distill": 403}.items():
+        assert keys.client(server, keys.create(scope)).get("/v1/models/m").status_code == status
     keys.close()
 
 

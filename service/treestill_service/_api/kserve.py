@@ -70,7 +70,7 @@ async def explain_for_kserve(
 
 @router.get(
     "/v1/models/{name:without_verb}",
-    dependencies=[Depends(Requires("read", "explain"))],
+    dependencies=[Depends(Requires("read", ("explain",)))],
     responses=problems(404),
     openapi_extra={KSERVE: "V1"},
 )

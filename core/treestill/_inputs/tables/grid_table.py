@@ -1,5 +1,6 @@
 """Reads the table in a grid, without its blank rows, notes and totals."""
 
+import csv
 import re
 from array import array
 from collections.abc import Iterator, Sequence
@@ -102,7 +103,10 @@ class _BodyReader:
 
     def _add(self, row: GridRow, number: int) -> None:
         if isinstance(row, Unsplit):
-            self._broken[number] = "It cannot be split into cells. Close each quote, and double any inside a cell."
+            self._broken[number] = (
+                "It cannot be split into cells. Close each quote, and double any inside a cell. "
+                f"A cell may have {csv.field_size_limit():,} characters."
+            )
             return
         if len(row) != self._width:
             if self._grid.separated and (len(row) < self._named_width or extent(row) > self._width):

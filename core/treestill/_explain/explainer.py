@@ -16,6 +16,7 @@ from treestill._explain.codes import ReasonTable
 from treestill._explain.counterfactuals import CounterfactualSearch
 from treestill._explain.format_2 import Format2
 from treestill._explain.shapes import ExplanationBody
+from treestill._explain.unseen_levels import warned_once
 from treestill._explain.walks import Walker
 from treestill._explain.wishes import CounterfactualRequest
 from treestill._inputs.tables.instances import Instances
@@ -111,6 +112,8 @@ class Explainer:
                 )
             except DataError as error:
                 raise DataError(f"instances[{index}]: {error}", error.code) from None
+            if instances.warnings[index]:
+                body["warnings"] = warned_once(body["warnings"], row)
             if calls and body["black_box"] and oracle.walker is None:
                 shortfall = "The version's background rows have been purged."
             if shortfall:

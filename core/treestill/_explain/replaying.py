@@ -13,6 +13,7 @@ from treestill._explain.format_1 import Format1
 from treestill._explain.format_2 import Format2
 from treestill._explain.shapes import Attributions, Mismatch, Replay
 from treestill._explain.trust import Trust
+from treestill._explain.unseen_levels import warned_once
 from treestill._inputs.tables.column import Column
 from treestill._inputs.tables.instances import InstanceReader
 from treestill._tree.frozen import FrozenTree
@@ -53,7 +54,7 @@ def replay(
     recomputed.pop("format", None)
     # Stored warnings also tell of things that are gone, such as why the black box failed.
     warnings = recomputed.pop("warnings", [])
-    if not isinstance(stored.get("warnings"), list) or any(text not in stored["warnings"] for text in warnings):
+    if not _has_warnings(stored, warnings):
         mismatches.append({"field": "warnings", "stored": stored.get("warnings"), "recomputed": warnings})
     for field, value in recomputed.items():
         mismatches += _differences(field, stored.get(field), value)
@@ -96,7 +97,14 @@ def _explain_again(
     }
     if isinstance(explainer, Format2):
         asked |= {"attributions": checked_attributions(stored["attributions"], batch.rows[0]), "table": table}
-    return explainer.explain(batch.rows[0], answer, **asked)
+    body = explainer.explain(batch.rows[0], answer, **asked)
+    if isinstance(explainer, Format2) and not _has_warnings(stored, body["warnings"]):
+        body["warnings"] = warned_once(body["warnings"], batch.rows[0])
+    return body
+
+
+def _has_warnings(stored: Mapping[str, Any], warnings: Sequence[str]) -> bool:
+    return isinstance(stored.get("warnings"), list) and all(text in stored["warnings"] for text in warnings)
 
 
 def _differences(field: str, stored: Any, recomputed: Any) -> Iterator[Mismatch]:

@@ -12,6 +12,7 @@ from treestill._base.limits import Limits
 from treestill._inputs.blackbox.connecting import connect
 
 ZOO = Path(__file__).parents[1] / "data" / "onnx-zoo"
+REPORTED = Path(__file__).parents[1] / "data" / "cases"
 CASES = {path.parent.name: json.loads(path.read_text()) for path in sorted(ZOO.glob("*/case.json"))}
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)).round(2), columns=["a", "b", "c"])
 
@@ -48,6 +49,10 @@ def answers(model, data, limits=None, **config):
 
 def zoo_files(name):
     return ZOO / name / "model.onnx", ZOO / name / "data.csv"
+
+
+def reported_files(name):
+    return REPORTED / name / "model.onnx", REPORTED / name / "data.csv"
 
 
 def pasted_configs(message):

@@ -1,14 +1,10 @@
 """Tables that a model can be run on although they are not what it was trained on."""
 
-from pathlib import Path
-
 import pandas as pd
 import pytest
 
-from tests.blackbox.models import CASES, answers, pasted_configs, zoo_files
+from tests.blackbox.models import CASES, REPORTED, answers, pasted_configs, reported_files, zoo_files
 from treestill import ConfigError, DataError, distill
-
-FOLDER = Path(__file__).parents[1] / "data" / "cases"
 
 
 def warns(words, model, data, **config):
@@ -26,14 +22,14 @@ def test_a_suggested_order_does_not_pass_as_a_confirmed_one():
 
 
 def test_a_categorys_numbers_are_told_from_its_codes():
-    model, rows = FOLDER / "pandas-codes" / "model.onnx", pd.read_parquet(FOLDER / "pandas-codes" / "data.parquet")
+    model, rows = REPORTED / "pandas-codes" / "model.onnx", pd.read_parquet(REPORTED / "pandas-codes" / "data.parquet")
     rows["store"] = rows["store"].astype(int)
     assert warns("'store' for the codes", model, rows)
     assert not warns("codes", model, rows.assign(store=rows["store"] - 1))
 
 
 def test_a_header_of_numbers_gets_a_cure_that_works():
-    model, data = FOLDER / "number-header" / "model.onnx", FOLDER / "number-header" / "data.csv"
+    model, data = reported_files("number-header")
     assert warns("list those names under the config key 'inputs'", model, data)
     [name] = answers(model, data)[1].inputs
     assert len(answers(model, data, inputs={name: ["450", "550", "650", "750"]})[0]) == len(pd.read_csv(data))
@@ -41,7 +37,7 @@ def test_a_header_of_numbers_gets_a_cure_that_works():
 
 def test_the_limit_on_whole_numbers_is_not_blamed_on_the_model():
     with pytest.raises(DataError, match="that Treestill holds exactly"):
-        answers(FOLDER / "big-int" / "model.onnx", FOLDER / "big-int" / "data.csv")
+        answers(*reported_files("big-int"))
 
 
 def test_an_error_in_the_evaluation_table_says_so():

@@ -86,7 +86,6 @@ def test_decimal_marks(read, content, config, expected):
         (lines("a,b", "12%,2"), "'12%' is not a number"),
         (lines("a,b", "0x10,2"), "'0x10' is not a number"),
         (lines("a,b", "1_000,2"), "'1_000' is not a number"),
-        (lines("a,b", "inf,2"), "'inf' is not finite"),
         (lines("a,b", "1,2.5"), "row 2, column 'b': '2.5' is not a whole number"),
         (lines("a,b", '"1,234",2'), "row 2, column 'a': '1,234' could be 1.234 or 1234.*decimal"),
         (lines("a,b", "0.5,2", '"1,234",2'), "row 3, column 'a': '1,234' could be"),

@@ -1,7 +1,7 @@
 """Real rows: which are sampled and held out, what the black box answers on them, and what a tree does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Self
 
@@ -41,12 +41,15 @@ class Rows:
     extra: Columns
     outputs: Floats
     numbers: Indices  # By which a person finds each row in its table.
+    infinite: Mask | None = None  # The rows, if any, that were not put to the model for their infinite numbers.
 
     def __len__(self) -> int:
         return len(self.outputs)
 
     def take(self, rows: Indices | Mask | slice) -> Self:
-        return type(self)(take(self.columns, rows), take(self.extra, rows), self.outputs[rows], self.numbers[rows])
+        infinite = None if self.infinite is None else self.infinite[rows]
+        columns, extra = take(self.columns, rows), take(self.extra, rows)
+        return type(self)(columns, extra, self.outputs[rows], self.numbers[rows], infinite)
 
     def first(self, count: int) -> Self:
         return self.take(slice(count))
@@ -112,6 +115,12 @@ def ask(black_box: BlackBox, table: Table, order: Indices, progress: Callable[[f
     """
     columns, extra, answers = take(table.columns, order), take(table.extra, order), []
     numbers = np.asarray(table.row_numbers)[order]
+    if table.infinite is not None:
+        infinite = table.infinite[order]
+        outputs = np.full((len(order), len(black_box.signature.output_names)), np.nan)
+        if not infinite.all():
+            outputs[~infinite] = ask(black_box, replace(table, infinite=None), order[~infinite], progress).outputs
+        return Rows(columns, extra, outputs, numbers, infinite)
     if black_box.signature.score_columns:
         return Rows(columns, extra, answers_in(extra, black_box.signature), numbers)
     for start in range(0, len(order), _ROWS_BETWEEN_REPORTS):
@@ -127,10 +136,20 @@ def check_answers(rows: Rows, name: str) -> list[str]:
     if not lost.any():
         return []
     kept = len(rows) - int(lost.sum())
-    fact = f"The model gave no finite output for {len(rows) - kept:,} of the {len(rows):,} rows of the {name}"
+    is_too_few = kept < _LEAST_SHARE_ANSWERED * len(rows) or kept < min(len(rows) / 2, _ROWS_ENOUGH_IF_MOST_ARE_LOST)
+    if rows.infinite is not None:  # The table's own warning tells of those.
+        lost &= ~rows.infinite
+        if is_too_few and rows.infinite.sum() > lost.sum():
+            raise DataError(
+                f"{rows.infinite.sum():,} of the {len(rows):,} rows of the {name} have a number that is not finite, "
+                "which leaves too few. Cap such numbers before the model."
+            )
+        if not lost.any():
+            return []
+    fact = f"The model gave no finite output for {lost.sum():,} of the {len(rows):,} rows of the {name}"
     gaps = [f"'{column}'" for column, values in rows.columns.items() if _has_gaps(values[lost])]
     cause = f" They have missing values in {', '.join(gaps[:10])}." if gaps else ""
-    if kept < _LEAST_SHARE_ANSWERED * len(rows) or kept < min(len(rows) / 2, _ROWS_ENOUGH_IF_MOST_ARE_LOST):
+    if is_too_few:
         cure = "Fill them as production does" if gaps else "Check that the columns hold what the model was trained on"
         raise ModelError(f"{fact}, which leaves too few.{cause} {cure}.", code="non_finite_outputs")
     return [f"{fact}; they were left out.{cause}"]

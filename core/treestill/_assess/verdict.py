@@ -200,7 +200,7 @@ def answer_findings(share_answered: float) -> Iterator[Finding]:
     """Tell of the rows that no figure covers."""
     if share_answered < 1:
         share = percent(1 - share_answered, in_prose=True)
-        text = f"The black box gave no finite output for {share} of the rows: no figure covers them."
+        text = f"There is no finite output from the black box for {share} of the rows: no figure covers them."
         yield Finding("fair" if share_answered < _GOOD_SHARE_ANSWERED else "good", text)
 
 

@@ -194,17 +194,21 @@ def _read_evaluation(evaluation: Any, signature: Signature, config: Config, limi
 def _with_the_tables_names(config: Config, signature: Signature) -> Config:
     """Match the config's features as a header is matched, so that one config fits every spelling of a table."""
     features = [column.name for column in signature.columns]
+    # A config may name the column of an input that turns out not to count.
+    unused = {name for names in signature.unused_inputs.values() for name in names}.difference(features)
     respelled: dict[str, Any] = {}
     for key in ("split_features", "leaf_features", "categorical"):
         if names := getattr(config, key):
             found = match_names(dict.fromkeys(names), [*features, *signature.ignored_columns])
-            respelled[key] = [found.get(name, name) for name in names]
+            respelled[key] = [found.get(name, name) for name in names if found.get(name) not in unused]
             require_columns(key, respelled[key], features)
     if config.feature_groups:
         members = [name for names in config.feature_groups.values() for name in names]
         found = match_names(dict.fromkeys(members), [*features, *signature.ignored_columns])
         respelled["feature_groups"] = {
-            group: [found.get(name, name) for name in names] for group, names in config.feature_groups.items()
+            group: [found.get(name, name) for name in names if found.get(name) not in unused]
+            for group, names in config.feature_groups.items()
+            if not names or any(found.get(name) not in unused for name in names)
         }
     return config.model_copy(update=respelled)
 

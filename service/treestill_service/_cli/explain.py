@@ -136,7 +136,7 @@ def _read_rows(path: Path, version: "VersionDocument") -> list[dict[str, Any]]:
 
     columns = Signature.model_validate(version.provenance["inferred"]).columns
     config = Config.parse(version.config | {"group_by": None, "target": None})
-    table = read_table(path, columns, config, Limits())
+    table = read_table(path, columns, config, Limits(), refuse_infinite=True)
     for warning in table.warnings:
         typer.echo(f"Warning: {visible(warning)}", err=True)
     if len(table.row_numbers) > _ROWS_TO_READ_ON_A_SCREEN:

@@ -160,7 +160,7 @@ def connect_callable(
     evidence = ask(sample_rows(table, np.ones(len(body.row_numbers), dtype=bool)))
     meaning = decide(evidence, config)
     if meaning.reading == "labels" and not evidence.classes:  # A rare class may be absent from the sample.
-        evidence = ask(table.columns)
+        evidence = ask(table.finite_rows())
     signature, guesses = sign(columns, {_INPUT: names}, raw.names, table, evidence, meaning, config)
     warnings = [*table.warnings, *guesses, *_date_warnings(originals)]
     return CallableBox(caller, signature), replace(table, warnings=warnings)

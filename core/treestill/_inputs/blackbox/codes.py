@@ -14,7 +14,7 @@ def code_warnings(
 ) -> Iterator[str]:
     """A table may lack a level, and the trees may ignore one. Both at once suggest another numbering."""
     for described in inputs:
-        for position, name in enumerate(fed[described["name"]]):
+        for position, name in enumerate(fed.get(described["name"], ())):
             codes, cells = described["usage"].get(str(position), {}).get("codes"), columns[name]
             if codes and cells.dtype != object:
                 held = np.unique(cells[~np.isnan(cells)])

@@ -1,19 +1,22 @@
 """Connects a model to a table."""
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from treestill._base.config import Config, check_model_or_scores
 from treestill._base.errors import ModelError
 from treestill._base.limits import Limits
+from treestill._base.wording import listed
 from treestill._inputs.blackbox.callable_box import connect_callable
 from treestill._inputs.blackbox.codes import code_warnings
-from treestill._inputs.blackbox.description import Description
+from treestill._inputs.blackbox.description import Description, split_choice, split_part
 from treestill._inputs.blackbox.evidence import Evidence
 from treestill._inputs.blackbox.feeding import Feeder, Outputs
 from treestill._inputs.blackbox.mapping import describe_columns, expected_names, map_inputs
 from treestill._inputs.blackbox.meaning import decide
+from treestill._inputs.blackbox.needs import Needs, needs_of
 from treestill._inputs.blackbox.onnx_box import OnnxBox
 from treestill._inputs.blackbox.probing import Probe, sample_rows
 from treestill._inputs.blackbox.process import ModelProcess
@@ -21,7 +24,7 @@ from treestill._inputs.blackbox.scored_box import connect_scores
 from treestill._inputs.blackbox.signature import BlackBox, Signature
 from treestill._inputs.blackbox.signing import sign
 from treestill._inputs.tables.column import Table
-from treestill._inputs.tables.raw import Request
+from treestill._inputs.tables.raw import RawTable, Request
 from treestill._inputs.tables.reading import convert, find_extra_columns, load
 from treestill._inputs.tables.sources import open_table
 
@@ -52,34 +55,62 @@ def connect(model: Any, data: Any, config: Config, limits: Limits) -> tuple[Blac
 def _inspect(process: ModelProcess, data: Any, config: Config, limits: Limits) -> tuple[Signature, Table]:
     description = process.describe()
     raw = open_table(data, Request(expected_names(description["inputs"], config), config, limits))
+    needs = needs_of(description, config.outputs)
+    signature, table = _try(process, description, needs, raw, config)
+    fewer = needs_of(description, signature.outputs)
+    if len(fewer.inputs) < len(needs.inputs):  # Only now is it known which output is explained.
+        return _try(process, description, fewer, raw, config)
+    return signature, table
+
+
+def _try(
+    process: ModelProcess, description: Description, needs: Needs, raw: RawTable, config: Config
+) -> tuple[Signature, Table]:
     extra = find_extra_columns(raw, config)
-    mapping = map_inputs(description["inputs"], raw, config, extra.values())
+    mapping = map_inputs(description["inputs"], needs.inputs, raw, config, extra.values())
     columns = describe_columns(description["inputs"], mapping)
     table = convert(raw, load(raw, {name: name for name in mapping.used()} | extra), columns, list(extra), config)
+    chosen = [split_choice(one, needs.outputs)[0] for one in config.outputs or ()]
+    asked = [*needs.outputs, *(name for name in chosen if split_part(name, needs.outputs)[0] in needs.outputs)]
 
     def feeder(row_by_row: bool) -> Feeder:
-        outputs = [output["name"] for output in description["outputs"]]
-        return Feeder(process, columns, mapping.inputs, outputs, row_by_row, probing=True)
+        return Feeder(process, columns, mapping.inputs, asked, row_by_row, probing=True)
 
-    probe = Probe(feeder, sample_rows(table, feeder(False).usable(table.columns)))
-    evidence = _evidence(description, probe.outputs())
+    probe = Probe(feeder, sample_rows(table, feeder(False).usable(table.columns)), asked)
+    evidence = _evidence(description, probe.outputs(), asked)
     meaning = decide(evidence, config)
     warnings = [
         *mapping.warnings,
+        *_unused_warnings(mapping.unused),
         *table.warnings,
         *code_warnings(description["inputs"], mapping.inputs, table.columns),
     ]
     if probe.mixes_rows(evidence.outputs, meaning.outputs):
         probe.row_by_row = True
-        evidence = _evidence(description, feeder(True).run(probe.rows)[1])
+        evidence = _evidence(description, feeder(True).run(probe.rows)[1], asked)
         meaning = decide(evidence, config)
         warnings.append("The model's answer to a row depends on the other rows in its batch, so each row is run alone.")
     if meaning.reading == "labels" and not evidence.classes:  # A rare class may be absent from the sample.
-        evidence = _evidence(description, feeder(probe.row_by_row).run(table.columns)[1])
+        evidence = _evidence(description, feeder(probe.row_by_row).run(table.finite_rows())[1], asked)
+    if meaning.reading != "labels":
+        warnings += description["export_warnings"]
     signature, guesses = sign(columns, mapping.inputs, raw.names, table, evidence, meaning, config)
-    return signature.model_copy(update={"row_by_row": probe.row_by_row}), replace(table, warnings=warnings + guesses)
+    signature = signature.model_copy(update={"row_by_row": probe.row_by_row, "unused_inputs": mapping.unused})
+    return signature, replace(table, warnings=warnings + guesses)
 
 
-def _evidence(description: Description, outputs: Outputs) -> Evidence:
+def _unused_warnings(unused: Collection[str]) -> list[str]:
+    inputs, them = ("input", "it") if len(unused) == 1 else ("inputs", "them")
+    text = f"The model's {inputs} {listed(unused)} cannot reach the explained output, so rows need not have {them}."
+    return [text] if unused else []
+
+
+def _evidence(description: Description, outputs: Outputs, asked: Collection[str]) -> Evidence:
+    """A label's part of an output counts as an output only where the config chooses it."""
     operators = {output["name"]: output["last_operator"] for output in description["outputs"]}
-    return Evidence(outputs, operators, description["classes"], description["is_regressor"])
+    parts: dict[str, list[int]] = {}
+    for name, values in outputs.items():
+        if name not in operators:
+            parts.setdefault(split_part(name, operators)[0], []).append(values.shape[1])
+    whole = {name: values for name, values in outputs.items() if name in asked}
+    return Evidence(whole, operators, description["classes"], description["is_regressor"], parts=parts)

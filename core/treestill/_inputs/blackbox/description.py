@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 
 Classes = list[str] | list[int]
 _ONE_COLUMN = re.compile(r"(.*)\[(\d{1,6})\]", re.DOTALL)
+_ONE_PART = re.compile(r"(.*)\.(\d{1,6})", re.DOTALL)
 
 
 class Usage(TypedDict, total=False):
@@ -30,6 +31,8 @@ class OutputDescription(TypedDict):
     name: str
     last_operator: str  # Ignoring those that only reshape or cast.
     classes: Classes | None
+    sources: list[str]  # The inputs that can reach it.
+    is_echo: bool  # It only repeats them.
 
 
 class Description(TypedDict):
@@ -37,6 +40,7 @@ class Description(TypedDict):
     outputs: list[OutputDescription]
     classes: Classes | None  # From a ZipMap, a classifier node, or an output that lists them.
     is_regressor: bool  # The file says so, so that a lone output is no logit.
+    export_warnings: list[str]  # Where the file's scores are known to differ from its original's.
 
 
 def row_width(shape: list[int | None]) -> int | None:
@@ -48,3 +52,14 @@ def split_choice(choice: str, outputs: Collection[str]) -> tuple[str, int | None
     """Read "scores" as that whole output, and "scores[1]" as its second column."""
     match = None if choice in outputs else _ONE_COLUMN.fullmatch(choice)
     return (match[1], int(match[2])) if match else (choice, None)
+
+
+def split_part(name: str, outputs: Collection[str]) -> tuple[str, int | None]:
+    """Read "scores.1" as the second label's part of an output that has one part for each of several labels."""
+    match = None if name in outputs else _ONE_PART.fullmatch(name)
+    return (match[1], int(match[2])) if match else (name, None)
+
+
+def output_of(choice: str, outputs: Collection[str]) -> str:
+    """Return the model's own name for the output that a choice is of."""
+    return split_part(split_choice(choice, outputs)[0], outputs)[0]

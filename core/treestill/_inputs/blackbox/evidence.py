@@ -23,6 +23,7 @@ class Evidence:
     is_regressor: bool = False
     is_callable: bool = False
     column_names: list[str] | None = None  # Of a callable that answers with a data frame.
+    parts: dict[str, list[int]] = field(default_factory=dict)  # Of an output with a part for each label: their widths.
 
     def labels(self) -> list[str]:
         return [name for name, values in self.outputs.items() if values.dtype.kind != "f"]
@@ -92,7 +93,7 @@ class Evidence:
     def disagreements(self, label: str, scores: Floats, classes: Classes) -> int:
         """Count the rows whose label is not a class with the largest score."""
         position: dict[str | None, int] = {str(name): index for index, name in enumerate(classes)}
-        chosen = np.array([position.get(name, -1) for name in spell_labels(self.outputs[label])])
+        chosen = np.array([position.get(name, -1) for name in spell_labels(self.values([label]))])
         if scores.shape[1] != len(classes):
             return len(scores)
         is_lower = scores[np.arange(len(scores)), chosen] < scores.max(axis=1) - 1e-5

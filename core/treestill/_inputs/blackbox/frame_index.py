@@ -17,6 +17,7 @@ def index_to_feed(function: Callable[[Any], Any], frame: pd.DataFrame, names: Co
     if not own.keys() >= set(names) or (frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))):
         return []
     rows = frame[[own[name] for name in names]].iloc[:: 1 + len(frame) // _ROWS_TRIED]
+    rows = rows[~rows.select_dtypes("floating").abs().eq(np.inf).any(axis=1).to_numpy(bool)]
     answer = _answer(function, rows.copy())
     if answer is None or answer.equals(_answer(function, rows.reset_index(drop=True))):
         return []

@@ -32,6 +32,7 @@ _TYPES: dict[str, ColumnType] = {"f": "float", "i": "integer", "u": "integer", "
 class Mapping:
     inputs: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    unused: dict[str, list[str]] = field(default_factory=dict)
 
     def used(self) -> list[str]:
         return list(dict.fromkeys(name for names in self.inputs.values() for name in names))
@@ -44,7 +45,25 @@ def expected_names(inputs: Sequence[InputDescription], config: Config) -> list[s
     return [*named, *(name for names in given.values() for name in names)]
 
 
-def map_inputs(inputs: Sequence[InputDescription], raw: RawTable, config: Config, extra: Collection[str]) -> Mapping:
+def map_inputs(
+    inputs: Sequence[InputDescription], needed: Collection[str], raw: RawTable, config: Config, extra: Collection[str]
+) -> Mapping:
+    """An input that is not `needed` still claims its column if the table has it, so that no other is fed that."""
+    try:
+        mapping = _map(inputs, raw, config, extra)
+    except (ConfigError, DataError):
+        others = [each["name"] for each in inputs if each["name"] not in needed]
+        if not others:
+            raise
+        present = {*needed, *(config.inputs or ()), *match_names(others, raw.names, exported=True)}
+        mapping = _map([each for each in inputs if each["name"] in present], raw, config, extra)
+    mapping.unused = {
+        each["name"]: mapping.inputs.pop(each["name"], []) for each in inputs if each["name"] not in needed
+    }
+    return mapping
+
+
+def _map(inputs: Sequence[InputDescription], raw: RawTable, config: Config, extra: Collection[str]) -> Mapping:
     """Use the config first, then the inputs' names, then the order of the columns that are left."""
     mapping = Mapping(_configured(inputs, raw, config))
     _map_by_name(mapping, inputs, raw)
@@ -233,7 +252,7 @@ def _example(widths: dict[str, int | None], free: list[str], likely: list[str]) 
 def describe_columns(inputs: Sequence[InputDescription], mapping: Mapping) -> list[Column]:
     columns: dict[str, Column] = {}
     for described in inputs:
-        for position, name in enumerate(mapping.inputs[described["name"]]):
+        for position, name in enumerate(mapping.inputs.get(described["name"], ())):
             column = _column(name, np.dtype(described["dtype"]), described["usage"].get(str(position), {}))
             earlier = columns.setdefault(name, column)
             if (earlier.type == "text") != (column.type == "text"):

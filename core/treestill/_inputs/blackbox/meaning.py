@@ -1,5 +1,6 @@
 """Decides which outputs to explain and how to read them: from the config, else from their values, else by asking."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from treestill._base.config import Config, Reading
 from treestill._base.errors import ConfigError, ModelError
 from treestill._base.wording import counted, listed, pasteable, quoted
 from treestill._inputs.blackbox.answers import ROUNDING, softmax
-from treestill._inputs.blackbox.description import Classes, split_choice
+from treestill._inputs.blackbox.description import Classes, split_choice, split_part
 from treestill._inputs.blackbox.evidence import Evidence
 from treestill._inputs.tables.names import suggestion
 
@@ -22,6 +23,7 @@ _PURPOSES: dict[Reading, str] = {
     "labels": "class labels",
 }
 _USUAL_CLASS_NUMBERS = set(range(-1, 10))
+_MOST_PARTS_AT_ONCE = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Meaning:
 
 
 def decide(evidence: Evidence, config: Config) -> Meaning:
+    if evidence.parts and (not evidence.outputs or _misses_a_part(evidence, config.outputs or ())):
+        raise ConfigError(_choice_of_parts(evidence), "needs_hint")
     if config.outputs is not None:
         _check_choices(evidence, config.outputs)
     if config.reading is not None:
@@ -47,6 +51,23 @@ def decide(evidence: Evidence, config: Config) -> Meaning:
             )
         raise _ask(evidence, config.outputs)
     return meaning
+
+
+def _misses_a_part(evidence: Evidence, choices: Sequence[str]) -> bool:
+    names = [split_choice(choice, evidence.outputs)[0] for choice in choices]
+    return any(name not in evidence.outputs and split_part(name, evidence.parts)[0] in evidence.parts for name in names)
+
+
+def _choice_of_parts(evidence: Evidence) -> str:
+    name, widths = next(iter(evidence.parts.items()))
+    text = (
+        f"Output {quoted(name)} has a part for each of {counted(len(widths), 'label')}, from {quoted(f'{name}.0')} to "
+        f"{quoted(f'{name}.{len(widths) - 1}')}. Explain one, as with the config {pasteable(outputs=[f'{name}.0'])}"
+    )
+    if set(widths) != {2} or len(widths) > _MOST_PARTS_AT_ONCE:
+        return text
+    second_classes = [f"{name}.{part}[1]" for part in range(len(widths))]
+    return f"{text}; or all in one tree, with {pasteable(outputs=second_classes, reading='values')}"
 
 
 def _check_choices(evidence: Evidence, choices: list[str]) -> None:
@@ -81,7 +102,7 @@ def _as_told(evidence: Evidence, choices: list[str] | None, reading: Reading) ->
 
 def _beside_label(evidence: Evidence, meaning: Meaning) -> Meaning:
     """Name the classes of chosen scores by the model's label, and say where the two disagree."""
-    label = _sole_label(evidence)
+    label = _label_of_part(evidence, meaning.outputs) or _sole_label(evidence)
     scores = evidence.class_scores(meaning.outputs, meaning.reading)
     classes = label and _classes_of_scores(evidence, label, scores)
     if not label or not classes or len(classes) != scores.shape[1]:
@@ -89,10 +110,17 @@ def _beside_label(evidence: Evidence, meaning: Meaning) -> Meaning:
     warnings = list(meaning.warnings)
     if count := evidence.disagreements(label, scores, classes):
         warnings.append(
-            f"In {count:,} of {len(evidence.outputs[label]):,} sample rows the model's label {quoted(label)} is not "
+            f"In {count:,} of {len(scores):,} sample rows the model's label {quoted(label)} is not "
             f"the class that {listed(meaning.outputs)} ranks first. The tree follows the latter."
         )
     return replace(meaning, warnings=warnings, classes=classes)
+
+
+def _label_of_part(evidence: Evidence, choices: list[str]) -> str | None:
+    name, part = split_part(choices[0], evidence.parts)
+    count = len(evidence.parts.get(name, ()))
+    labels = [label for label in evidence.labels() if evidence.outputs[label].shape[1] == count]
+    return f"{labels[0]}[{part}]" if len(labels) == len(choices) == 1 and part is not None else None
 
 
 def _sole_label(evidence: Evidence) -> str | None:
@@ -136,7 +164,9 @@ def _are_logits_of(evidence: Evidence, logits: str, probabilities: str) -> bool:
 def _of_classifier(evidence: Evidence, label: str, scores: list[str]) -> Meaning | None:
     groups = [[name] for name in scores]
     if len(scores) > 1 and all(evidence.outputs[name].shape[1] == 1 for name in scores):
-        groups = [scores]  # One output for each class.
+        sigmoids = [group for group in groups if evidence.probability_reading(group)]
+        # One output for each class, or else one probability among other scores.
+        groups = [scores, *(sigmoids if len(sigmoids) == 1 and not evidence.classes else [])]
     doubt = "are not probabilities"
     for group in groups:
         if (reading := evidence.probability_reading(group)) is None:
@@ -166,7 +196,12 @@ def _of_outputs(evidence: Evidence, choices: list[str], config: Config) -> Meani
     if reading is None:
         is_plain_function = evidence.is_callable and not (evidence.classes or config.classes)
         return _guess(choices, "values", "logits") if is_plain_function else None
-    is_certain = evidence.classes or config.classes or evidence.last_operator(choices) in ("Softmax", "LogSoftmax")
+    is_certain = (
+        evidence.classes
+        or config.classes
+        or _label_of_part(evidence, choices)
+        or evidence.last_operator(choices) in ("Softmax", "LogSoftmax")
+    )
     return _beside_label(evidence, Meaning(choices, reading) if is_certain else _guess(choices, reading, "values"))
 
 
@@ -236,7 +271,9 @@ def _ask(evidence: Evidence, choices: list[str] | None) -> ConfigError:
     groups = [choices] if choices else [[name] for name in names]
     if not choices and len(evidence.scores()) > 1:
         groups.append(evidence.scores()[:20])
+    options = _options(evidence, groups)
+    if evidence.parts and not choices:
+        return ConfigError(f"{_choice_of_parts(evidence)}. {_inventory(evidence)} {options}", "needs_hint")
     return ConfigError(
-        f"{_inventory(evidence)} Nothing in it says what to explain or how to read it. {_options(evidence, groups)}",
-        "needs_hint",
+        f"{_inventory(evidence)} Nothing in it says what to explain or how to read it. {options}", "needs_hint"
     )

@@ -1,6 +1,6 @@
 """Runs sample rows through an ONNX model, to see what its outputs are and whether batches change them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ _ROWS_RUN_ALONE = 5
 
 def sample_rows(table: Table, usable: Mask) -> Columns:
     """Return rows spread over the whole table, which may be sorted."""
-    rows = np.flatnonzero(usable)
+    rows = np.flatnonzero(usable if table.infinite is None else usable & ~table.infinite)
     if not len(rows):
         raise DataError(" ".join(["The model cannot take any row of the table.", *table.warnings]))
     return take(table.columns, rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(np.intp)])
@@ -29,17 +29,20 @@ class Probe:
 
     feeder: Callable[[bool], Feeder]
     rows: Columns
+    names: Collection[str]  # What the feeder asks for.
     row_by_row: bool = False
 
     def outputs(self) -> Outputs:
-        """Return the outputs that have an answer for each row."""
+        """Return the outputs that have an answer for each row, and the parts of those that have one for each label."""
         try:
             outputs = self.feeder(False).run(self.rows)[1]
         except ModelError as error:
             if error.code != "model_failed":
                 raise
             outputs = {}
-        if not outputs:  # A graph that was traced on one row can declare a free batch size and not have one.
+        if outputs.keys().isdisjoint(
+            self.names
+        ):  # A graph that was traced on one row can declare a free batch size and not have one.
             self.row_by_row = True
             outputs = self.feeder(True).run(self.rows)[1]
         if not outputs:

@@ -89,8 +89,9 @@ class ModelProcess:
         try:
             child = self._running_child()
             request = {} if child.plan is plan else {"plan": plan}
-            child.plan = plan
+            child.plan = None  # After an error, the child may not have taken it in.
             reply, outputs = self._exchange(child, self._limits.model_seconds, request, arrays)
+            child.plan = plan
             return dict(zip(reply["names"], outputs, strict=True))
         finally:
             self._lock.release()

@@ -56,6 +56,7 @@ def check_scores(table: Table, names: Sequence[str], reading: Reading, classes: 
     """Raise `DataError` for the first row whose scores cannot be read this way. `classes` are the known labels."""
 
     def refuse(is_bad: Mask, place: str, complaint: str, cure: str) -> None:
+        is_bad = is_bad if table.infinite is None else is_bad & ~table.infinite
         if is_bad.any():
             others = f" So it is in {counted(int(is_bad.sum()) - 1, 'other row')}." if is_bad.sum() > 1 else ""
             raise DataError(f"In row {table.row_numbers[int(is_bad.argmax())]}, {place}: {complaint}.{others} {cure}")

@@ -27,6 +27,9 @@ class Signature(BaseModel):
     model_classes: list[str] | list[int] | None = Field(default=None, description="The model's own, in its order.")
     checked_outputs: list[str] = Field(default=[], description="Scores that must be finite for a label to count.")
     row_by_row: bool = Field(default=False, description="The model gives right answers only to one row at a time.")
+    unused_inputs: dict[str, list[str]] = Field(
+        default={}, description="Inputs that cannot reach the explained outputs, and any columns that are theirs."
+    )
     score_columns: list[str] = Field(default=[], description="Where a table holds the answers of a model with no file.")
 
     @property

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from treestill._base.arrays import Columns, Value
+from treestill._base.arrays import Columns, Mask, Value, take
 
 ColumnType = Literal["float", "integer", "boolean", "text"]
 
@@ -40,6 +40,10 @@ class Table:
     extra: Columns
     warnings: list[str]
     row_numbers: Sequence[int]
+    infinite: Mask | None = None  # The rows, if any, that held an infinite number. It is blanked: do not use them.
+
+    def finite_rows(self) -> Columns:
+        return self.columns if self.infinite is None else take(self.columns, ~self.infinite)
 
 
 class FileRow(NamedTuple):

@@ -16,8 +16,8 @@ from treestill._inputs.tables.levels import NUMBER_TYPES
 from treestill._inputs.tables.raw import Body, Cells
 
 _MISSING = pa.array(sorted(spellings.MISSING))
-_BOOLEAN_WORDS = pa.array(list(spellings.BOOLEANS))
-_BOOLEAN_VALUES = np.array(list(spellings.BOOLEANS.values()))
+_WORDS = pa.array([*spellings.BOOLEANS, *spellings.INFINITIES])
+_WORD_VALUES = np.array([*spellings.BOOLEANS.values(), *spellings.INFINITIES.values()])
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -57,9 +57,10 @@ class NumberCells:
 
     def _without_words(self, text: Any) -> Any:
         words = pc.utf8_lower(text)
-        positions = pc.index_in(words, _BOOLEAN_WORDS)
-        self.booleans = _mask(pc.is_valid(positions))
-        self.numbers[self.booleans] = _BOOLEAN_VALUES[np.array(pc.drop_null(positions), dtype=np.intp)]
+        positions = pc.index_in(words, _WORDS)
+        known = _mask(pc.is_valid(positions))
+        self.numbers[known] = _WORD_VALUES[np.array(pc.drop_null(positions), dtype=np.intp)]
+        self.booleans = known & np.isfinite(self.numbers)
         return pc.if_else(pc.or_(pc.is_in(words, _MISSING), pc.is_valid(positions)), None, text)
 
     def matching(self, pattern: str) -> Mask:
@@ -182,11 +183,14 @@ def _refuse_other_readings(body: Body, name: str, cells: NumberCells, notation: 
 
 
 def _checked(body: Body, column: Column, cells: NumberCells) -> Floats:
-    """Return the numbers, if the model's input can hold them all."""
+    """Return the numbers, if the model's input can hold all that are finite."""
     numbers, booleans = cells.numbers, cells.booleans
     if column.type != "boolean" and booleans.any() and _beyond_flags(numbers).any():
         raise body.fault(column.name, _first(booleans), spellings.not_a_value(column))
-    if (unfit := unfit_numbers(column, numbers)).any():
+    unfit = unfit_numbers(column, numbers)
+    if column.is_number and unfit.any():
+        unfit &= ~np.isinf(numbers)
+    if unfit.any():
         index = _first(unfit)
         raise body.fault(column.name, index, str(spellings.number_fault(column, float(numbers[index]))))
     return numbers

@@ -13,7 +13,7 @@ from treestill._base.arrays import Columns
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError
 from treestill._base.limits import Limits
-from treestill._base.wording import listed, quoted
+from treestill._base.wording import counted, listed, quoted
 from treestill._inputs.tables.column import Column, Table
 from treestill._inputs.tables.levels import Levels, missing_warning, number_level
 from treestill._inputs.tables.names import absent_columns, match_names
@@ -22,7 +22,9 @@ from treestill._inputs.tables.raw import Body, Cells, RawTable, Request
 from treestill._inputs.tables.sources import open_table
 
 
-def read_table(source: Any, columns: Sequence[Column], config: Config, limits: Limits) -> Table:
+def read_table(
+    source: Any, columns: Sequence[Column], config: Config, limits: Limits, *, refuse_infinite: bool = False
+) -> Table:
     """Read a path, data frame, array or list of records for a model whose columns are known."""
     names = [column.name for column in columns]
     raw = open_table(source, Request(names, config, limits))
@@ -34,6 +36,9 @@ def read_table(source: Any, columns: Sequence[Column], config: Config, limits: L
         if name not in extra
     ]
     table = convert(raw, load(raw, found | extra), columns, list(extra), config)
+    if refuse_infinite and table.infinite is not None:
+        number = table.row_numbers[int(table.infinite.argmax())]
+        raise DataError(f"Row {number} has a number that is not finite. Give a finite number, or leave it missing.")
     return replace(table, warnings=warnings + table.warnings)
 
 
@@ -85,8 +90,18 @@ def convert(raw: RawTable, body: Body, columns: Sequence[Column], extra: Sequenc
         else:
             typed[column.name] = numbers[column.name]
         warnings += _warnings(column, typed[column.name])
+    infinite = np.zeros(len(body.row_numbers), dtype=bool)
+    for name, values in numbers.items():
+        if (found := np.isinf(values)).any():
+            typed[name] = np.where(found, np.nan, values)
+            infinite |= found
+            warnings.append(
+                f"Column {quoted(name)} is infinite in {counted(int(found.sum()), 'row')}, first in row "
+                f"{body.row_numbers[int(found.argmax())]}. A tree takes only finite numbers, so such rows are left "
+                "out. To have them explained, cap the column before the model."
+            )
     others = {name: typed[name] if name in typed else _read_extra(raw, body, name, config) for name in extra}
-    return Table(typed, others, warnings, body.row_numbers)
+    return Table(typed, others, warnings, body.row_numbers, infinite if infinite.any() else None)
 
 
 def infer_column(name: str, cells: Cells) -> Column:
@@ -101,6 +116,8 @@ def infer_column(name: str, cells: Cells) -> Column:
 
 def _read_extra(raw: RawTable, body: Body, name: str, config: Config) -> Any:
     column = infer_column(name, body.cells[name])
+    if np.isinf(NumberCells(body.cells[name]).numbers).any():  # The model does not read it, so it costs no rows.
+        column = Column(name=name, type="text")
     return convert(raw, body, [column], [], config).columns[name]
 
 

@@ -14,6 +14,11 @@ _TRUE = ["true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero"]  # The last
 _FALSE = ["false", "f", "no", "n", "off", "falsch", "faux", "falso"]
 BOOLEANS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
 MINUS = "−"
+INFINITIES = {
+    sign + word: math.inf if sign in "+" else -math.inf
+    for sign in ("", "+", "-", MINUS)
+    for word in ("inf", "infinity", "∞")
+}
 # Digit grouping that is never a decimal mark: spaces of three widths, and apostrophes.
 GROUPING = "[ \u00a0\u202f\u2009'’]"
 OTHER_MARK = {".": ",", ",": "."}

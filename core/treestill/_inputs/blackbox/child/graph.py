@@ -36,7 +36,7 @@ def _decoded(strings: Iterable[bytes]) -> list[str]:
 class Graph:
     def __init__(self, graph: GraphProto) -> None:
         self.nodes = list(graph.node)
-        self._producers = {name: node for node in self.nodes for name in node.output}
+        self.producers = {name: node for node in self.nodes for name in node.output}
         self._initializers = {tensor.name: tensor for tensor in graph.initializer}
         weights = {*self._initializers, *(tensor.values.name for tensor in graph.sparse_initializer)}
         self.inputs = [value for value in graph.input if value.name not in weights]
@@ -44,12 +44,12 @@ class Graph:
 
     def origin(self, name: str) -> tuple[str, NodeProto | None]:
         """Follow a tensor back through neutral nodes, to its name there and the node that made it."""
-        node = self._producers.get(name)
+        node = self.producers.get(name)
         for _ in self.nodes:  # A damaged graph can have a cycle.
             if node is None or node.op_type not in NEUTRAL or not node.input:
                 break
             name = node.input[0]
-            node = self._producers.get(name)
+            node = self.producers.get(name)
         return name, node
 
     def constant(self, name: str) -> list[Any] | None:

@@ -7,7 +7,9 @@ from onnx.onnx_pb import ModelProto, NodeProto, TensorProto, ValueInfoProto
 from treestill._base.errors import ModelError
 from treestill._base.wording import quoted
 from treestill._inputs.blackbox.child.dtypes import DTYPES
+from treestill._inputs.blackbox.child.exporters import export_warnings
 from treestill._inputs.blackbox.child.graph import Graph, attribute
+from treestill._inputs.blackbox.child.pruning import ancestors, only_copies
 from treestill._inputs.blackbox.child.usage import trace_usage
 from treestill._inputs.blackbox.description import Classes, Description, InputDescription, OutputDescription
 
@@ -25,7 +27,7 @@ def describe(model: ModelProto) -> Description:
     trace_usage(graph, inputs)
     inputs += [key for described in keys.values() for key in described]
     constants = {value.name: graph.constant(value.name) for value in graph.outputs}
-    outputs = [_describe_output(graph, name) for name, values in constants.items() if values is None]
+    outputs = [_describe_output(graph, name, inputs) for name, values in constants.items() if values is None]
     listed = [_as_classes(values) for values in constants.values() if values is not None]
     # A ZipMap's labels come first: inner classifiers of an ensemble may only number the classes.
     ranked = sorted(outputs, key=lambda output: output["last_operator"] != "ZipMap")
@@ -33,7 +35,13 @@ def describe(model: ModelProto) -> Description:
     is_regressor = model.producer_name in ("skl2onnx", "OnnxMLTools", "CatBoost") or any(
         node.op_type.endswith("Regressor") for node in graph.nodes
     )
-    return {"inputs": inputs, "outputs": outputs, "classes": classes, "is_regressor": is_regressor}
+    return {
+        "inputs": inputs,
+        "outputs": outputs,
+        "classes": classes,
+        "is_regressor": is_regressor,
+        "export_warnings": list(export_warnings(model, graph)),
+    }
 
 
 def _dictionary_keys(graph: Graph, name: str) -> list[InputDescription]:
@@ -79,14 +87,18 @@ def _describe_input(value: ValueInfoProto) -> InputDescription:
     }
 
 
-def _describe_output(graph: Graph, name: str) -> OutputDescription:
-    _, node = graph.origin(name)
-    if node is None:
-        return {"name": name, "last_operator": "", "classes": None}
-    operator = node.op_type
-    if operator.endswith("Regressor"):
+def _describe_output(graph: Graph, name: str, inputs: list[InputDescription]) -> OutputDescription:
+    (_, node), tensors = graph.origin(name), ancestors(graph, [name])
+    operator = "" if node is None else node.op_type
+    if node is not None and operator.endswith("Regressor"):
         operator = _TRANSFORMS.get(attribute(node, "post_transform"), operator)
-    return {"name": name, "last_operator": operator, "classes": _classes(graph, node)}
+    return {
+        "name": name,
+        "last_operator": operator,
+        "classes": None if node is None else _classes(graph, node),
+        "sources": [each["name"] for each in inputs if each.get("dictionary", each["name"]) in tensors],
+        "is_echo": only_copies(graph, tensors),
+    }
 
 
 def _classes(graph: Graph, node: NodeProto) -> Classes | None:

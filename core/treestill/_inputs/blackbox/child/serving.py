@@ -3,11 +3,16 @@
 import mmap
 import os
 import socket
+from collections.abc import Collection
+from typing import Any
+
+from onnx.onnx_pb import ModelProto
 
 from treestill._inputs.blackbox import wire
 from treestill._inputs.blackbox.child.faults import explain
 from treestill._inputs.blackbox.child.inspection import describe
 from treestill._inputs.blackbox.child.loading import parse, remove_zip_maps, start_session, use_available_locale
+from treestill._inputs.blackbox.child.pruning import remove_inputs
 from treestill._inputs.blackbox.child.running import Runner
 from treestill._inputs.blackbox.description import Description
 
@@ -37,12 +42,21 @@ def serve(channel: socket.socket, model_file: int, memory_bytes: int) -> None:
 
 def _load(model_file: int) -> tuple[Runner, Description]:
     model = parse(_content(model_file))
-    description = describe(model)
+    description, content = describe(model), _prepared(model)
+    del model
+
+    def session_without(inputs: Collection[str]) -> Any:
+        return start_session(_prepared(parse(_content(model_file)), inputs))
+
+    return Runner(start_session(content), description["inputs"], session_without), description
+
+
+def _prepared(model: ModelProto, unfed: Collection[str] = ()) -> bytes:
     remove_zip_maps(model)
     use_available_locale(model)
-    content = model.SerializeToString()
-    del model
-    return Runner(start_session(content), description["inputs"]), description
+    if unfed:
+        remove_inputs(model.graph, unfed)
+    return model.SerializeToString()
 
 
 def _content(file: int) -> bytes:

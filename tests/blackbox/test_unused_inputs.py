@@ -27,8 +27,8 @@ def test_its_blanks_cost_no_rows_and_an_earlier_config_may_name_it():
     result = distill(*reported_files("unused-input"), **QUICK | earlier | {"proxy_rows": 0})
     assert (result.tree.feature_names, result.provenance["rows"]["non_finite"]) == (list(ROW), 0)
     assert "'ticket_no' cannot reach the explained output" in result.warnings[0]
-    absent, null = result.explain([ROW, ROW | {"ticket_no": None}])
-    assert absent == null
+    absent, *others = result.explain([ROW, ROW | {"ticket_no": None}, [*ROW.values()], [*ROW.values(), 7]])
+    assert others == [absent] * 3
     assert absent["black_box"]["label"] == 1
 
 
@@ -50,7 +50,11 @@ def test_an_ml_net_export_is_served_without_its_label(server, client, name):
     assert client.version(name, 1).config["outputs"] == ["Probability.output"]
     [explanation] = server.explain(name, [ROW])
     assert explanation["black_box"]["output"][1] == pytest.approx(0.9933, abs=1e-4)
-    assert server.get(f"/v1/explanations/{explanation['id']}/replay")["match"]
+    [listed] = server.http.post(f"/v1/models/{name}:explain", json={"instances": [[*ROW.values(), True]]}).json()[
+        "explanations"
+    ]
+    assert (listed["instance"], listed["black_box"]) == (ROW | {"Label": True}, explanation["black_box"])
+    assert all(server.get(f"/v1/explanations/{each['id']}/replay")["match"] for each in (explanation, listed))
 
 
 @pytest.mark.parametrize("data", [FRAME, FRAME.assign(tag="unknown")[["tag", "a", "b", "c"]]])

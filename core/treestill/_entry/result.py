@@ -94,9 +94,10 @@ class Distillation:
             tree, Format2(tree, self.fidelity), sources.prepared.attributor if sources.prepared else None
         )
         explainer.check(asked, with_black_box=black_box)
-        instances = InstanceReader(self.signature.columns, replace(sources.limits, instances=len(records) + 1)).read(
-            records
-        )
+        limits = replace(sources.limits, instances=len(records) + 1)
+        # A signature that an earlier release pickled lacks the field.
+        reader = InstanceReader(self.signature.columns, limits, getattr(self.signature, "full_row", ()))
+        instances = reader.read(records)
         is_asked = black_box and records and not self.signature.score_columns
         oracle = _consult(sources, instances) if is_asked else Oracle()
         return list(explainer.explain(instances, asked, oracle))

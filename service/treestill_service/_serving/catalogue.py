@@ -96,6 +96,6 @@ def ready_to_serve(stored: Version, limits: Limits) -> ServedVersion:
         tree=tree,
         report=report,
         signature=signature,
-        reader=InstanceReader(signature.columns, limits),
+        reader=InstanceReader(signature.columns, limits, signature.full_row),
         wording=Format2(tree, report),
     )

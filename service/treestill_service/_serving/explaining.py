@@ -142,4 +142,4 @@ def write_up(version: ServedVersion, question: Question, explained: Iterator[Exp
 
 def _named(version: ServedVersion, instance: Any) -> Any:
     """Store a list of values with its features' names."""
-    return dict(zip(version.tree.feature_names, instance, strict=True)) if isinstance(instance, list) else instance
+    return version.reader.named(instance) if isinstance(instance, list) else instance

@@ -14,7 +14,7 @@ from treestill._inputs.blackbox.codes import code_warnings
 from treestill._inputs.blackbox.description import Description, split_choice, split_part
 from treestill._inputs.blackbox.evidence import Evidence
 from treestill._inputs.blackbox.feeding import Feeder, Outputs
-from treestill._inputs.blackbox.mapping import describe_columns, expected_names, map_inputs
+from treestill._inputs.blackbox.mapping import Mapping, describe_columns, expected_names, map_inputs
 from treestill._inputs.blackbox.meaning import decide
 from treestill._inputs.blackbox.needs import Needs, needs_of
 from treestill._inputs.blackbox.onnx_box import OnnxBox
@@ -95,8 +95,19 @@ def _try(
     if meaning.reading != "labels":
         warnings += description["export_warnings"]
     signature, guesses = sign(columns, mapping.inputs, raw.names, table, evidence, meaning, config)
-    signature = signature.model_copy(update={"row_by_row": probe.row_by_row, "unused_inputs": mapping.unused})
+    facts = {
+        "row_by_row": probe.row_by_row,
+        "unused_inputs": mapping.unused,
+        "full_row": _full_row(description, mapping),
+    }
+    signature = signature.model_copy(update=facts)
     return signature, replace(table, warnings=warnings + guesses)
+
+
+def _full_row(description: Description, mapping: Mapping) -> list[str]:
+    fed = mapping.inputs | {name: columns or [name] for name, columns in mapping.unused.items()}
+    columns = dict.fromkeys(column for each in description["inputs"] for column in fed[each["name"]])
+    return list(columns) if mapping.unused else []
 
 
 def _unused_warnings(unused: Collection[str]) -> list[str]:

@@ -30,6 +30,7 @@ class Signature(BaseModel):
     unused_inputs: dict[str, list[str]] = Field(
         default={}, description="Inputs that cannot reach the explained outputs, and any columns that are theirs."
     )
+    full_row: list[str] = Field(default=[], description="With unused inputs: every input's columns, in their order.")
     score_columns: list[str] = Field(default=[], description="Where a table holds the answers of a model with no file.")
 
     @property

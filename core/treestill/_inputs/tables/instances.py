@@ -42,8 +42,9 @@ class _BadValue(Exception):
 class InstanceReader:
     """Build one for a model and use it from any thread."""
 
-    def __init__(self, columns: Sequence[Column], limits: Limits) -> None:
-        self._columns = columns
+    def __init__(self, columns: Sequence[Column], limits: Limits, full_row: Sequence[str] = ()) -> None:
+        """A list may also have a value for each of `full_row`, as it would for the model itself."""
+        self._columns, self._full_row = columns, full_row
         self._names = [column.name for column in columns]
         self._plans = [(column, Levels(column), column.name, *_plain_numbers(column)) for column in columns]
         self._limits = limits
@@ -63,6 +64,10 @@ class InstanceReader:
             batch.warnings.append(warnings)
         return batch
 
+    def named(self, values: Sequence[Any]) -> dict[str, Any]:
+        """Return an instance that `read` took as a list, as an object."""
+        return dict(zip(self._names if len(values) == len(self._names) else self._full_row, values, strict=True))
+
     def unread_keys(self, instance: Any) -> list[Any]:
         """Return the keys that `read` passed over in an instance."""
         if not isinstance(instance, Mapping) or len(instance) == len(self._names):
@@ -81,6 +86,8 @@ class InstanceReader:
             return [instance[key] for key in matches[keys]]
         if isinstance(instance, list | tuple | np.ndarray) and len(instance) == len(self._names):
             return list(instance)
+        if isinstance(instance, list | tuple | np.ndarray) and 0 < len(instance) == len(self._full_row):
+            return self._cells(self.named(list(instance)), matches)
         raise DataError(
             f"An instance is an object, or a list of {counted(len(self._names), 'value')}, "
             f"for the features {listed(self._names)}."

@@ -95,9 +95,7 @@ class Distillation:
         )
         explainer.check(asked, with_black_box=black_box)
         limits = replace(sources.limits, instances=len(records) + 1)
-        # A signature that an earlier release pickled lacks the field.
-        reader = InstanceReader(self.signature.columns, limits, getattr(self.signature, "full_row", ()))
-        instances = reader.read(records)
+        instances = InstanceReader(self.signature.columns, limits, self.signature.full_row).read(records)
         is_asked = black_box and records and not self.signature.score_columns
         oracle = _consult(sources, instances) if is_asked else Oracle()
         return list(explainer.explain(instances, asked, oracle))

@@ -24,6 +24,10 @@ from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 
 _PROXY_ALONE = "The black box did not correct these attributions, so their errors are wider."
+_BELOW_ZERO = (
+    "The tree gives a negative output here, which the black box never did on the reference rows. If it cannot be "
+    'negative, distil it again with link = "log".'
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +118,8 @@ class Explainer:
                 raise DataError(f"instances[{index}]: {error}", error.code) from None
             if instances.warnings[index]:
                 body["warnings"] = warned_once(body["warnings"], row)
+            if self._format.is_below_zero(body):
+                body["warnings"].append(_BELOW_ZERO)
             if calls and body["black_box"] and oracle.walker is None:
                 shortfall = "The version's background rows have been purged."
             if shortfall:

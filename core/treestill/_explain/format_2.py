@@ -22,6 +22,7 @@ _UNACCOUNTED = (
     "Ask again with the black box."
 )
 _FAR_ERRORS, _FAR_SPREADS = 4.0, 0.25
+_ROUNDING_SPREADS = 1e-5
 _POOR = "This tree's fidelity is poor: do not rely on its path or its rule. Its fidelity report says why."
 _ONLY_SCORES = (
     "This version was distilled from scores in a table, with no model file. These reasons are the tree's, and were "
@@ -97,6 +98,11 @@ class Format2(Format1):
     def resolve(self, reasons_for: Label) -> Label:
         """Return the class, direction or output that a request names. Raises `DataError` if there is none."""
         return self._reasoner.resolve(reasons_for)
+
+    def is_below_zero(self, body: ExplanationBody) -> bool:
+        """Whether the tree's output is negative, by more than rounding, where no reference row's was."""
+        outputs = zip(body["surrogate"]["output"], self._floors, self._spread, strict=False)
+        return any(output < floor - _ROUNDING_SPREADS * spread for output, floor, spread in outputs)
 
     def _beside_a_score(
         self,

@@ -30,10 +30,12 @@ from treestill._inputs.tables.levels import number_level
 from treestill._inputs.tables.raw import Body, Request
 from treestill._inputs.tables.reading import convert, find_extra_columns, infer_column, load
 from treestill._inputs.tables.sources import open_table
+from treestill._inputs.tables.spellings import LARGEST_EXACT_INTEGER, as_float
 
 _INPUT, _OUTPUT = "input", "output"
 _TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 _FEW_TIMES = 12
+_FEW_KEYS = 100
 
 
 class _Caller:
@@ -162,7 +164,7 @@ def connect_callable(
     if meaning.reading == "labels" and not evidence.classes:  # A rare class may be absent from the sample.
         evidence = ask(table.finite_rows())
     signature, guesses = sign(columns, {_INPUT: names}, raw.names, table, evidence, meaning, config)
-    warnings = [*table.warnings, *guesses, *_date_warnings(originals)]
+    warnings = [*table.warnings, *guesses, *_date_warnings(originals), *_rounding_warnings(originals, columns)]
     return CallableBox(caller, signature), replace(table, warnings=warnings)
 
 
@@ -181,9 +183,34 @@ def _describe(name: str, original: pd.Series | None, body: Body) -> Column:
     kind = pd.api.types.infer_dtype(original)
     if kind == "boolean":
         return Column(name=name, type="boolean")
+    if _is_rounded(original) and _are_keys(original):
+        return Column(name=name, type="text")
     if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
         return Column(name=name, type="integer" if kind == "integer" else "float")
     return Column(name=name, type="text")
+
+
+def _is_rounded(cells: pd.Series) -> bool:
+    """Whether they are whole numbers that would change on their way through float64."""
+    if pd.api.types.infer_dtype(cells) != "integer" or cells.isna().all():
+        return False
+    is_large = max(-int(cells.min()), int(cells.max())) > LARGEST_EXACT_INTEGER
+    return is_large and any(as_float(number) != number for number in cells.dropna().tolist())
+
+
+def _are_keys(cells: pd.Series) -> bool:
+    """Levels keep every digit, but have no order, which nanoseconds since a date need."""
+    distinct = cells.dropna().unique().tolist()
+    return len(distinct) <= _FEW_KEYS or len(set(map(as_float, distinct))) < len(distinct)
+
+
+def _rounding_warnings(originals: dict[str, pd.Series], columns: Sequence[Column]) -> Iterator[str]:
+    for column in columns:
+        if column.type == "integer" and _is_rounded(originals[column.name]):
+            yield (
+                f"Column {quoted(column.name)} holds whole numbers beyond {LARGEST_EXACT_INTEGER:,}, which reach the "
+                "callable with their last digits rounded. If they are keys, give them as text."
+            )
 
 
 def _own_classes(owner: Any) -> Classes | None:

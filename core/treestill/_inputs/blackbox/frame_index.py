@@ -19,7 +19,12 @@ def index_to_feed(function: Callable[[Any], Any], frame: pd.DataFrame, names: Co
     rows = frame[[own[name] for name in names]].iloc[:: 1 + len(frame) // _ROWS_TRIED]
     rows = rows[~rows.select_dtypes("floating").abs().eq(np.inf).any(axis=1).to_numpy(bool)]
     answer = _answer(function, rows.copy())
-    if answer is None or answer.equals(_answer(function, rows.reset_index(drop=True))):
+    if answer is None:
+        return []
+    if rows.index.equals(pd.RangeIndex(len(rows))):  # Resetting it would change nothing, so the rows are moved.
+        if _are_close(answer, _answer(function, rows[::-1].reset_index(drop=True)), len(rows)):
+            return []
+    elif answer.equals(_answer(function, rows.reset_index(drop=True))):
         return []
     if not answer.equals(_answer(function, rows.copy())):  # It differs from itself, whatever the index.
         return []
@@ -30,6 +35,16 @@ def index_to_feed(function: Callable[[Any], Any], frame: pd.DataFrame, names: Co
             "that no column has, or make it a column."
         )
     return labels
+
+
+def _are_close(answer: pd.Series, backwards: pd.Series | None, rows: int) -> bool:
+    """A row's place in a batch can change the last digits of its answer."""
+    if backwards is None or not rows or len(answer) != len(backwards) or len(answer) % rows:
+        return False
+    turned = pd.Series(backwards.to_numpy().reshape(rows, -1)[::-1].ravel())
+    if answer.dtype.kind != "f" or turned.dtype.kind != "f":
+        return bool(answer.equals(turned))
+    return bool(np.allclose(answer, turned, rtol=1e-4, atol=1e-5 * answer.abs().median(), equal_nan=True))
 
 
 def _answer(function: Callable[[Any], Any], rows: pd.DataFrame) -> pd.Series | None:

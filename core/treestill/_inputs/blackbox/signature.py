@@ -1,7 +1,7 @@
 """What is known about a black box: the columns it takes and the meaning of its answers."""
 
 from types import TracebackType
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -32,6 +32,10 @@ class Signature(BaseModel):
     )
     full_row: list[str] = Field(default=[], description="With unused inputs: every input's columns, in their order.")
     score_columns: list[str] = Field(default=[], description="Where a table holds the answers of a model with no file.")
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """One that an earlier release pickled lacks the newer fields."""
+        super().__setstate__(type(self).model_construct(**state["__dict__"]).__getstate__())
 
     @property
     def production_columns(self) -> list[str]:

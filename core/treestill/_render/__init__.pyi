@@ -22,7 +22,8 @@ from .spelling import signed as signed
 from .spelling import value_words as value_words
 from .spelling import visible as visible
 from .spreadsheet import write_csv as write_csv
+from .stamp import Stamp as Stamp
 from .templating import template_environment as template_environment
 from .text import tree_text as tree_text
-from .tree_figure import tree_figure as tree_figure
+from .tree_on_page import tree_figure as tree_figure
 from .waterfall import waterfall_chart as waterfall_chart

@@ -9,14 +9,19 @@ from treestill._render.diagram_labels import SIZE, VALUES_COLUMN, Line, card_lin
 from treestill._render.diagram_layout import LINE_HEIGHT, PADDING, Box, lay_out
 from treestill._render.points import Points
 from treestill._render.scales import share_of_rows
+from treestill._render.stamp import Stamp
 from treestill._render.svg import BLUE, FAINT, INK, MUTED, ORANGE, PALE_BLUE, RULE, add, markup, picture
 from treestill._render.text import leaf_headline, tree_headline
+from treestill._render.widths import text_width
 from treestill._tree.frozen import FrozenTree
 
 _SHARE_BAR_WIDTH = 70
+_STAMP_SIZE = 11
 
 
-def draw_tree(tree: FrozenTree, highlight: int | None = None, report: FidelityReport | None = None) -> str:
+def draw_tree(
+    tree: FrozenTree, highlight: int | None = None, report: FidelityReport | None = None, stamp: Stamp | None = None
+) -> str:
     """Draw the tree. `highlight` is the id of the leaf whose path is marked, and `report` adds each leaf's fidelity."""
     walk = list(branches(tree))
     fidelity = {leaf["leaf"]: leaf for leaf in report["leaves"]} if report else {}
@@ -36,7 +41,7 @@ def draw_tree(tree: FrozenTree, highlight: int | None = None, report: FidelityRe
     if points:
         cards |= {above: shared_lines(tree, tree.nodes[above], points) for above in points.own if above not in cards}
     layout = lay_out(walk, [Line("All rows", bold=True), Line(f"{tree.nodes[0]['n']:,}")], cards)
-    root = picture(layout.width, layout.height, title)
+    root = _stamped(layout.width, layout.height, title, stamp) if stamp else picture(layout.width, layout.height, title)
     root.set("font-size", str(SIZE))
     # The marked path goes last, to lie on top where edges share a stretch.
     for node_id in sorted(layout.edges, key=on_path.__contains__):
@@ -59,6 +64,17 @@ def draw_tree(tree: FrozenTree, highlight: int | None = None, report: FidelityRe
             _draw_box(group, card, "#fff", marked, weak=node["id"] in fidelity and fidelity[node["id"]]["weak"])
             _draw_share(group, card, share_of_rows(tree, node))
     return markup(root)
+
+
+def _stamped(width: float, height: float, title: str, stamp: Stamp) -> Element:
+    """Start a picture with the stamp below it, as text for people and as attributes for programs."""
+    lines = stamp.lines()
+    width = max(width, *(text_width(line, _STAMP_SIZE) + 2 * PADDING for line in lines))
+    root = picture(width, height + len(lines) * LINE_HEIGHT + PADDING, f"{lines[0]}. {title}")
+    root.attrib |= {f"data-{name.replace('_', '-')}": str(value) for name, value in stamp.fields().items()}
+    for index, line in enumerate(lines):
+        add(root, "text", line, x=PADDING, y=height + (index + 0.77) * LINE_HEIGHT, fill=MUTED, font_size=_STAMP_SIZE)
+    return root
 
 
 def _draw_box(group: Element, box: Box, fill: str, marked: bool, weak: bool = False) -> None:

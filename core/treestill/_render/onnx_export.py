@@ -15,6 +15,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 from treestill._render.onnx_graph import GraphBuilder
 from treestill._render.scales import link_words
+from treestill._render.stamp import Stamp
 from treestill._tree.document import Feature, Leaf, Link, Node, Term
 from treestill._tree.frozen import FrozenTree
 from treestill._tree.links import LARGEST_LOG
@@ -39,7 +40,7 @@ class _Cells:
         return values, codes
 
 
-def export_onnx(tree: FrozenTree) -> bytes:
+def export_onnx(tree: FrozenTree, stamp: Stamp | None = None) -> bytes:
     """Return a model with one [N, 1] input per feature, whose outputs are the [N, outputs] outputs and [N] leaf ids."""
     graph = GraphBuilder(tree.feature_names)
     inputs = [_declare(feature, feature["name"] or graph.fresh("unnamed")) for feature in tree.features]
@@ -64,14 +65,17 @@ def export_onnx(tree: FrozenTree) -> bytes:
         producer_version=version("treestill"),
         doc_string=link_words(tree),
     )
-    helper.set_model_props(model, _metadata(tree))
+    helper.set_model_props(model, _metadata(tree, stamp))
     return model.SerializeToString()
 
 
-def _metadata(tree: FrozenTree) -> dict[str, str]:
+def _metadata(tree: FrozenTree, stamp: Stamp | None) -> dict[str, str]:
     missing = {feature["name"]: _missing_text(feature) for feature in tree.features if "levels" in feature}
     facts = {"outputs": tree.document["outputs"], "classes": tree.classes, "cutoff": tree.cutoff, "missing": missing}
-    return {"tree_sha256": tree.sha256, "task": tree.task} | {key: json.dumps(fact) for key, fact in facts.items()}
+    named = {"tree_sha256": tree.sha256, "task": tree.task}
+    if stamp:
+        named |= {"model": stamp.model, "version": str(stamp.version), "weak_leaves": json.dumps([*stamp.weak_leaves])}
+    return named | {key: json.dumps(fact) for key, fact in facts.items()}
 
 
 def _missing_text(feature: Feature) -> str:

@@ -12,7 +12,7 @@ from treestill._assess.drift.shapes import Drift, DriftPeriod
 from treestill._render.figure import new_chart, tick_words
 from treestill._render.svg import BLUE, INK, MUTED, ORANGE, RULE
 
-_WIDTH, _LEFT, _LEGEND = 900, 56, 230
+_WIDTH, _NARROW_WIDTH, _LEFT, _LEGEND, _LEGEND_LINE = 900, 350, 56, 230, 19
 _STYLES = ((BLUE, "o"), (ORANGE, "s"), ("#1d6b4a", "^"), ("#7a3e9d", "D"), ("#855c00", "v"))
 _STEP_DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "quarter": 91}
 _LEAST_DRAWN = 0.001
@@ -20,14 +20,21 @@ _LEAST_DRAWN = 0.001
 _Values = Sequence[float | None]
 
 
-def drift_chart(drift: Drift, periods: Sequence[DriftPeriod], step: str) -> str:
-    """Plot each period's PSI, rates and rows. A marker is filled where chance does not explain the PSI."""
+def drift_chart(drift: Drift, periods: Sequence[DriftPeriod], step: str, *, narrow: bool = False) -> str:
+    """Plot each period's PSI, rates and rows. A marker is filled where chance does not explain the PSI.
+
+    A `narrow` chart has each legend above its panel, and not beside it.
+    """
     times = [float(date2num(datetime.fromisoformat(period["start"]))) for period in periods]
-    days, width = _STEP_DAYS[step], _WIDTH - _LEFT - _LEGEND
-    with new_chart(_WIDTH, 490, f"Drift, rates and rows, {step} by {step}.") as chart:
+    whole = _NARROW_WIDTH if narrow else _WIDTH
+    days, width = _STEP_DAYS[step], whole - _LEFT - (24 if narrow else _LEGEND)
+    psi_entries = min(len(periods[0]["psi"]), len(_STYLES)) + 2
+    over_rates, over_psi = (2 * _LEGEND_LINE, psi_entries * _LEGEND_LINE) if narrow else (0, 0)
+    corner = (0, 1) if narrow else (1.01, 1)
+    with new_chart(whole, 490 + over_rates + over_psi, f"Drift, rates and rows, {step} by {step}.") as chart:
         rows = chart.axes(_LEFT, 44, width, 56, ylabel="Rows", xlim=(times[0] - days, times[-1] + days))
         rates = chart.axes(_LEFT, 120, width, 120, ylabel="Share", ylim=(-0.05, 1.05), sharex=rows)
-        top = chart.axes(_LEFT, 260, width, 220, ylabel="PSI", yscale="log", sharex=rows)
+        top = chart.axes(_LEFT, 260 + over_rates, width, 220, ylabel="PSI", yscale="log", sharex=rows)
 
         for name, (colour, marker) in zip(periods[0]["psi"], _STYLES, strict=False):
             values = [period["psi"][name] for period in periods]
@@ -55,14 +62,14 @@ def drift_chart(drift: Drift, periods: Sequence[DriftPeriod], step: str) -> str:
         rows.bar(times, [period["n"] for period in periods], days * 0.7, color=RULE)
         rows.yaxis.set_major_locator(MaxNLocator(2, integer=True))
         rows.yaxis.set_major_formatter(lambda count, _: f"{count / 1000:g}k" if count >= 1000 else f"{count:g}")
-        rows.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=8))
+        rows.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5 if narrow else 8))
         rows.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         for panel in (top, rates):
             panel.tick_params(labelbottom=False)
             panel.xaxis.get_offset_text().set_visible(False)
             panel.grid(axis="y")
             if panel.lines:
-                panel.legend(loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
+                panel.legend(loc="lower left" if narrow else "upper left", bbox_to_anchor=corner, borderaxespad=0)
         return chart.svg()
 
 

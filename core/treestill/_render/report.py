@@ -19,12 +19,15 @@ from treestill._render.report_glance import cures_first, drivers, weak_spots
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import link_words, score_names
 from treestill._render.templating import template_environment
-from treestill._render.tree_figure import tree_figure
+from treestill._render.tree_on_page import tree_figure
 from treestill._tree.frozen import FrozenTree
 
 
 def report_html(version: Mapping[str, Any], report: FidelityReport) -> str:
-    """Return the whole file. `version` is a version document, of which only `tree` is required."""
+    """Return the whole file. `version` is a version document, of which only `tree` is required.
+
+    Its `concerns` say what has been found against it since it was made, and stand beside the verdict.
+    """
     page = _templates.get_template("page.html")
     body, css = Markup(report_body(version, report)), Markup(REPORT_CSS)
     return page.render(title=_title(version), policy=REPORT_POLICY, css=css, body=body)
@@ -43,6 +46,7 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
     return _templates.get_template("report.html").render(
         title=_title(version),
         created=str(version.get("created_at") or "")[:10],
+        concerns=version.get("concerns") or [],
         report=report,
         measured=report["holdout"] or report["train"],
         rows=ROW_WORDS[report["measured_on"]],

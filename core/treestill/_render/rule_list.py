@@ -7,8 +7,9 @@ from typing_extensions import TypedDict
 from treestill._render.branches import RuleCondition, condition_parts, condition_words, leaf_conditions, node_conditions
 from treestill._render.formulas import NOTATION, formula_parts, preparation
 from treestill._render.scales import link_words, mean_output, score_names, share_of_rows
-from treestill._render.spelling import quoted
+from treestill._render.spelling import quoted, visible
 from treestill._render.spreadsheet import write_csv
+from treestill._render.stamp import Stamp
 from treestill._render.text import leaf_headline, tree_headline
 from treestill._tree.conditions import EVERY_ROW
 from treestill._tree.document import Leaf, Link, Term
@@ -42,9 +43,12 @@ def rules(tree: FrozenTree) -> list[Rule]:
     return [_rule(tree, leaf) for leaf in tree.conditions]
 
 
-def rules_text(tree: FrozenTree) -> str:
+def rules_text(tree: FrozenTree, stamp: Stamp | None = None) -> str:
     """Return the rules as plain text, with no digit lost. What several leaves share is given once, as a part."""
     lines = [tree_headline(tree), link_words(tree), NOTATION]
+    weak = stamp.weak_leaves if stamp else {}
+    if stamp:
+        lines += [f"Model {'. '.join(stamp.lines())}.", f"Weak leaves: {', '.join(map(str, weak)) or 'none found'}."]
     own, names = own_terms(tree.nodes), score_names(tree)
     above = {path[-1]: [node_id for node_id in path[:-1] if node_id in own] for path in leaf_paths(tree.nodes)}
     for node_id, conditions in node_conditions(tree).items():
@@ -64,10 +68,12 @@ def rules_text(tree: FrozenTree) -> str:
             start = f"{name} = {intercept}" if is_leaf else f"part {node_id} of {name} = 0"
             lines += _block("then", "", [start, *(f"  {product}" for product in [*parts, *products])])
         lines += _block("where", "", _prepared(leaf))
+        if node_id in weak:
+            lines += _block("weak", "", [visible(weak[node_id])])
     return "\n".join(lines) + "\n"
 
 
-def rules_csv(tree: FrozenTree) -> str:
+def rules_csv(tree: FrozenTree, stamp: Stamp | None = None) -> str:
     """Return the rules as CSV: one row per leaf, with a mean column per output and a formula column per score."""
     names = score_names(tree)
     means = [f"mean {output}" for output in tree.document["outputs"]]
@@ -77,6 +83,11 @@ def rules_csv(tree: FrozenTree) -> str:
         start = [rule["leaf"], rule["n"], rule["share"], rule["rule"]]
         where = "; ".join(_prepared(tree.nodes[rule["leaf"]]["leaf"]))
         table.append([*start, *rule["mean_output"], *rule["formulas"], where, rule["link_in_words"]])
+    if stamp:
+        # These come last, for programs that count columns.
+        stamped = [stamp.weakness(leaf) | stamp.fields() for leaf in tree.conditions]
+        for row, cells in zip(table, [[*stamped[0]], *([*own.values()] for own in stamped)], strict=True):
+            row.extend(cells)
     return write_csv(table)
 
 

@@ -1,6 +1,7 @@
 """Working a page in Chromium, and checking how it looks."""
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 
 from tests.support.layout import LAYOUT_FAULTS, NARROW_FAULTS
 
@@ -27,3 +28,10 @@ def check_layout(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         faults = page.evaluate(NARROW_FAULTS) if width < 700 else []
         assert not faults, faults
+
+
+def check_access(page, width):
+    """Every rule of axe: contrast, names, roles, landmarks and the order of headings."""
+    page.set_viewport_size({"width": width, "height": 800})
+    violations = Axe().run(page).response["violations"]
+    assert [(page.title(), rule["id"], node["html"][:200]) for rule in violations for node in rule["nodes"]] == []

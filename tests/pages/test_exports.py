@@ -1,7 +1,9 @@
 """A version's other forms, over HTTP. tests/render checks what is in them."""
 
 import csv
+import html
 import io
+import json
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,7 +19,8 @@ VERSION = "/v1/models/loans/trees/1"
 
 def test_rules_come_as_json_text_and_csv(server, loans):
     rules = Tree.from_dict(server.get(VERSION)["tree"]).rules()
-    assert server.get(f"{VERSION}/rules") == {"items": rules, "next": None}
+    listed = server.get(f"{VERSION}/rules")
+    assert [{key: item[key] for key in rules[0]} for item in listed["items"]] == rules and listed["next"] is None
     for form, media_type in [("text", "text/plain"), ("csv", "text/csv")]:
         named = server.http.get(f"{VERSION}/rules", params={"format": form}, headers={"Accept": "application/json"})
         negotiated = server.http.get(f"{VERSION}/rules", headers={"Accept": f"image/png, {media_type};q=0.9"})
@@ -25,6 +28,29 @@ def test_rules_come_as_json_text_and_csv(server, loans):
         assert named.content == negotiated.content
     assert [row["rule"] for row in csv.DictReader(io.StringIO(named.text))] == [rule["rule"] for rule in rules]
     problem(server.http.get(f"{VERSION}/rules", params={"format": "xml"}), 422, "invalid_request")
+
+
+def test_every_export_names_its_version_and_marks_weak_leaves(server, name):
+    server.distil(name, config={"algorithm": "cart", "max_leaves": 3, "stability_runs": 0, "proxy_rows": 0})
+    path = f"/v1/models/{name}/trees/latest"
+    stamp = {"model": name, "version": "1", "tree_sha256": server.get(path)["sha256"]}
+    weak = {leaf["leaf"]: leaf["weak_reason"] for leaf in server.get(f"{path}/fidelity")["leaves"] if leaf["weak"]}
+    assert weak
+
+    listed = server.get(f"{path}/rules")
+    assert {key: str(listed[key]) for key in stamp} == stamp
+    assert {rule["leaf"]: rule["weak_reason"] for rule in listed["items"] if rule["weak"]} == weak
+    rows = list(csv.DictReader(io.StringIO(server.http.get(f"{path}/rules?format=csv").content.decode("utf-8-sig"))))
+    assert list(rows[0])[-6:] == ["link", "weak", "weak_reason", *stamp]
+    assert all(row.items() >= stamp.items() for row in rows)
+    assert {int(row["leaf"]): row["weak_reason"] for row in rows if row["weak"] == "true"} == weak
+    metadata = onnxruntime.InferenceSession(server.http.get(f"{path}/surrogate.onnx").content).get_modelmeta()
+    assert metadata.custom_metadata_map.items() >= stamp.items()
+    assert json.loads(metadata.custom_metadata_map["weak_leaves"]) == list(weak)
+    picture = "".join(ElementTree.fromstring(server.http.get(f"{path}/tree.svg").content).itertext())
+    for text in (picture, *(server.http.get(f"{path}/{form}").text for form in ("rules?format=text", "report.html"))):
+        assert f"{name}, version 1" in text and stamp["tree_sha256"] in text
+        assert all(reason in html.unescape(text) for reason in weak.values())
 
 
 def test_the_picture_highlights_a_leaf_or_a_stored_row(server, loans):

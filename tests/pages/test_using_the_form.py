@@ -2,20 +2,12 @@
 
 import json
 
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.pages.browsing import check_layout, press
+from tests.pages.browsing import check_access, check_layout, press
 from tests.pages.reading import EXPLAIN, fields, words
 from tests.support import samples
 from tests.support.marks import on_both_databases, on_postgres
-
-
-def check_access(page, width):
-    """Every rule of axe: contrast, names, roles, landmarks and the order of headings."""
-    page.set_viewport_size({"width": width, "height": 800})
-    violations = Axe().run(page).response["violations"]
-    assert [(page.title(), rule["id"], node["html"][:200]) for rule in violations for node in rule["nodes"]] == []
 
 
 def box(page, name):

@@ -18,7 +18,7 @@ LAYOUT_FAULTS = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
 # What scrolls sideways, pictures that have shrunk too far to read, and short words that break in a table.
 NARROW_FAULTS = r"""() => {
   const shown = selector => [...document.querySelectorAll(selector)].filter(one => one.checkVisibility());
-  const scrolling = shown("figure, .scroll:not(:has(.confusion, .listing))")
+  const scrolling = shown("figure, .scroll:not(:has(.confusion))")
     .filter(one => one.scrollWidth > one.clientWidth + 1).map(one => `${one.ariaLabel} scrolls`);
   const shrunk = shown("svg[width]").filter(svg => svg.clientWidth < 0.85 * svg.getAttribute("width"));
   const broken = shown("tbody th, tbody td").flatMap(cell => [...cell.childNodes].filter(node => node.data))

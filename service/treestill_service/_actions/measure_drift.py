@@ -13,7 +13,9 @@ from treestill_service._actions.service import Service
 from treestill_service._base.drift import Selection, Step, VersionDrift
 from treestill_service._base.ids import timestamp
 from treestill_service._base.problems import Problem
+from treestill_service._base.standing import DriftFinding
 from treestill_service._jobs.children import Workshop
+from treestill_service._store.standings import keep_drift_finding
 from treestill_service._store.versions import Version
 
 # Values, rather than rows, so that a request for a wide model takes no longer.
@@ -29,7 +31,18 @@ async def measure_drift(service: Service, version: Version, selection: Selection
     """A large backlog takes several requests: `pending` says how much is left."""
     await asyncio.to_thread(service.notary.try_to_seal)
     budget = min(_MOST_ROWS_PER_REQUEST, _VALUES_PER_REQUEST / len(version.signature["columns"]))
-    return await service.analyses.run(stored_drift, version, selection, budget)
+    drift = await service.analyses.run(stored_drift, version, selection, budget)
+    finding = _finding(drift)
+    # Part of the rows can raise an alarm, but cannot clear one.
+    if selection == Selection() and not (drift["pending"] and finding in ("steady", None)):
+        await asyncio.to_thread(keep_drift_finding, service.database, version, finding)
+    return drift
+
+
+def _finding(drift: VersionDrift) -> DriftFinding | None:
+    if drift["drifted"]:
+        return "drifted"
+    return "drifted_lately" if drift["drifted_lately"] else "steady" if drift["features"] else None
 
 
 def stored_drift(workshop: Workshop, version: Version, selection: Selection, budget: float) -> VersionDrift:

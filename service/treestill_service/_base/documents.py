@@ -98,6 +98,9 @@ class VersionSummary(VersionRecord):
     grade: str = Field(description="The fidelity report's verdict.", examples=["good"])
     aliases: list[str] = Field(examples=[["production"]])
     withdrawn: bool
+    concerns: list[str] = Field(
+        default=[], description="What has been found against it since `grade`, in words.", examples=[["Rejected"]]
+    )
 
 
 class VersionDocument(VersionRecord):

@@ -9,7 +9,7 @@ from treestill_service._cli.files import read_settings
 from treestill_service._cli.options import ApiKey, AsJson, Url
 
 if TYPE_CHECKING:
-    pass
+    from treestill_service._base.documents import VersionSummary
 
 commands = typer.Typer()
 
@@ -38,7 +38,7 @@ def list_models(
         rows = [
             (
                 *(item.version, f"{item.created_at:%Y-%m-%d %H:%M}", item.algorithm, item.leaves),
-                *(METRICS["r2"].spell(item.holdout_r2), "withdrawn" if item.withdrawn else item.grade),
+                *(METRICS["r2"].spell(item.holdout_r2), "withdrawn" if item.withdrawn else _verdict(item)),
                 *(", ".join(item.aliases), _pairs(item.tags)),
             )
             for item in versions
@@ -92,6 +92,10 @@ def reason_codes(
     rows = [(code.code, ", ".join(code.columns), "yes" if code.disclose else "NO", code.text) for code in table.codes]
     listing = f"{table_text(('Code', 'Columns', 'Disclosed', 'Text'), rows)}\n\nSHA-256: {table.sha256}"
     typer.echo(json_text(table.model_dump(mode="json")) if as_json else listing)
+
+
+def _verdict(version: "VersionSummary") -> str:
+    return "; ".join([version.grade, *map(str.lower, version.concerns)])
 
 
 def _pairs(values: dict[str, Any]) -> str:

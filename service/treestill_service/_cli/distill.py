@@ -151,7 +151,8 @@ def _write_back(
     }
     reports = {"result.json": as_json(job, report)}
     if version and report:
-        reports |= {"report.html": report_html(version.model_dump(), report), "fidelity.json": json_text(report)}
+        document = version.model_dump() | {"concerns": ["Failed its gate"] if tags["gate"] == "failed" else []}
+        reports |= {"report.html": report_html(document, report), "fidelity.json": json_text(report)}
     registered.write_back(tags, f"treestill/{job.model}/{job.version}", reports)
     typer.echo(f"Wrote the result back to {registered.origin['mlflow.uri']}.", err=True)
 

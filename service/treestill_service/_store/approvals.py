@@ -1,5 +1,6 @@
 """Decisions on a version. Each needs the model's lock, so their order does not depend on any clock."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -47,6 +48,13 @@ def standing_decision(connection: sa.Connection, model: str, version: int) -> Ap
     query = _APPROVALS.where(versions.c.model == model, versions.c.version == version)
     row = connection.execute(query.order_by(approvals.c.position.desc()).limit(1)).first()
     return None if row is None else _document(row)
+
+
+def standing_decisions(connection: sa.Connection, version_ids: Collection[int]) -> dict[int, Approval]:
+    later = approvals.alias()
+    overruled = sa.exists().where(later.c.version_id == approvals.c.version_id, later.c.position > approvals.c.position)
+    rows = connection.execute(_APPROVALS.where(approvals.c.version_id.in_(version_ids), ~overruled))
+    return {row.version_id: _document(row) for row in rows}
 
 
 def _document(row: sa.Row[Any]) -> Approval:

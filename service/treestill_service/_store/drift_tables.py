@@ -2,12 +2,18 @@
 
 import sqlalchemy as sa
 
-from treestill_service._store.columns import Name, required, version_reference
+from treestill_service._store.columns import Moment, Name, required, version_reference
 from treestill_service._store.tables import metadata
 
 # All of a version's explanations up to this number in the journal are in its blocks.
+# `finding` is how the last measurement of all of them came out, at `found_at`.
 drift_cursors = sa.Table(
-    "drift_cursors", metadata, version_reference(primary_key=True, autoincrement=False), required("seq", sa.BigInteger)
+    "drift_cursors",
+    metadata,
+    version_reference(primary_key=True, autoincrement=False),
+    required("seq", sa.BigInteger),
+    sa.Column("finding", sa.Text),
+    sa.Column("found_at", Moment),
 )
 
 # A version's `size` explanations of one hour whose numbers in the journal are in one range. An erasure among them makes

@@ -1,6 +1,6 @@
 """Lists of models, of a model's versions, and of a version's tags."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -11,21 +11,27 @@ from treestill_service._base.principals import Principal
 from treestill_service._store.aliases import aliases_of
 from treestill_service._store.columns import visible_to
 from treestill_service._store.paging import Part, Window
+from treestill_service._store.standings import Numbered, standings
 from treestill_service._store.tables import models, version_bodies, version_tags, versions
 from treestill_service._store.versions import published_tags, require_model, resolve
 
+_LATEST = sa.select(sa.func.max(versions.c.version)).join(version_bodies).where(versions.c.model == models.c.name)
+_MODELS = sa.select(models, _LATEST.scalar_subquery().label("latest_version"))
+
 
 def list_models(connection: sa.Connection, principal: Principal, window: Window) -> Part[ModelSummary]:
-    latest = sa.select(sa.func.max(versions.c.version)).join(version_bodies).where(versions.c.model == models.c.name)
-    query = sa.select(models, latest.scalar_subquery().label("latest_version"))
-    query = query.where(visible_to(principal, models.c.name))
+    query = _MODELS.where(visible_to(principal, models.c.name))
     return window.fetch(connection, query, models.c.name, partial(_model_summary, connection))
 
 
-def latest_versions(connection: sa.Connection, listed: Iterable[ModelSummary]) -> dict[str, sa.Row[Any]]:
-    latest = [(model.name, model.latest_version) for model in listed if model.latest_version]
-    query = sa.select(versions).where(sa.tuple_(versions.c.model, versions.c.version).in_(latest))
-    return {row.model: row for row in connection.execute(query)}
+def find_model(connection: sa.Connection, model: str) -> ModelSummary:
+    require_model(connection, model)
+    return _model_summary(connection, connection.execute(_MODELS.where(models.c.name == model)).one())
+
+
+def version_rows(connection: sa.Connection, wanted: Collection[Numbered]) -> dict[Numbered, sa.Row[Any]]:
+    query = sa.select(versions).where(sa.tuple_(versions.c.model, versions.c.version).in_(list(wanted)))
+    return {(row.model, row.version): row for row in connection.execute(query)}
 
 
 def list_versions(
@@ -39,7 +45,11 @@ def list_versions(
         name, _, value = tag.partition("=")
         query = query.where(versions.c.id.in_(sa.select(version_tags.c.version_id).filter_by(name=name, value=value)))
     present = partial(_version_summary, connection, aliases_of(connection, model))
-    return window.fetch(connection, query, versions.c.version, present, descending=newest_first)
+    part = window.fetch(connection, query, versions.c.version, present, descending=newest_first)
+    known = standings(connection, [(model, item.version) for item in part.items])
+    for item in part.items:
+        item.concerns = [concern.words for concern in known[model, item.version].concerns]
+    return part
 
 
 def list_tags(connection: sa.Connection, model: str, ref: str, window: Window) -> Part[Tag]:

@@ -1,14 +1,19 @@
-"""Reads a form that has no files."""
+"""Reads a form that has no files, and tells when one is sent twice."""
 
+import secrets
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import parse_qsl
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
 from treestill._base import size_in_words
+from treestill_service._base.principals import Principal
 from treestill_service._base.problems import Problem
 from treestill_service._http.json_bodies import declared_length, too_long
 from treestill_service._http.routing import runtime_of
+from treestill_service._store.idempotency import IdempotencyKey
 
 ROW_FORM_BYTES = 4 * 2**20
 _FIELDS_PER_COLUMN = 20
@@ -36,3 +41,15 @@ def parse_fields(request: Request, text: str) -> dict[str, str]:
         if len(value) > settings.max_text_characters and name not in _WHOLE_ROWS:
             raise too_long("One of the form's fields", len(value), settings.max_text_characters)
     return fields
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe()
+
+
+def sent_once(principal: Principal, posted: Mapping[str, str], content: Any) -> IdempotencyKey | None:
+    """A form with a `token` that is sent twice with the same content makes one record."""
+    if not (token := posted.get("token")):
+        return None
+    digest = IdempotencyKey.of(principal.name, "", [token, content]).request_sha256
+    return IdempotencyKey(principal.name or "", f"form {digest}", digest)

@@ -2,12 +2,12 @@
 
 from treestill_service._web.pages import (
     assets,
-    controls,
     diffs,
     drift,
     explaining,
     explanations,
     models,
+    reviewing,
     signing_in,
     uploading,
     what_if,
@@ -15,7 +15,7 @@ from treestill_service._web.pages import (
 
 PAGE_ROUTERS = [
     models.router,
-    controls.router,
+    reviewing.router,
     uploading.router,
     explaining.router,
     explanations.router,

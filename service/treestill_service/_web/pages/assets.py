@@ -18,6 +18,7 @@ _FOLDERS = {
     "pages.css": _OWN,
     "upload.js": _OWN,
     "draft.js": _OWN,
+    "embed.js": _OWN,
     "api-docs.js": _OWN,
     "icon.svg": _OWN,
     "report.css": files("treestill._render") / "templates",

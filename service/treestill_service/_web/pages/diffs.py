@@ -1,5 +1,6 @@
 """The diff of two versions."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -13,6 +14,7 @@ from treestill_service._http.parameters import ModelName
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.drawing import draw
+from treestill_service._store.standings import standing_of
 from treestill_service._web.layout import page
 
 router = page_router()
@@ -26,9 +28,9 @@ async def show_diff(request: Request, _: MayRead, name: ModelName, before: Side,
     sides = [await runtime.catalogue.find(name, ref) for ref in (before, after)]
     diff = await runtime.analyses.run(compare, *(side.stored for side in sides))
     charts = await draw(_charts, diff, sides)
-    return page(
-        request, "diff.html", name=name, sides=sides, diff=diff, charts=charts, accuracy_metrics=ACCURACY_METRICS
-    )
+    known = [await asyncio.to_thread(standing_of, runtime.database, side.stored) for side in sides]
+    shown = {"sides": sides, "known": known, "diff": diff, "charts": charts, "accuracy_metrics": ACCURACY_METRICS}
+    return page(request, "diff.html", name=name, **shown)
 
 
 def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A version's drift."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -8,11 +9,13 @@ from pydantic import BeforeValidator
 
 from treestill_service._actions.measure_drift import measure_drift
 from treestill_service._base.drift import Selection, VersionDrift
+from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayRead
 from treestill_service._http.parameters import ModelName, Ref, ShortText
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._http.times import Time
 from treestill_service._serving.drawing import draw
+from treestill_service._store.standings import standing_of
 from treestill_service._web.layout import page
 
 router = page_router()
@@ -40,8 +43,30 @@ async def show_drift(
     return page(request, "drift.html", drift=drift, classes=classes, charts=await draw(drift_charts, drift))
 
 
+@router.get("/models/{name}/trees/{ref}/drift/part")
+async def show_drift_part(request: Request, _: MayRead, name: ModelName, ref: Ref, chart: bool = False) -> Response:
+    """For another page to embed. Without the `chart` it is only an alarm, and empty if there is none."""
+    runtime = runtime_of(request)
+    version = (await runtime.catalogue.find(name, ref)).stored
+    try:
+        drift = await measure_drift(runtime, version, Selection())
+    except Problem as problem:
+        return page(request, "drift_part.html", drift=None, problem=problem)
+    charts = await draw(over_time_charts, drift) if chart else {}
+    path = f"/models/{name}/trees/{version.version}/drift"
+    standing = await asyncio.to_thread(standing_of, runtime.database, version)
+    return page(request, "drift_part.html", drift=drift, standing=standing, with_chart=chart, charts=charts, path=path)
+
+
+def over_time_charts(drift: VersionDrift) -> dict[str, Markup]:
+    from treestill._render import drift_chart
+
+    layouts = ("wide", "narrow") if drift["periods"] else ()
+    return {one: Markup(drift_chart(drift, drift["periods"], drift["step"], narrow=one == "narrow")) for one in layouts}
+
+
 def drift_charts(drift: VersionDrift) -> dict[str, Any]:
-    from treestill._render import bar_chart, drift_chart
+    from treestill._render import bar_chart
 
     parts = [(entry["feature"], entry) for entry in drift["features"][:_DISTRIBUTIONS_DRAWN]]
     others = {"The output": drift["output"], "The leading reason": drift["reasons"]}
@@ -54,5 +79,4 @@ def drift_charts(drift: VersionDrift) -> dict[str, Any]:
             shares = {"Reference": [one["reference"] for one in bins], "These rows": [one["share"] for one in bins]}
             chart = bar_chart(f"{title}, beside the reference.", [one["name"] for one in bins], shares)
             distributions.append((title, Markup(chart)))
-    over_time = drift_chart(drift, drift["periods"], drift["step"]) if drift["periods"] else ""
-    return {"over_time": Markup(over_time), "distributions": distributions}
+    return {"over_time": over_time_charts(drift), "distributions": distributions}

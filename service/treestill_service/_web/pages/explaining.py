@@ -1,8 +1,6 @@
 """The form that explains one row, and stores it as a decision."""
 
 import asyncio
-import secrets
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import orjson
@@ -10,7 +8,6 @@ from fastapi import Query, Request, Response
 
 from treestill._base import TreestillError
 from treestill_service._actions.explain import explain
-from treestill_service._base.principals import Principal
 from treestill_service._base.problems import problem_of
 from treestill_service._http.access import MayExplain, MayRead
 from treestill_service._http.parameters import ModelName, Ref, ShortText
@@ -18,10 +15,10 @@ from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._serving.explaining import Question
 from treestill_service._store.explanations import read_explanation
-from treestill_service._store.idempotency import IdempotencyKey
 from treestill_service._web.decision_id import DecisionId, decision_id
-from treestill_service._web.forms import ROW_FORM_BYTES, read_fields
+from treestill_service._web.forms import ROW_FORM_BYTES, new_token, read_fields, sent_once
 from treestill_service._web.layout import page, redirect
+from treestill_service._web.live_view import place_of
 from treestill_service._web.row_entries import pasted_entries, posted_entries, typical_entries
 from treestill_service._web.row_form import RowForm, row_form
 
@@ -47,7 +44,7 @@ async def show_row_form(
         return redirect(f"/explanations/{stored['id']}/what-if")
     if paste:
         return page(request, "paste.html", version=served.stored, pasted="", error=None)
-    return _form(request, served, row_form(served, typical_entries(served)), DecisionId(), origin="typical")
+    return await _form(request, served, row_form(served, typical_entries(served)), DecisionId(), origin="typical")
 
 
 @router.post(_PATH)
@@ -56,45 +53,41 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
     served = await runtime.catalogue.find(name, ref)
     posted = await read_fields(request, ROW_FORM_BYTES)
     if "row" in posted:
-        return await asyncio.to_thread(_filled_in, request, served, posted["row"])
+        return await _filled_in(request, served, posted["row"])
     form = await asyncio.to_thread(row_form, served, posted_entries(served, posted))
     named = await asyncio.to_thread(decision_id, runtime.database, served, form.instance, posted)
     if form.instance is None or named.question:
-        return _form(request, served, form, named, 422)
+        return await _form(request, served, form, named, 422)
     question = Question(
         instances=[form.instance],
         asked_by=principal.name,
         prediction_ids=[named.text or None],
         supersedes=[named.supersedes] if named.supersedes else None,
     )
-    key = _once(principal, posted, [name, served.stored.version, form.instance, named.text])
+    key = sent_once(principal, posted, [name, served.stored.version, form.instance, named.text])
     try:
         (stored,) = await explain(runtime, name, str(served.stored.version), question, key=key)
     except TreestillError as error:
         problem = problem_of(error)
-        return _form(request, served, form, named, problem.status, error=problem.detail.removeprefix("instances[0]: "))
+        return await _form(
+            request, served, form, named, problem.status, error=problem.detail.removeprefix("instances[0]: ")
+        )
     return redirect(f"/explanations/{orjson.loads(stored)['id']}")
 
 
-def _filled_in(request: Request, served: ServedVersion, pasted: str) -> Response:
+async def _filled_in(request: Request, served: ServedVersion, pasted: str) -> Response:
     try:
-        entries, left_out = pasted_entries(served, pasted)
+        entries, left_out = await asyncio.to_thread(pasted_entries, served, pasted)
     except TreestillError as error:
         problem = problem_of(error)
         return page(request, "paste.html", problem.status, version=served.stored, pasted=pasted, error=problem.detail)
-    return _form(request, served, row_form(served, entries), DecisionId(), origin="pasted", left_out=left_out)
+    form = await asyncio.to_thread(row_form, served, entries)
+    return await _form(request, served, form, DecisionId(), origin="pasted", left_out=left_out)
 
 
-def _once(principal: Principal, posted: Mapping[str, str], content: Any) -> IdempotencyKey | None:
-    """One form that is sent twice with the same content makes one record."""
-    if not (token := posted.get("token")):
-        return None
-    digest = IdempotencyKey.of(principal.name, "", [token, content]).request_sha256
-    return IdempotencyKey(principal.name or "", f"form {digest}", digest)
-
-
-def _form(
+async def _form(
     request: Request, served: ServedVersion, form: RowForm, named: DecisionId, status: int = 200, **shown: Any
 ) -> Response:
-    shown = {"error": None, "origin": None, "left_out": [], "token": secrets.token_urlsafe()} | shown
+    shown = {"error": None, "origin": None, "left_out": [], "token": new_token()} | shown
+    shown |= await asyncio.to_thread(place_of, runtime_of(request).database, served.stored)
     return page(request, "explain.html", status, version=served.stored, fields=form.fields, named=named, **shown)

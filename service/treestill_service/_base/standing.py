@@ -1,0 +1,89 @@
+"""Which version is live, and what has become known of a version since its verdict was written."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from treestill_service._base.governance import Approval
+from treestill_service._base.ids import now
+
+LIVE_ALIASES = ("production", "prod", "live", "champion")
+_NOT_LIVE = re.compile(
+    r"(stag(e|ing)|candidate|challenger|shadow|canary|dev(elopment)?|test(ing)?|qa|uat|"
+    r"pre(prod|view|vious)?|next|rollback|old)\d*",
+    re.IGNORECASE,
+)
+
+DriftFinding = Literal["drifted", "drifted_lately", "steady"]
+
+
+def live_alias(aliases: Collection[str]) -> str | None:
+    """Return the alias with a usual name for it or else the only one, unless its name says that it is not live."""
+    by_name = {alias.lower(): alias for alias in aliases}
+    if usual := next((by_name[name] for name in LIVE_ALIASES if name in by_name), None):
+        return usual
+    others = [alias for alias in aliases if not any(map(_NOT_LIVE.fullmatch, re.split("[_.-]", alias)))]
+    return others[0] if len(others) == 1 else None
+
+
+class Concern(NamedTuple):
+    """`tone` is the grade whose look it takes."""
+
+    tone: Literal["poor", "fair"]
+    words: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """`grade` is the verdict from when it was made. `drift` is what was last found in its explanations, if anything."""
+
+    model: str
+    version: int
+    grade: str
+    withdrawn: bool
+    passed_last_gate: bool | None
+    ever_failed_gate: bool
+    decision: Approval | None
+    last_evaluation_grade: str | None
+    last_evaluation_drifted: bool
+    ever_scored_poor: bool
+    has_explanations: bool
+    drift: DriftFinding | None
+    drift_found_at: datetime | None
+
+    @property
+    def is_approved(self) -> bool:
+        decision = self.decision
+        if decision is None or decision.decision != "approved":
+            return False
+        return decision.expires_at is None or decision.expires_at > now()
+
+    @property
+    def concerns(self) -> list[Concern]:
+        """The gravest first. An easier gate or kinder rows afterwards do not hide a failure."""
+        return sorted(self._concerns(), key=lambda concern: concern.tone != "poor")
+
+    def _concerns(self) -> Iterator[Concern]:
+        if self.withdrawn:
+            yield Concern("poor", "Withdrawn")
+        if self.passed_last_gate is False:
+            yield Concern("poor", "Failed its gate")
+        elif self.ever_failed_gate:
+            yield Concern("fair", "Failed an earlier gate")
+        if self.decision and not self.is_approved:
+            is_rejected = self.decision.decision == "rejected"
+            yield Concern("poor", "Rejected") if is_rejected else Concern("fair", "Approval expired")
+        if self.last_evaluation_grade == "poor":
+            yield Concern("poor", "Poor on new rows")
+        elif self.ever_scored_poor:
+            yield Concern("fair", "Poor in an earlier evaluation")
+        elif self.last_evaluation_grade == "fair" and self.grade == "good":
+            yield Concern("fair", "Only fair on new rows")
+        if self.last_evaluation_drifted:
+            yield Concern("fair", "Evaluated rows had drifted")
+        if self.drift == "drifted":
+            yield Concern("poor", "Explained rows have drifted")
+        elif self.drift == "drifted_lately":
+            yield Concern("fair", "Explained rows drifted lately")

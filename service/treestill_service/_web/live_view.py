@@ -1,0 +1,56 @@
+"""What is live in a model, for the home page and for the pages of a version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from treestill_service._base.documents import ModelSummary
+from treestill_service._base.standing import Standing, live_alias
+from treestill_service._store.database import Connection, Database
+from treestill_service._store.histories import moves_in_force
+from treestill_service._store.model_lists import find_model, version_rows
+from treestill_service._store.standings import standings
+from treestill_service._store.versions import Version
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveView:
+    """`move` put `live` there. `shown` is the row of the live version or, failing that, of the latest."""
+
+    model: ModelSummary
+    move: Any
+    live: Standing | None
+    latest: Standing | None
+    shown: Any
+
+    @property
+    def ref(self) -> str:
+        """An alias rather than a number, so that a bookmark follows it."""
+        return str(self.move.alias) if self.move else "latest"
+
+
+def live_views(connection: Connection, models: Sequence[ModelSummary]) -> list[LiveView]:
+    in_force = moves_in_force(connection, [model.name for model in models])
+    moves = {model.name: in_force.get((model.name, live_alias(model.aliases) or "")) for model in models}
+    live = {name: (name, move.version if move else 0) for name, move in moves.items()}
+    latest = {model.name: (model.name, model.latest_version or 0) for model in models}
+    wanted = {*live.values(), *latest.values()}
+    known, rows = standings(connection, wanted), version_rows(connection, wanted)
+    return [
+        LiveView(
+            model=model,
+            move=moves[model.name],
+            live=known.get(live[model.name]),
+            latest=known.get(latest[model.name]),
+            shown=rows.get(live[model.name]) or rows.get(latest[model.name]),
+        )
+        for model in models
+    ]
+
+
+def place_of(database: Database, version: Version) -> dict[str, Any]:
+    """Return what `standing.html` needs to say whether a version is live, and what is known against it."""
+    with database.read() as connection:
+        (view,) = live_views(connection, [find_model(connection, version.model)])
+        (standing,) = standings(connection, [(version.model, version.version)]).values()
+    return {"view": view, "standing": standing}

@@ -17,6 +17,10 @@ def test_policies_holds_and_retention_are_set_and_the_journal_shows_them(server,
     assert printed("protect", name, "live", "--gate", gate, "--require-approval") == needs
     assert printed("protect", name, "live") == needs
     problem(server.http.put(f"/v1/models/{name}/aliases/live", json={"version": 1}), 409, "policy_not_met")
+    assert treestill("promote", name, "live", "1").returncode == 2
+    assert treestill("promote", name, "live", "1", "--waiver", "Urgent", "--expected-version", "2").returncode == 2
+    assert printed("promote", name, "live", "latest", "--waiver", "Urgent", "--reason", "Fix").endswith("version 1.")
+    assert server.get(f"/v1/models/{name}/aliases/live").items() >= {"waiver": "Urgent", "reason": "Fix"}.items()
     assert printed("protect", name, "live", "--lift").endswith("needs nothing.")
 
     hold = printed("hold", "--model", name, "--reason", "Inquiry")
@@ -31,4 +35,4 @@ def test_policies_holds_and_retention_are_set_and_the_journal_shows_them(server,
         assert treestill(*wrong).returncode == 2
 
     kinds = [json.loads(line)["kind"] for line in printed("journal", "--model", name).splitlines()]
-    assert kinds[-6:] == [*["alias_policy"] * 2, "hold", "hold_release", *["retention_policy"] * 2]
+    assert kinds[-6:] == ["alias_move", "alias_policy", "hold", "hold_release", *["retention_policy"] * 2]

@@ -1,4 +1,4 @@
-"""The commands for a running server's controls: approvals, policies, holds, retention, and its journal."""
+"""The commands for a running server's controls: approvals, aliases, policies, holds, retention, and its journal."""
 
 import json
 from pathlib import Path
@@ -34,6 +34,28 @@ def approve(
             name, version, "rejected" if reject else "approved", comment=comment, expires_at=expires_at
         )
     typer.echo(made.model_dump_json(indent=2) if as_json else f"{name}: version {made.version} is {made.decision}.")
+
+
+@commands.command()
+def promote(
+    name: Name,
+    alias: Annotated[str, typer.Argument(help="The alias to move, such as production.")],
+    version: Annotated[str, typer.Argument(help="A version's number, 'latest' or another alias.")],
+    reason: Annotated[str | None, typer.Option(help="Why. It is kept for good.")] = None,
+    expected_version: Annotated[int | None, typer.Option(help="Move it only if it points here now.")] = None,
+    waiver: Annotated[str | None, typer.Option(help="Why an admin sets the alias's policy aside.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Move an alias to a version, or back to an earlier one, with a key that has the scope 'distill'."""
+    from treestill_service.client import Client
+
+    with Client(url, api_key) as client:
+        move = client.set_alias(name, alias, version, expected_version=expected_version, reason=reason, waiver=waiver)
+    if move.gate_passed is False:
+        typer.echo(f"Warning: version {move.version} had failed its last gate.", err=True)
+    typer.echo(move.model_dump_json(indent=2) if as_json else f"{name}: '{alias}' points to version {move.version}.")
 
 
 @commands.command()

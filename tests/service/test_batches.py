@@ -130,7 +130,7 @@ def test_a_batch_does_not_wait_for_a_distillation_and_a_cancelled_one_keeps_no_r
     endless = server.submit("endless", looping_model()).headers["location"]
     eventually(lambda: server.get(endless)["status"] == "running")
     table = nightly(100)
-    table.loc[35, "income"] = 5000
+    table.loc[35, "debt"] = 5000
     owner, other = (keys.client(server, keys.create("explain")) for _ in range(2))
     send = {"http": owner, "headers": {"Idempotency-Key": "tonight"}, "id_column": "id", "calls": 0}
     path = submit(server, "m", table, **send).headers["location"]

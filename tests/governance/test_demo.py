@@ -53,7 +53,18 @@ def test_the_demo_runs_twice_and_its_pages_commands_work(deployment, start_demo,
     (tmp_path / "docs" / "images").mkdir(parents=True)
     environment = deployment.environment(url=url) | {"no_proxy": "127.0.0.1"}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
-    for page in ("exports", "fidelity", "validation", "drift", "ci", "client", "audit", "reasons"):
+    for page in (
+        "exports",
+        "fidelity",
+        "validation",
+        "drift",
+        "batches",
+        "life-cycle",
+        "ci",
+        "client",
+        "audit",
+        "reasons",
+    ):
         text = (ROOT / "docs" / f"{page}.md").read_text("utf-8").replace("http://127.0.0.1:8000", url)
         for language, runner in (("sh", ["sh", "-ec"]), ("python", [sys.executable, "-c"])):
             script = "".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))

@@ -6,6 +6,7 @@ from importlib.resources import files
 from tests.support import samples
 from tests.support.marks import on_both_databases
 from treestill_service._store.bodies import unpacked
+from treestill_service._store.replacements import replacements
 
 
 def test_the_dictionary_that_stored_bodies_need_has_not_changed():
@@ -24,3 +25,11 @@ def test_a_body_is_stored_in_a_fraction_of_its_size_and_comes_back_as_it_was_sen
     assert answer.content == b'{"explanations":[' + stored + b"]}"
     [(size,)] = shared_deployment.query(f"SELECT length(packed) FROM explanation_bodies WHERE id = '{explanation_id}'")
     assert size < len(stored) / 3
+
+
+@on_both_databases
+def test_a_superseded_record_is_found_under_any_prediction_id(server, loans, name):
+    first, other = server.explain(loans, [samples.ROW] * 2, prediction_ids=[name] * 2, calls=0)
+    [second] = server.explain(loans, [samples.ROW], supersedes=[first["id"]], metadata=[{"supersedes": other["id"]}])
+    with server.runtime.database.read() as connection:
+        assert replacements(connection, [first["id"], other["id"]]) == {first["id"]: second["id"]}

@@ -13,6 +13,7 @@ from treestill._assess import verify_bundle
 from treestill._evidence import SigningKey
 from treestill_service._actions.audit_journal import audit_database
 from treestill_service._store.migration import migrate
+from treestill_service._store.replacements import replacements
 
 pytestmark = on_both_databases
 
@@ -41,7 +42,9 @@ def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     expected = json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))
     # The releases' own explanations were made without the black box, and so have no label.
     deployment.query("INSERT INTO explanations SELECT 'x', 'other', 1, NULL, created_at, NULL FROM models LIMIT 1")
-    deployment.query("""INSERT INTO explanation_bodies VALUES ('x', '{"black_box":{"label":"older"}}')""")
+    deployment.query(
+        """INSERT INTO explanation_bodies VALUES ('x', '{"black_box":{"label":"older"},"supersedes":"w"}')"""
+    )
     key = SigningKey()
     server = deployment.host(signing_key=key.to_pem().decode())
     server.http.headers["Authorization"] = f"Bearer {expected['key']}"
@@ -58,6 +61,8 @@ def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     proved = verify_bundle(server.get(f"{expected['kept']['path']}/bundle"), [key.public])
     assert (proved["match"], "entered later" in proved["note"]) == (True, True)
     with deployment.database() as database:
+        with database.read() as connection:
+            assert replacements(connection, ["w"]) == {"w": "x"}
         migrate(database)
         assert audit_database(database, [key.public], []).findings == []
     entries = [(entry["kind"], entry["subject"]) for entry in server.get("/v1/journal", limit=1000)["items"]]

@@ -1,4 +1,4 @@
-"""Makes the demo's table and model. The applicants and the decisions on them are synthetic.
+"""Makes the demo's tables and models. The applicants and the decisions on them are synthetic.
 
 Run it from a checkout, whose development dependencies it needs: python service/treestill_service/_demo/make_example.py
 """
@@ -13,7 +13,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-_TRAINING_ROWS, _REFERENCE_ROWS = 60_000, 3_000
+_TRAINING_ROWS, _REFERENCE_ROWS, _LATER_ROWS = 60_000, 3_000, 1_500
 
 
 def _applicants(random: np.random.Generator, count: int) -> pd.DataFrame:
@@ -43,17 +43,31 @@ def _outcomes(random: np.random.Generator, rows: pd.DataFrame) -> pd.Series:
     return (random.logistic(size=len(rows)) < log_odds).map({True: "declined", False: "approved"})
 
 
-def _main() -> None:
-    random, here = np.random.default_rng(0), Path(__file__).parent
-    rows = _applicants(random, _TRAINING_ROWS + _REFERENCE_ROWS)
-    rows["outcome"] = _outcomes(random, rows)
+def _trained(rows: pd.DataFrame) -> bytes:
     inputs = rows.drop(columns=["region", "outcome"])
     inputs = inputs.astype(dict.fromkeys(inputs.columns, np.float32) | {"home": object})
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["home"]), remainder="passthrough")
     model = make_pipeline(encoder, GradientBoostingClassifier(n_estimators=150, random_state=0))
-    model.fit(inputs[:_TRAINING_ROWS], rows["outcome"][:_TRAINING_ROWS])
-    (here / "loans.onnx").write_bytes(to_onnx(model, inputs[:1], name="loans", target_opset=17).SerializeToString())
+    model.fit(inputs, rows["outcome"])
+    return bytes(to_onnx(model, inputs[:1], name="loans", target_opset=17).SerializeToString())
+
+
+def _main() -> None:
+    random, here = np.random.default_rng(0), Path(__file__).parent
+    rows = _applicants(random, _TRAINING_ROWS + _REFERENCE_ROWS)
+    rows["outcome"] = _outcomes(random, rows)
+    (here / "loans.onnx").write_bytes(_trained(rows[:_TRAINING_ROWS]))
     rows[_TRAINING_ROWS:].to_csv(here / "loans.csv", index=False, lineterminator="\n")
+
+    # A downturn: incomes fall, and debts rise.
+    rows = _applicants(random, _TRAINING_ROWS + _LATER_ROWS)
+    rows["income"] = (0.8 * rows["income"]).round(-2).astype(int)
+    rows["debt_to_income"] = (1.2 * rows["debt_to_income"]).round(2)
+    rows["outcome"] = _outcomes(random, rows)
+    (here / "retrained.onnx").write_bytes(_trained(rows[:_TRAINING_ROWS]))
+    later = rows[_TRAINING_ROWS:].copy()
+    later.insert(0, "application", [f"{number + 1:07}" for number in range(_LATER_ROWS)])
+    later.to_csv(here / "later.csv", index=False, lineterminator="\n")
 
 
 if __name__ == "__main__":

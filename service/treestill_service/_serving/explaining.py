@@ -134,6 +134,7 @@ def write_up(version: ServedVersion, question: Question, explained: Iterator[Exp
         ids=ids,
         prediction_ids=prediction_ids,
         labels=[answer["label"] if (answer := body["black_box"]) else None for body in made],
+        supersedes=question.supersedes or [None] * count,
         bodies=bodies,
         disagreements=disagreements,
         read_row=lambda instance: version.reader.read([instance]).rows,

@@ -16,7 +16,7 @@ from treestill_service._store.evidence_tables import journal
 from treestill_service._store.journal.entries import digests_of
 from treestill_service._store.journal.records import fields_of
 from treestill_service._store.labels import spelt_label
-from treestill_service._store.tables import explanation_bodies, explanation_labels, explanations
+from treestill_service._store.tables import explanation_bodies, explanation_labels, explanation_links, explanations
 
 _ROWS_PER_STATEMENT = 500
 _ENTRY = {"kind": "explanation", "entered_later": False}
@@ -25,13 +25,16 @@ _POSTGRES_INSERT = """
 WITH given AS (
     SELECT * FROM json_to_recordset(convert_from(%s, 'UTF8')::json) AS given (
         id text, model text, version integer, prediction_id text, created_at timestamptz, created_by text,
-        label text, record_sha256 text, salt text, body_sha256 text, body_salt text, start integer, size integer
+        label text, record_sha256 text, salt text, body_sha256 text, body_salt text, supersedes text,
+        start integer, size integer
     )
 ), records AS (
     INSERT INTO explanations (id, model, version, prediction_id, created_at, created_by)
     SELECT id, model, version, prediction_id, created_at, created_by FROM given
 ), labels AS (
     INSERT INTO explanation_labels (id, label) SELECT id, label FROM given WHERE label IS NOT NULL
+), links AS (
+    INSERT INTO explanation_links (id, supersedes) SELECT id, supersedes FROM given WHERE supersedes IS NOT NULL
 ), entries AS (
     INSERT INTO journal (
         kind, subject, model, version, record_sha256, salt, body_sha256, body_salt,
@@ -58,6 +61,7 @@ class Answers:
     ids: list[str]
     prediction_ids: Sequence[str | None]
     labels: Sequence[Label | None]
+    supersedes: Sequence[str | None]
     bodies: list[bytes]
     disagreements: int
     # Returns an instance as the model reads it, so that two spellings of one row compare equal.
@@ -65,7 +69,7 @@ class Answers:
 
 
 class Prepared(NamedTuple):
-    """`record` has an explanation's own columns, and those of its label and its journal entry."""
+    """`record` has an explanation's own columns, and those of its label, its link and its journal entry."""
 
     record: dict[str, Any]
     packed: bytes
@@ -90,11 +94,18 @@ def prepare_answers(answers: Answers) -> list[Prepared]:
     """Hash and compress them. That is slow enough to be kept out of the transaction."""
     shared = {name: getattr(answers, name) for name in ("model", "version", "created_at", "created_by")}
     shared_fields, prepared = fields_of(shared), []
-    rows = zip(answers.ids, answers.prediction_ids, answers.labels, answers.bodies, strict=True)
-    for explanation_id, prediction_id, label, body in rows:
+    rows = zip(answers.ids, answers.prediction_ids, answers.labels, answers.supersedes, answers.bodies, strict=True)
+    for explanation_id, prediction_id, label, supersedes, body in rows:
         own = {"id": explanation_id} | ({} if prediction_id is None else {"prediction_id": prediction_id})
         digests = digests_of(shared_fields | own, body)
-        record = {"prediction_id": None, **own, **shared, "label": spelt_label(label), **digests}
+        record = {
+            "prediction_id": None,
+            **own,
+            **shared,
+            "label": spelt_label(label),
+            "supersedes": supersedes,
+            **digests,
+        }
         prepared.append(Prepared(record, packed(body)))
     return prepared
 
@@ -117,7 +128,8 @@ def _insert_on_sqlite(connection: sa.Connection, prepared: Sequence[Prepared]) -
     connection.execute(explanations.insert(), records)
     bodies = [{"id": record["id"], "body": "", "packed": body} for record, body in prepared]
     connection.execute(explanation_bodies.insert(), bodies)
-    if labelled := [record for record in records if record["label"] is not None]:
-        connection.execute(explanation_labels.insert(), labelled)
+    for table, column in ((explanation_labels, "label"), (explanation_links, "supersedes")):
+        if having := [record for record in records if record[column] is not None]:
+            connection.execute(table.insert(), having)
     entries = [{**record, "id": None, "subject": record["id"], **_ENTRY} for record in records]
     connection.execute(journal.insert(), entries)

@@ -272,6 +272,14 @@ explanation_labels = sa.Table(
     sa.Index(None, "label", "id"),
 )
 
+# An index of the bodies' `supersedes`. The body is the record, so a link counts only while its body says the same.
+explanation_links = sa.Table(
+    "explanation_links",
+    metadata,
+    required("id", Name, primary_key=True),
+    required("supersedes", Name, index=True),
+)
+
 # `owner` is the API key's name, or empty. `result` says which records the first request made.
 idempotency_keys = sa.Table(
     "idempotency_keys",

@@ -1,0 +1,162 @@
+"""Kills servers, workers, jobs and Postgres under load: `python -m benchmarks.soak [KILLS]`. It needs Postgres.
+
+Clients send explanations, batches and distillations, and repeat each with its idempotency key until it is acknowledged.
+It exits 1 unless all that was acknowledged is there exactly once, and `treestill audit` passes.
+"""
+
+import contextlib
+import itertools
+import json
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support import samples
+from tests.support.deployment import Deployment, eventually
+from tests.support.postgres import Cluster
+from treestill._evidence import SigningKey
+
+BATCH_ROWS = 1500
+# Attempts are not capped, since every death here is the benchmark's doing. Small parts make many commits.
+SETTINGS = {"job_attempts": 1000, "job_silence_seconds": 2, "max_instances": 50}
+VICTIMS = {"server": 6, "worker": 4, "job": 4, "Postgres": 3}
+
+
+class Clients:
+    """Each method sends work until `stopping` is set, and returns what was acknowledged."""
+
+    def __init__(self, servers):
+        self.servers, self.stopping = servers, threading.Event()
+
+    def insist(self, method, path, key=None, **options):
+        while True:
+            with contextlib.suppress(httpx.TransportError):
+                headers = {"Idempotency-Key": key} if key else {}
+                response = random.choice(self.servers).http.request(method, path, headers=headers, **options)
+                if response.status_code != 503:
+                    return response.raise_for_status()
+            time.sleep(0.2)
+
+    def names(self, kind):
+        return itertools.takewhile(lambda _: not self.stopping.is_set(), (f"{kind}-{n}" for n in itertools.count()))
+
+    def finish(self, path, key, **form):
+        job = self.insist("POST", path, key, **form).json()
+        while not job["finished_at"]:
+            job = self.insist("GET", f"/v1/jobs/{job['id']}?wait=5").json()
+        return job
+
+    def explain(self, kind):
+        sent = {}
+        for name in self.names(kind):
+            body = {"instances": [samples.ROW], "prediction_ids": [name], "calls": 0}
+            [sent[name]] = self.insist("POST", "/v1/models/m/trees/1/explanations", name, json=body).json()[
+                "explanations"
+            ]
+            time.sleep(0.1)
+        return sent
+
+    def batches(self):
+        sent, options = [], {"options": json.dumps({"id_column": "id", "calls": 0})}
+        for name in self.names("batch"):
+            ids = [f"{name}-{row}" for row in range(BATCH_ROWS)]
+            table = samples.loan_table(BATCH_ROWS).assign(id=ids).to_csv(index=False).encode()
+            sent.append((self.finish("/v1/models/m/trees/1/batches", name, files={"data": table}, data=options), ids))
+        return sent
+
+    def distillations(self):
+        sent, config = [], {"config": json.dumps(samples.QUICK)}
+        for seed, name in enumerate(self.names("tree"), 1):
+            files = {"model": samples.loan_model(), "data": samples.loan_csv(seed=seed)}
+            sent.append(self.finish("/v1/models/m/distillations", name, files=files, data=config))
+        return sent
+
+
+def kill_one(victim, cluster, servers, workers):
+    """Say whether there was one to kill. A process is started again once Postgres is back, or it would exit."""
+    if victim == "Postgres":
+        cluster.crash()
+        cluster.start()
+        return True
+    if victim == "job":
+        with contextlib.suppress(psutil.Error, IndexError):
+            random.choice([one for one in random.choice(workers).descendants() if one.nice() > 0]).kill()
+            return True
+        return False
+    process = random.choice(servers if victim == "server" else workers)
+    process.kill()
+    process.start()
+    return True
+
+
+def faults_in(deployment, server, explanations, batches, trees):
+    stored = Counter(name for (name,) in deployment.query("SELECT prediction_id FROM explanations"))
+    wanted = Counter([*explanations, *(name for _, ids in batches for name in ids)])
+    yield from (f"{name} is lost" for name in wanted - stored)
+    yield from (f"{name} is doubled" for name in stored - wanted)
+    for name, sent in explanations.items():
+        if server.get(f"/v1/explanations/{sent['id']}") != sent:
+            yield f"{name} has changed"
+    for job, ids in batches:
+        lines = server.http.get(f"/v1/jobs/{job['id']}/explanations?format=jsonl").text.splitlines()
+        if job["status"] != "succeeded" or [json.loads(line)["prediction_id"] for line in lines] != ids:
+            yield f"batch {job['id']} is not whole: {job['error']}"
+    versions = [number for (number,) in deployment.query("SELECT version FROM versions ORDER BY version")]
+    if [1, *(job["version"] for job in trees)] != versions or versions[-1] != len(versions):
+        yield f"the versions are {versions}, and the jobs' errors {[job['error'] for job in trees if job['error']]}"
+    [(jobs,)] = deployment.query("SELECT count(*) FROM jobs WHERE parent_id IS NULL")
+    if jobs != 1 + len(batches) + len(trees):
+        yield "a job is doubled"
+
+
+def main(kills=200):
+    random.seed(0)
+    settings = SETTINGS | {"signing_key": SigningKey().to_pem().decode()}
+    with contextlib.ExitStack() as stack:
+        cluster = stack.enter_context(Cluster(durable=True))
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        deployment = stack.enter_context(Deployment(directory, cluster.url, forks=True))
+        servers = [deployment.serve(workers=0, **settings) for _ in range(2)]
+        workers = [deployment.worker(**settings) for _ in range(2)]
+        servers[0].distil("m")
+        clients, killed, started = Clients(servers), Counter(), time.monotonic()
+        key, checkpoint = directory / "key.pem", directory / "checkpoint.json"
+        key.write_bytes(clients.insist("GET", "/v1/journal/key").content)
+        with ThreadPoolExecutor() as threads:
+            loads = [threads.submit(clients.explain, kind) for kind in ("left", "right")]
+            loads += [threads.submit(clients.batches), threads.submit(clients.distillations)]
+            try:
+                while killed.total() < kills:
+                    time.sleep(random.uniform(0.5, 2.5))
+                    [victim] = random.choices(list(VICTIMS), VICTIMS.values())
+                    killed[victim] += kill_one(victim, cluster, servers, workers)
+                    if killed.total() == kills // 2:
+                        checkpoint.write_bytes(clients.insist("GET", "/v1/journal/checkpoint").content)
+            finally:
+                clients.stopping.set()
+        left, right, batches, trees = (load.result() for load in loads)
+        faults = list(faults_in(deployment, servers[0], left | right, batches, trees))
+        eventually(lambda: deployment.query("SELECT count(*) FROM journal WHERE seq IS NULL") == [(0,)])
+        audit = deployment.run("audit", "--public-key", key, "--checkpoint", checkpoint)
+    again = sum(job["attempts"] > 1 for job in [*trees, *(job for job, _ in batches)])
+    print(f"Kills in {(time.monotonic() - started) / 60:.0f} minutes: {dict(killed)}")
+    print(f"Acknowledged: {len(left) + len(right):,} explanations, {len(batches)} batches, {len(trees)} distillations")
+    print(
+        f"{again} of the jobs were started more than once. Lost, doubled or changed: {len(faults)}",
+        *faults[:20],
+        sep="\n",
+    )
+    print(audit.stdout, audit.stderr)
+    sys.exit(bool(faults or audit.returncode))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

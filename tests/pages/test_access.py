@@ -65,7 +65,9 @@ def test_the_scopes_are_the_documented_ones():
             return "admin"
         if method != "GET" and re.search("/(approvals|policy|holds|release|retention)$", path):
             return "approve" if path.endswith("/approvals") else "admin"
-        if re.search("/(expla|predic|evalua|batches)|:explain" if method == "POST" else "/(explain|what-if)$", path):
+        if re.search(
+            "/(expla|predic|evalua|batches)|:explain" if method == "POST" else "/(explain(-file)?|what-if)$", path
+        ):
             return "explain"
         return "read" if method == "GET" and path != "/upload" else "distill"
 

@@ -142,7 +142,7 @@ def test_a_waiting_job_survives_a_reload_and_can_be_cancelled(page, faults, depl
     page.reload()
     expect(page.get_by_role("progressbar", name="Waiting for a worker")).to_be_visible()
     press(page, "button", "Cancel")
-    expect(page.get_by_role("alert")).to_contain_text("The job was cancelled.")
+    expect(page.get_by_role("alert")).to_contain_text("The job was cancelled")
     assert server.get("/v1/jobs")["items"][0]["status"] == "cancelled"
     assert faults == []
 

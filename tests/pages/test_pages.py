@@ -34,10 +34,10 @@ def test_uploading_needs_no_script(server, reader, name):
     assert "starts with a letter" in words(upload(samples.loan_csv(), name="9 lives"), 422)
     assert "'max_leaves' has one value" in words(upload(samples.loan_csv(), max_leaves="9"), 422)
     assert "'income'" in ending(upload(samples.loan_csv().replace(b"income", b"salary")))
-    assert f"{name} Failed" in words(reader.get("/"))
+    assert f"Distil {name} ✗ Failed" in words(reader.get("/"))
     assert "Verdict" in ending(upload(samples.loan_csv()))
     assert "no new one was published" in ending(upload(samples.loan_csv()))
-    assert "Failed" not in words(reader.get(f"/models/{name}"))
+    assert "✗ Failed" in words(reader.get(f"/models/{name}"))
 
 
 def test_a_page_says_when_the_black_box_is_outside_the_interval(server, reader, loans):

@@ -10,6 +10,7 @@ from .figures import attribution_figures as attribution_figures
 from .figures import counterfactual_words as counterfactual_words
 from .format_2 import Format2 as Format2
 from .levers import changed_row as changed_row
+from .reasons import DIRECTIONS as DIRECTIONS
 from .replaying import format_of as format_of
 from .replaying import replay as replay
 from .shapes import Attributions as Attributions

@@ -9,11 +9,11 @@ from treestill_service._base.documents import Job
 from treestill_service._base.principals import Principal
 from treestill_service._base.problems import Problem
 from treestill_service._store.columns import visible_to
-from treestill_service._store.jobs import IS_SHOWN, Run, Status, job_document
+from treestill_service._store.jobs import IS_SHOWN, UNFINISHED, Run, Status, job_document
 from treestill_service._store.paging import Part, Window
-from treestill_service._store.tables import jobs
+from treestill_service._store.tables import idempotency_keys, jobs
 
-_RECENT_JOBS = 10
+_LATEST_FRUITLESS = 5
 
 
 def find_job(connection: sa.Connection, principal: Principal, job_id: str) -> Job:
@@ -28,10 +28,25 @@ def list_jobs(connection: sa.Connection, principal: Principal, window: Window, *
 
 
 def open_jobs(connection: sa.Connection, principal: Principal, model: str | None = None) -> list[Job]:
-    """Return those of the latest jobs that are unfinished, or that failed and have not been made good since."""
-    latest = list_jobs(connection, principal, Window(_RECENT_JOBS, None), model=model, kind="distillation").items
-    succeeded = {job.model: job.id for job in reversed(latest) if job.status == "succeeded"}
-    return [job for job in latest if job.finished_at is None or job.id > succeeded.get(job.model, "")]
+    """Return every unfinished job, and then the latest that failed or were cancelled, whatever has succeeded since."""
+    shown = _select(principal, model=model).order_by(jobs.c.id.desc())
+    unfinished = shown.where(jobs.c.status.in_(UNFINISHED))
+    fruitless = shown.where(jobs.c.status.in_(("failed", "cancelled"))).limit(_LATEST_FRUITLESS)
+    # One may end between the two queries.
+    found = {row.id: row for query in (unfinished, fruitless) for row in connection.execute(query)}
+    return [job_document(row) for row in found.values()]
+
+
+def job_sent_with(connection: sa.Connection, principal: Principal, key: str) -> Job | None:
+    """Return the job that the principal's idempotency key has made."""
+    query = sa.select(idempotency_keys.c.result).filter_by(owner=principal.name or "", key=key)
+    ids = (connection.scalar(query) or {}).get("ids", [])
+    row = connection.execute(_select(principal).where(jobs.c.id.in_(ids))).first()
+    return None if row is None else job_document(row)
+
+
+def submitted_config(connection: sa.Connection, job_id: str) -> dict[str, Any]:
+    return dict((connection.scalar(sa.select(jobs.c.request).filter_by(id=job_id)) or {}).get("config", {}))
 
 
 def later_outcomes(connection: sa.Connection, run: Run) -> list[dict[str, Any]]:

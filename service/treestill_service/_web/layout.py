@@ -13,6 +13,8 @@ from jinja2 import PackageLoader
 from treestill._base import listed, size_in_words
 from treestill._render import template_environment, value_words
 from treestill_service._base.problems import Problem
+from treestill_service._web.hints import hint_of
+from treestill_service._web.messages import for_people, way_on
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -43,8 +45,9 @@ def accepts_pages(request: Request) -> bool:
 def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> Response | None:
     """Return None where a problem document is due. Some HTTP libraries ask for HTML too, so the API sends none."""
     path = request.scope["path"]
-    is_page = accepts_pages(request) and not path.startswith(_FOR_PROGRAMS)
-    if problem.status == HTTPStatus.UNAUTHORIZED and (is_page or request.headers.get("sec-fetch-dest") == "document"):
+    is_opened_in_a_browser = request.headers.get("sec-fetch-dest") == "document"
+    is_page = is_opened_in_a_browser or (accepts_pages(request) and not path.startswith(_FOR_PROGRAMS))
+    if problem.status == HTTPStatus.UNAUTHORIZED and is_page:
         query = request.scope["query_string"].decode("latin-1")
         return redirect("/sign-in?" + urlencode({"next": quote(path) + (f"?{query}" if query else "")}))
     if not is_page:
@@ -62,4 +65,5 @@ def _moment(moment: datetime | str) -> str:
 
 _templates = template_environment(PackageLoader(__package__))
 _templates.filters |= {"listed": listed, "moment": _moment, "size": size_in_words, "value": value_words}
-_templates.globals |= {"RELEASE": version("treestill")}
+_templates.filters["for_people"] = for_people
+_templates.globals |= {"RELEASE": version("treestill"), "hint_of": hint_of, "way_on": way_on}

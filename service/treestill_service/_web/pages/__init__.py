@@ -2,10 +2,12 @@
 
 from treestill_service._web.pages import (
     assets,
+    batches,
     diffs,
     drift,
     explaining,
     explanations,
+    jobs,
     models,
     reviewing,
     signing_in,
@@ -17,6 +19,8 @@ PAGE_ROUTERS = [
     models.router,
     reviewing.router,
     uploading.router,
+    batches.router,
+    jobs.router,
     explaining.router,
     explanations.router,
     what_if.router,

@@ -16,6 +16,8 @@ _OWN = files("treestill_service._web") / "static"
 _SWAGGER = files("fastapi_swagger.resources")
 _FOLDERS = {
     "pages.css": _OWN,
+    "jobs.css": _OWN,
+    "live.js": _OWN,
     "upload.js": _OWN,
     "draft.js": _OWN,
     "embed.js": _OWN,
@@ -29,11 +31,11 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 
 
 @router.get("/static/{file}")
-def get_asset(file: str) -> Response:
-    """Pages put the release in the query, so an upgrade is never met by an old copy."""
+def get_asset(request: Request, file: str) -> Response:
+    """Pages put the release in the query, so an upgrade is never met by an old copy. A script's import has none."""
     if file not in _FOLDERS:
         raise HTTPException(404)
-    headers = {"Cache-Control": "max-age=3600"}
+    headers = {"Cache-Control": "max-age=3600" if request.url.query else "no-cache"}
     return Response(_content_of(file), headers=headers, media_type=_MEDIA_TYPES[PurePath(file).suffix])
 
 

@@ -1,70 +1,62 @@
-"""The upload form, and the page that follows a job. Both work without their script, which adds live progress."""
+"""The upload form. It works without its script, which adds live progress and keeps the chosen files."""
 
 import asyncio
+import json
 import re
+from functools import partial
 from typing import Any, get_args
 
 import orjson
 from fastapi import Request, Response
 
-from treestill._base import Algorithm, TreestillError
-from treestill_service._actions.follow_job import cancel_visible_job, visible_job
+from treestill._base import Algorithm
 from treestill_service._actions.submit import admit
+from treestill_service._base.documents import Job
 from treestill_service._base.names import NAME_PATTERN, NAME_RULE
-from treestill_service._base.problems import Problem, problem_of
+from treestill_service._base.principals import Principal
+from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayDistill, MayRead
-from treestill_service._http.multipart import Form, FormSpec, receive_form
-from treestill_service._http.parameters import RecordId
-from treestill_service._http.routing import json_response, page_router, runtime_of
+from treestill_service._http.multipart import Form
+from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._http.submitting import submit_form
-from treestill_service._store.jobs import Role
-from treestill_service._web.layout import accepts_pages, page, redirect
+from treestill_service._store.jobs import ROLES
+from treestill_service._web.hints import chosen_config
+from treestill_service._web.sending import Entries, form_page, form_spec, start_job
 
 router = page_router()
 
-_FORM = FormSpec(
-    files=dict.fromkeys(get_args(Role), ""),
-    fields={name: {} for name in ("name", "algorithm", "max_leaves", "score_columns", "config")},
-    required=("data",),
-)
+_FORM = form_spec(ROLES, ("name", "algorithm", "max_leaves", "score_columns", "config"))
 
 
 @router.get("/upload")
-def show_upload_form(request: Request, _: MayRead, __: MayDistill, name: str = "") -> Response:
-    return _form_page(request, {"name": name})
+def show_upload_form(request: Request, _: MayRead, __: MayDistill, config: str = "") -> Response:
+    """The query fills in the fields, and may add a choice that a failed job offered."""
+    entries = dict(request.query_params)
+    if choice := chosen_config(request.query_params):
+        earlier = Form(fields={"config": config.encode()} if config.strip() else {}).json_object("config") or {}
+        if "inputs" in choice and isinstance(earlier.get("inputs"), dict):
+            choice["inputs"] = earlier["inputs"] | choice["inputs"]
+        entries["config"] = json.dumps(earlier | choice, ensure_ascii=False)
+    return _form_page(request, entries)
 
 
 @router.post("/upload")
 async def upload(request: Request, principal: MayRead, _: MayDistill) -> Response:
-    entries = {}
-    try:
-        async with receive_form(request, _FORM) as form:
-            entries = {field: form.text(field) or "" for field in _FORM.fields}
-            name = entries["name"]
-            if not re.fullmatch(NAME_PATTERN, name):
-                raise Problem(422, "invalid_request", f"The model cannot be called {name!r:.80}: {NAME_RULE}.")
-            principal.require("distill", name)
-            last_move_seen = await asyncio.to_thread(admit, runtime_of(request), name)
-            as_the_api_takes_it = Form(form.files, {"config": orjson.dumps(_config_of(form))})
-            job = await submit_form(request, principal, name, as_the_api_takes_it, last_move_seen)
-    except TreestillError as error:
-        if not accepts_pages(request):
-            raise
-        return _form_page(request, entries, problem_of(error))
-    return redirect(f"/jobs/{job.id}") if accepts_pages(request) else json_response({"id": job.id}, 202)
+    return await start_job(request, _FORM, partial(_submit, principal), partial(_form_page, request))
 
 
-@router.get("/jobs/{id}")
-def show_job(request: Request, principal: MayRead, job_id: RecordId) -> Response:
-    job = visible_job(runtime_of(request).database, principal, job_id)
-    if job.status == "succeeded":
-        return redirect(f"/models/{job.model}/trees/{job.version}{'?reused=true' if job.reused else ''}")
-    return page(request, "job.html", job=job)
-
-
-@router.post("/jobs/{id}/cancel")
-def cancel(request: Request, principal: MayDistill, job_id: RecordId) -> Response:
-    return redirect(f"/jobs/{cancel_visible_job(runtime_of(request).database, principal, job_id).id}")
+async def _submit(principal: Principal, request: Request, form: Form) -> Job:
+    name = form.text("name") or ""
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise Problem(422, "invalid_request", f"The model cannot be called {name!r:.80}: {NAME_RULE}.")
+    principal.require("distill", name)
+    config = _config_of(form)
+    if "model" not in form.files and "score_columns" not in config:
+        raise Problem(422, "missing_file", "Choose a model file, or name the table’s score columns.")
+    last_move_seen = await asyncio.to_thread(admit, runtime_of(request), name)
+    # The name is in no path here, so it must be part of what the idempotency key stands for.
+    as_the_api_takes_it = Form(form.files, {"config": orjson.dumps(config), "name": name.encode()})
+    return await submit_form(request, principal, name, as_the_api_takes_it, last_move_seen)
 
 
 def _config_of(form: Form) -> dict[str, Any]:
@@ -81,6 +73,5 @@ def _config_of(form: Form) -> dict[str, Any]:
     return config | chosen
 
 
-def _form_page(request: Request, entries: dict[str, str], problem: Problem | None = None) -> Response:
-    shown = {"entries": entries, "error": problem and problem.detail, "settings": runtime_of(request).settings}
-    return page(request, "upload.html", problem.status if problem else 200, algorithms=get_args(Algorithm), **shown)
+def _form_page(request: Request, entries: Entries, problem: Problem | None = None) -> Response:
+    return form_page(request, "upload.html", entries, problem, algorithms=get_args(Algorithm))

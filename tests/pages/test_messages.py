@@ -1,0 +1,82 @@
+"""An error as a page words it: with choices in place of JSON, and no request to make."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+from starlette.datastructures import QueryParams
+
+import treestill
+import treestill_service
+from tests.pages.reading import words
+from treestill._inputs.blackbox.mapping import _ask
+from treestill._inputs.tables.text import ENCODING_CURE
+from treestill_service._web.hints import chosen_config, hint_of
+from treestill_service._web.messages import for_people
+
+REQUEST = re.compile(r"\b(GET|PUT|POST|PATCH|DELETE) |curl|/v1/\w")
+
+
+def spelt(node):
+    parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+    return "".join(str(part.value) if isinstance(part, ast.Constant) else "a.b" for part in parts)
+
+
+def sentences_in(package):
+    """Every text of the source that is no docstring, and ends as a sentence does."""
+    for path in Path(package.__file__).parent.rglob("*.py"):
+        nodes = [] if {"_cli", "_api", "_web"} & set(path.parts) else list(ast.walk(ast.parse(path.read_text())))
+        skipped = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        skipped |= {id(part) for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
+        texts = (node for node in nodes if isinstance(node, ast.Constant | ast.JoinedStr) and id(node) not in skipped)
+        yield from (text for text in map(spelt, texts) if text.endswith("."))
+
+
+def test_no_message_in_the_source_reaches_a_page_with_a_request_in_it():
+    messages = [text for package in (treestill, treestill_service) for text in sentences_in(package)]
+    assert sum(bool(REQUEST.search(text)) for text in messages) > 10
+    assert [text for text in messages if REQUEST.search(for_people(text))] == []
+    assert [
+        text for text in messages if not REQUEST.search(text) and "'" not in text and for_people(text) != text
+    ] == []
+
+
+def test_an_error_page_keeps_the_cause_and_links_to_the_list(reader, loans):
+    causes = {
+        "/models/nobody": ("once its first distillation has succeeded.", "/"),
+        "/models/loans/trees/9": ("has no version 9.", "/models/loans"),
+        "/models/loans/trees/none/explain-file": ("Use a version number or 'latest'.", "/models/loans"),
+        "/v1/models/loans/trees/9/report.html": ("has no version 9.", "/models/loans"),
+        "/explanations/nothing": ("There is no explanation", "/explanations"),
+        "/jobs/nothing": ("There is no job", "/jobs"),
+        "/jobs/nothing/cancel": ("cannot be opened in that way", "/"),
+        "/nothing": ("no page at this address", "/"),
+    }
+    for path, (cause, link) in causes.items():
+        response = reader.get(path, headers={"Sec-Fetch-Dest": "document"})
+        text = words(response, response.status_code)
+        assert response.is_client_error and cause in text and not REQUEST.search(text), text
+        assert f'<p><a href="{link}">' in response.text
+    assert "GET /v1/jobs" in reader.get("/v1/jobs/nothing").json()["detail"]
+
+
+def test_unnamed_columns_are_chosen_from_those_that_the_table_offers():
+    hint = hint_of(str(_ask({"z": 2, "a": 1}, ["id", "it's", "b", "c"], ["it's", "b", "c"])))
+    (choice,) = hint.choices
+    assert hint.offered == ["id", "it's", "b", "c"]
+    assert list(choice.lists.values()) == [["it's", "b"], ["c"]]
+    assert hint.message.endswith("Say which ones, in the order of training: see below.")
+    query = QueryParams([("choice", choice.as_json), ("list-0", "c"), ("list-0", "b"), ("list-1", "id")])
+    assert chosen_config(query) == {"inputs": {"z": ["c", "b"], "a": ["id"]}}
+
+
+def test_each_proposed_config_is_a_choice_and_a_quoted_one_is_not():
+    hint = hint_of(f"""The column '{{"cutoff": 0.5}}' is not UTF-8. {ENCODING_CURE}""")
+    assert [choice.config for choice in hint.choices] == [{"encoding": "cp1252"}, {"encoding": "utf-16"}]
+    assert hint.message.endswith("or name its encoding: see below.")
+
+
+@pytest.mark.parametrize("choice", ["[]", "{", '{"inputs": 1}'])
+def test_a_choice_that_was_not_offered_is_refused(reader, choice):
+    words(reader.get("/upload", params={"choice": choice}), 422)

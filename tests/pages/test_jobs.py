@@ -9,10 +9,9 @@ import pytest
 from onnx import TensorProto, helper
 from playwright.sync_api import expect
 
-from tests.pages.browsing import check_layout, press
+from tests.pages.browsing import check_access, check_layout, press
 from tests.pages.reading import values_of, words
 from tests.pages.test_in_a_browser import choose, fill_upload_form
-from tests.pages.test_using_the_form import check_access
 from tests.support import samples
 from tests.support.marks import on_both_databases, on_sqlite
 
@@ -163,7 +162,7 @@ def test_hints_are_answered_by_clicking(page, faults, server, name):
 
 def test_a_file_is_explained_by_keyboard(page, faults, server, name):
     server.distil(name)
-    page.goto(f"{server.url}/models/{name}/trees/1/explain")
+    page.goto(f"{server.url}/models/{name}")
     press(page, "link", "Explain a file")
     choose(page, re.compile("^File"), nightly_table().to_csv(index=False).encode())
     page.get_by_label("Id column").fill("id")

@@ -91,6 +91,42 @@ def test_a_slow_but_steady_body_and_a_long_poll_are_left_alone(impatient):
         assert answer_on(polling) == (200, None)
 
 
+def test_an_upload_may_pause_for_longer(impatient):
+    with connect(impatient, UPLOAD) as uploading, connect(impatient, JSON) as other:
+        assert answer_on(other) == (408, "request_timeout")
+        uploading.sendall(b" " * (100_000 - len(UPLOAD.partition(b"\r\n\r\n")[2])))
+        assert answer_on(uploading) == (400, "incomplete_upload")
+
+
+def test_a_pause_of_the_servers_own_is_not_held_against_a_client(impatient):
+    held = impatient._server.server_state.connections
+    with connect(impatient, PROBE[:-2]) as connection:
+        address = connection.getsockname()
+        eventually(lambda: address in [one.client for one in list(held)])
+        next(iter(held)).loop.call_soon_threadsafe(time.sleep, 1.5)
+        time.sleep(1.7)
+        connection.sendall(b"\r\n")
+        assert answer_on(connection) == (200, None)
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+def test_an_offer_of_http_2_loses_no_body(server, is_chunked):
+    offer = b"\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\nHost"
+    body = b'{"instances": [{"age": 1}]}'
+    head = (POST % (b"/v1/models/nobody:explain", b"application/json", len(body))).replace(b"\r\nHost", offer)
+    if is_chunked:
+        head = head.replace(b"Content-Length: %d" % len(body), b"Transfer-Encoding: chunked")
+        body = b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+
+    with connect(server, PROBE.replace(b"\r\nHost", offer)) as connection:
+        assert answer_on(connection) == (200, None)
+        for pieces in ([head + body], [head[:90], head[90:], body]):
+            for piece in pieces:
+                connection.sendall(piece)
+                time.sleep(0.02)
+            assert answer_on(connection) == (404, "model_not_found")
+
+
 def test_a_client_that_reads_nothing_is_dropped(impatient, monkeypatch):
     monkeypatch.setattr(connections, "_READER_PATIENCE", 1)
     with connect(impatient, PROBE.replace(b"/healthz", b"/static/swagger-ui-bundle.js") * 20) as connection:

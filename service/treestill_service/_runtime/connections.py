@@ -1,12 +1,14 @@
-"""Cuts off clients that stall, and keeps a crowd of them from taking the process's file descriptors."""
+"""A client's connection: cut off if it stalls, so that a crowd cannot take the process's file descriptors."""
 
 import asyncio
 import resource
+import sys
 import time
 from http import HTTPStatus
 from operator import attrgetter
 from typing import Any, cast
 
+import httptools
 import orjson
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -16,6 +18,8 @@ _SLOWEST_BYTES_PER_SECOND = 1024
 _MOST_HEADER_BYTES = 128 * 1024
 # Reading shows only when the kernel's large buffer has room again, so a slow reader looks stalled for longer.
 _READER_PATIENCE = 10
+# A file is costly to send again, and a link may drop out for a minute in the middle of one.
+_UPLOADER_PATIENCE = 4
 _WANTED_DESCRIPTORS = 16_384
 _OWN_DESCRIPTORS = 128
 _DESCRIPTORS_PER_UPLOAD = 3
@@ -52,10 +56,30 @@ class Connection(HttpToolsProtocol):
             self._make_room()
 
     def data_received(self, data: bytes) -> None:
-        self._header_bytes += len(data)  # The parser's other events take it back.
-        super().data_received(data)
+        while data:
+            self._header_bytes += len(data)  # The parser's other events take it back.
+            try:
+                super().data_received(data)
+                break
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._start_again_without_upgrade() + data[upgrade.args[0] :]
         if self._header_bytes > _MOST_HEADER_BYTES:
             self._cut_off(431, "headers_too_large", f"The headers are past the limit of {_MOST_HEADER_BYTES:,} bytes.")
+
+    def _should_upgrade(self) -> bool:
+        """Java's HttpClient and `curl --http2` offer HTTP/2, and the parser then skips the body. So hold the request."""
+        return self._get_upgrade() is not None
+
+    def handle_websocket_upgrade(self) -> None:
+        """Only the error that Uvicorn is handling says where the headers ended."""
+        raise cast(httptools.HttpParserUpgrade, sys.exception())
+
+    def _start_again_without_upgrade(self) -> bytes:
+        """Return the request's head, for a new parser."""
+        line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        return b"\r\n".join([line, *(b"%b: %b" % pair for pair in self.headers if pair[0] != b"upgrade"), b"", b""])
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -86,8 +110,9 @@ class Connection(HttpToolsProtocol):
     def timeout_keep_alive_handler(self) -> None:
         """`check` does this, as any stray byte cancels Uvicorn's timer."""
 
-    def check(self, now: float) -> None:
-        """Cut the client off if it has run out of time."""
+    def check(self, now: float, unattended: float) -> None:
+        """Cut the client off if it has run out of time. The `unattended` seconds were the server's own delay."""
+        self._since = min(now, self._since + unattended)
         earlier, self._unsent = self._unsent, self.transport.get_write_buffer_size()
         if self._unsent != earlier or not self._is_kept_waiting():
             self._since = now
@@ -97,9 +122,12 @@ class Connection(HttpToolsProtocol):
         elif self.cycle is not None and not (self._in_headers or self._in_body):
             if now - self._since > self.timeout_keep_alive:
                 self.transport.close()
-        elif now - self._since > self._patience:
+        elif now - self._since > self._patience * (_UPLOADER_PATIENCE if self._is_uploading() else 1):
             pace = f"Send the headers within {self._patience:g} seconds, and the body at 1 KB a second or more."
             self._cut_off(408, "request_timeout", f"The request arrived too slowly. {pace}")
+
+    def _is_uploading(self) -> bool:
+        return self._in_body and dict(self.headers).get(b"content-type", b"").lower().startswith(b"multipart/")
 
     def _is_kept_waiting(self) -> bool:
         """Whether the next move is the client's: to send, or to read."""

@@ -25,6 +25,7 @@ from treestill_service._runtime.lifetime import Runtime
 from treestill_service._serving.keyring import FIRST_KEY, Keyring
 
 _TICKS_PER_CHECK = 5  # Uvicorn ticks ten times a second.
+_SECONDS_PER_CHECK = _TICKS_PER_CHECK / 10
 
 
 def serve(
@@ -79,7 +80,7 @@ class _DrainingServer(uvicorn.Server):
 
     def __init__(self, config: uvicorn.Config, stopping: threading.Event) -> None:
         super().__init__(config)
-        self._stopping = stopping
+        self._stopping, self._checked_at = stopping, time.monotonic()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         # The default has only a few threads, which some large uploads could all occupy.
@@ -92,8 +93,9 @@ class _DrainingServer(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_PER_CHECK == 0:
             now = time.monotonic()
+            unattended, self._checked_at = max(0.0, now - self._checked_at - _SECONDS_PER_CHECK), now
             for connection in list(self.server_state.connections):
-                cast(Connection, connection).check(now)
+                cast(Connection, connection).check(now, unattended)
         return await super().on_tick(counter)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:

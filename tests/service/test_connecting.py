@@ -29,6 +29,9 @@ TWO_HOSTS = {"user": "u", "host": "a,b", "port": "1,2", "dbname": "db"}
         ("postgresql://:5/?host=/run/a:b", {"host": "/run/a:b", "port": "5"}),
         ("postgresql+psycopg2://u@x:a/b?c#%40+@h", {"user": "u@x", "password": "a/b?c#@+", "host": "h"}),
         ("postgresql://h:1/db?user=u@x", {"user": "u@x", "host": "h", "port": "1", "dbname": "db"}),
+        ("postgresql://u:1/b?c=d@h/my db", {"user": "u", "password": "1/b?c=d", "host": "h", "dbname": "my db"}),
+        ("POSTGRES://[fe80::1%lo]/100%?sslmode=allow\n", {"host": "fe80::1%lo", "dbname": "100%", "sslmode": "allow"}),
+        ("postgresql://%2Frun/a%20b@c", {"host": "/run", "dbname": "a b@c"}),
         ("postgresql://?options=-c+search_path=s", {"options": "-c search_path=s"}),
     ],
 )
@@ -36,7 +39,15 @@ def test_a_url_is_read_in_libpqs_spelling_and_in_sqlalchemys(url, expected):
     assert libpq_options(url) == libpq_options("postgresql://") | expected
 
 
-@pytest.mark.parametrize("url", ["postgresql://me:hunter2/x", "postgresql://me:hunter2@[::1/x", "postgresql:hunter2"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:hunter2/x",
+        "postgresql://me:hunter2@[::1/x",
+        "postgresql:hunter2",
+        *(f"postgresql://me:a@hunter2{rest}@localhost/x" for rest in ("", "/b", "?b", "?b=c")),
+    ],
+)
 def test_a_broken_url_is_refused_without_its_password(tmp_path, url):
     result = Deployment(tmp_path, url).run("migrate")
 

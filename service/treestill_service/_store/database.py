@@ -148,7 +148,8 @@ def _target_of(settings: Settings) -> Path | postgres.Options:
         url = sa.make_url(text)
         if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
             return _resolved(Path(url.database or ""))
-    raise ConfigError("The database URL must look like postgresql://user:password@host/name or sqlite:///file.db.")
+    shapes = "postgresql://user:password@host/name or sqlite:///file.db"
+    raise ConfigError(f"The database URL must look like {shapes}. Write an @ in a password as %40.")
 
 
 def _resolved(path: Path) -> Path:

@@ -24,28 +24,32 @@ _DEFAULTS = {
     "keepalives_interval": "3",
     "tcp_user_timeout": "20000",
 }
+_KEYWORDS = [option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()]
 _URL = re.compile(
-    r"""postgres(?:ql)?(?:\+\w+)?://
-    (?: (?![^@]*/[^@]*\?\w+=)  # An @ in the query ends no account.
+    rf"""postgres(?:ql)?(?:\+\w+)?://
+    (?: (?![^@]*/[^@]*[?&](?:{"|".join(_KEYWORDS)})=[^@]*@)  # An @ in the query ends no account.
         (?P<user>[^:/]*) (?::(?P<password>[^@]*))? @ )?
-    (?P<place>[^?]*) (?:\?(?P<query>.*))?""",
-    re.VERBOSE,
+    (?P<hosts>[^/?]*) (?:/(?P<dbname>[^?]*))? (?:\?(?P<query>.*))?""",
+    re.VERBOSE | re.IGNORECASE,
 )
+_BARE_PERCENT = re.compile(r"%(?![0-9a-fA-F]{2})")
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<address>.+)\]|(?P<name>[^:/]*))(?::(?P<port>\d*))?")
 
 
 def libpq_options(url: str) -> Options | None:
     """Read a URL as libpq does, or return None.
 
-    SQLAlchemy's spellings are taken too: a driver's name, a password with a bare slash, and `?host=a:1&host=b:2`.
+    SQLAlchemy's spellings are taken too: a driver's name, a password or database name that is not escaped, and
+    `?host=a:1&host=b:2`.
     """
-    if not (parts := _URL.fullmatch(url)):
+    # After a bare @ in a password, the rest of it would pass for a host, which errors quote.
+    if not (parts := _URL.fullmatch(url.strip())) or _has_stray_at(parts):
         return None
     try:
-        place = conninfo_to_dict(f"postgresql://{parts['place']}")
+        place = conninfo_to_dict(f"postgresql://{_BARE_PERCENT.sub('%25', parts['hosts'])}")
     except (psycopg.ProgrammingError, UnicodeError):
         return None
-    account = {name: unquote(parts[name]) for name in ("user", "password") if parts[name]}
+    account = {name: unquote(parts[name]) for name in ("user", "password", "dbname") if parts[name]}
     query = parse_qs(parts["query"] or "")
     options = _DEFAULTS | place | account | {name: values[-1] for name, values in query.items()}
     if "host" in query:
@@ -70,6 +74,11 @@ def look_after(engine: sa.Engine) -> None:
 def is_pooled(connection: sa.Connection) -> bool:
     """Whether a pooler such as PgBouncer may give each transaction another session."""
     return bool(connection.info["is_pooled"])
+
+
+def _has_stray_at(parts: re.Match[str]) -> bool:
+    keys = [pair.partition("=")[0] for pair in (parts["query"] or "").split("&") if "@" in pair]
+    return "@" in parts["hosts"] or "/" in (parts["dbname"] or "").partition("@")[2] or not set(keys) <= set(_KEYWORDS)
 
 
 def _host_and_port(text: str) -> tuple[str, str]:

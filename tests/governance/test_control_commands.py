@@ -23,6 +23,10 @@ def test_policies_holds_and_retention_are_set_and_the_journal_shows_them(server,
     assert server.get(f"/v1/models/{name}/aliases/live").items() >= {"waiver": "Urgent", "reason": "Fix"}.items()
     assert printed("protect", name, "live", "--lift").endswith("needs nothing.")
 
+    printed("approve", name, "1", "--reject")
+    assert "; rejected" in printed("list", name)
+    assert printed("show", name).endswith("Since that verdict: Rejected.")
+
     hold = printed("hold", "--model", name, "--reason", "Inquiry")
     page = server.http.get(f"/models/{name}/controls").text
     assert hold in page
@@ -35,4 +39,4 @@ def test_policies_holds_and_retention_are_set_and_the_journal_shows_them(server,
         assert treestill(*wrong).returncode == 2
 
     kinds = [json.loads(line)["kind"] for line in printed("journal", "--model", name).splitlines()]
-    assert kinds[-6:] == ["alias_move", "alias_policy", "hold", "hold_release", *["retention_policy"] * 2]
+    assert kinds[-7:] == ["alias_move", "alias_policy", "approval", "hold", "hold_release", *["retention_policy"] * 2]

@@ -67,8 +67,10 @@ def show(
     with Client(url, api_key) as client:
         document = client.version(name, version or ref)
         report = client.fidelity(name, document.version)
-    whole = document.model_dump(mode="json") | {"fidelity": report}
-    typer.echo(json_text(whole) if as_json else version_text(document, report))
+        concerns = next(item.concerns for item in client.versions(name) if item.version == document.version)
+    whole = document.model_dump(mode="json") | {"fidelity": report, "concerns": concerns}
+    since = f"\n\nSince that verdict: {'. '.join(concerns)}." if concerns else ""
+    typer.echo(json_text(whole) if as_json else version_text(document, report) + since)
 
 
 @commands.command()

@@ -67,8 +67,10 @@ def test_no_page_shows_only_good_for_a_version_with_something_against_it(server,
     for table in (shifted_table(), samples.loan_table(300, seed=6)):
         assert server.http.post(f"{api}/trees/1/evaluations", files={"data": table.to_csv(index=False)}).is_success
         assert re.match("Poor (on new rows|in an earlier evaluation)", concerns(1)[0])
-    server.explain(name, shifted_table().to_dict("records"), "production")
+    server.explain(name, [samples.ROW], "production")
+    assert not server.get(f"{api}/trees/1/drift")["drifted"]
     assert "Drift not measured" in row_of(reader.get("/?limit=1000"), name)
+    server.explain(name, shifted_table().to_dict("records"), "production")
     assert server.get(f"{api}/trees/1/drift")["drifted"]
     assert not server.get(f"{api}/trees/1/drift", until="2020-01-01")["drifted"]
     assert concerns(1) == ["Explained rows have drifted", "Poor in an earlier evaluation"]

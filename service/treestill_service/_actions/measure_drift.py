@@ -22,6 +22,8 @@ from treestill_service._store.versions import Version
 _VALUES_PER_REQUEST = 1_000_000
 _MOST_ROWS_PER_REQUEST = 50_000
 _FEATURES_OVER_TIME = 10
+# A list has no room for the warning that fewer rows show only a large change.
+_LEAST_TO_CLEAR = 100
 # The span, in hours, below which each step is used.
 _STEPS: dict[Step, int] = {"hour": 48, "day": 24 * 92, "week": 24 * 7 * 104}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -42,7 +44,7 @@ async def measure_drift(service: Service, version: Version, selection: Selection
 def _finding(drift: VersionDrift) -> DriftFinding | None:
     if drift["drifted"]:
         return "drifted"
-    return "drifted_lately" if drift["drifted_lately"] else "steady" if drift["features"] else None
+    return "drifted_lately" if drift["drifted_lately"] else "steady" if drift["n"] >= _LEAST_TO_CLEAR else None
 
 
 def stored_drift(workshop: Workshop, version: Version, selection: Selection, budget: float) -> VersionDrift:

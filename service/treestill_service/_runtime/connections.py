@@ -67,7 +67,7 @@ class Connection(HttpToolsProtocol):
             self._cut_off(431, "headers_too_large", f"The headers are past the limit of {_MOST_HEADER_BYTES:,} bytes.")
 
     def _should_upgrade(self) -> bool:
-        """Java's HttpClient and `curl --http2` offer HTTP/2, and the parser then skips the body. So hold the request."""
+        """Java's HttpClient and `curl --http2` offer HTTP/2, and the parser then skips the body. So hold it back."""
         return self._get_upgrade() is not None
 
     def handle_websocket_upgrade(self) -> None:

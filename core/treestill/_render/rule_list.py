@@ -85,9 +85,9 @@ def rules_csv(tree: FrozenTree, stamp: Stamp | None = None) -> str:
         table.append([*start, *rule["mean_output"], *rule["formulas"], where, rule["link_in_words"]])
     if stamp:
         # These come last, for programs that count columns.
-        stamped = [stamp.weakness(leaf) | stamp.fields() for leaf in tree.conditions]
-        for row, cells in zip(table, [[*stamped[0]], *([*own.values()] for own in stamped)], strict=True):
-            row.extend(cells)
+        table[0].extend(stamp.weakness(0) | stamp.fields())
+        for row, leaf in zip(table[1:], tree.conditions, strict=True):
+            row.extend((stamp.weakness(leaf) | stamp.fields()).values())
     return write_csv(table)
 
 

@@ -28,5 +28,6 @@ def code_warnings(
                     yield (
                         f"The model tests column {quoted(name)} for the codes {listed(codes, 8)}, but the table holds "
                         f"{held[0]:g} to {held[-1]:g}{never}. If the model was trained on a "
-                        "pandas category, every level may be taken for another: give the category's codes, from 0."
+                        "pandas category, every level may be taken for another: give the category's codes, from 0. "
+                        "If it was trained on these numbers themselves, nothing is wrong."
                     )

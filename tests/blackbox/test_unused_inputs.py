@@ -32,6 +32,24 @@ def test_its_blanks_cost_no_rows_and_an_earlier_config_may_name_it():
     assert absent["black_box"]["label"] == 1
 
 
+def test_gates_reason_codes_and_counterfactuals_may_still_name_it(server, client, name):
+    files, path = reported_files("unused-input"), f"/v1/models/{name}"
+    assert client.wait(client.submit(name, *files, config=QUICK)).status == "succeeded"
+    checks = [{"metric": f"{section}.ticket_no.share", "max": 0} for section in ("importance", "reliance")]
+    assert server.post(f"{path}/trees/1/gates", checks=checks)["passed"]
+    misspelt = {"checks": [{"metric": "reliance.ticket.share", "max": 0}]}
+    assert server.http.post(f"{path}/trees/1/gates", json=misspelt).status_code == 422
+
+    codes = {"codes": [{"code": "T", "columns": ["ticket_no"], "text": "The ticket"}]}
+    assert server.http.put(f"{path}/reason-codes", json=codes).is_success
+    local = distill(*files, **QUICK)
+    for mutable, is_found in ((["ticket_no"], False), (["ticket_no", *ROW], True)):
+        wishes = {"target": 0, "mutable": {column: {} for column in mutable}}
+        explanations = server.explain(name, [ROW], counterfactuals=wishes)
+        explanations += local.explain([ROW], counterfactuals=wishes, reason_codes=codes)
+        assert [bool(each["counterfactuals"]) for each in explanations] == [is_found] * 2
+
+
 def test_a_stored_signature_that_feeds_it_still_runs():
     model, data = reported_files("unused-input")
     outputs, signature, _ = answers(model, data)

@@ -17,6 +17,8 @@ EVERY = "*"
 _RULES_BROKEN = ["rules_broken", "count"]
 # An entry of a list goes by the first of these keys that it has, and otherwise by its position.
 _ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output", "class", "decile")
+# A column that cannot reach the output is in none of these lists, and each of its figures would be 0.
+_BY_FEATURE = {("importance",), ("reliance",), ("diff", "tree", "importances"), ("diff", "reliance")}
 _INTERVALS = get_type_hints(Metrics)["intervals"]
 
 
@@ -70,7 +72,13 @@ def read_path(document: Any, path: str) -> list[Reading]:
     """
     if segments(path) == _RULES_BROKEN and "rules_broken" in document:
         return [Reading(path, len(document["rules_broken"]))]
-    return list(_walk(document, segments(path), [], {}, path))
+    try:
+        return list(_walk(document, segments(path), [], {}, path))
+    except ConfigError:
+        *section, name, _ = segments(path)
+        if tuple(section) in _BY_FEATURE and name in document.get("unused_columns", ()):
+            return [Reading(path, 0.0)]
+        raise
 
 
 def _walk(node: Any, ahead: Sequence[str], behind: list[str], reasons: dict[str, str], path: str) -> Iterator[Reading]:

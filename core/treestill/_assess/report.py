@@ -149,6 +149,7 @@ def fidelity_report(
             "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
         },
         **asked,
+        **({"unused_columns": unused} if (unused := black_box.signature.unused_columns) else {}),
         "rules_checked": 0 if score_columns else len(config.prohibited or ()) + len(config.expected_directions or ()),
         "copies": rows.copies,
         "outliers": rows.outliers[:MOST_NAMED],

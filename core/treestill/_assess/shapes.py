@@ -176,6 +176,7 @@ class FidelityReport(TypedDict):
     interactions: NotRequired[list[Interaction]]
     rules_broken: NotRequired[list[BrokenRule]]
     score_columns: NotRequired[list[str]]  # only with no model file, and then in place of the last three
+    unused_columns: NotRequired[list[str]]  # only if there are any: they cannot reach the output, so are no features
     rules_checked: NotRequired[int]  # the config's rules that `rules_broken` speaks for
     copies: NotRequired[int]  # rows of the table that were kept on one side with an earlier row
     outliers: NotRequired[list[Outlier]]

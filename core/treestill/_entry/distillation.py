@@ -195,7 +195,7 @@ def _with_the_tables_names(config: Config, signature: Signature) -> Config:
     """Match the config's features as a header is matched, so that one config fits every spelling of a table."""
     features = [column.name for column in signature.columns]
     # A config may name the column of an input that turns out not to count.
-    unused = {name for names in signature.unused_inputs.values() for name in names}.difference(features)
+    unused = signature.unused_columns
     respelled: dict[str, Any] = {}
     for key in ("split_features", "leaf_features", "categorical"):
         if names := getattr(config, key):

@@ -82,11 +82,12 @@ class Distillation:
         sources, records = sources_of(self), _records(rows)
         if production_scores is not None and len(production_scores) != len(records):
             raise DataError(f"There are {len(records)} rows but {len(production_scores)} production_scores.")
+        wishes = None if counterfactuals is None else CounterfactualRequest.parse(counterfactuals)
         asked = Asked(
             reasons_for=reasons_for,
             production_scores=None if production_scores is None else np.asarray(production_scores, object).tolist(),
             calls=calls.item() if isinstance(calls, np.generic) else calls,
-            counterfactuals=None if counterfactuals is None else CounterfactualRequest.parse(counterfactuals),
+            counterfactuals=wishes and wishes.without(self.signature.unused_columns),
             table=None if reason_codes is None else self._table(reason_codes),
         )
         tree = frozen_of(self.tree)
@@ -102,7 +103,8 @@ class Distillation:
 
     def _table(self, document: Mapping[str, Any]) -> ReasonTable:
         table = ReasonTable.parse(document)
-        table.require_columns([*self.tree.feature_names, *(self.config.get("feature_groups") or ())])
+        groups = self.config.get("feature_groups") or ()
+        table.require_columns([*self.tree.feature_names, *groups, *self.signature.unused_columns])
         return table
 
 

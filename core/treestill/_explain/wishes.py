@@ -1,7 +1,7 @@
 """A request for counterfactuals: the answer that is wanted, and what may change to get it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -61,6 +61,10 @@ class CounterfactualRequest(SentDocument):
         if isinstance(target, bool | float | list):
             raise ValueError('Give a class as the model names it, or bounds such as {"min": 0.5}')
         return target
+
+    def without(self, columns: Collection[str]) -> Self:
+        mutable = {name: freedom for name, freedom in self.mutable.items() if name not in columns}
+        return self.model_copy(update={"mutable": mutable})
 
     @classmethod
     def parse(cls, document: Any) -> Self:

@@ -54,7 +54,7 @@ class Answerer:
         """Explain every instance, or raise `DataError` for the first that cannot be read."""
         version, table = await self._catalogue.find_with_codes(model, ref)
         attributor = await self._catalogue.proxies.attributor(version.stored.id)
-        explainer, asked = Explainer(version.tree, version.wording, attributor), _asked(question, table)
+        explainer, asked = Explainer(version.tree, version.wording, attributor), _asked(question, version, table)
         explainer.check(asked, with_black_box=question.black_box)
         size = len(question.instances) * len(version.signature.columns)
         rows = await _sized(size, version.reader.read, question.instances)
@@ -77,7 +77,7 @@ class Answerer:
             return Oracle(failure=str(error))
 
 
-def _asked(question: Question, table: ReasonTable | None) -> Asked:
+def _asked(question: Question, version: ServedVersion, table: ReasonTable | None) -> Asked:
     if question.counterfactuals and len(question.instances) > _MOST_COUNTERFACTUAL_ROWS:
         detail = f"A request for counterfactuals may have {_MOST_COUNTERFACTUAL_ROWS} instances. Send fewer at a time."
         raise DataError(detail, "invalid_request")
@@ -85,7 +85,7 @@ def _asked(question: Question, table: ReasonTable | None) -> Asked:
         reasons_for=question.reasons_for,
         production_scores=question.production_scores,
         calls=question.calls,
-        counterfactuals=question.counterfactuals,
+        counterfactuals=question.counterfactuals and question.counterfactuals.without(version.signature.unused_columns),
         table=table,
     )
 

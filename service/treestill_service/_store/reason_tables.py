@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from treestill._explain import ReasonTable
+from treestill._inputs import Signature
 from treestill_service._base.documents import ReasonCodes
 from treestill_service._base.ids import now
 from treestill_service._base.problems import Problem
@@ -52,9 +53,9 @@ def features_of(connection: sa.Connection, model: str) -> list[str]:
     )
     names: dict[str, None] = {}
     for signature, config in connection.execute(query.order_by(versions.c.version.desc())):
-        names |= dict.fromkeys(
-            [*(column["name"] for column in signature["columns"]), *(config.get("feature_groups") or ())]
-        )
+        read = Signature.model_validate(signature)
+        columns = [column.name for column in read.columns]
+        names |= dict.fromkeys([*columns, *(config.get("feature_groups") or ()), *read.unused_columns])
     return list(names)
 
 

@@ -38,6 +38,13 @@ class Signature(BaseModel):
         super().__setstate__(type(self).model_construct(**state["__dict__"]).__getstate__())
 
     @property
+    def unused_columns(self) -> list[str]:
+        """The columns that feed only unused inputs. Earlier releases took them for features, so callers name them."""
+        names = dict.fromkeys(name for own, columns in self.unused_inputs.items() for name in columns or [own])
+        features = {column.name for column in self.columns}
+        return [name for name in names if name not in features]
+
+    @property
     def production_columns(self) -> list[str]:
         """The score columns, if they hold what a production score does: values, or probabilities in class order."""
         own, named = list(map(str, self.model_classes or ())), list(map(str, self.classes or ()))

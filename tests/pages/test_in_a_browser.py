@@ -86,6 +86,8 @@ def test_every_page_is_legible_for_every_kind_of_tree(page, faults, server, name
             page.get_by_role(role, name=control, exact=True).click()
     expect(page.get_by_role("heading", name="Reasons")).to_be_visible()
     check_layout(page)
+    assert page.goto(f"{server.url}/models/{name}/trees/1/explain-file").ok
+    check_layout(page)
     assert page.goto(f"{server.url}/models/{name}/diff?before=1&after=latest").ok
     check_layout(page)
     assert faults == []

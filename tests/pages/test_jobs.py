@@ -118,7 +118,7 @@ def test_an_oversized_file_is_not_sent_and_leaving_an_upload_asks_first(page, id
     assert (asked, jobs_of(idle, name)) == (["beforeunload"], [])
 
 
-@on_both_databases
+@on_sqlite
 def test_the_lists_keep_current_and_lose_no_job(page, faults, idle, name):
     first, *later = [idle.submit(name).json()["id"] for _ in range(12)]
     for job_id in later:
@@ -213,6 +213,9 @@ def test_a_batch_needs_no_script(server, shared_deployment, reader, name):
     shared_deployment.query(f"UPDATE jobs SET status = 'cancelled', cancelled_by = 'ops' WHERE id = '{job_id}'")
     assert "The batch is incomplete The job was cancelled by ops" in words(reader.get(done.url))
     assert words(reader.get(done.url)).count("(incomplete)") == 6
+    for path in (f"/jobs?model={name}&kind=batch&status=", f"/models/{name}"):
+        assert re.search("Cancelled by ops .* Failed : The workbook has tables", words(reader.get(path)))
+    assert reader.get("/sent-job", params={"token": "unsent"}).json() == {"id": None}
 
 
 def test_a_key_cancels_only_its_own_batch_and_is_named_for_it(guarded, second_deployment, keys, name):

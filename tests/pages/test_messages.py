@@ -77,6 +77,13 @@ def test_each_proposed_config_is_a_choice_and_a_quoted_one_is_not():
     assert hint.message.endswith("or name its encoding: see below.")
 
 
+def test_a_choice_takes_in_the_words_around_its_config():
+    alone = hint_of('Choose a config: for one of the columns 0 to 1 alone, {"outputs": ["y[0]"], "reading": "values"}')
+    assert [choice.words for choice in alone.choices] == [f"Explain 'y[{n}]' as regression values" for n in (0, 1)]
+    (choice,) = hint_of('For points or amounts, set the config {"reading": "values"} without classes.').choices
+    assert chosen_config(QueryParams({"choice": choice.as_json})) == {"reading": "values", "classes": None}
+
+
 @pytest.mark.parametrize("choice", ["[]", "{", '{"inputs": 1}'])
 def test_a_choice_that_was_not_offered_is_refused(reader, choice):
     words(reader.get("/upload", params={"choice": choice}), 422)

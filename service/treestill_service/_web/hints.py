@@ -17,6 +17,8 @@ from treestill_service._web.messages import for_people
 _CONFIG_START = re.compile(r'(?<= )\{"')
 _LEAD_IN = re.compile(r"(,? (as in|as with|for example with|by editing|in))? (the|this|a) config:?( for [^,]*,)? $")
 _OFFER = re.compile(r"(?:the table offers \d+:|each of the columns|tables on the sheets) '(.*?)'(?:\. S| as ')")
+_ANY_COLUMN = re.compile(r"one of the columns 0 to (\d+) alone, $")
+_MOST_COLUMNS = 10
 _BLANKS = ("COLUMN", "OTHER")
 _WORDS = {
     "probabilities": "class probabilities",
@@ -58,9 +60,8 @@ def hint_of(detail: str) -> Hint:
     found = list(_configs_in(detail))
     if not found:
         return Hint(for_people(detail))
-    configs, offered = [config for config, _, _ in found], _offered(detail)
-    if configs[0].keys() == {"sheet"} and offered:
-        configs = [{"sheet": title} for title in offered]
+    offered = _offered(detail)
+    configs = [each for config, start, end in found for each in _meant(config, detail[:start], detail[end:], offered)]
     before, after = detail[: found[0][1]], detail[found[-1][2] :].strip()
     question = re.sub(r"\b(Set|Choose)$", "Choose one", _LEAD_IN.sub("", before).rstrip(" ,:"))
     message = f"{question.removesuffix(', set')}: see below. {after if after[:1].isupper() else ''}".strip()
@@ -79,7 +80,7 @@ def chosen_config(query: QueryParams) -> dict[str, Any]:
 
     if "inputs" in config:
         return config | {"inputs": {name: names(position) for position, name in enumerate(config["inputs"])}}
-    return config | {"classes": names(0)} if "classes" in config else config
+    return config | {"classes": names(0)} if config.get("classes") else config
 
 
 def _configs_in(detail: str) -> Iterator[tuple[dict[str, Any], int, int]]:
@@ -90,6 +91,16 @@ def _configs_in(detail: str) -> Iterator[tuple[dict[str, Any], int, int]]:
             if start >= end and config.keys() <= Config.model_fields.keys():
                 Config.parse(config)
                 yield config, start, (end := stop)
+
+
+def _meant(config: dict[str, Any], before: str, after: str, offered: list[str]) -> list[dict[str, Any]]:
+    """A message may spell one config, and leave its like, or a part of it, to the words around it."""
+    if "sheet" in config and offered:
+        return [{"sheet": title} for title in offered]
+    if columns := _ANY_COLUMN.search(before):
+        output, count = config["outputs"][0].removesuffix("[0]"), min(int(columns[1]) + 1, _MOST_COLUMNS)
+        return [config | {"outputs": [f"{output}[{column}]"]} for column in range(count)]
+    return [config | {"classes": None} if after.startswith(" without classes") else config]
 
 
 def _offered(detail: str) -> list[str]:
@@ -105,7 +116,7 @@ def _choice(config: dict[str, Any], spare: int) -> Choice:
     if "inputs" in config:
         lists = {f"The columns that feed '{name}'": boxes(columns) for name, columns in config["inputs"].items()}
         return Choice("Use these columns", config, lists)
-    if "classes" in config:
+    if config.get("classes"):
         return Choice("Use these classes", config, {"The classes": [*boxes(config["classes"]), "", ""]})
     return Choice(_in_words(config), config)
 

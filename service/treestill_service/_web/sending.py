@@ -33,7 +33,7 @@ async def start_job(
     request: Request,
     spec: FormSpec,
     submit: Callable[[Request, Form], Awaitable[Job]],
-    show_form: Callable[[Entries, Problem], Response],
+    show_form: Callable[[Entries, Problem], Awaitable[Response]],
 ) -> Response:
     """Receive the form and lead on to its job. A refusal comes with the form, or to the page's script as a problem."""
     entries = {}
@@ -44,7 +44,7 @@ async def start_job(
     except TreestillError as error:
         problem = problem_of(error)
         if accepts_pages(request):
-            return show_form(entries, problem)
+            return await show_form(entries, problem)
         raise Problem(problem.status, problem.code, for_people(problem)) from None
     return redirect(f"/jobs/{job.id}") if accepts_pages(request) else json_response({"id": job.id}, 202)
 

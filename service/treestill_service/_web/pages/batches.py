@@ -1,5 +1,6 @@
 """The form that has every row of a file explained."""
 
+import asyncio
 import re
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from treestill_service._http.parameters import ModelName, Ref
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._web.hints import chosen_config
+from treestill_service._web.live_view import place_of
 from treestill_service._web.sending import Entries, form_page, form_spec, start_job
 
 router = page_router()
@@ -30,7 +32,7 @@ _FORM = form_spec(("data",), tuple(BatchOptions.model_fields))
 async def show_file_form(request: Request, _: MayRead, __: MayExplain, name: ModelName, ref: Ref) -> Response:
     """The query fills in the fields, and may add a choice that a failed batch offered."""
     served = await runtime_of(request).catalogue.find(name, ref)
-    return _form_page(request, served, ref, dict(request.query_params) | chosen_config(request.query_params))
+    return await _form_page(request, served, ref, dict(request.query_params) | chosen_config(request.query_params))
 
 
 @router.post(_PATH)
@@ -59,7 +61,7 @@ def _has_several_scores(served: ServedVersion) -> bool:
     return served.tree.task != "binary" and len(served.signature.output_names) > 1
 
 
-def _form_page(
+async def _form_page(
     request: Request, served: ServedVersion, ref: str, entries: Entries, problem: Problem | None = None
 ) -> Response:
     tree, signature = served.tree, served.signature
@@ -76,4 +78,5 @@ def _form_page(
         subjects=[str(subject) for subject in subjects],
         several_scores=_has_several_scores(served),
         most_calls=MOST_ATTRIBUTION_CALLS,
+        **await asyncio.to_thread(place_of, runtime_of(request).database, served.stored),
     )

@@ -29,7 +29,7 @@ _FORM = form_spec(ROLES, ("name", "algorithm", "max_leaves", "score_columns", "c
 
 
 @router.get("/upload")
-def show_upload_form(request: Request, _: MayRead, __: MayDistill, config: str = "") -> Response:
+async def show_upload_form(request: Request, _: MayRead, __: MayDistill, config: str = "") -> Response:
     """The query fills in the fields, and may add a choice that a failed job offered."""
     entries = dict(request.query_params)
     if choice := chosen_config(request.query_params):
@@ -37,7 +37,7 @@ def show_upload_form(request: Request, _: MayRead, __: MayDistill, config: str =
         if "inputs" in choice and isinstance(earlier.get("inputs"), dict):
             choice["inputs"] = earlier["inputs"] | choice["inputs"]
         entries["config"] = json.dumps(earlier | choice, ensure_ascii=False)
-    return _form_page(request, entries)
+    return await _form_page(request, entries)
 
 
 @router.post("/upload")
@@ -73,5 +73,5 @@ def _config_of(form: Form) -> dict[str, Any]:
     return config | chosen
 
 
-def _form_page(request: Request, entries: Entries, problem: Problem | None = None) -> Response:
+async def _form_page(request: Request, entries: Entries, problem: Problem | None = None) -> Response:
     return form_page(request, "upload.html", entries, problem, algorithms=get_args(Algorithm))

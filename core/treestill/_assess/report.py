@@ -53,6 +53,7 @@ class _OfTheBlackBox(TypedDict, total=False):
     interactions: list[Interaction]
     rules_broken: list[BrokenRule]
     score_columns: list[str]
+    unused_columns: list[str]
 
 
 @one_blas_thread()
@@ -114,6 +115,8 @@ def fidelity_report(
         if proxy is None:
             unavailable["attributions"] = "proxy_rows is 0."
             notes.append(_NO_PROXY)
+        if unused := black_box.signature.unused_columns:
+            asked["unused_columns"] = unused
     findings = [
         *([] if holdout else [_NOTHING_HELD_OUT]),
         *rows.findings,
@@ -149,7 +152,6 @@ def fidelity_report(
             "surrogate": scored.outputs[:_SCATTER_ROWS].tolist(),
         },
         **asked,
-        **({"unused_columns": unused} if (unused := black_box.signature.unused_columns) else {}),
         "rules_checked": 0 if score_columns else len(config.prohibited or ()) + len(config.expected_directions or ()),
         "copies": rows.copies,
         "outliers": rows.outliers[:MOST_NAMED],

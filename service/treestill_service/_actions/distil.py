@@ -67,13 +67,16 @@ def _distil_and_judge(workshop: Workshop, run: Run) -> _Judged:
 
 def _fingerprint(files: dict[Role, str], request: JobRequest) -> str:
     """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
-    resolved = Config.parse(request.config).resolved().model_dump(mode="json")
-    if resolved["score_columns"] is None:  # Versions from before this key must still be found.
-        del resolved["score_columns"]
+    resolved = _without_unset_additions(Config.parse(request.config).resolved().model_dump(mode="json"))
     inputs = {"files": files, "config": resolved, "release": release_of("treestill")}
     if request.shape_from is not None:
         inputs["shape_from"] = str(request.shape_from)
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+
+
+def _without_unset_additions(config: dict[str, Any]) -> dict[str, Any]:
+    """Earlier versions must still be found, and an earlier release's command refuses a key that it does not know."""
+    return {key: value for key, value in config.items() if value is not None or key != "score_columns"}
 
 
 def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
@@ -99,7 +102,7 @@ def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
         tree=distillation.tree.to_json(),
         fidelity=dict(distillation.fidelity),
         signature=distillation.signature.model_dump(mode="json"),
-        config=distillation.config,
+        config=_without_unset_additions(distillation.config),
         submitted_config=request.config,
         provenance={**distillation.provenance, "file_names": request.file_names},
         warnings=distillation.warnings,

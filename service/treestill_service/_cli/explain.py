@@ -135,7 +135,8 @@ def _read_rows(path: Path, version: "VersionDocument") -> list[dict[str, Any]]:
     from treestill._render import visible
 
     columns = Signature.model_validate(version.provenance["inferred"]).columns
-    config = Config.parse(version.config | {"group_by": None, "target": None})
+    # Only these bear on reading. A later release's server may have others that this one would refuse.
+    config = Config.parse({key: version.config.get(key) for key in ("encoding", "decimal", "sheet")})
     table = read_table(path, columns, config, Limits(), refuse_infinite=True)
     for warning in table.warnings:
         typer.echo(f"Warning: {visible(warning)}", err=True)

@@ -73,6 +73,7 @@ def test_only_keeps_the_rows_that_the_model_or_production_gave_that_class(server
     flat = download(server, job)
     assert flat.prediction_id.tolist() == table.id.drop(repaid[1:]).tolist()
     assert flat[~flat.production_matches].prediction_id.tolist() == [table.id[repaid[0]]]
+    assert set(flat.reasons_for) == {"default"}
     assert [job["batch"][count] for count in ("skipped", "rejected", "mismatched")] == [len(repaid) - 2, 1, 1]
 
 
@@ -88,6 +89,44 @@ def test_a_version_without_a_model_file_decides_by_its_score_column_and_never_by
     unscored = server.finish(submit(server, name, table[:30].drop(columns="risk")))
     assert unscored["batch"]["unanswered"] == 30 and download(server, unscored).decision.isna().all()
     assert "'risk'" in server.finish(submit(server, name, nightly(), only="default"))["error"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("config", "wanted", "bad"),
+    [
+        ({"score_columns": ["logit"], "reading": "positive_logit", "classes": [-1, 1]}, -1, "high"),
+        ({"score_columns": ["verdict"], "reading": "labels"}, "low", "referred"),
+        ({"score_columns": ["high", "low"], "classes": ["low", "high"]}, "low", 0.999),
+    ],
+)
+def test_a_version_without_a_model_file_reads_a_files_scores_as_it_read_its_own(server, name, config, wanted, bad):
+    table = nightly(300)
+    table["logit"] = samples.loan_score(table) + np.random.default_rng(0).normal(0, 2, len(table))
+    table["high"] = 1 / (1 + np.exp(-table.logit))
+    table = table.assign(low=1 - table.high, verdict=np.where(table.logit > 0, "high", "low"))
+    quick = {"algorithm": "slim", "max_leaves": 2, "stability_runs": 0, "inputs": {"input": ["income", "debt"]}}
+    form = {"files": {"data": table.to_csv(index=False).encode()}, "data": {"config": json.dumps(config | quick)}}
+    assert server.finish(server.http.post(f"/v1/models/{name}/distillations", **form))["status"] == "succeeded"
+    own = config["score_columns"]
+    table = table.astype({own[0]: object})
+    table.loc[0, own[0]] = bad
+    job = server.finish(submit(server, name, table, id_column="id", score_column=own[::-1], only=wanted))
+    flat = download(server, job)
+    assert flat.prediction_id.tolist() == table[1:].query("verdict == 'low'").id.tolist()
+    assert set(flat.decision) == {wanted} and [one["row"] for one in job["batch"]["first_rejections"]] == [2]
+    assert job["batch"]["doubtful"] == (~flat.tree_agrees).sum() > 0
+    assert flat.warnings.str.contains("The tree disagrees").tolist() == (~flat.tree_agrees).tolist()
+    assert job["batch"]["from_tree"] == len(flat)
+    assert "reads its scores from" in problem(submit(server, name, table, score_column="debt"), 422, "invalid_request")
+
+
+def test_the_score_is_of_the_output_that_the_reasons_are_for(server, name):
+    table = nightly(200)[["income", "debt"]].assign(limit=lambda own: 9 * own.income, fee=lambda own: -5 * own.debt)
+    config = {"score_columns": ["limit", "fee"], "algorithm": "slim", "max_leaves": 2, "stability_runs": 0}
+    form = {"files": {"data": table.to_csv(index=False).encode()}, "data": {"config": json.dumps(config)}}
+    server.finish(server.http.post(f"/v1/models/{name}/distillations", **form))
+    flat = download(server, server.finish(submit(server, name, table[:5], reasons_for="fee")), "parquet")
+    assert flat.score.tolist() == pytest.approx(table.fee[:5].tolist())
 
 
 def test_what_cannot_be_done_is_refused_before_a_row_is_stored(server, loans, name):

@@ -2,9 +2,13 @@
 
 import io
 import json
+from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from treestill._base.config import Config
@@ -86,6 +90,24 @@ def test_a_bad_line_of_json_is_set_aside(stream):
     rows = list(stream("\n".join(lines)))
     assert [row.number for row in rows if row.fault] == [2, 3, 5, 6]
     assert {row.id for row in rows if not row.fault} == {"7"}
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"),
+    [
+        (pa.array([2**64 - 1, None], pa.uint64()), ["18446744073709551615", None]),
+        (pa.array([Decimal(10**30 + 1), Decimal(7)]), [str(10**30 + 1), "7"]),
+        (pa.array(["007", None]).dictionary_encode(), ["007", None]),
+        (pa.array([UUID(int=7).bytes, None], pa.uuid()), [str(UUID(int=7)), None]),
+        (pa.array([123456789.0, 42.0], pa.float32()), ["rejected", "42"]),
+        (pa.array([b"\xff", b"a"]), ["rejected", "a"]),
+    ],
+)
+def test_a_parquet_id_is_kept_exactly_or_its_row_is_set_aside(stream, ids, expected):
+    table = pa.table({"id": ids, "x": [1, 2], "n": [1, 2], "home": ["own", "own"]})
+    rows = stream(saved(lambda file: pq.write_table(table, file)))
+    assert ["rejected" if row.fault else row.id for row in rows] == expected
+    assert len(rows.warnings) == expected.count(None)
 
 
 def test_the_decimal_mark_is_the_whole_files_however_late_it_shows(stream):

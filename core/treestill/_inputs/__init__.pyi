@@ -1,4 +1,5 @@
 from .blackbox.onnx_box import reopen as reopen
+from .blackbox.scores import as_production_scores as as_production_scores
 from .blackbox.signature import BlackBox as BlackBox
 from .blackbox.signature import Signature as Signature
 from .tables.by_hand import Doubt as Doubt

@@ -8,7 +8,7 @@ import orjson
 
 from treestill._render import write_csv
 from treestill_service._base.batches import TableFormat
-from treestill_service._store.batches import explained_rows, rejected_rows
+from treestill_service._store.batches import explained_rows, rejected_rows, score_output_of
 from treestill_service._store.database import Database
 
 Rows = Iterator[list[dict[str, Any]]]
@@ -41,7 +41,8 @@ def explanations_file(database: Database, job_id: str, form: TableFormat) -> Ite
     parts = explained_rows(database, job_id)
     if form == "jsonl":
         return ("".join(f"{body}\n" for _, body in part).encode() for part in parts)
-    rows = ([flat_row(number, orjson.loads(body)) for number, body in part] for part in parts)
+    output = score_output_of(database, job_id)
+    rows = ([flat_row(number, orjson.loads(body), output) for number, body in part] for part in parts)
     return _WRITERS[form](_COLUMNS, rows)
 
 
@@ -49,20 +50,23 @@ def rejections_file(database: Database, job_id: str, form: TableFormat) -> Itera
     return _WRITERS[form](_REJECTION_COLUMNS, rejected_rows(database, job_id))
 
 
-def flat_row(number: int, body: Mapping[str, Any]) -> dict[str, Any]:
+def flat_row(number: int, body: Mapping[str, Any], output: int) -> dict[str, Any]:
     """The decision and the score are never the tree's: without the black box's or production's, they are empty."""
     answer, production = body["black_box"] or body["production"], body["production"]
+    count = 0 if body["attributions"] else len(body["reason_features"])
+    # The tree's reasons open with any caveat, or are one, and the flat table must not lose it.
+    caveats = [] if body["attributions"] else body["reasons"][: len(body["reasons"]) - count]
     row = {
         "row": number,
         "prediction_id": body["prediction_id"],
-        "decision": _text(answer and answer["label"]),
-        "score": answer and _score(answer),
-        "reasons_for": _text(body["reasons_for"]),
+        "decision": answer and answer["label"],
+        "score": answer and _score(answer, output),
+        "reasons_for": body["reasons_for"],
         "reasons_from": "black_box" if body["attributions"] else "tree",
         "needs_review": body["needs_review"],
         "production_matches": production and production["matches"],
         "tree_agrees": body["agrees"],
-        "warnings": " ".join(body["warnings"]) or None,
+        "warnings": " ".join([*caveats, *body["warnings"]]) or None,
         "version": body["version"],
         "explanation_id": body["id"],
     }
@@ -70,21 +74,22 @@ def flat_row(number: int, body: Mapping[str, Any]) -> dict[str, Any]:
         rank = code["rank"]
         row[f"reason_{rank}"], row[f"reason_code_{rank}"] = code["text"], code["code"]
         row[f"reason_certain_{rank}"] = code["certain"]
-    if not body["attributions"] and (count := len(body["reason_features"])):
+    if count:
         row |= {f"reason_{rank}": sentence for rank, sentence in enumerate(body["reasons"][-count:], 1)}
     return row
 
 
-def _score(answer: Mapping[str, Any]) -> float:
-    """Of two classes the second's probability, of more the decision's, and a regressor's first output."""
+def _score(answer: Mapping[str, Any], index: int) -> float:
+    """Of two classes the second's probability, of more the decision's, and a regressor's output at `index`."""
     output: list[float] = answer["output"]
     if answer["label"] is None:
-        return output[0]
+        return output[index]
     return output[1] if len(output) == 2 else max(output)
 
 
-def _text(label: object) -> str | None:
-    return None if label is None else str(label)
+def _with_classes_as_text(row: dict[str, Any]) -> dict[str, Any]:
+    """Not for CSV, where the class -1 would then be marked as a formula."""
+    return row | {name: str(row[name]) for name in ("decision", "reasons_for") if row.get(name) is not None}
 
 
 def _as_csv(columns: Mapping[str, str], parts: Rows) -> Iterator[bytes]:
@@ -105,7 +110,7 @@ def _as_parquet(columns: Mapping[str, str], parts: Rows) -> Iterator[bytes]:
     with pq.ParquetWriter(sink, schema) as writer:
         group: list[Any] = []
         for rows in parts:
-            group.append(pa.RecordBatch.from_pylist(rows, schema))
+            group.append(pa.RecordBatch.from_pylist(list(map(_with_classes_as_text, rows)), schema))
             if sum(map(len, group)) >= _ROWS_PER_GROUP:
                 writer.write_table(pa.Table.from_batches(group, schema))
                 group.clear()

@@ -32,6 +32,7 @@ from treestill_service._store.versions import resolve
 # A part is held in memory, holds SQLite's one writer while it is stored, and is lost with a killed worker.
 _MOST_ROWS, _MOST_CELLS, _MOST_CALLS = 500, 20_000, 200_000
 _BAD_SCORE = "Its production score is not one that the model can give. Probabilities are from 0 to 1, and add up to 1."
+_BAD_LABEL = "Its production decision is not one of this version's classes."
 
 
 class PartExplainer:
@@ -70,7 +71,7 @@ class PartExplainer:
 
     def explain(self, part: Sequence[Any]) -> PartResult:
         self._follow_deletions()
-        rows = [self._with_checked_score(FileRow(*row)) for row in part]
+        rows = [self._with_checked_score(row) for row in self._with_plain_scores([FileRow(*row) for row in part])]
         rejections = [Rejection(row=row.number, prediction_id=row.id, detail=row.fault) for row in rows if row.fault]
         rows = [row for row in rows if not row.fault]
         instances = [dict(zip(self._names, row.values, strict=True)) for row in rows]
@@ -98,12 +99,23 @@ class PartExplainer:
             if self._walker and not has_artefact(connection, stored.id, BACKGROUND):
                 self._walker = None
 
+    def _with_plain_scores(self, rows: list[FileRow]) -> list[FileRow]:
+        """A version with no model file may have been given logits or decisions, and its later files have the same."""
+        from treestill._inputs import as_production_scores
+
+        signature = self.version.signature
+        if self._has_model_file or signature.has_plain_scores:
+            return rows
+        plain = iter(as_production_scores([row.scores for row in rows if row.scores], signature))
+        return [row._replace(scores=next(plain)) if row.scores else row for row in rows]
+
     def _with_checked_score(self, row: FileRow) -> FileRow:
         try:
             if row.scores is not None:
                 self.version.wording.production_label(row.scores)
         except DataError:
-            return row._replace(fault=_BAD_SCORE)
+            is_label = not self._has_model_file and self.version.signature.reading == "labels"
+            return row._replace(fault=_BAD_LABEL if is_label else _BAD_SCORE)
         return row
 
     def _outputs(self, columns: Columns) -> Floats:
@@ -134,5 +146,7 @@ def _tally(bodies: Sequence[ExplanationBody], *, skipped: int, rejected: int) ->
         rejected=rejected,
         unanswered=sum(not (body["black_box"] or body["production"]) for body in bodies),
         mismatched=sum(body["production"] is not None and body["production"]["matches"] is False for body in bodies),
+        from_tree=sum(not body["attributions"] for body in bodies),
+        doubtful=sum(body["agrees"] is False and not body["attributions"] for body in bodies),
         needs_review=sum(body["needs_review"] for body in bodies),
     )

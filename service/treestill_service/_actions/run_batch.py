@@ -37,6 +37,7 @@ class BatchRequest(BaseModel):
     reason_codes_sha256: str | None
     stamp: dict[str, str]
     options: BatchOptions
+    score_output: int = 0  # Which of a regressor's outputs is the flat table's score.
 
 
 def _work(workshop: Workshop, run: Run) -> None:
@@ -103,9 +104,18 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> b
     version, options = explainer.version, explainer.options
     reading = options.model_dump(include={"encoding", "decimal", "sheet"}, exclude_none=True)
     path, config = local_copy(workshop, run.files["data"]), Config.parse(version.stored.config | reading)
-    columns, limits = version.signature.columns, workshop.settings.limits
-    scores = options.score_columns, version.signature.production_columns
-    stream = RowStream(path, columns, config, limits, options.id_column, *scores, workshop.settings.max_text_characters)
+    signature, settings = version.signature, workshop.settings
+    stream = RowStream(
+        path,
+        signature.columns,
+        config,
+        settings.limits,
+        options.id_column,
+        options.score_columns,
+        signature.score_columns,
+        settings.max_text_characters,
+        scores_are_labels=bool(signature.score_columns) and signature.reading == "labels",
+    )
     rows, size = iter(stream), explainer.rows_per_part
     for position, some in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
         content, share = batches.pack_rows(some), READING_SHARE * position * size / stream.count

@@ -48,26 +48,41 @@ async def submit_batch(
 
 
 def _request(version: ServedVersion, table: ReasonTable | None, ref: str, options: BatchOptions) -> BatchRequest:
+    outputs = version.signature.output_names
     return BatchRequest(
-        version_id=version.stored.id, reason_codes_sha256=table and table.sha256, stamp=stamp_of(ref), options=options
+        version_id=version.stored.id,
+        reason_codes_sha256=table and table.sha256,
+        stamp=stamp_of(ref),
+        options=options,
+        score_output=next((index for index, name in enumerate(outputs) if name == options.reasons_for), 0),
     )
 
 
 def _checked(version: ServedVersion, options: BatchOptions) -> BatchOptions:
     """Refuse what the version cannot do, and spell classes as it does."""
     Config.parse(options.model_dump(include={"encoding", "decimal", "sheet"}))
-    outputs, given = version.signature.output_names, len(options.score_columns)
-    if given not in (0, len(outputs)) and not (given == 1 and version.tree.task == "binary"):
+    scores = _score_column(version, options)
+    only = None if options.only is None else _class_named(version, options.only)
+    # A row that only production declined must not get the reasons for its approval.
+    subject = only if options.reasons_for is None else version.wording.resolve(options.reasons_for)
+    return options.model_copy(update={"score_column": scores, "only": only, "reasons_for": subject})
+
+
+def _score_column(version: ServedVersion, options: BatchOptions) -> str | list[str] | None:
+    """A version with no model file reads its own score columns by their names, as it did in its table."""
+    signature, given = version.signature, options.score_columns
+    own, outputs = signature.score_columns, signature.output_names
+    if not given:
+        return own if own and options.only is not None else None
+    if sorted(map(str.casefold, given)) == sorted(map(str.casefold, own)):
+        return own
+    if own and not signature.has_plain_scores:
+        detail = f"This version reads its scores from {listed(own)}, and others could mean something else."
+        raise Problem(422, "invalid_request", f"{detail} Name the file's columns so, and leave 'score_column' out.")
+    if len(given) != len(outputs) and not (len(given) == 1 and version.tree.task == "binary"):
         detail = f"'score_column' needs a column for each of {listed(outputs)}, in that order."
         raise Problem(422, "invalid_request", detail)
-    if options.only is not None and version.signature.score_columns and not given:
-        if not (own := version.signature.production_columns):
-            detail = "This version has no model file, so 'only' needs a 'score_column' to tell each row's class."
-            raise Problem(422, "invalid_request", detail)
-        options = options.model_copy(update={"score_column": own})
-    only = None if options.only is None else _class_named(version, options.only)
-    subject = None if options.reasons_for is None else version.wording.resolve(options.reasons_for)
-    return options.model_copy(update={"only": only, "reasons_for": subject})
+    return options.score_column
 
 
 def _class_named(version: ServedVersion, name: Label) -> Label:

@@ -24,7 +24,9 @@ class BatchOptions(SentDocument):
         default=None, description="Holds what production gave: for several classes or outputs, one column for each."
     )
     only: Label | None = Field(default=None, description="Explain only the rows that get this class.")
-    reasons_for: Label | None = Field(default=None, description="The class, output or direction that is argued for.")
+    reasons_for: Label | None = Field(
+        default=None, description="The class, output or direction that is argued for. By default, `only`."
+    )
     calls: int | None = Field(
         default=None, ge=0, le=MOST_ATTRIBUTION_CALLS, description="Black-box rows to spend on each row."
     )
@@ -53,6 +55,8 @@ class Tally(BaseModel):
     rejected: int = 0
     unanswered: int = Field(default=0, description="Neither the black box nor production gave a decision.")
     mismatched: int = Field(default=0, description="Production's score is not the model file's.")
+    from_tree: int = Field(default=0, description="The reasons are the tree's, as the version has no proxy.")
+    doubtful: int = Field(default=0, description="Those of `from_tree` where the tree disagrees with the model.")
     needs_review: int = Field(default=0, description="A reason that may not be disclosed was withheld.")
 
 
@@ -84,6 +88,8 @@ class Batch(Tally):
         counts = {
             "Production's score is not the model file's": self.mismatched,
             "There is no decision, from the black box or from production,": self.unanswered,
+            "The reasons are the tree's, not checked against the model and without reason codes,": self.from_tree,
+            "The tree that gave the reasons disagrees with the model": self.doubtful,
             "A reason that may not be disclosed was withheld": self.needs_review,
         }
         return [f"{what} in {counted(count, 'row')}." for what, count in counts.items() if count]

@@ -44,6 +44,11 @@ def find_batch(connection: sa.Connection, job_id: str) -> Batch:
     return Batch.model_validate(connection.scalar(sa.select(jobs.c.outcome).where(jobs.c.id == job_id))["batch"])
 
 
+def score_output_of(database: Database, job_id: str) -> int:
+    with database.read() as connection:
+        return int(connection.scalar(sa.select(jobs.c.request).where(jobs.c.id == job_id)).get("score_output", 0))
+
+
 def members_of(batch: Batch) -> dict[str, Any]:
     """Return what a batch adds to its job's document."""
     return {"batch": batch.model_dump(mode="json")}

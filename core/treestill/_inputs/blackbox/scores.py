@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from treestill._base.arrays import Columns, Floats, Mask
+from treestill._base.arrays import Columns, Floats, Mask, Value
 from treestill._base.config import Config, Reading
 from treestill._base.errors import ConfigError, DataError
 from treestill._base.wording import counted, listed, pasteable, quoted
@@ -87,6 +87,15 @@ def answers_in(extra: Columns, signature: Signature) -> Floats:
     """Return the (rows, outputs) answers that checked scores stand for, as a model's `predict` would."""
     answers = AnswerReader(signature).read({name: extra[name][:, None] for name in signature.score_columns})
     return answers / answers.sum(axis=1, keepdims=True) if signature.reading == "probabilities" else answers
+
+
+def as_production_scores(rows: Sequence[Sequence[Value]], signature: Signature) -> list[list[float]]:
+    """Return what each row's cells in the score columns stand for. Those that can stand for nothing give NaN."""
+    if not rows:
+        return []
+    cells = np.array(rows, dtype=object if signature.reading == "labels" else np.float64)
+    answers = AnswerReader(signature).read(dict(zip(signature.score_columns, cells.T[:, :, None], strict=True)))
+    return list(answers.tolist())
 
 
 def _matrix(extra: Columns, names: Sequence[str]) -> Floats:

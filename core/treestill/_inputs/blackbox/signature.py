@@ -45,12 +45,11 @@ class Signature(BaseModel):
         return [name for name in names if name not in features]
 
     @property
-    def production_columns(self) -> list[str]:
-        """The score columns, if they hold what a production score does: values, or probabilities in class order."""
+    def has_plain_scores(self) -> bool:
+        """Whether the score columns hold what a production score does: values, or probabilities in class order."""
         own, named = list(map(str, self.model_classes or ())), list(map(str, self.classes or ()))
         is_reordered = own != named and set(own) == set(named)
-        is_plain = self.reading in ("values", "probabilities", "positive_probability")
-        return self.score_columns if is_plain and not is_reordered else []
+        return self.reading in ("values", "probabilities", "positive_probability") and not is_reordered
 
 
 class BlackBox(Protocol):

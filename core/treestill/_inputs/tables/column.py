@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -52,5 +52,5 @@ class FileRow(NamedTuple):
     number: int
     id: str | None
     values: Sequence[Value] = ()
-    scores: Sequence[float] | None = None
+    scores: Sequence[Any] | None = None  # Numbers, or one label.
     fault: str | None = None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Levels:
             return self._spell_text(value.decode(), padded)
         if isinstance(value, TIME_TYPES):
             return time_level(value)
-        if type(value).__name__ in ("Interval", "Period"):  # Of pandas, which serving does not import.
+        # The last two are of pandas, which serving does not import.
+        if isinstance(value, UUID) or type(value).__name__ in ("Interval", "Period"):
             return str(value)
         raise ValueError(value)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from treestill._base.arrays import Floats, Mask
 from treestill._base.config import Config
@@ -15,7 +16,7 @@ from treestill._base.errors import DataError
 from treestill._base.limits import Limits
 from treestill._base.wording import counted, quoted
 from treestill._inputs.tables import spellings
-from treestill._inputs.tables.column import Column, FileRow
+from treestill._inputs.tables.column import Column, ColumnType, FileRow
 from treestill._inputs.tables.levels import Levels
 from treestill._inputs.tables.names import absent_columns, match_names
 from treestill._inputs.tables.numbers import Notation, NumberCells, unfit_numbers
@@ -24,6 +25,7 @@ from treestill._inputs.tables.reading import distinct_cells, find_features
 from treestill._inputs.tables.sources import open_table
 
 _LONGEST_ID = 256
+_LARGEST_EXACT_IN_FLOAT32 = 2**24 - 1
 _TWO_READINGS = (
     "has a mark that could group digits or be the decimal mark. Remove the thousands separators, or give 'decimal'"
 )
@@ -42,6 +44,8 @@ class RowStream:
         score_columns: Sequence[str] = (),
         usual_scores: Sequence[str] = (),
         longest_text: float = math.inf,
+        *,
+        scores_are_labels: bool = False,
     ) -> None:
         """`usual_scores` stand in for `score_columns`, if the file has them all."""
         names, others = [column.name for column in columns], [*filter(None, [id_column]), *score_columns]
@@ -53,7 +57,8 @@ class RowStream:
         if absent := [name for name in others if name not in self._others]:
             raise DataError(absent_columns(absent, self._raw.names, self._features.values()))
         self._columns = [column.model_copy(update={"name": self._features[column.name]}) for column in columns]
-        self._scores = [Column(name=self._others[name], type="float") for name in score_columns]
+        kind: ColumnType = "text" if scores_are_labels else "float"
+        self._scores = [Column(name=self._others[name], type=kind) for name in score_columns]
         self._id = id_column and self._others[id_column]
         self._notation = Notation(config.decimal, self._raw.semicolons)
         self._longest_text = longest_text
@@ -117,6 +122,8 @@ class _Chunk:
     def scores(self, columns: Sequence[Column]) -> list[Any]:
         if not columns:
             return [None] * len(self._body.row_numbers)
+        if columns[0].type == "text":
+            return [None if label is None else [label] for label in self._texts(columns[0])]
         scores = np.column_stack([self._numbers(column) for column in columns])
         missing = np.isnan(scores)
         for column, gaps in zip(columns, missing.T, strict=True):
@@ -125,12 +132,16 @@ class _Chunk:
 
     def ids(self, name: str) -> list[str | None]:
         ids: list[str | None] = self._texts(Column(name=name, type="text"))
+        cells = self._body.cells[name]
+        is_narrow = not isinstance(cells, np.ndarray) and pa.types.is_float32(cells.type)
+        largest = _LARGEST_EXACT_IN_FLOAT32 if is_narrow else spellings.LARGEST_EXACT_INTEGER
+        digits = len(str(largest))
         for index, text in enumerate(ids):
             if text is None:
                 continue
             if len(text) > _LONGEST_ID or "\0" in text:
                 complaint = f"is no id: an id has up to {_LONGEST_ID} characters, and no NUL"
-            elif len(text) > 15 and _is_rounded(self._body.value(name, index)):
+            elif len(text) >= digits and _is_rounded(self._body.value(name, index), largest):
                 complaint = "is a number too long to be held exactly, so it may be another id. Save ids as text"
             else:
                 continue
@@ -139,7 +150,7 @@ class _Chunk:
         return ids
 
     def blank_ids(self, name: str) -> int:
-        return self._texts(Column(name=name, type="text")).count(None)
+        return self._texts(Column(name=name, type="text")).count(None) - len(self.faults)
 
     def _texts(self, column: Column, longest: float = math.inf) -> list[Any]:
         levels = Levels(column)
@@ -178,5 +189,5 @@ class _Chunk:
         self.faults.setdefault(index, f"The value of {quoted(name)} {complaint}.")
 
 
-def _is_rounded(cell: Any) -> bool:
-    return isinstance(cell, float) and abs(cell) > spellings.LARGEST_EXACT_INTEGER
+def _is_rounded(cell: Any, largest_exact: int) -> bool:
+    return isinstance(cell, float) and abs(cell) > largest_exact

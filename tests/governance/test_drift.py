@@ -135,3 +135,14 @@ def test_an_older_version_builds_its_histograms_from_its_table_or_says_why_not(d
     else:
         assert evaluation["drift"]["features"][0]["feature"] == "income"
         assert evaluation["drift"]["features_drifted"] == 1
+
+
+def test_a_batch_that_keeps_one_class_does_not_mark_the_version_as_drifted(server, shared_deployment, client, name):
+    server.distil(name)
+    server.explain(name, loan_rows(20, 3), calls=0)
+    client.wait(client.submit_batch(name, loan_table(400, 6).to_csv(index=False).encode(), only="default", calls=0))
+    whole, declines = client.drift(name), client.drift(name, label="default")
+    assert whole["drifted"] and "stored only their 'default' rows" in whole["warnings"][-1]
+    assert not declines["drifted"] and not declines["warnings"]
+    finding = f"SELECT finding FROM drift_cursors JOIN versions ON versions.id = version_id WHERE model = '{name}'"
+    assert shared_deployment.query(finding) == [(None,)]

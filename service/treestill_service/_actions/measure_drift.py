@@ -15,6 +15,8 @@ from treestill_service._base.ids import timestamp
 from treestill_service._base.problems import Problem
 from treestill_service._base.standing import DriftFinding
 from treestill_service._jobs.children import Workshop
+from treestill_service._store.batches import rows_chosen_by_class
+from treestill_service._store.database import Database
 from treestill_service._store.standings import keep_drift_finding
 from treestill_service._store.versions import Version
 
@@ -22,6 +24,11 @@ from treestill_service._store.versions import Version
 _VALUES_PER_REQUEST = 1_000_000
 _MOST_ROWS_PER_REQUEST = 50_000
 _FEATURES_OVER_TIME = 10
+_LEAST_CHOSEN_SHARE = 0.02
+_CHOSEN = (
+    "Batches stored only their '{label}' rows, so these rows are no fair sample, and that alone can look like drift. "
+    "Ask for that label alone, or check a whole file."
+)
 # A list has no room for the warning that fewer rows show only a large change.
 _LEAST_TO_CLEAR = 100
 # The span, in hours, below which each step is used.
@@ -35,10 +42,21 @@ async def measure_drift(service: Service, version: Version, selection: Selection
     budget = min(_MOST_ROWS_PER_REQUEST, _VALUES_PER_REQUEST / len(version.signature["columns"]))
     drift = await service.analyses.run(stored_drift, version, selection, budget)
     finding = _finding(drift)
+    if (drift["drifted"] or drift["drifted_lately"]) and selection.label is None:
+        chosen = await asyncio.to_thread(_chosen_classes, service.database, version, selection, drift["n"])
+        drift["warnings"] += [_CHOSEN.format(label=label) for label in chosen]
+        finding = None if chosen else finding
     # Part of the rows can raise an alarm, but cannot clear one.
     if selection == Selection() and not (drift["pending"] and finding in ("steady", None)):
         await asyncio.to_thread(keep_drift_finding, service.database, version, finding)
     return drift
+
+
+def _chosen_classes(database: Database, version: Version, selection: Selection, rows: int) -> list[str]:
+    """Storing only the declines looks like drift, and must not mark the version as drifted."""
+    with database.read() as connection:
+        chosen = rows_chosen_by_class(connection, version, selection)
+    return [label for label, count in chosen.items() if count >= _LEAST_CHOSEN_SHARE * rows]
 
 
 def _finding(drift: VersionDrift) -> DriftFinding | None:

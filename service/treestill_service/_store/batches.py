@@ -1,6 +1,7 @@
 """A batch's parts and results. Any worker may explain any part: the one that deletes it stores it, so only one does."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 import orjson
 import sqlalchemy as sa
 
-from treestill_service._base.batches import Batch, Rejection, Tally
+from treestill_service._base.batches import BATCH, Batch, Rejection, Tally
+from treestill_service._base.drift import Selection
 from treestill_service._base.ids import id_after, position_in
 from treestill_service._store.answers import Answers, insert_answers, prepare_answers
 from treestill_service._store.bodies import packed, unpacked
@@ -16,9 +18,11 @@ from treestill_service._store.database import Database
 from treestill_service._store.explanations import select_explanations
 from treestill_service._store.jobs import IS_SHOWN, UNFINISHED, Lane, queued_jobs
 from treestill_service._store.tables import batch_parts, batch_results, explanations, jobs
+from treestill_service._store.versions import Version
 
 _REJECTIONS_SHOWN = 20
 _RESULTS_AT_ONCE = 20
+_LATEST_BATCHES = 2_000
 
 
 class Part(NamedTuple):
@@ -109,6 +113,20 @@ def _added(batch: Batch, result: PartResult) -> Batch:
     counts = {name: getattr(batch, name) + count for name, count in result.tally}
     rejections = sorted([*batch.first_rejections, *result.rejections], key=lambda rejection: rejection.row)
     return batch.model_copy(update=counts | {"first_rejections": rejections[:_REJECTIONS_SHOWN]})
+
+
+def rows_chosen_by_class(connection: sa.Connection, version: Version, selection: Selection) -> Counter[str]:
+    """Count, by class, the rows of the latest batches of this time that passed over other classes."""
+    query = sa.select(jobs.c.outcome).filter_by(model=version.model, version=version.version, kind=BATCH)
+    if selection.since:
+        query = query.where(sa.or_(jobs.c.finished_at.is_(None), jobs.c.finished_at >= selection.since))
+    if selection.until:
+        query = query.where(jobs.c.created_at < selection.until)
+    chosen: Counter[str] = Counter()
+    for outcome in connection.scalars(query.order_by(jobs.c.id.desc()).limit(_LATEST_BATCHES)):
+        if (batch := Batch.model_validate(outcome["batch"])).skipped:
+            chosen[str(batch.options.only)] += batch.explained
+    return chosen
 
 
 def could_use_a_share(connection: sa.Connection, job_id: str, least_parts: int) -> bool:

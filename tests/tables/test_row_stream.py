@@ -128,5 +128,5 @@ def test_a_fault_of_the_file_is_raised_before_any_row_is_given(stream):
         stream(f"id,x,n,home\n{rows}b,1,1,café\n".encode("cp1252"))
     with pytest.raises(DataError, match="no column 'id'"):
         stream(f"key,x,n,home\n{rows}")
-    with pytest.raises(LimitError):
+    with pytest.raises(LimitError, match="Split it"):
         stream(f"id,x,n,home\n{rows}", limits=Limits(table_rows=4999))

@@ -28,11 +28,16 @@ class Request:
     def expected_keys(self) -> frozenset[str]:
         return frozenset(map(loose_name, self.expected))
 
+    @property
+    def _fewer_rows(self) -> str:
+        """A sample will do to distil from, but a batch needs every row."""
+        return "Split it into several files" if self.in_chunks else "Send a random sample of its rows"
+
     def check_shape(self, rows: int = 0, columns: int = 0) -> None:
         if rows > self.limits.table_rows:
             raise LimitError(
                 f"The table has more than the limit of {self.limits.table_rows:,} rows. "
-                "Send a random sample, or raise the limit table_rows."
+                f"{self._fewer_rows}, or raise the limit table_rows."
             )
         if columns > self.limits.table_columns:
             raise LimitError(
@@ -44,7 +49,7 @@ class Request:
         if size > self.limits.table_bytes:
             raise LimitError(
                 f"The table {measured} {size_in_words(size)}, and the limit is {size_in_words(self.limits.table_bytes)}"
-                ". Send a random sample of its rows, or raise the limit table_bytes."
+                f". {self._fewer_rows}, or raise the limit table_bytes."
             )
 
 

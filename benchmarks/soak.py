@@ -1,6 +1,7 @@
-"""Kills servers, workers, jobs and Postgres under load: `python -m benchmarks.soak [KILLS]`. It needs Postgres.
+"""Kills servers, workers and Postgres under load: `python -m benchmarks.soak [KILLS]`. It needs Postgres.
 
 Clients send explanations, batches and distillations, and repeat each with its idempotency key until it is acknowledged.
+Jobs' own processes and their models are killed too, on top of KILLS.
 It exits 1 unless all that was acknowledged is there exactly once, and `treestill audit` passes.
 """
 
@@ -97,7 +98,10 @@ def kill_one(victim, cluster, servers, workers):
     return True
 
 
-def faults_in(deployment, server, explanations, batches, trees):
+def faults_in(deployment, server, explanations, batches, trees, crashed):
+    for job in [*trees, *(job for job, _ in batches)]:
+        if job["error"] and job not in crashed:
+            yield f"a {job['kind']} failed: {job['error']}"
     stored = Counter(name for (name,) in deployment.query("SELECT prediction_id FROM explanations"))
     wanted = Counter([*explanations, *(name for _, ids in batches for name in ids)])
     yield from (f"{name} is lost" for name in wanted - stored)
@@ -108,10 +112,10 @@ def faults_in(deployment, server, explanations, batches, trees):
     for job, ids in batches:
         lines = server.http.get(f"/v1/jobs/{job['id']}/explanations?format=jsonl").text.splitlines()
         if job["status"] != "succeeded" or [json.loads(line)["prediction_id"] for line in lines] != ids:
-            yield f"batch {job['id']} is not whole: {job['error']}"
+            yield f"batch {job['id']} is not whole"
     versions = [number for (number,) in deployment.query("SELECT version FROM versions ORDER BY version")]
-    if [1, *(job["version"] for job in trees)] != versions or versions[-1] != len(versions):
-        yield f"the versions are {versions}, and the jobs' errors {[job['error'] for job in trees if job['error']]}"
+    if [1, *(job["version"] for job in trees if job not in crashed)] != versions or versions[-1] != len(versions):
+        yield f"the versions are {versions}"
     [(jobs,)] = deployment.query("SELECT count(*) FROM jobs WHERE parent_id IS NULL")
     if jobs != 1 + len(batches) + len(trees):
         yield "a job is doubled"
@@ -134,16 +138,18 @@ def main(kills=200):
             loads = [threads.submit(clients.explain, kind) for kind in ("left", "right")]
             loads += [threads.submit(clients.batches), threads.submit(clients.distillations)]
             try:
-                while killed.total() < kills:
+                while (done := killed.total() - killed["job"]) < kills:
                     time.sleep(random.uniform(0.5, 2.5))
                     [victim] = random.choices(list(VICTIMS), VICTIMS.values())
                     killed[victim] += kill_one(victim, cluster, servers, workers)
-                    if killed.total() == kills // 2:
+                    if done == kills // 2:
                         checkpoint.write_bytes(clients.insist("GET", "/v1/journal/checkpoint").content)
             finally:
                 clients.stopping.set()
         left, right, batches, trees = (load.result() for load in loads)
-        faults = list(faults_in(deployment, servers[0], left | right, batches, trees))
+        # A distillation whose model is killed says so and ends. It must have published nothing.
+        crashed = [job for job in trees if job["error"] and job["error"]["code"] == "model_crashed"]
+        faults = list(faults_in(deployment, servers[0], left | right, batches, trees, crashed))
         eventually(lambda: deployment.query("SELECT count(*) FROM journal WHERE seq IS NULL") == [(0,)])
         audit = deployment.run("audit", "--public-key", key, "--checkpoint", checkpoint)
     again = sum(job["attempts"] > 1 for job in [*trees, *(job for job, _ in batches)])
@@ -154,6 +160,7 @@ def main(kills=200):
         *faults[:20],
         sep="\n",
     )
+    print(f"{len(crashed)} distillations ended with model_crashed, as their model's process was killed")
     print(audit.stdout, audit.stderr)
     sys.exit(bool(faults or audit.returncode))
 

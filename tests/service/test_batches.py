@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.service.runaway_models import looping_model
+from tests.service.watching import mid_job
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.deployment import eventually
@@ -210,3 +211,13 @@ def test_workers_share_a_file_and_a_killed_one_costs_no_row_and_doubles_none(dep
     assert download(server, job).prediction_id.tolist() == table.id.tolist()
     assert deployment.query("SELECT count(*), count(DISTINCT prediction_id) FROM explanations") == [(rows, rows)]
     assert deployment.query("SELECT count(*) FROM journal WHERE kind = 'explanation'") == [(rows,)]
+
+
+def test_a_batch_goes_on_after_its_models_process_is_killed(deployment):
+    server = deployment.serve()
+    server.distil("m", config={"algorithm": "cart", "stability_runs": 0, "proxy_rows": 0})
+    with deployment.holding_models():
+        submission = submit(server, "m", nightly())
+        mid_job(server).kill()
+    job = server.finish(submission)
+    assert (job["status"], job["attempts"], job["batch"]["explained"]) == ("succeeded", 2, 60)

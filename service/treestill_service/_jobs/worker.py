@@ -64,7 +64,7 @@ class Worker:
                     self._fail(run, _keeps_exiting(death))
             except Exception as error:
                 problem = problem_of(error)
-                if problem.passing:
+                if problem.passing or self._may_outlive(run, problem):
                     self._retry(run, blameless=problem.code == "shutting_down")
                 else:
                     self._fail(run, problem)
@@ -89,6 +89,11 @@ class Worker:
                     drained_by = min(drained_by, time.monotonic() + settings.drain_seconds)
                     if time.monotonic() >= drained_by:
                         raise Problem(503, "shutting_down", "The worker is shutting down.")
+
+    def _may_outlive(self, run: Run, problem: Problem) -> bool:
+        """A job that has stored half its rows is not given up because the system killed its model once."""
+        resumes = run.kind in self._kinds and self._kinds[run.kind].resumes
+        return resumes and problem.code == "model_crashed" and run.tries < self._settings.job_attempts
 
     def _retry(self, run: Run, *, blameless: bool) -> None:
         with self._database.write() as connection:

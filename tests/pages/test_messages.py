@@ -3,14 +3,19 @@
 import ast
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from starlette.datastructures import QueryParams
 
 import treestill
 import treestill_service
 from tests.pages.reading import words
-from treestill._inputs.blackbox.mapping import _ask
+from treestill import TreestillError
+from treestill._inputs.blackbox import mapping, meaning
+from treestill._inputs.blackbox.evidence import Evidence
+from treestill._inputs.blackbox.scores import check_scores
 from treestill._inputs.tables.text import ENCODING_CURE
 from treestill_service._web.hints import chosen_config, hint_of
 from treestill_service._web.messages import for_people
@@ -62,7 +67,7 @@ def test_an_error_page_keeps_the_cause_and_links_to_the_list(reader, loans):
 
 
 def test_unnamed_columns_are_chosen_from_those_that_the_table_offers():
-    hint = hint_of(str(_ask({"z": 2, "a": 1}, ["id", "it's", "b", "c"], ["it's", "b", "c"])))
+    hint = hint_of(str(mapping._ask({"z": 2, "a": 1}, ["id", "it's", "b", "c"], ["it's", "b", "c"])))
     (choice,) = hint.choices
     assert hint.offered == ["id", "it's", "b", "c"]
     assert list(choice.lists.values()) == [["it's", "b"], ["c"]]
@@ -77,11 +82,35 @@ def test_each_proposed_config_is_a_choice_and_a_quoted_one_is_not():
     assert hint.message.endswith("or name its encoding: see below.")
 
 
+def hint_for(act, *arguments):
+    """The hints read the words of errors, so the errors here are the real ones."""
+    with pytest.raises(TreestillError) as caught:
+        act(*arguments)
+    return hint_of(str(caught.value))
+
+
 def test_a_choice_takes_in_the_words_around_its_config():
-    alone = hint_of('Choose a config: for one of the columns 0 to 1 alone, {"outputs": ["y[0]"], "reading": "values"}')
-    assert [choice.words for choice in alone.choices] == [f"Explain 'y[{n}]' as regression values" for n in (0, 1)]
-    (choice,) = hint_of('For points or amounts, set the config {"reading": "values"} without classes.').choices
+    outputs = hint_of(str(meaning._ask(Evidence({"y": np.array([[1.5, -2.0], [3.0, 4.0]])}), None)))
+    offered = [choice.words for choice in outputs.choices]
+    assert offered[-2:] == [f"Explain 'y[{n}]' as regression values" for n in (0, 1)]
+    assert "Explain 'y' as class logits" in offered and outputs.message.endswith("Choose one: see below.")
+
+    table = SimpleNamespace(extra={"risk": np.array([45.0])}, infinite=None, row_numbers=[2])
+    (choice,) = hint_for(check_scores, table, ["risk"], "positive_probability").choices
     assert chosen_config(QueryParams({"choice": choice.as_json})) == {"reading": "values", "classes": None}
+
+
+def test_every_question_about_columns_offers_them_unless_it_lists_only_some():
+    assert hint_for(mapping._refuse_collisions, ["a_b", "a_b1"], ["a b", "a-b"]).offered == ["a b", "a-b"]
+    (of_unknown_width,) = hint_of(str(mapping._ask({"X": None}, ["a", "b", "c"], ["a"]))).choices
+    assert of_unknown_width.lists == {"The columns that feed 'X'": ["a", "", ""]}
+
+    def absent(columns):
+        return hint_of(str(mapping._absent(["income"], SimpleNamespace(names=columns), mapping.Mapping({}))))
+
+    assert absent(["age", "pay"]).offered == ["age", "pay"]
+    assert absent(["age", "pay"]).choices[0].lists == {"The column that feeds 'income'": [""]}
+    assert absent([f"x{number}" for number in range(40)]).offered == []
 
 
 @pytest.mark.parametrize("choice", ["[]", "{", '{"inputs": 1}'])

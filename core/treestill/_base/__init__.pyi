@@ -3,6 +3,7 @@ from .arrays import Floats as Floats
 from .arrays import Row as Row
 from .arrays import take as take
 from .config import MOST_ATTRIBUTION_CALLS as MOST_ATTRIBUTION_CALLS
+from .config import READING_WORDS as READING_WORDS
 from .config import Algorithm as Algorithm
 from .config import Config as Config
 from .config import LeafKind as LeafKind

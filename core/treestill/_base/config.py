@@ -15,6 +15,14 @@ Algorithm = Literal["auto", "slim", "guide", "mob", "ctree", "additive", "cart"]
 LeafKind = Literal["constant", "linear", "ridge", "lasso", "polynomial", "spline", "gam", "sparse"]
 Reading = Literal["values", "labels", "probabilities", "positive_probability", "positive_logit", "logits"]
 Count = Annotated[int, Field(ge=1, le=10**9)]
+READING_WORDS: dict[Reading, str] = {
+    "probabilities": "class probabilities",
+    "positive_probability": "the probability of the second of two classes",
+    "values": "regression values",
+    "logits": "class logits",
+    "positive_logit": "the logit of the second of two classes",
+    "labels": "class labels",
+}
 
 AUTO_SYNTHETIC_ROWS = 60_000
 DEFAULT_SIZE = 40

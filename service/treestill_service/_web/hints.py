@@ -9,24 +9,21 @@ from typing import Any
 
 from starlette.datastructures import QueryParams
 
-from treestill._base import Config, listed
+from treestill._base import READING_WORDS, Config, listed
 from treestill_service._base.problems import Problem
 from treestill_service._http.json_bodies import parse_json
 from treestill_service._web.messages import for_people
 
 _CONFIG_START = re.compile(r'(?<= )\{"')
 _LEAD_IN = re.compile(r"(,? (as in|as with|for example with|by editing|in))? (the|this|a) config:?( for [^,]*,)? $")
-_OFFER = re.compile(r"(?:the table offers \d+:|each of the columns|tables on the sheets) '(.*?)'(?:\. S| as ')")
+_OFFER = re.compile(
+    r"(?:the table offers \d+:|each of the columns|Its columns are|tables on the sheets) '(.*?)'(?:\. [A-Z]| as ')"
+)
+_CUT_SHORT = re.compile(r"…|' and [\d,]+ more")
 _ANY_COLUMN = re.compile(r"one of the columns 0 to (\d+) alone, $")
 _MOST_COLUMNS = 10
 _BLANKS = ("COLUMN", "OTHER")
 _WORDS = {
-    "probabilities": "class probabilities",
-    "positive_probability": "the probability of the second of two classes",
-    "values": "regression values",
-    "logits": "class logits",
-    "positive_logit": "the logit of the second of two classes",
-    "labels": "class labels",
     "cp1252": "Excel’s CSV in Western Europe and the Americas (cp1252)",
     "utf-16": "Excel’s Unicode Text (UTF-16)",
     ".": "a point: 1.500 is one and a half",
@@ -106,7 +103,7 @@ def _meant(config: dict[str, Any], before: str, after: str, offered: list[str]) 
 def _offered(detail: str) -> list[str]:
     """Return nothing if the message had to cut the list, or a name in it, short."""
     offer = _OFFER.search(detail)
-    return offer[1].split("', '") if offer and "…" not in offer[1] else []
+    return offer[1].split("', '") if offer and not _CUT_SHORT.search(offer[1]) else []
 
 
 def _choice(config: dict[str, Any], spare: int) -> Choice:
@@ -114,7 +111,10 @@ def _choice(config: dict[str, Any], spare: int) -> Choice:
         return ["" if name in _BLANKS else str(name) for name in names] + [""] * (spare - len(names))
 
     if "inputs" in config:
-        lists = {f"The columns that feed '{name}'": boxes(columns) for name, columns in config["inputs"].items()}
+        lists = {}
+        for name, columns in config["inputs"].items():
+            fields = boxes(columns)
+            lists[f"The {'columns that feed' if fields[1:] else 'column that feeds'} '{name}'"] = fields
         return Choice("Use these columns", config, lists)
     if config.get("classes"):
         return Choice("Use these classes", config, {"The classes": [*boxes(config["classes"]), "", ""]})
@@ -131,7 +131,7 @@ def _in_words(config: dict[str, Any]) -> str:
             return f"The decimal mark is {_WORDS[mark]}"
         case {"reading": reading}:
             outputs = listed(config["outputs"], 5) if "outputs" in config else "the scores"
-            return f"Explain {outputs} as {_WORDS.get(reading, reading)}"
+            return f"Explain {outputs} as {READING_WORDS[reading]}"
         case {"outputs": outputs}:
             return f"Explain {listed(outputs, 5)}"
     return "Set " + ", ".join(f"{key} to {value}" for key, value in config.items())

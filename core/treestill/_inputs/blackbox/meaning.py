@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from treestill._base.arrays import Floats
-from treestill._base.config import Config, Reading
+from treestill._base.config import READING_WORDS, Config, Reading
 from treestill._base.errors import ConfigError, ModelError
 from treestill._base.wording import counted, listed, pasteable, quoted
 from treestill._inputs.blackbox.answers import ROUNDING, softmax
@@ -14,14 +14,6 @@ from treestill._inputs.blackbox.description import Classes, split_choice, split_
 from treestill._inputs.blackbox.evidence import Evidence
 from treestill._inputs.tables.names import suggestion
 
-_PURPOSES: dict[Reading, str] = {
-    "probabilities": "class probabilities",
-    "positive_probability": "the probability of the second of two classes",
-    "values": "regression values",
-    "logits": "class logits",
-    "positive_logit": "the logit of the second of two classes",
-    "labels": "class labels",
-}
 _USUAL_CLASS_NUMBERS = set(range(-1, 10))
 _MOST_PARTS_AT_ONCE = 20
 
@@ -238,7 +230,7 @@ def _of_one_column(evidence: Evidence, choices: list[str], config: Config) -> Me
 def _guess(choices: list[str], reading: Reading, other: Reading) -> Meaning:
     warning = (
         f"The model does not say what its output {listed(choices)} means, so it is assumed to hold "
-        f"{_PURPOSES[reading]}. If it holds {_PURPOSES[other]}, set the config {pasteable(reading=other)}"
+        f"{READING_WORDS[reading]}. If it holds {READING_WORDS[other]}, set the config {pasteable(reading=other)}"
     )
     return Meaning(choices, reading, [warning])
 
@@ -256,10 +248,12 @@ def _options(evidence: Evidence, groups: list[list[str]]) -> str:
     options = []
     for choices in groups:
         values = evidence.values(choices)
-        readings = [reading for reading in _PURPOSES if evidence.misfit(choices, reading) is None]
+        readings = [reading for reading in READING_WORDS if evidence.misfit(choices, reading) is None]
         if values.dtype.kind != "f":
             readings = [reading for reading in reversed(readings) if reading in ("labels", "values")]
-        options += [f"for {_PURPOSES[reading]}, {pasteable(outputs=choices, reading=reading)}" for reading in readings]
+        options += [
+            f"for {READING_WORDS[reading]}, {pasteable(outputs=choices, reading=reading)}" for reading in readings
+        ]
         if values.shape[1] > 1 and len(choices) == 1:
             alone = pasteable(outputs=[f"{choices[0]}[0]"], reading="values" if values.dtype.kind == "f" else "labels")
             options.append(f"for one of the columns 0 to {values.shape[1] - 1} alone, {alone}")

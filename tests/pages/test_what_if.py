@@ -29,6 +29,8 @@ def test_a_what_if_is_shown_beside_the_decision_and_leaves_no_record(server, rea
     assert "Change debt from 0.4 to" in words(found)
     taken = words(reader.post(path, data=fields(age="any") | {"offer": values_of(found, "offer")[0]}))
     assert "Changed from 0.4." in taken and f"Black box default P(default) = {before:.1%} repaid" in taken
+    met = words(reader.post(path, data=fields(income=118) | {"search": "", "target": "0", "free-2": "on"}))
+    assert "nothing need change" in met and "No change was found" not in met
     assert "Tick at least one" in words(reader.post(path, data=fields() | {"search": ""}), 422)
     assert shared_deployment.query(RECORDS) == records
 
@@ -67,4 +69,7 @@ def test_without_a_model_file_the_tree_answers_alone_and_says_so(server, reader,
     assert "This version has no model file" in words(reader.get(f"/explanations/{decision['id']}"))
     tried = words(reader.post(f"/explanations/{decision['id']}/what-if", data=fields(income=118)))
     assert "Production 9 Not asked" in tried and "Tree only" in tried and "cannot look for changes" in tried
-    assert "Black box n/a" in words(reader.post(f"/models/{name}/trees/1/explain", data=fields()))
+    form = f"/models/{name}/trees/1/explain"
+    assert "Black box n/a There is no model file" in words(reader.post(form, data=fields()))
+    assert "Output “risk” : '1,500' can be read" in words(reader.post(form, data=fields() | {"score-0": "1,500"}), 422)
+    assert "The black box gave 7.5" in words(reader.post(form, data=fields() | {"score-0": "7.5"}))

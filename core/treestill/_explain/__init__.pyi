@@ -3,6 +3,7 @@ from .attributor import Attributor as Attributor
 from .attributor import Corrector as Corrector
 from .codes import Code as Code
 from .codes import ReasonTable as ReasonTable
+from .explainer import TARGET_ALREADY_MET as TARGET_ALREADY_MET
 from .explainer import Asked as Asked
 from .explainer import Explainer as Explainer
 from .explainer import Oracle as Oracle

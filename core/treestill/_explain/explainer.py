@@ -23,6 +23,7 @@ from treestill._inputs.tables.instances import Instances
 from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 
+TARGET_ALREADY_MET = "The row already meets the counterfactuals' target, so nothing need change."
 _PROXY_ALONE = "The black box did not correct these attributions, so their errors are wider."
 _BELOW_ZERO = (
     "The tree gives a negative output here, which the black box never did on the reference rows. If it cannot be "
@@ -148,7 +149,7 @@ def _add_counterfactuals(
         body["warnings"].append("No counterfactual was sought, since the request ran out of time. Send fewer rows.")
     elif search.is_met(body["black_box"]["output"]):
         body["counterfactuals"] = []
-        body["warnings"].append("The row already meets the counterfactuals' target, so nothing need change.")
+        body["warnings"].append(TARGET_ALREADY_MET)
     else:
         cells = take(instances.columns, slice(index, index + 1))
         try:

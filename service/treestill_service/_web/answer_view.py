@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from treestill._explain import TARGET_ALREADY_MET
 from treestill._render import output_parts, rounded
 from treestill._tree import FrozenTree
 
@@ -25,6 +26,11 @@ def output_words(tree: FrozenTree | None, output: list[float]) -> str:
         return ", ".join(map(rounded, output))
     parts = [f"{name} =\N{NO-BREAK SPACE}{figure}" for name, figure in output_parts(tree, output)]
     return ", ".join(parts[:3]) + (", …" if parts[3:] else "")
+
+
+def was_searched(explanation: Mapping[str, Any]) -> bool:
+    """A row that is at its target has an empty list of counterfactuals too, though none was looked for."""
+    return explanation.get("counterfactuals") is not None and TARGET_ALREADY_MET not in explanation["warnings"]
 
 
 def before_and_after(

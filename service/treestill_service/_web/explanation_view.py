@@ -10,7 +10,7 @@ from treestill._explain import attribution_figures, counterfactual_words
 from treestill._render import leading_score, link_words, rounded, scale_words, tree_figure, value_words
 from treestill._tree import ALL_NUMBERS, FrozenTree, exact_number, level_set
 from treestill_service._serving.catalogue import ServedVersion
-from treestill_service._web.answer_view import answer_words, output_words
+from treestill_service._web.answer_view import answer_words, output_words, was_searched
 
 _MOST_WATERFALLS = 6
 _MOST_BARS = 12
@@ -34,6 +34,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
             (counterfactual_words(offer), answer_words(tree, offer["black_box"]))
             for offer in explanation.get("counterfactuals") or ()
         ],
+        "was_searched": was_searched(explanation),
         "pictures": None,
     }
     if served is not None:

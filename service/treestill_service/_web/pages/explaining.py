@@ -21,6 +21,7 @@ from treestill_service._web.layout import page, redirect
 from treestill_service._web.live_view import place_of
 from treestill_service._web.row_entries import pasted_entries, posted_entries, typical_entries
 from treestill_service._web.row_form import RowForm, row_form
+from treestill_service._web.score_form import score_form
 
 router = page_router()
 
@@ -56,22 +57,23 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
         return await _filled_in(request, served, posted["row"])
     form = await asyncio.to_thread(row_form, served, posted_entries(served, posted))
     named = await asyncio.to_thread(decision_id, runtime.database, served, form.instance, posted)
-    if form.instance is None or named.question:
-        return await _form(request, served, form, named, 422)
+    given = score_form(served, posted)
+    if form.instance is None or named.question or any(field.question for field in given.fields):
+        return await _form(request, served, form, named, 422, given=given)
     question = Question(
         instances=[form.instance],
         asked_by=principal.name,
         prediction_ids=[named.text or None],
+        production_scores=[given.scores] if given.scores else None,
         supersedes=[named.supersedes] if named.supersedes else None,
     )
-    key = sent_once(principal, posted, [name, served.stored.version, form.instance, named.text])
+    key = sent_once(principal, posted, [name, served.stored.version, form.instance, named.text, given.scores])
     try:
         (stored,) = await explain(runtime, name, str(served.stored.version), question, key=key)
     except TreestillError as error:
         problem = problem_of(error)
-        return await _form(
-            request, served, form, named, problem.status, error=problem.detail.removeprefix("instances[0]: ")
-        )
+        detail = problem.detail.removeprefix("instances[0]: ")
+        return await _form(request, served, form, named, problem.status, error=detail, given=given)
     return redirect(f"/explanations/{orjson.loads(stored)['id']}")
 
 
@@ -88,6 +90,12 @@ async def _filled_in(request: Request, served: ServedVersion, pasted: str) -> Re
 async def _form(
     request: Request, served: ServedVersion, form: RowForm, named: DecisionId, status: int = 200, **shown: Any
 ) -> Response:
-    shown = {"error": None, "origin": None, "left_out": [], "token": new_token()} | shown
+    shown = {
+        "error": None,
+        "origin": None,
+        "left_out": [],
+        "token": new_token(),
+        "given": score_form(served, {}),
+    } | shown
     shown |= await asyncio.to_thread(place_of, runtime_of(request).database, served.stored)
     return page(request, "explain.html", status, version=served.stored, fields=form.fields, named=named, **shown)

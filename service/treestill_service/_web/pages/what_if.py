@@ -17,7 +17,7 @@ from treestill_service._http.parameters import RecordId
 from treestill_service._http.routing import page_router, runtime_of
 from treestill_service._serving.catalogue import ServedVersion
 from treestill_service._store.explanations import read_explanation
-from treestill_service._web.answer_view import answer_words, before_and_after
+from treestill_service._web.answer_view import answer_words, before_and_after, was_searched
 from treestill_service._web.forms import ROW_FORM_BYTES, parse_fields, read_fields
 from treestill_service._web.layout import page
 from treestill_service._web.row_entries import as_posted, entries_of, posted_entries
@@ -78,7 +78,7 @@ async def _page(
 ) -> Response:
     attributor = await runtime_of(request).catalogue.proxies.attributor(served.stored.id)
     offers = None
-    if attributor and offered and offered.get("counterfactuals") is not None:
+    if attributor and offered and was_searched(offered):
         row = served.reader.read([offered["instance"]]).rows[0]
         offers = [
             {

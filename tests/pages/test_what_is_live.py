@@ -8,14 +8,12 @@ import sqlalchemy as sa
 from playwright.sync_api import expect
 
 from tests.pages.browsing import check_access, check_layout, press
+from tests.pages.configs import BARE, FAILING, PASSING
 from tests.pages.reading import values_of, words
 from tests.support import samples
 from tests.support.marks import on_both_databases, on_sqlite
 from treestill_service._base.standing import live_alias
 from treestill_service._store import tables
-
-PASSING, FAILING = ({"checks": [{"metric": "holdout.r2", "min": least}]} for least in (0, 2))
-BARE = samples.QUICK | {"proxy_rows": 0}
 
 
 def distil_twice(server, name):
@@ -43,6 +41,7 @@ def row_of(response, name):
         (["staging"], None),
         (["eu-canary"], None),
         (["eu", "us"], None),
+        (["baseline"], None),
     ],
 )
 def test_which_alias_is_live(aliases, live):
@@ -60,6 +59,7 @@ def test_no_page_shows_only_good_for_a_version_with_something_against_it(server,
     assert "Version 1 production ✓ Good" in home and "Version 2 ✗ Failed its gate Good when made" in home
     assert f'href="{model}/trees/production/explain"' in reader.get(model).text
     assert "Version 2 is not live. production points to version 1" in words(reader.get(f"{model}/trees/2/explain"))
+    assert re.search("made version 1. [^.]*'production'", words(reader.get("/jobs", params={"model": name})))
     server.post(f"{api}/trees/2/gates", **PASSING)
     server.post(f"{api}/trees/2/approvals", decision="rejected")
     assert concerns(2) == ["Rejected", "Failed an earlier gate"]
@@ -79,6 +79,13 @@ def test_no_page_shows_only_good_for_a_version_with_something_against_it(server,
         assert "Explained rows have drifted" in reader.get(path).text
 
     server.http.delete(f"{api}/aliases/production")
+    for alias, said in [("eu", "Version 1 is taken to be live"), ("us", "It is not known which version is live")]:
+        server.http.put(f"{api}/aliases/{alias}", json={"version": 1})
+        for path in (model, f"{model}/trees/1/explain", f"{model}/trees/1/drift"):
+            assert said in words(reader.get(path))
+    assert "It may be any of 'eu', 'us'" in row_of(reader.get("/?limit=1000"), name)
+    for alias in ("eu", "us"):
+        server.http.delete(f"{api}/aliases/{alias}")
     server.post(f"{api}/trees/2/withdraw", reason="Wrong file")
     text = words(reader.get(model, params={"version": 2}))
     assert "No version is live" in text and "Wrong file" in text and "✗ Failed" in text and "Promote" not in text

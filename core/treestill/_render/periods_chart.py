@@ -43,7 +43,7 @@ def drift_chart(drift: Drift, periods: Sequence[DriftPeriod], step: str, *, narr
         if drift["output"]:
             outputs = [period["output_psi"] for period in periods]
             _psi_line(top, times, outputs, [period["output_drifted"] for period in periods], "The output", INK, "X")
-        top.axhline(LEAST_PSI, color=MUTED, linewidth=0.8, linestyle=":", label="Least that matters")
+        top.axhline(LEAST_PSI, color=MUTED, linewidth=0.8, linestyle=":", label="No drift below this")
         top.set_ylim(min(top.get_ylim()[0], LEAST_PSI / 12), max(top.get_ylim()[1], 1.2))
         top.yaxis.set_major_formatter(tick_words)
         top.yaxis.set_minor_locator(NullLocator())

@@ -12,7 +12,7 @@ from treestill_service._base.ids import now
 LIVE_ALIASES = ("production", "prod", "live", "champion")
 _NOT_LIVE = re.compile(
     r"(stag(e|ing)|candidate|challenger|shadow|canary|dev(elopment)?|test(ing)?|qa|uat|"
-    r"pre(prod|view|vious)?|next|rollback|old)\d*",
+    r"pre(prod|view|vious)?|next|rollback|old|baseline|experiment(al)?|archived?|retired|rejected|draft)\d*",
     re.IGNORECASE,
 )
 
@@ -20,12 +20,16 @@ DriftFinding = Literal["drifted", "drifted_lately", "steady"]
 
 
 def live_alias(aliases: Collection[str]) -> str | None:
-    """Return the alias with a usual name for it or else the only one, unless its name says that it is not live."""
+    candidates = live_candidates(aliases)
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def live_candidates(aliases: Collection[str]) -> list[str]:
+    """Return the alias with a usual name for the live one, or else all whose names do not say that they are not."""
     by_name = {alias.lower(): alias for alias in aliases}
     if usual := next((by_name[name] for name in LIVE_ALIASES if name in by_name), None):
-        return usual
-    others = [alias for alias in aliases if not any(map(_NOT_LIVE.fullmatch, re.split("[_.-]", alias)))]
-    return others[0] if len(others) == 1 else None
+        return [usual]
+    return sorted(alias for alias in aliases if not any(map(_NOT_LIVE.fullmatch, re.split("[_.-]", alias))))
 
 
 class Concern(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treestill_service._base.documents import ModelSummary
-from treestill_service._base.standing import Standing, live_alias
+from treestill_service._base.standing import LIVE_ALIASES, Standing, live_alias, live_candidates
 from treestill_service._store.database import Connection, Database
 from treestill_service._store.histories import moves_in_force
 from treestill_service._store.model_lists import find_model, version_rows
@@ -27,6 +27,11 @@ class LiveView:
     def ref(self) -> str:
         """An alias rather than a number, so that a bookmark follows it."""
         return str(self.move.alias) if self.move else "latest"
+
+    @property
+    def guesses(self) -> list[str]:
+        """The aliases that may be live, if none has a usual name for that. One is taken to be; of several, none is."""
+        return [alias for alias in live_candidates(self.model.aliases) if alias.lower() not in LIVE_ALIASES]
 
 
 def live_views(connection: Connection, models: Sequence[ModelSummary]) -> list[LiveView]:

@@ -17,6 +17,7 @@ from treestill_service._http.times import Time
 from treestill_service._serving.drawing import draw
 from treestill_service._store.standings import standing_of
 from treestill_service._web.layout import page
+from treestill_service._web.live_view import place_of
 
 router = page_router()
 
@@ -40,7 +41,8 @@ async def show_drift(
     served = await runtime.catalogue.find(name, ref)
     drift = await measure_drift(runtime, served.stored, Selection(since=since, until=until, label=label))
     classes = [str(one) for one in served.tree.classes or ()]
-    return page(request, "drift.html", drift=drift, classes=classes, charts=await draw(drift_charts, drift))
+    place = await asyncio.to_thread(place_of, runtime.database, served.stored)
+    return page(request, "drift.html", drift=drift, classes=classes, charts=await draw(drift_charts, drift), **place)
 
 
 @router.get("/models/{name}/trees/{ref}/drift/part")

@@ -28,7 +28,9 @@ class Panel:
 def reliance_panels(tree: FrozenTree, reliance: list[Reliance]) -> list[Panel]:
     """Draw each feature for the output that it moves most. All panels of one output share a scale."""
     curves = [
-        (entry, curve) for entry in reliance if (curve := entry["curve"]) and (entry["share"] or entry["in_tree"])
+        (entry, curve)
+        for entry in reliance
+        if (curve := entry["curve"]) and curve["values"][1:] and (entry["share"] or entry["in_tree"])
     ]
     if not curves:
         return []

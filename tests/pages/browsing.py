@@ -8,8 +8,9 @@ from tests.support.layout import LAYOUT_FAULTS, NARROW_FAULTS
 
 def press(page, role, name):
     """Reach a control with the Tab key alone, and work it with Enter."""
-    control = page.get_by_role(role, name=name, exact=True)
-    control.wait_for()
+    found = page.get_by_role(role, name=name, exact=True)
+    found.wait_for()
+    control = found.element_handle()  # A locator would search the page again at each Tab.
     for _ in range(60):
         if control.evaluate("control => control === document.activeElement"):
             with page.expect_navigation():

@@ -6,6 +6,8 @@ import re
 import httpx
 import pytest
 
+from tests.pages.configs import BARE
+from tests.pages.odd_model import odd_csv, odd_model
 from tests.support import samples
 from tests.support.keys import Keys
 
@@ -32,13 +34,19 @@ def guarded(second_deployment, keys, once):
         server.http.headers["Authorization"] = f"Bearer {root}"
         server.root, server.jobs, server.explanations = root, {}, {}
         for model in ("open", "hidden"):
-            server.jobs[model] = server.distil(model, promote="live")
+            server.jobs[model] = server.distil(model, config=BARE, promote="live")
             (server.explanations[model],) = server.explain(model, [samples.ROW], prediction_ids=["shared-id"])
         return server
 
     made = once("guarded", start)
     keys.secrets["root"] = made.root
     return made
+
+
+@pytest.fixture
+def odd(server, once):
+    """The name of a multiclass model on `server` whose names all look like markup. Publish nothing under it."""
+    return once("odd", lambda: server.distil("odd-names", odd_model(), odd_csv())["model"])
 
 
 @pytest.fixture

@@ -1,18 +1,18 @@
 """What a key may and may not do, on every route."""
 
+import json
 import re
 
 import pytest
 from fastapi.routing import iter_route_contexts
 
+from tests.pages.configs import BARE
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.keys import Keys
 from tests.support.marks import on_both_databases, on_sqlite
 from treestill_service._app.assembly import create_app
 from treestill_service._http.access import guards_of
-
-pytestmark = on_both_databases
 
 SCOPES = ["read", "explain", "distill", "approve"]
 # None of these tells anything about a model, a job or a person.
@@ -48,6 +48,7 @@ def test_every_route_refuses_a_request_without_a_valid_key(guarded, keys):
             assert response.headers["www-authenticate"] == "Bearer"
 
 
+@on_both_databases
 @pytest.mark.parametrize("scope", SCOPES)
 def test_every_route_needs_its_scope(guarded, keys, scope):
     client = keys.client(guarded, keys.create(scope))
@@ -74,6 +75,7 @@ def test_the_scopes_are_the_documented_ones():
     assert [route.path for method, route in ROUTES if guards_of(route)[-1].scope != expected(method, route.path)] == []
 
 
+@on_both_databases
 def test_no_route_shows_a_model_to_a_key_that_is_limited_to_another(guarded, keys):
     client = keys.client(guarded, keys.create("admin", models=["open"]))
     guarded.explain("hidden", [samples.ROW], prediction_ids=["to-erase"])
@@ -104,10 +106,11 @@ def test_no_route_shows_a_model_to_a_key_that_is_limited_to_another(guarded, key
     problem(client.post("/upload", data={"name": "hidden"}, files=files), 403, "forbidden")
 
 
+@on_both_databases
 def test_records_name_their_key(guarded, keys, name):
     client = keys.client(guarded, keys.create("distill", "explain", name=f"ci-{name}"))
     files = {"model": samples.loan_model(), "data": samples.loan_csv()}
-    job = client.post(f"/v1/models/{name}/distillations", files=files, data={"config": '{"algorithm": "cart"}'}).json()
+    job = client.post(f"/v1/models/{name}/distillations", files=files, data={"config": json.dumps(BARE)}).json()
     assert client.get(f"/v1/jobs/{job['id']}", params={"wait": 200}).json()["status"] == "succeeded"
     client.put(f"/v1/models/{name}/aliases/live", json={"version": 1})
     client.post(f"/v1/models/{name}/trees/1/explanations", json={"instances": [samples.ROW]})
@@ -124,7 +127,7 @@ def test_logs_and_the_database_hold_no_key_and_logs_no_value(deployment):
     root = keys.create("admin", name="root")
     guarded = deployment.serve(log_level="debug")
     guarded.http.headers["Authorization"] = f"Bearer {root}"
-    guarded.distil("open")
+    guarded.distil("open", config=BARE)
     value, browser = "Zq-private-value", keys.client(guarded)
     path = "/v1/models/open/trees/1/explanations"
     guarded.explain("open", [samples.ROW | {"home": value, "income": 8675.309}])

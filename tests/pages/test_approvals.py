@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+from tests.pages.configs import BARE, FAILING, PASSING
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
@@ -14,8 +15,6 @@ from treestill_service._transport import ApiError
 from treestill_service.client import Client
 
 pytestmark = on_both_databases
-
-PASSING, FAILING = ({"checks": [{"metric": "holdout.r2", "min": least}]} for least in (0, 2))
 
 
 @pytest.fixture
@@ -39,7 +38,7 @@ def refusal(act):
 
 def test_a_protected_alias_moves_only_to_what_passed_and_was_approved(guarded, second_deployment, clients, name):
     root, ci, reviewer = clients
-    guarded.distil(name, gate=FAILING)
+    guarded.distil(name, config=BARE, gate=FAILING)
     assert ci.set_alias(name, "unprotected", 1).gate_passed is False
     root.set_alias_policy(name, "live", require_gate=True, require_approval=True)
 
@@ -51,7 +50,7 @@ def test_a_protected_alias_moves_only_to_what_passed_and_was_approved(guarded, s
     assert "failed its last gate and it has not been approved" in objection()
     assert refusal(lambda: root.approve(name, 1))[:2] == (403, "self_approval")
     assert refusal(lambda: ci.approve(name, 1))[:2] == (403, "forbidden")
-    job = guarded.distil(name, base="1", gate=PASSING, promote="live")
+    job = guarded.distil(name, config=BARE, base="1", gate=PASSING, promote="live")
     assert (job["promotion"]["status"], "not been approved" in job["promotion"]["detail"]) == ("blocked", True)
     blocked = Job.model_validate(job)
     assert (exit_status(blocked), 'failures="1"' in as_junit(blocked, None)) == (1, True)

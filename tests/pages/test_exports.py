@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import onnxruntime
 
-from tests.pages.odd_model import odd_csv, odd_model
+from tests.pages.configs import crude
 from tests.support import samples
 from tests.support.api import problem
 from treestill import Tree
@@ -31,7 +31,7 @@ def test_rules_come_as_json_text_and_csv(server, loans):
 
 
 def test_every_export_names_its_version_and_marks_weak_leaves(server, name):
-    server.distil(name, config={"algorithm": "cart", "max_leaves": 3, "stability_runs": 0, "proxy_rows": 0})
+    server.distil(name, config=crude(3))
     path = f"/v1/models/{name}/trees/latest"
     stamp = {"model": name, "version": "1", "tree_sha256": server.get(path)["sha256"]}
     weak = {leaf["leaf"]: leaf["weak_reason"] for leaf in server.get(f"{path}/fidelity")["leaves"] if leaf["weak"]}
@@ -67,9 +67,8 @@ def test_the_picture_highlights_a_leaf_or_a_stored_row(server, loans):
     assert "no leaf 0" in problem(server.http.get(f"{VERSION}/tree.svg?leaf=0"), 422, "invalid_data")
 
 
-def test_odd_names_survive_every_form(server, loans, name):
-    server.distil(name, odd_model(), odd_csv())
-    version = f"/v1/models/{name}/trees/1"
+def test_odd_names_survive_every_form(server, loans, odd):
+    version = f"/v1/models/{odd}/trees/1"
     table = server.http.get(f"{version}/rules?format=csv").content
     assert table.startswith(b"\xef\xbb\xbf") and "größer" in table.decode("utf-8-sig")
     assert not any(cell.startswith("=") for row in csv.reader(io.StringIO(table.decode("utf-8-sig"))) for cell in row)
@@ -77,7 +76,7 @@ def test_odd_names_survive_every_form(server, loans, name):
 
     report = server.http.get(f"{version}/report.html")
     assert report.headers["content-security-policy"].startswith("default-src 'none'")
-    assert f"{name}, version 1" in report.text and "<script" not in report.text and "<b>" not in report.text
+    assert f"{odd}, version 1" in report.text and "<script" not in report.text and "<b>" not in report.text
 
     (of_another_model,) = server.explain(loans, [samples.ROW])
     response = server.http.get(f"{version}/tree.svg", params={"explanation": of_another_model["id"]})

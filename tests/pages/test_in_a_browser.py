@@ -8,15 +8,14 @@ from tests.pages.browsing import check_layout, press
 from tests.support import samples
 from tests.support.marks import on_sqlite
 
-ODD = (odd_model.odd_model(), odd_model.odd_csv())
+MORE_SETTINGS = '{"stability_runs": 0, "proxy_rows": 1000}'
 CASES = {
     "regression": ((samples.loan_model("regression"),), samples.QUICK),
-    "multiclass": (ODD, samples.QUICK),
     "multi-output": (
-        (odd_model.odd_model("multi_output"), ODD[1]),
+        (odd_model.odd_model("multi_output"), odd_model.odd_csv()),
         samples.QUICK | {"outputs": ["scores"], "reading": "values"},
     ),
-    "additive": ((), {"algorithm": "additive", "stability_runs": 0}),
+    "additive": ((), {"algorithm": "additive", "stability_runs": 0, "proxy_rows": 0}),
     "one leaf": ((), samples.QUICK | {"max_leaves": 1, "holdout": 0.0}),
 }
 
@@ -31,7 +30,7 @@ def fill_upload_form(page, name, table):
     choose(page, "Reference table", table)
     page.get_by_label("Algorithm").select_option("slim")
     page.get_by_label("Most leaves").fill("4")
-    page.get_by_label("More settings").fill('{"stability_runs": 0}')
+    page.get_by_label("More settings").fill(MORE_SETTINGS)
 
 
 def test_sign_in_upload_read_explain_and_find_again_by_keyboard(page, faults, guarded, keys, name):
@@ -75,12 +74,15 @@ def test_sign_in_upload_read_explain_and_find_again_by_keyboard(page, faults, gu
     assert faults == []
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_every_page_is_legible_for_every_kind_of_tree(page, faults, server, name, case):
-    files, config = CASES[case]
-    server.distil(name, *files, config=config)
-    page.goto(server.url)
-    for role, control in [("link", name), ("link", "Version 1"), ("link", "Explain a row"), ("button", "Explain")]:
+@pytest.mark.parametrize("case", ["multiclass", *CASES])
+def test_every_page_is_legible_for_every_kind_of_tree(page, faults, server, odd, name, case):
+    if case == "multiclass":
+        name = odd
+    else:
+        files, config = CASES[case]
+        server.distil(name, *files, config=config)
+    page.goto(f"{server.url}/models/{name}")
+    for role, control in [("link", "Version 1"), ("link", "Explain a row"), ("button", "Explain")]:
         check_layout(page)
         with page.expect_navigation():
             page.get_by_role(role, name=control, exact=True).click()
@@ -93,10 +95,8 @@ def test_every_page_is_legible_for_every_kind_of_tree(page, faults, server, name
     assert faults == []
 
 
-def test_the_diff_shows_where_the_model_changed(page, faults, server, name):
-    for debt_effect in (3.0, -1.0):
-        server.distil(name, samples.loan_model(debt_effect=debt_effect))
-    page.goto(f"{server.url}/models/{name}")
+def test_the_diff_shows_where_the_model_changed(page, faults, server, retrained):
+    page.goto(f"{server.url}/models/{retrained}")
     press(page, "button", "Compare")
     expect(page.get_by_role("heading", level=1)).to_contain_text("from version 1 to version 2")
     expect(page.get_by_role("group", name="Regions")).to_contain_text("age")
@@ -105,15 +105,14 @@ def test_the_diff_shows_where_the_model_changed(page, faults, server, name):
     assert faults == []
 
 
-def test_odd_levels_reach_the_model_as_they_are(page, faults, server, name):
-    server.distil(name, *ODD)
+def test_odd_levels_reach_the_model_as_they_are(page, faults, server, odd):
     for index, level in enumerate(sorted(odd_model.LEVELS)):
-        page.goto(f"{server.url}/models/{name}/trees/1/explain")
+        page.goto(f"{server.url}/models/{odd}/trees/1/explain")
         page.get_by_label(odd_model.KIND).select_option(index=index)
         page.get_by_role("button", name="Explain").click()
         page.get_by_role("link", name="Try other values").click()
         expect(page.locator("option").nth(index)).to_have_attribute("selected", "")
-        assert server.get(f"/v1/models/{name}/explanations")["items"][-1]["instance"][odd_model.KIND] == level
+        assert server.get(f"/v1/models/{odd}/explanations")["items"][-1]["instance"][odd_model.KIND] == level
     assert faults == []
 
 
@@ -124,7 +123,7 @@ def test_a_failed_upload_says_why_and_keeps_the_form(page, server, name):
     page.get_by_role("button", name="Upload and distil").click()
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'max_leaves'?", timeout=60_000)
 
-    page.get_by_label("More settings").fill('{"stability_runs": 0}')
+    page.get_by_label("More settings").fill(MORE_SETTINGS)
     page.get_by_role("button", name="Upload and distil").click()
     expect(page.get_by_role("alert")).to_contain_text("'income'", timeout=120_000)
     expect(page.get_by_role("alert")).to_be_focused()

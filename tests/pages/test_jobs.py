@@ -10,6 +10,7 @@ from onnx import TensorProto, helper
 from playwright.sync_api import expect
 
 from tests.pages.browsing import check_access, check_layout, press
+from tests.pages.configs import BARE
 from tests.pages.reading import values_of, words
 from tests.pages.test_in_a_browser import choose, fill_upload_form
 from tests.support import samples
@@ -192,7 +193,7 @@ def test_a_batch_needs_no_script(server, shared_deployment, reader, name):
         server.get(f"/v1{response.url.path}", wait=200)
         return reader.get(response.url)
 
-    server.distil(name)
+    server.distil(name, config=BARE)
     content = workbook(May=nightly_table(), June=nightly_table())
     assert "'only' cannot be 'nobody'" in words(sent(content, only="nobody"), 422)
     first = sent(content, id_column="id", token=name)

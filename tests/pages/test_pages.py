@@ -5,6 +5,7 @@ import json
 import re
 from datetime import UTC, datetime
 
+from tests.pages.configs import BARE, crude
 from tests.pages.reading import EXPLAIN, fields, words
 from tests.support import samples
 from tests.support.marks import on_both_databases
@@ -24,7 +25,7 @@ def test_every_link_leads_somewhere(server, reader, name):
 
 def test_uploading_needs_no_script(server, reader, name):
     def upload(table, **entries):
-        entries = {"name": name, "config": json.dumps(samples.QUICK)} | entries
+        entries = {"name": name, "config": json.dumps(BARE)} | entries
         return reader.post("/upload", data=entries, files={"model": samples.loan_model(), "data": table})
 
     def ending(response):
@@ -45,7 +46,7 @@ def test_a_page_says_when_the_black_box_is_outside_the_interval(server, reader, 
 
 
 def test_a_page_never_claims_an_agreement_that_was_not_found(server, reader, name):
-    server.distil(name, config={"algorithm": "cart", "max_leaves": 1, "stability_runs": 0})
+    server.distil(name, config=crude(1) | {"proxy_rows": 1000})
     disputed = next(one for one in server.explain(name, samples.loan_rows(40)) if not one["agrees"])
     (unchecked,) = server.explain(name, [samples.ROW], black_box=False, production_scores=[0.5])
     for explanation, verdict in [(disputed, "✗ The tree disagrees"), (unchecked, "? The tree was not checked")]:
@@ -54,7 +55,7 @@ def test_a_page_never_claims_an_agreement_that_was_not_found(server, reader, nam
 
 
 def test_a_retrospective_explanation_says_so(server, reader, name):
-    server.distil(name, promote="live")
+    server.distil(name, config=BARE, promote="live")
     (explanation,) = server.explain(name, [samples.ROW], "live", as_of=datetime.now(UTC).isoformat())
     assert "Retrospective It was made after the event, with the version that “live” pointed to on 20" in words(
         reader.get(f"/explanations/{explanation['id']}")
@@ -73,7 +74,7 @@ def test_look_up_lists_several_matches_and_says_when_there_is_none(server, reade
 
 @on_both_databases
 def test_look_up_leads_with_the_black_box_and_marks_what_is_not_the_decision_of_record(server, reader, name):
-    server.distil(name, config={"algorithm": "cart", "max_leaves": 1, "stability_runs": 0}, promote="live")
+    server.distil(name, config=crude(1), promote="live")
     disputed = next(one for one in server.explain(name, samples.loan_rows(40)) if not one["agrees"])
     decided, imitated = disputed["black_box"]["label"], disputed["surrogate"]["label"]
     row, ids = [disputed["instance"]], {"prediction_ids": ["kim"]}
@@ -99,7 +100,7 @@ def test_a_search_within_one_model_says_that_another_has_the_id(server, reader, 
 
 
 def test_the_banner_and_the_reasons_agree_on_whose_they_are(server, reader, name):
-    server.distil(name, config={"algorithm": "cart", "max_leaves": 2, "stability_runs": 0, "proxy_rows": 0})
+    server.distil(name, config=crude(2))
     disputed = next(one for one in server.explain(name, samples.loan_rows(40)) if not one["agrees"])
     decided, imitated = disputed["black_box"]["label"], disputed["surrogate"]["label"]
     text = words(reader.get(f"/explanations/{disputed['id']}"))
@@ -109,7 +110,7 @@ def test_the_banner_and_the_reasons_agree_on_whose_they_are(server, reader, name
 
 
 def test_an_explanation_outlives_its_version_but_not_its_erasure(server, reader, name):
-    server.distil(name)
+    server.distil(name, config=BARE)
     (explanation,) = server.explain(name, [samples.ROW], prediction_ids=[name])
     assert "Verdict" in words(reader.get(f"/models/{name}/trees/1"))
     server.post(f"/v1/models/{name}/trees/1/withdraw", reason="wrong file")
@@ -132,7 +133,7 @@ def test_errors_are_pages_for_people_and_documents_for_programs(reader):
 
 def test_a_float32_table_prefills_the_form_with_short_numbers(server, reader, name):
     table = samples.loan_table().astype({"debt": "float32"})
-    server.distil(name, samples.loan_model(), table.to_parquet())
+    server.distil(name, samples.loan_model(), table.to_parquet(), config=BARE)
     values = re.findall(r'<input[^>]* value="([\d.]+)"', reader.get(f"/models/{name}/trees/1/explain").text)
     assert len(values) == 3
     assert max(map(len, values)) <= len("0.123")

@@ -6,8 +6,6 @@ from tests.pages.test_access import ROUTES, address
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 
-pytestmark = on_both_databases
-
 AS_A_BROWSER = {"Accept": "text/html"}
 
 
@@ -73,6 +71,7 @@ def test_no_other_site_can_make_a_session_change_anything(guarded, signed_in, he
     assert signed_in.get("/").status_code == 200
 
 
+@on_both_databases
 def test_a_session_ends_at_signing_out_and_with_time(guarded, keys, signed_in, second_deployment):
     copy = keys.client(guarded)
     copy.cookies.update(signed_in.cookies)

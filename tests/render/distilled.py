@@ -59,7 +59,7 @@ CASES = {
 
 def distillation(task, **config):
     model, reading = BLACK_BOXES[task]
-    return distill(model, table(), **{"algorithm": "slim", "stability_runs": 2} | reading | config)
+    return distill(model, table(), **{"algorithm": "slim", "stability_runs": 2, "proxy_rows": 1500} | reading | config)
 
 
 @cache

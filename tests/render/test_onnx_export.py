@@ -52,7 +52,8 @@ def test_the_export_predicts_what_the_tree_predicts(seed):
     ids=str,
 )
 def test_the_export_matches_for_every_algorithm_and_leaf_model(task, config):
-    document = distillation(task, max_leaves=3, synthetic_rows=0, stability_runs=0, **config).tree.to_dict()
+    tree_alone = {"synthetic_rows": 0, "stability_runs": 0, "proxy_rows": 0}
+    document = distillation(task, max_leaves=3, **tree_alone, **config).tree.to_dict()
     assert_matches(document, random_rows(document, 0, 200))
 
 

@@ -69,6 +69,7 @@ def test_no_page_shows_only_good_for_a_version_with_something_against_it(server,
         assert re.match("Poor (on new rows|in an earlier evaluation)", concerns(1)[0])
     server.explain(name, [samples.ROW], "production")
     assert not server.get(f"{api}/trees/1/drift")["drifted"]
+    assert "? No drift found, with a warning" in words(reader.get(f"{model}/trees/1/drift"))
     assert "Drift not measured" in row_of(reader.get("/?limit=1000"), name)
     server.explain(name, shifted_table().to_dict("records"), "production")
     assert server.get(f"{api}/trees/1/drift")["drifted"]

@@ -13,7 +13,7 @@ from tests.support.marks import on_both_databases
 
 @on_both_databases
 def test_every_link_leads_somewhere(server, reader, name):
-    server.distil(name, promote="production")
+    server.distil(name, config=crude(2) | {"proxy_rows": 1000}, promote="production")
     (explanation,) = server.explain(name, [samples.ROW])
     assert "production" in words(reader.get(f"/models/{name}"))
     pages = [f"/models/{name}", f"/models/{name}/trees/production", f"/explanations/{explanation['id']}", "/docs"]

@@ -64,7 +64,7 @@ def test_a_row_survives_an_expired_session_a_double_click_and_back(page, guarded
     assert guarded.get("/v1/explanations", prediction_id=name)["items"] == []
 
     page.get_by_role("button", name="Explain").dblclick(delay=20)
-    page.wait_for_url("**/explanations/*")
+    page.get_by_role("heading", name=f"Explanation of {name}").wait_for()  # The second click aborts a navigation.
     page.go_back()
     expect(box(page, "age")).to_have_value("31")
     expect(page.get_by_text("typical values")).to_have_count(0)

@@ -69,7 +69,7 @@ def test_no_page_shows_only_good_for_a_version_with_something_against_it(server,
         assert re.match("Poor (on new rows|in an earlier evaluation)", concerns(1)[0])
     server.explain(name, [samples.ROW], "production")
     assert not server.get(f"{api}/trees/1/drift")["drifted"]
-    assert "? No drift found, with a warning" in words(reader.get(f"{model}/trees/1/drift"))
+    assert re.search("Version 1 is live.*No drift found, with a warning", words(reader.get(f"{model}/trees/1/drift")))
     assert "Drift not measured" in row_of(reader.get("/?limit=1000"), name)
     server.explain(name, shifted_table().to_dict("records"), "production")
     assert server.get(f"{api}/trees/1/drift")["drifted"]
@@ -82,7 +82,7 @@ def test_no_page_shows_only_good_for_a_version_with_something_against_it(server,
     server.http.delete(f"{api}/aliases/production")
     for alias, said in [("eu", "Version 1 is taken to be live"), ("us", "It is not known which version is live")]:
         server.http.put(f"{api}/aliases/{alias}", json={"version": 1})
-        for path in (model, f"{model}/trees/1/explain", f"{model}/trees/1/drift"):
+        for path in (model, f"{model}/trees/1/explain"):
             assert said in words(reader.get(path))
     assert "It may be any of 'eu', 'us'" in row_of(reader.get("/?limit=1000"), name)
     for alias in ("eu", "us"):

@@ -159,8 +159,17 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
-@pytest.fixture
-def page(browser):
+@pytest.fixture(scope="module")
+def _window(browser):
+    """A new window costs far more than a tab. The blank tab keeps this one open."""
     with browser.new_context() as context:
         context.set_default_timeout(120_000)
-        yield context.new_page()
+        context.new_page()
+        yield context
+
+
+@pytest.fixture
+def page(_window):
+    with _window.new_page() as tab:
+        yield tab
+    _window.clear_cookies()

@@ -6,6 +6,7 @@ import threading
 
 from tests.support import samples
 from tests.support.marks import on_both_databases, on_postgres
+from treestill_service._actions.distil import DISTILLATION
 from treestill_service._store import procrastinate_queue
 from treestill_service._store.artefacts import Artefact, find_artefact, insert_artefact
 from treestill_service._store.versions import resolve
@@ -44,6 +45,8 @@ def test_a_worker_is_replaced_even_if_it_loses_its_cancellation(deployment, monk
         await asyncio.Event().wait()
 
     monkeypatch.setattr(procrastinate_queue.procrastinate.App, "run_worker_async", miss_one_cancellation)
+    # One lane, so that the one failure below is the one that this worker sees.
+    monkeypatch.setattr("treestill_service._runtime.lifetime.JOB_KINDS", [DISTILLATION])
     server = deployment.host()
     assert started.wait(60)
 

@@ -33,6 +33,7 @@ class Format1:
         self._tolerance = report["tolerance"] or []
         self._reasoner = Reasoner(tree, self._spread)
         self._leaves = {leaf["leaf"]: leaf for leaf in report["leaves"]}
+        self._fidelities = {number: _leaf_fidelity(leaf) for number, leaf in self._leaves.items()}
         trials = report["reasons"]["by_feature"] if report["reasons"] else []
         self._doubts = {trial["feature"]: _doubt(trial) for trial in trials if trial["doubtful"]}
         self._is_poor = report["verdict"]["grade"] == "poor"
@@ -83,7 +84,7 @@ class Format1:
     ) -> tuple[ExplanationBody, str | None]:
         """Return all but the reasons and the cautions, and why the black box's answer is absent."""
         own = explain_row(self._tree, clean_row(self._tree.features, row))
-        leaf, surrogate = self._leaves[own["leaf"]], own["surrogate"]
+        leaf, fidelity, surrogate = self._leaves[own["leaf"]], self._fidelities[own["leaf"]], own["surrogate"]
         if black_box is not None and not all(map(math.isfinite, black_box)):
             black_box, failure = None, "It cannot take this row, or its output for it is not finite."
         answer = None if black_box is None else self._answer(black_box)
@@ -93,7 +94,7 @@ class Format1:
             "black_box": answer,
             "agrees": None if answer is None else self._agree(surrogate, answer),
             "interval": self._interval(surrogate["output"], leaf["radius"]),
-            "leaf_fidelity": _leaf_fidelity(leaf),
+            "leaf_fidelity": fidelity and fidelity.copy(),
             "reasons": [],
             "reasons_for": None,
             "reason_features": [],

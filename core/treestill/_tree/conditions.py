@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from treestill._base.arrays import Value
 from treestill._tree.document import ALL_NUMBERS, Side, Split
@@ -76,6 +77,10 @@ class Condition:
             return f"{self.feature} is missing"
         if self.levels is not None and value not in self.levels:
             return f"{self.feature} not in {level_set(self.excluded)}" if self.excluded else f"{self.feature} is given"
+        return self._words
+
+    @cached_property
+    def _words(self) -> str:
         return self.in_words()
 
 

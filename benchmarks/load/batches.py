@@ -24,6 +24,8 @@ from tests.support.postgres import free_port, new_database
 
 ROUNDS, ROWS = 3, 30_000
 FEW, MANY = 100_000, 1_000_000
+# Long enough to meet the rare stalls, which a p99 is there to show.
+LATENCY_SECONDS = 20
 TABLES = ("explanations", "explanation_bodies", "explanation_labels", "journal", "journal_nodes")
 
 
@@ -82,13 +84,14 @@ def rate(bench, peer):
 
 def latency(bench, _peer):
     requests = single_rows(bench, black_box=True)
+    half = len(requests) // 2
     send(bench.server.port, requests, seconds=1, connections=1)
-    idle = send(bench.server.port, requests, seconds=6, connections=1)
-    job, _ = start_batch(bench, FEW)
+    idle = send(bench.server.port, requests[:half], seconds=LATENCY_SECONDS, connections=1)
+    job, _ = start_batch(bench, 3 * FEW)
     eventually(lambda: bench.server.get(job)["batch"]["explained"])
-    busy = send(bench.server.port, requests[len(requests) // 2 :], seconds=6, connections=1)
+    busy = send(bench.server.port, requests[half:], seconds=LATENCY_SECONDS, connections=1)
     bench.server.post(f"{job}/cancel")  # This is refused if the job has ended, which would have spoilt the measurement.
-    for share in (50, 99):
+    for share in (50, 95, 99):
         during, before = busy.milliseconds(share), idle.milliseconds(share)
         report(f"One request's p{share}: during a batch / idle", during / before, f"{during:.1f} and {before:.1f} ms")
 

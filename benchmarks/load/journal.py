@@ -36,6 +36,7 @@ def add_records(bench, count):
             moment = now()
             ids = new_ids(moment, min(_ROWS, count - start))
             rows = {"ids": ids, "prediction_ids": ids, "bodies": [b'{"black_box":{"label":1}}'] * len(ids)}
+            rows |= {"labels": [1] * len(ids), "supersedes": [None] * len(ids)}
             shared = {"model": "load", "version": 1, "created_at": moment, "created_by": "load"}
             store_answers(database, [(Answers(**shared, **rows, disagreements=0, read_row=dict), None)])
     bench.server.get("/v1/journal/checkpoint")

@@ -55,7 +55,7 @@ def rates(bench):
     )
     report("With the black box / without", checked / stored, f"{checked:,.0f} a second")
     rows = batches * 1000
-    report("Cost of a row: batch of 1,000 / alone", stored / rows, f"{rows:,.0f} rows a second")
+    report("Cost of a row: request of 1,000 / alone", stored / rows, f"{rows:,.0f} rows a second")
 
 
 def latency(bench):
@@ -65,7 +65,7 @@ def latency(bench):
     eventually(lambda: server.get(job)["progress"] > 0)
     busy = send(server.port, requests, seconds=ROUNDS * SECONDS).milliseconds(99)
     server.post(f"{job}/cancel")  # This is refused if the job has ended, which would have spoilt the measurement.
-    report("p99 latency: during a job / idle", busy / idle, f"{busy:.1f} and {idle:.1f} ms")
+    report("p99 latency: during a distillation / idle", busy / idle, f"{busy:.1f} and {idle:.1f} ms")
 
 
 def memory(bench):
@@ -97,7 +97,7 @@ def look_up(bench):
 def journal(bench):
     batch = [request(EXPLAIN, bench.key, {"instances": bench.rows[:1000], "black_box": False})]
     with server_without_journal(bench.deployment) as peer:
-        cases = (("alone", single_rows(bench), 1, CONNECTIONS), ("batch of 1,000", batch, 1000, 2))
+        cases = (("alone", single_rows(bench), 1, CONNECTIONS), ("request of 1,000", batch, 1000, 2))
         for name, requests, rows, connections in cases:
             load = partial(send, requests=requests, seconds=SECONDS, connections=connections)
             rounds = []

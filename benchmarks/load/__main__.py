@@ -23,9 +23,9 @@ WARM_UP, REQUESTS = 5_000, 100_000
 FEW, MANY = 10_000, 1_000_000
 
 
-def single_rows(bench, path=EXPLAIN, *, black_box=False):
+def single_rows(bench, path=EXPLAIN, *, black_box=False, prefix="row"):
     bodies = (
-        {"instances": [row], "prediction_ids": [f"row-{index}"], "black_box": black_box}
+        {"instances": [row], "prediction_ids": [f"{prefix}-{index}"], "black_box": black_box}
         for index, row in enumerate(bench.rows)
     )
     return [request(path, bench.key, body) for body in bodies]

@@ -83,13 +83,15 @@ def rate(bench, peer):
 
 
 def latency(bench, _peer):
-    requests = single_rows(bench, black_box=True)
-    half = len(requests) // 2
-    send(bench.server.port, requests, seconds=1, connections=1)
-    idle = send(bench.server.port, requests[:half], seconds=LATENCY_SECONDS, connections=1)
+    def timed(phase, seconds=LATENCY_SECONDS):
+        """Each phase has its own ids, as one that comes again is compared with its last row, which takes longer."""
+        return send(bench.server.port, single_rows(bench, black_box=True, prefix=phase), seconds=seconds, connections=1)
+
+    timed("warm-up", seconds=1)
+    idle = timed("idle")
     job, _ = start_batch(bench, 3 * FEW)
     eventually(lambda: bench.server.get(job)["batch"]["explained"])
-    busy = send(bench.server.port, requests[half:], seconds=LATENCY_SECONDS, connections=1)
+    busy = timed("busy")
     bench.server.post(f"{job}/cancel")  # This is refused if the job has ended, which would have spoilt the measurement.
     for share in (50, 95, 99):
         during, before = busy.milliseconds(share), idle.milliseconds(share)

@@ -6,11 +6,11 @@ import json
 import psycopg
 import pytest
 
-from tests.service.make_release_databases import RELEASES
+from tests.service.make_release_databases import RELEASES, TEST_KEY
 from tests.support import samples
 from tests.support.marks import on_both_databases
 from treestill._assess import verify_bundle
-from treestill._evidence import SigningKey
+from treestill._evidence import verify_export
 from treestill_service._actions.audit_journal import audit_database
 from treestill_service._store.migration import migrate
 from treestill_service._store.replacements import replacements
@@ -36,18 +36,32 @@ def includes(answer, earlier):
     return answer == earlier
 
 
-@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
-def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
+def opened(deployment, release):
     restore(deployment, gzip.decompress((release / f"{deployment.backend}.gz").read_bytes()))
-    expected = json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))
-    # The releases' own explanations were made without the black box, and so have no label.
-    deployment.query("INSERT INTO explanations SELECT 'x', 'other', 1, NULL, created_at, NULL FROM models LIMIT 1")
-    deployment.query(
-        """INSERT INTO explanation_bodies VALUES ('x', '{"black_box":{"label":"older"},"supersedes":"w"}')"""
-    )
-    key = SigningKey()
-    server = deployment.host(signing_key=key.to_pem().decode())
+    return json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))
+
+
+def host(deployment, expected, **settings):
+    server = deployment.host(signing_key=TEST_KEY.to_pem().decode(), **settings)
     server.http.headers["Authorization"] = f"Bearer {expected['key']}"
+    return server
+
+
+def require_a_whole_journal(deployment, server, kept=()):
+    entries = [(entry["kind"], entry["subject"]) for entry in server.get("/v1/journal", limit=1000)["items"]]
+    assert len(set(entries)) == len(entries)
+    with deployment.database() as database:
+        migrate(database)
+        assert audit_database(database, [TEST_KEY.public], kept).findings == []
+
+
+FIRST, *WITH_A_JOURNAL = sorted(RELEASES.iterdir())
+
+
+@pytest.mark.parametrize("release", [FIRST, *WITH_A_JOURNAL], ids=lambda path: path.name)
+def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
+    expected = opened(deployment, release)
+    server = host(deployment, expected)
 
     assert [path for path, earlier in expected["answers"].items() if not includes(server.get(path), earlier)] == []
     assert server.http.get(expected["kept"]["path"]).text == expected["kept"]["text"]
@@ -56,14 +70,42 @@ def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     assert server.explain("loans", [samples.ROW], "live")[0]["black_box"]["label"] == "default"
     assert server.http.get("/v1/models/loans/trees/live/report.html").is_success
     assert server.get(expected["queued"], wait=280)["version"] == 3
+    proved = verify_bundle(server.get(f"{expected['kept']['path']}/bundle"), [TEST_KEY.public])
+    assert (proved["match"], "entered later" in proved["note"]) == (True, release == FIRST)
+    if release != FIRST:
+        batches = [server.get(expected[which], wait=280) for which in ("interrupted_batch", "queued_batch")]
+        assert [(job["status"], job["batch"]["rows"]) for job in batches] == [("succeeded", 16), ("succeeded", 2)]
+        lines = server.http.get(f"{expected['interrupted_batch']}/explanations?format=jsonl").text.splitlines()
+        assert [json.loads(line)["prediction_id"] for line in lines] == [f"part-{row}" for row in range(16)]
+    require_a_whole_journal(deployment, server)
 
+
+def test_the_first_releases_labels_and_links_are_indexed(deployment):
+    expected = opened(deployment, FIRST)
+    # Its own explanations were made without the black box, and so have no label.
+    deployment.query("INSERT INTO explanations SELECT 'x', 'other', 1, NULL, created_at, NULL FROM models LIMIT 1")
+    deployment.query(
+        """INSERT INTO explanation_bodies VALUES ('x', '{"black_box":{"label":"older"},"supersedes":"w"}')"""
+    )
+    server = host(deployment, expected, workers=0)
     assert len(server.get("/v1/explanations", label="older")["items"]) == 1
-    proved = verify_bundle(server.get(f"{expected['kept']['path']}/bundle"), [key.public])
-    assert (proved["match"], "entered later" in proved["note"]) == (True, True)
-    with deployment.database() as database:
-        with database.read() as connection:
-            assert replacements(connection, ["w"]) == {"w": "x"}
-        migrate(database)
-        assert audit_database(database, [key.public], []).findings == []
-    entries = [(entry["kind"], entry["subject"]) for entry in server.get("/v1/journal", limit=1000)["items"]]
-    assert len(set(entries)) == len(entries)
+    with deployment.database() as database, database.read() as connection:
+        assert replacements(connection, ["w"]) == {"w": "x"}
+
+
+@pytest.mark.parametrize("release", WITH_A_JOURNAL, ids=lambda path: path.name)
+def test_each_of_its_explanations_has_the_same_bytes_replays_and_is_proved(deployment, release):
+    expected = opened(deployment, release)
+    server, texts = host(deployment, expected, workers=0), expected["explanations"] | expected["downloads"]
+
+    assert [path for path, text in texts.items() if server.http.get(path).text != text] == []
+    replays = {path: server.get(f"{path}/replay") for path in expected["explanations"]}
+    assert {path: replay["mismatches"] for path, replay in replays.items() if not replay["match"]} == {}
+    for path in list(expected["explanations"])[::4]:
+        assert verify_bundle(server.get(f"{path}/bundle"), [TEST_KEY.public])["mismatches"] == []
+    retry = {"json": expected["retries"]["requests"]["second"], "headers": {"Idempotency-Key": "second"}}
+    assert server.http.post("/v1/models/loans/trees/live/explanations", **retry).text == expected["retries"]["second"]
+    export = server.http.get("/v1/explanations/export?format=signed").content
+    assert verify_export(export.splitlines(keepends=True), [TEST_KEY.public])["faults"] == []
+    del expected["checkpoint"]["unsigned"]
+    require_a_whole_journal(deployment, server, [expected["checkpoint"]])

@@ -22,6 +22,7 @@ from treestill_service._base.documents import (
     VersionSummary,
 )
 from treestill_service._base.drift import VersionDrift
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._governing import Governing
 from treestill_service._transport import DEFAULT_URL, ApiError, File, Transport
 from treestill_service._transport import api_path as _path
@@ -37,7 +38,8 @@ class Client(Governing):
     """Every refusal raises `ApiError`. No retry stores anything twice.
 
     `url` and `api_key` default to TREESTILL_URL and TREESTILL_API_KEY. While a server that has answered before is
-    away, or says to try later, a request is sent again for up to `patience` seconds.
+    away, or says to try later, a request is sent again for up to `patience` seconds. A `ref` that is left out means
+    the live version or, with none, the newest that has neither failed its gate nor been rejected.
     """
 
     def __init__(self, url: str | None = None, api_key: str | None = None, *, patience: float = 60) -> None:
@@ -95,14 +97,14 @@ class Client(Governing):
         """Oldest first. `tag` is NAME=VALUE."""
         return map(VersionSummary.model_validate, self._items(_path("models", name, "trees"), tag=tag))
 
-    def version(self, name: str, ref: Ref = "latest") -> VersionDocument:
+    def version(self, name: str, ref: Ref = DEFAULT_REF) -> VersionDocument:
         return VersionDocument.model_validate(self._get(_path("models", name, "trees", ref)))
 
-    def fidelity(self, name: str, ref: Ref = "latest") -> FidelityReport:
+    def fidelity(self, name: str, ref: Ref = DEFAULT_REF) -> FidelityReport:
         return checked_report(self._get(_path("models", name, "trees", ref, "fidelity")))
 
     def evaluate(
-        self, name: str, data: File, ref: Ref = "latest", *, config: Mapping[str, Any] | None = None
+        self, name: str, data: File, ref: Ref = DEFAULT_REF, *, config: Mapping[str, Any] | None = None
     ) -> StoredEvaluation:
         path = _path("models", name, "trees", ref, "evaluations")
         return cast(StoredEvaluation, self._upload(path, {"data": data}, {"config": config}))
@@ -110,7 +112,7 @@ class Client(Governing):
     def drift(
         self,
         name: str,
-        ref: Ref = "latest",
+        ref: Ref = DEFAULT_REF,
         *,
         since: Time | None = None,
         until: Time | None = None,
@@ -148,7 +150,7 @@ class Client(Governing):
         self,
         name: str,
         instances: Sequence[Mapping[str, Any]],
-        ref: Ref = "latest",
+        ref: Ref = DEFAULT_REF,
         *,
         prediction_ids: Sequence[str | None] | None = None,
         black_box: bool = True,
@@ -181,7 +183,7 @@ class Client(Governing):
         self,
         name: str,
         data: File,
-        ref: Ref = "latest",
+        ref: Ref = DEFAULT_REF,
         *,
         id_column: str | None = None,
         score_column: str | Sequence[str] | None = None,

@@ -42,7 +42,7 @@ def test_the_database_refuses_to_rewrite_history(server, shared_deployment, loan
 
 def test_migrate_prepares_a_database_and_refuses_one_from_a_later_release(deployment):
     result = deployment.run("migrate")
-    assert (result.returncode, result.stdout) == (0, "The database is at schema 0008.\n")
+    assert (result.returncode, result.stdout) == (0, "The database is at schema 0009.\n")
     assert deployment.query("SELECT id FROM jobs") == []
 
     deployment.query("UPDATE alembic_version SET version_num = '9999'")

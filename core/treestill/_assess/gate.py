@@ -45,6 +45,10 @@ class Check(SentDocument):
     def section(self) -> str:
         return segments(self.metric)[0]
 
+    @property
+    def is_relative(self) -> bool:
+        return self.max_drop is not None or self.section == "diff"
+
     @model_validator(mode="after")
     def _refuse_what_cannot_be_judged(self) -> Self:
         check_path(self.metric)
@@ -79,7 +83,12 @@ class Gate(SentDocument):
     @property
     def needs_diff(self) -> bool:
         """Whether any check is relative to a baseline."""
-        return any(check.max_drop is not None or check.section == "diff" for check in self.checks)
+        return any(check.is_relative for check in self.checks)
+
+    @property
+    def rests_on_a_baseline(self) -> bool:
+        """Whether the choice of baseline can decide if it passes."""
+        return any(check.is_relative and check.level == "fail" for check in self.checks)
 
     @property
     def needs_drift(self) -> bool:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from treestill_service._actions.service import Service
 from treestill_service._base.ids import now, timestamp
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._base.problems import Problem
 from treestill_service._serving.decisions import require_superseded
 from treestill_service._serving.explaining import Answerer, Question
@@ -32,10 +33,15 @@ async def explain(
         return earlier
     if question.supersedes:
         await asyncio.to_thread(require_superseded, service.database, model, question.supersedes)
+    if as_of is not None and as_of > now() + _CLOCK_SKEW:
+        raise Problem(422, "invalid_request", f"as_of is in the future: it is now {timestamp(now())}.")
+    asked, ref = ref, await service.catalogue.named(model, ref, as_of)
     question = replace(question, stamp=stamp_of(ref), drop_extra_keys=service.settings.drop_extra_keys)
     if as_of is not None:
-        question = replace(question, stamp={"retrospective": True, "as_of": timestamp(as_of), "alias": ref})
-        ref = str(await asyncio.to_thread(_version_then, service.database, model, ref, as_of))
+        stamp = {"retrospective": True, "as_of": timestamp(as_of), "alias": asked, **question.stamp}
+        question = replace(question, stamp=stamp, codes_as_of=as_of)
+        if not (asked == DEFAULT_REF and ref.isdigit()):
+            ref = str(await asyncio.to_thread(_version_then, service.database, model, ref, as_of))
     answers = await Answerer(service.settings, service.catalogue, service.black_boxes).answer(model, ref, question)
     if key is None:
         await service.ledger.record(answers)
@@ -45,7 +51,7 @@ async def explain(
 
 
 def stamp_of(ref: str) -> dict[str, str]:
-    return {} if ref == LATEST or ref.isdigit() else {"alias": ref}
+    return {} if ref in (LATEST, DEFAULT_REF) or ref.isdigit() else {"alias": ref}
 
 
 def _recall(database: Database, key: IdempotencyKey) -> list[bytes]:
@@ -55,7 +61,5 @@ def _recall(database: Database, key: IdempotencyKey) -> list[bytes]:
 
 
 def _version_then(database: Database, model: str, ref: str, as_of: datetime) -> int:
-    if as_of > now() + _CLOCK_SKEW:
-        raise Problem(422, "invalid_request", f"as_of is in the future: it is now {timestamp(now())}.")
     with database.read() as connection:
         return version_as_of(connection, model, ref, as_of)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from treestill_service._actions import erase
 from treestill_service._base.documents import Tombstone
-from treestill_service._base.names import NAME_PATTERN
+from treestill_service._base.names import DEFAULT_REF, NAME_PATTERN
 from treestill_service._base.principals import Warrant
 from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayAdminister, MayRead
@@ -106,8 +106,8 @@ def withdraw_version(
     request: Request, principal: MayAdminister, name: ModelName, ref: Ref, body: RemovalRequest
 ) -> Removal:
     """Delete a version that no alias points to. Its number is never used again, and its explanations stay."""
-    if ref == LATEST:  # Sent twice, this would withdraw two versions.
-        raise Problem(422, "invalid_request", f"Name the version to withdraw by its number, not as '{LATEST}'.")
+    if ref in (LATEST, DEFAULT_REF):  # Sent twice, this would withdraw two versions.
+        raise Problem(422, "invalid_request", f"Name the version to withdraw by its number, not as '{ref}'.")
     warrant = Warrant(principal.name, body.reason)
     affected, stone = erase.withdraw_version(runtime_of(request).database, name, ref, warrant)
     return Removal(versions=affected, tombstone=stone)

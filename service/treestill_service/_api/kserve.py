@@ -11,20 +11,19 @@ from typing_extensions import TypedDict
 from treestill._tree import Label
 from treestill_service._api.explanations import EXPLANATION_PROBLEMS, ExplanationRequest, Explanations, explain_body
 from treestill_service._base.documents import Explanation
-from treestill_service._base.names import REF_PATTERN
+from treestill_service._base.names import DEFAULT_REF, REF_PATTERN
 from treestill_service._base.problems import Problem
 from treestill_service._http.access import MayExplain, Requires
 from treestill_service._http.errors import KSERVE, problems
 from treestill_service._http.idempotency import HEADER
-from treestill_service._http.parameters import ModelName, or_else
+from treestill_service._http.parameters import REF_MEANING, ModelName, or_else
 from treestill_service._http.routing import api_router, json_response, runtime_of
-from treestill_service._store.versions import LATEST
 
 router = api_router("explanations")
 # Some releases of KServe's client send no Content-Type. Other sites' pages are kept out by their origin, not by that.
 router.strict_content_type = False
 
-RefInQuery = Annotated[str, Query(pattern=REF_PATTERN, description="A version number, `latest` or an alias.")]
+RefInQuery = Annotated[str, Query(pattern=REF_PATTERN, description=REF_MEANING)]
 
 
 class _WithoutVerb(StringConvertor):
@@ -60,7 +59,7 @@ class ModelReadiness(TypedDict):
     openapi_extra={"parameters": [HEADER], KSERVE: "V1"},
 )
 async def explain_for_kserve(
-    request: Request, principal: MayExplain, name: ModelName, body: KServeRequest, ref: RefInQuery = LATEST
+    request: Request, principal: MayExplain, name: ModelName, body: KServeRequest, ref: RefInQuery = DEFAULT_REF
 ) -> Response:
     """The KServe V1 protocol. The explanations are stored like any others."""
     bodies = await explain_body(request, principal, name, ref, body)
@@ -74,12 +73,12 @@ async def explain_for_kserve(
     responses=problems(404),
     openapi_extra={KSERVE: "V1"},
 )
-async def check_model_readiness(request: Request, name: ModelName, ref: RefInQuery = LATEST) -> ModelReadiness:
-    """The KServe V1 protocol. A model is ready unless the version has been withdrawn."""
+async def check_model_readiness(request: Request, name: ModelName, ref: RefInQuery = DEFAULT_REF) -> ModelReadiness:
+    """The KServe V1 protocol. A model is ready unless the version has been withdrawn, or none will do."""
     try:
         await runtime_of(request).catalogue.find(name, ref)
     except Problem as problem:
-        if problem.code != "version_withdrawn":
+        if problem.code not in ("version_withdrawn", "no_default_version"):
             raise
         return {"name": name, "ready": False}
     return {"name": name, "ready": True}

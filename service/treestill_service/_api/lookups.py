@@ -55,10 +55,7 @@ Format = Annotated[Literal["jsonl", "csv", "signed"], Query(alias="format")]
 def find_explanations(
     request: Request, principal: MayRead, filters: Filters, paging: Paging, model: ModelFilter = None
 ) -> Response:
-    """Stored explanations across models, oldest first. A prediction id whose every one is erased answers 410.
-
-    Paging can pass over those that are being stored meanwhile. To follow new ones, use `/v1/journal`.
-    """
+    """Stored explanations across models, oldest first. A prediction id whose every one is erased answers 410."""
     return _page(request, paging, *_search(request, principal, model, filters, "model", "limit", "cursor"))
 
 
@@ -66,7 +63,7 @@ def find_explanations(
 def find_model_explanations(
     request: Request, principal: MayRead, name: ModelName, filters: Filters, paging: Paging
 ) -> Response:
-    """One model's stored explanations, oldest first. To follow new ones without missing any, use `/v1/journal`."""
+    """One model's stored explanations, oldest first."""
     return _page(request, paging, *_search(request, principal, name, filters, "limit", "cursor"))
 
 
@@ -106,8 +103,8 @@ def _search(
 
 
 def _page(request: Request, paging: Pager, search: Search, tombstones: list[Tombstone]) -> Response:
-    with runtime_of(request).database.read() as connection:
-        page = paging.page(search.part(connection, paging))
+    runtime = runtime_of(request)
+    page = paging.page(search.part(runtime.database, paging, runtime.notary.try_to_seal))
     erased = {"tombstones": [stone.model_dump(mode="json") for stone in tombstones]} if tombstones else {}
     return json_response({**page, "items": list(map(orjson.Fragment, page["items"])), **erased})
 

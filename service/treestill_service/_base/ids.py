@@ -26,6 +26,11 @@ def new_id(moment: datetime) -> str:
     return new_ids(moment, 1)[0]
 
 
+def new_id_above(last: str | None, moment: datetime) -> str:
+    """Return an id that sorts after `last`, even if the clock that made that one was ahead."""
+    return new_id(max(moment, _EPOCH + (int((last or "0")[:14], 16) + 1) * _MICROSECOND))
+
+
 def id_after(first: str, position: int) -> str:
     """Return the id at this position among those that were made together with `first`."""
     return f"{first[:-6]}{position:06x}"

@@ -2,4 +2,6 @@
 
 NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
 NAME_RULE = "a name starts with a letter, and has at most 64 letters, digits, '_', '.' or '-'"
-REF_PATTERN = r"^([0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,63})$"
+# Stands in a path for a ref that was left out. No alias can have this name.
+DEFAULT_REF = "_default"
+REF_PATTERN = r"^(_default|[0-9]{1,9}|[A-Za-z][A-Za-z0-9_.-]{0,63})$"

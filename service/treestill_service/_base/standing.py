@@ -19,17 +19,27 @@ _NOT_LIVE = re.compile(
 DriftFinding = Literal["drifted", "drifted_lately", "steady"]
 
 
-def live_alias(aliases: Collection[str]) -> str | None:
-    candidates = live_candidates(aliases)
+def live_alias(aliases: Collection[str], protected: Collection[str] = ()) -> str | None:
+    candidates = live_candidates(aliases, protected)
     return candidates[0] if len(candidates) == 1 else None
 
 
-def live_candidates(aliases: Collection[str]) -> list[str]:
-    """Return the alias with a usual name for the live one, or else all whose names do not say that they are not."""
-    by_name = {alias.lower(): alias for alias in aliases}
-    if usual := next((by_name[name] for name in LIVE_ALIASES if name in by_name), None):
-        return [usual]
-    return sorted(alias for alias in aliases if not any(map(_NOT_LIVE.fullmatch, re.split("[_.-]", alias))))
+def live_candidates(aliases: Collection[str], protected: Collection[str] = ()) -> list[str]:
+    """Return the alias with a usual name for the live one, or else all whose names do not say that they are not.
+
+    `aliases` are those that are set. An open one never takes the place of a `protected` one, even before that is set.
+    """
+
+    def rank(alias: str) -> tuple[bool, int, bool, bool, str]:
+        is_open = alias not in protected
+        return is_open or alias not in aliases, LIVE_ALIASES.index(alias.lower()), is_open, not alias.islower(), alias
+
+    names = {*aliases, *protected}
+    if usual := [alias for alias in names if alias.lower() in LIVE_ALIASES]:
+        possible = {min(usual, key=rank)}
+    else:
+        possible = {alias for alias in names if not any(map(_NOT_LIVE.fullmatch, re.split("[_.-]", alias)))}
+    return sorted((possible.intersection(protected) or possible).intersection(aliases))
 
 
 class Concern(NamedTuple):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._cli.files import read_settings
 from treestill_service._cli.options import ApiKey, AsJson, Url
 
@@ -14,7 +15,12 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The model's name.")]
-Ref = Annotated[str, typer.Option(help="A version number, 'latest' or an alias.", envvar="TREESTILL_REF")]
+Ref = Annotated[
+    str,
+    typer.Option(
+        help="A version number, 'latest' or an alias.", show_default="the live version", envvar="TREESTILL_REF"
+    ),
+]
 
 
 @commands.command("list")
@@ -55,7 +61,7 @@ def list_models(
 def show(
     name: Name,
     version: Annotated[str | None, typer.Argument(help="The same as --ref.", metavar="[REF]")] = None,
-    ref: Ref = "latest",
+    ref: Ref = DEFAULT_REF,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,

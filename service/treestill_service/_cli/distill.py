@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from treestill._base import ConfigError, TreestillError
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._cli.exits import COULD_NOT_RUN
 from treestill_service._cli.files import read_pairs, read_settings
 from treestill_service._cli.mlflow_registry import RegisteredModel, fetch, is_mlflow_uri
@@ -43,7 +44,13 @@ def distill(
     gate: Annotated[Path | None, _flag("gate", "Checks that the version must pass, as TOML.")] = None,
     promote: Annotated[str | None, _flag("promote", "The alias to move if the gate passes.", metavar="ALIAS")] = None,
     base: Annotated[
-        str | None, _flag("base", "The version to take left-out parts from.", metavar="REF", show_default="--promote")
+        str | None,
+        _flag(
+            "base",
+            "The version to take left-out parts from.",
+            metavar="REF",
+            show_default="--promote, or the live version",
+        ),
     ] = None,
     keep_shape: Annotated[
         bool,
@@ -83,8 +90,8 @@ def distill(
     files = {path: _format_of(path, form) for path in output or ()}
     parts = {"evaluation": evaluation, "config": read_settings(config, "config"), "gate": read_settings(gate, "gate")}
     parts |= {"model": model, "data": data, "tags": read_pairs(tag or [], "tag"), "baseline": baseline}
-    if keep_shape and base is None and promote is None:
-        raise ConfigError("--keep-shape needs a version whose shape to keep: give --base or --promote.")
+    if base is None and promote is None and (keep_shape or data is None):
+        base = DEFAULT_REF
     parts["keep_shape"] = keep_shape
     with Client(url, api_key) as client:
         with _registered(model) as registered:
@@ -195,8 +202,7 @@ def _submit(client: "Client", name: str, base: str | None, promote: str | None, 
             if error.code not in ("model_not_found", "alias_not_found"):
                 raise
     if base is None and parts["data"] is None:
-        why = f"'{promote}' points to no version of '{name}' yet" if promote else "there is no --base or --promote"
-        raise ConfigError(f"Give --data: {why}, so there is no table to reuse.")
+        raise ConfigError(f"Give --data: '{promote}' points to no version of '{name}' yet, so no table can be reused.")
     return client.submit(name, promote=promote, base=base, **parts)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treestill._base import ConfigError, DataError, percent
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._cli.exits import CHECK_FAILED
 from treestill_service._cli.files import read_settings
 from treestill_service._cli.options import ApiKey, AsJson, Url
@@ -23,7 +24,9 @@ _TIME = "A date, or a time with its zone."
 @commands.command()
 def drift(
     name: Annotated[str, typer.Argument(help="The model's name.")],
-    ref: Annotated[str, typer.Option(help="A version's number, an alias or 'latest'.")] = "latest",
+    ref: Annotated[
+        str, typer.Option(help="A version's number, an alias or 'latest'.", show_default="the live version")
+    ] = DEFAULT_REF,
     since: Annotated[str | None, typer.Option(help=f"Explanations stored from then on. {_TIME}")] = None,
     until: Annotated[str | None, typer.Option(help=f"Explanations stored before then. {_TIME}")] = None,
     label: Annotated[str | None, typer.Option(help="Only the rows of this class, if only those are explained.")] = None,

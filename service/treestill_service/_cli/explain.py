@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treestill._base import ConfigError, TreestillError
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._cli.browsing import Name, Ref
 from treestill_service._cli.files import read_pairs, read_settings
 from treestill_service._cli.options import ApiKey, AsJson, Url
@@ -31,7 +32,7 @@ def explain(
         list[str] | None, typer.Argument(help="One row. An empty value is a missing one.", metavar="[FEATURE=VALUE]...")
     ] = None,
     rows: Annotated[Path | None, typer.Option(help="Explain each row of this table instead.")] = None,
-    ref: Ref = "latest",
+    ref: Ref = DEFAULT_REF,
     prediction_id: Annotated[
         str | None, typer.Option(help="Store the row under this id. Without a row, show what is stored under it.")
     ] = None,
@@ -124,7 +125,7 @@ def _tree_of(client: "Client", name: str, version: int) -> "FrozenTree | None":
 
 
 def _version_then(client: "Client", name: str, ref: str, as_of: str | None) -> "VersionDocument":
-    is_alias = ref != "latest" and not ref.isdigit()
+    is_alias = ref not in ("latest", DEFAULT_REF) and not ref.isdigit()
     return client.version(name, (as_of and is_alias and client.alias(name, ref, as_of=as_of).version) or ref)
 
 

@@ -19,6 +19,10 @@ from treestill._base import SentDocument
 from treestill_service._base.names import NAME_PATTERN, REF_PATTERN
 
 _METADATA_BYTES = 16_384
+REF_MEANING = (
+    "A version number, `latest`, an alias or `_default`: the live version or, with none, the newest that has neither "
+    "failed its gate nor been rejected."
+)
 
 
 def or_else(advice: str) -> WrapValidator:
@@ -34,7 +38,7 @@ def or_else(advice: str) -> WrapValidator:
 
 
 ModelName = Annotated[str, Path(pattern=NAME_PATTERN, description="The model's name.", examples=["loans"])]
-Ref = Annotated[str, Path(pattern=REF_PATTERN, description="A version number, `latest` or an alias.", examples=["1"])]
+Ref = Annotated[str, Path(pattern=REF_PATTERN, description=REF_MEANING, examples=["1"])]
 RecordId = Annotated[str, Path(alias="id", pattern=r"^[^\x00]*$")]
 
 # Text for a column of its own. Postgres cannot hold a NUL, nor index a long value.

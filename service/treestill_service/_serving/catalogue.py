@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -11,13 +12,14 @@ from treestill._base import Limits
 from treestill._explain import Format2, ReasonTable
 from treestill._inputs import InstanceReader, Signature
 from treestill._tree import FrozenTree
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._base.problems import Problem
 from treestill_service._base.settings import Settings
 from treestill_service._serving.grouping import Grouper
 from treestill_service._serving.proxies import Proxies
 from treestill_service._store.database import Database
 from treestill_service._store.reason_tables import find_reason_table, table_in_force
-from treestill_service._store.versions import Version, load_version, resolve
+from treestill_service._store.versions import Version, load_version, require_default_ref, resolve
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,12 @@ class ServedVersion:
     wording: Format2
 
 
+class _Wanted(NamedTuple):
+    model: str
+    ref: str
+    codes_as_of: datetime | None
+
+
 class _Found(NamedTuple):
     version_id: int
     table_sha256: str | None
@@ -44,7 +52,7 @@ class Catalogue:
         self._limits = settings.limits
         self.proxies = Proxies(settings, database)
         self._database = database
-        self._resolver: Grouper[tuple[str, str], _Found] = Grouper(self._resolve)
+        self._resolver: Grouper[_Wanted, _Found] = Grouper(self._resolve)
         self._cache: LRUCache[int, ServedVersion] = LRUCache(settings.cached_trees)
         self._tables: LRUCache[str, ReasonTable] = LRUCache(settings.cached_trees)
 
@@ -52,12 +60,23 @@ class Catalogue:
         """Raises 404 for an unknown model, version or alias, and 410 for a withdrawn version."""
         return (await self.find_with_codes(model, ref))[0]
 
-    async def find_with_codes(self, model: str, ref: str) -> tuple[ServedVersion, ReasonTable | None]:
-        version_id, table_sha256 = await self._resolver.submit((model, ref))
+    async def find_with_codes(
+        self, model: str, ref: str, codes_as_of: datetime | None = None
+    ) -> tuple[ServedVersion, ReasonTable | None]:
+        version_id, table_sha256 = await self._resolver.submit(_Wanted(model, ref, codes_as_of))
         served = self._cache.get(version_id)
         if served is None:
             served = self._cache[version_id] = await asyncio.to_thread(self._load, version_id)
         return served, await self.reason_table(model, table_sha256)
+
+    async def named(self, model: str, ref: str, as_of: datetime | None = None) -> str:
+        """Return the alias or number that a ref that was left out stands for, and any other ref as it is."""
+
+        def default() -> str:
+            with self._database.read() as connection:
+                return require_default_ref(connection, model, as_of)
+
+        return await asyncio.to_thread(default) if ref == DEFAULT_REF else ref
 
     async def reason_table(self, model: str, sha256: str | None) -> ReasonTable | None:
         if sha256 is None:
@@ -71,12 +90,13 @@ class Catalogue:
         with self._database.read() as connection:
             return ReasonTable(codes=find_reason_table(connection, model, sha256).codes)
 
-    def _resolve(self, refs: list[tuple[str, str]]) -> list[_Found | Exception]:
-        found: dict[tuple[str, str], _Found | Exception] = {}
+    def _resolve(self, refs: list[_Wanted]) -> list[_Found | Exception]:
+        found: dict[_Wanted, _Found | Exception] = {}
         with self._database.read() as connection:
             for ref in set(refs):
                 try:
-                    found[ref] = _Found(resolve(connection, *ref), table_in_force(connection, ref[0]))
+                    version_id = resolve(connection, ref.model, ref.ref)
+                    found[ref] = _Found(version_id, table_in_force(connection, ref.model, ref.codes_as_of))
                 except Problem as problem:
                     found[ref] = problem
         return [found[ref] for ref in refs]

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, TypeVar
 
 import orjson
@@ -41,6 +42,7 @@ class Question:
     metadata: Sequence[Mapping[str, Any] | None] | None = None
     supersedes: Sequence[str | None] | None = None
     drop_extra_keys: bool = False
+    codes_as_of: datetime | None = None
     stamp: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -52,7 +54,7 @@ class Answerer:
 
     async def answer(self, model: str, ref: str, question: Question) -> Answers:
         """Explain every instance, or raise `DataError` for the first that cannot be read."""
-        version, table = await self._catalogue.find_with_codes(model, ref)
+        version, table = await self._catalogue.find_with_codes(model, ref, question.codes_as_of)
         attributor = await self._catalogue.proxies.attributor(version.stored.id)
         explainer, asked = Explainer(version.tree, version.wording, attributor), _asked(question, version, table)
         explainer.check(asked, with_black_box=question.black_box)

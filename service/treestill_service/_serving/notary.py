@@ -46,10 +46,12 @@ class Notary:
                     reached = seal(connection, self.key)
                 is_due = reached is not None and reached < (newest or 0)
 
-    def try_to_seal(self) -> None:
+    def try_to_seal(self) -> bool:
         """For a reader, who should still get what has been sealed if the database takes no writes."""
         with contextlib.suppress(DatabaseError, JournalDamaged):
             self.seal()
+            return True
+        return False
 
     def keep_sealing(self, stopping: threading.Event) -> None:
         """Each trouble is logged when it begins."""

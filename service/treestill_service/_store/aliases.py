@@ -9,10 +9,11 @@ from treestill_service._base.documents import AliasMove
 from treestill_service._base.ids import now, timestamp
 from treestill_service._base.problems import Problem
 from treestill_service._store.database import upsert
+from treestill_service._store.default_ref import newest_version
 from treestill_service._store.journal.entries import enter
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.policies import alias_policy, passed_last_gate, shortfalls
-from treestill_service._store.tables import alias_moves, aliases, erasures, tombstones, versions
+from treestill_service._store.tables import alias_moves, aliases
 from treestill_service._store.versions import LATEST, require_model
 
 
@@ -83,19 +84,12 @@ def version_as_of(connection: sa.Connection, model: str, ref: str, as_of: dateti
         raise Problem(422, "invalid_request", f"as_of picks the version that an alias pointed to then. {cure}")
     if ref != LATEST:
         return find_alias(connection, model, ref, as_of).version or 0
-    subject = versions.c.model + "/" + sa.cast(versions.c.version, sa.Text)
-    withdrawn = sa.select(erasures).join(tombstones).where(erasures.c.kind == "version", erasures.c.subject == subject)
-    newest = sa.select(sa.func.max(versions.c.version)).where(
-        versions.c.model == model,
-        versions.c.created_at <= as_of,
-        ~withdrawn.where(tombstones.c.created_at <= as_of).exists(),
-    )
-    number = connection.scalar(newest)
+    number = newest_version(connection, model, as_of)
     if number is None:
         require_model(connection, model)
         cure = f"GET /v1/models/{model}/trees says when each was made."
         raise Problem(404, "version_not_found", f"Model '{model}' had no version at {timestamp(as_of)}. {cure}")
-    return int(number)
+    return number
 
 
 def move_alias(

@@ -3,31 +3,46 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate, chain, compress
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
 
 from treestill._tree import Label
+from treestill_service._base.problems import Problem
 from treestill_service._store.bodies import packed
 from treestill_service._store.database import Database
 from treestill_service._store.evidence_tables import journal
 from treestill_service._store.journal.entries import digests_of
 from treestill_service._store.journal.records import fields_of
 from treestill_service._store.labels import spelt_label
-from treestill_service._store.tables import explanation_bodies, explanation_labels, explanation_links, explanations
+from treestill_service._store.tables import (
+    explanation_bodies,
+    explanation_labels,
+    explanation_links,
+    explanations,
+    version_bodies,
+    versions,
+)
+from treestill_service._store.tombstones import gone
 
 _ROWS_PER_STATEMENT = 500
 _ENTRY = {"kind": "explanation", "entered_later": False}
 # Every table in one round trip, which costs a fraction of an insert per row. The bodies come end to end.
+# It stores nothing if one of the versions has been withdrawn, and a withdrawal waits for it.
 _POSTGRES_INSERT = """
-WITH given AS (
-    SELECT * FROM json_to_recordset(convert_from(%s, 'UTF8')::json) AS given (
+WITH sent AS (
+    SELECT * FROM json_to_recordset(convert_from(%s, 'UTF8')::json) AS sent (
         id text, model text, version integer, prediction_id text, created_at timestamptz, created_by text,
         label text, record_sha256 text, salt text, body_sha256 text, body_salt text, supersedes text,
         start integer, size integer
     )
+), standing AS (
+    SELECT model, version FROM versions JOIN version_bodies ON version_id = id
+    WHERE (model, version) IN (SELECT model, version FROM sent) FOR KEY SHARE OF version_bodies
+), given AS (
+    SELECT * FROM sent WHERE NOT EXISTS (SELECT model, version FROM sent EXCEPT SELECT model, version FROM standing)
 ), records AS (
     INSERT INTO explanations (id, model, version, prediction_id, created_at, created_by)
     SELECT id, model, version, prediction_id, created_at, created_by FROM given
@@ -75,19 +90,28 @@ class Prepared(NamedTuple):
     packed: bytes
 
 
-def store_answers(database: Database, requests: Sequence[tuple[Answers, Precondition | None]]) -> list[bool]:
-    """Store the answers to several requests, and say of each whether it was stored."""
+def store_answers(database: Database, requests: Sequence[tuple[Answers, Precondition | None]]) -> list[bool | Problem]:
+    """Store the answers to several requests. Say of each whether it was stored, or give the 410 of its version."""
     is_one_statement = (
         database.is_postgres
         and all(precondition is None for _, precondition in requests)
         and sum(len(answers.ids) for answers, _ in requests) <= _ROWS_PER_STATEMENT
     )
     prepared = [prepare_answers(answers) for answers, _ in requests]
-    # A lone statement is a transaction in itself, so it can do without BEGIN and COMMIT.
-    with database.read() if is_one_statement else database.write() as connection:
-        admitted = [precondition is None or precondition(connection) for _, precondition in requests]
-        insert_answers(connection, list(chain.from_iterable(compress(prepared, admitted))))
-    return admitted
+    if is_one_statement:
+        # A lone statement is a transaction in itself, so it can do without BEGIN and COMMIT.
+        with database.read() as connection:
+            if _insert_on_postgres(connection, list(chain.from_iterable(prepared))):
+                return [True] * len(requests)
+    with database.write() as connection:
+        withdrawn = _withdrawn(connection, {(answers.model, answers.version) for answers, _ in requests})
+        outcomes = [
+            withdrawn.get((answers.model, answers.version)) or precondition is None or precondition(connection)
+            for answers, precondition in requests
+        ]
+        admitted = (rows for rows, outcome in zip(prepared, outcomes, strict=True) if outcome is True)
+        _insert(connection, list(chain.from_iterable(admitted)))
+    return outcomes
 
 
 def prepare_answers(answers: Answers) -> list[Prepared]:
@@ -111,15 +135,33 @@ def prepare_answers(answers: Answers) -> list[Prepared]:
 
 
 def insert_answers(connection: sa.Connection, prepared: Sequence[Prepared]) -> None:
+    """Raises 410 if a version has been withdrawn."""
+    for problem in _withdrawn(connection, {(record["model"], record["version"]) for record, _ in prepared}).values():
+        raise problem
+    _insert(connection, prepared)
+
+
+def _withdrawn(connection: sa.Connection, wanted: set[tuple[str, int]]) -> dict[tuple[str, int], Problem]:
+    """The others cannot be withdrawn until this transaction ends."""
+    kept = sa.select(versions.c.id).join(version_bodies).with_for_update(read=True, key_share=True, of=version_bodies)
+    return {
+        (model, number): gone(connection, "version", f"{model}/{number}")
+        for model, number in wanted
+        if connection.scalar(kept.where(versions.c.model == model, versions.c.version == number)) is None
+    }
+
+
+def _insert(connection: sa.Connection, prepared: Sequence[Prepared]) -> None:
     insert = _insert_on_postgres if connection.dialect.name == "postgresql" else _insert_on_sqlite
     for start in range(0, len(prepared), _ROWS_PER_STATEMENT):
         insert(connection, prepared[start : start + _ROWS_PER_STATEMENT])
 
 
-def _insert_on_postgres(connection: sa.Connection, prepared: Sequence[Prepared]) -> None:
+def _insert_on_postgres(connection: sa.Connection, prepared: Sequence[Prepared]) -> bool:
     starts = accumulate((len(body) for _, body in prepared), initial=1)
     given = [record | {"start": at, "size": len(body)} for (record, body), at in zip(prepared, starts, strict=False)]
-    connection.exec_driver_sql(_POSTGRES_INSERT, (orjson.dumps(given), b"".join(body for _, body in prepared)))
+    values = orjson.dumps(given), b"".join(body for _, body in prepared)
+    return connection.exec_driver_sql(_POSTGRES_INSERT, values).rowcount > 0
 
 
 def _insert_on_sqlite(connection: sa.Connection, prepared: Sequence[Prepared]) -> None:

@@ -24,7 +24,8 @@ _BUSY_SECONDS = 30
 _LONGEST_STALL_MILLISECONDS = 250
 _SQLITE_PRAGMAS = ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=67108864")
 # A process that freezes or vanishes in mid-transaction must not keep its locks.
-_POSTGRES_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+# The level is stated, since what is read after waiting for a lock must include what the lock's holder committed.
+_POSTGRES_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'"
 # It locks no row, but a read-only Postgres refuses it.
 _PING = sa.select(sa.table("alembic_version", sa.column("version_num"))).where(sa.false()).with_for_update()
 

@@ -32,7 +32,9 @@ def record_evaluation(
         lock_model(connection, version.model)
         load_version(connection, version.id)  # This raises if it has been withdrawn meanwhile.
         if key is None or key.claim(connection, [evaluation_id]):
-            connection.execute(evaluations.insert().values(**record, data_sha256=data_sha256, result=result))
+            earlier = connection.scalar(sa.select(sa.func.count()).where(evaluations.c.version_id == version.id)) or 0
+            insertion = evaluations.insert().values(**record, position=earlier + 1)
+            connection.execute(insertion.values(data_sha256=data_sha256, result=result))
         else:
             (evaluation_id,) = key.recall(connection)
         return _find(connection, evaluation_id, versions.c.model == version.model)
@@ -40,7 +42,7 @@ def record_evaluation(
 
 def list_evaluations(connection: sa.Connection, model: str, ref: str, window: Window) -> Part[StoredEvaluation]:
     query = _STORED.where(evaluations.c.version_id == resolve(connection, model, ref))
-    return window.fetch(connection, query, evaluations.c.id, _document)
+    return window.fetch(connection, query, evaluations.c.position, _document)
 
 
 def find_evaluation(connection: sa.Connection, model: str, ref: str, evaluation_id: str) -> StoredEvaluation:
@@ -49,7 +51,7 @@ def find_evaluation(connection: sa.Connection, model: str, ref: str, evaluation_
 
 def newest_evaluation(connection: sa.Connection, version: Version) -> StoredEvaluation | None:
     own = _STORED.where(evaluations.c.version_id == version.id)
-    row = connection.execute(own.order_by(evaluations.c.id.desc()).limit(1)).first()
+    row = connection.execute(own.order_by(evaluations.c.position.desc()).limit(1)).first()
     return None if row is None else _document(row)
 
 

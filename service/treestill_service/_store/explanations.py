@@ -13,11 +13,15 @@ from treestill_service._store.tables import explanation_bodies, explanations
 from treestill_service._store.tombstones import gone
 
 # The range, in place of an equality, keeps both planners on the index of prediction ids.
+# The journal says which is last. It is asked about a hundred, so that an id that is used without end stays cheap.
 _LAST_BODIES = """
 SELECT wanted.value, (SELECT {2} FROM explanation_bodies WHERE id = (
-    SELECT id FROM explanations
-    WHERE prediction_id >= wanted.value AND prediction_id <= wanted.value AND model || '' = {0}
-    ORDER BY prediction_id DESC, id DESC LIMIT 1
+    SELECT own.id FROM (
+        SELECT id FROM explanations
+        WHERE prediction_id >= wanted.value AND prediction_id <= wanted.value AND model || '' = {0}
+        ORDER BY prediction_id DESC, id DESC LIMIT 100
+    ) AS own
+    ORDER BY (SELECT id FROM journal WHERE subject = own.id AND kind = 'explanation' LIMIT 1) DESC NULLS LAST LIMIT 1
 )) FROM {1}
 """
 _LAST_BODIES_ON = {

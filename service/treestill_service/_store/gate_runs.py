@@ -10,9 +10,10 @@ from treestill_service._base.documents import GateRun
 from treestill_service._base.ids import new_id, now
 from treestill_service._store.idempotency import IdempotencyKey
 from treestill_service._store.journal.entries import enter
+from treestill_service._store.journal.order import place_of
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.tables import gate_runs
-from treestill_service._store.versions import Version, load_version
+from treestill_service._store.versions import Version, load_version, lock_model
 
 
 def record_gate_run(
@@ -27,6 +28,8 @@ def record_gate_run(
     key: IdempotencyKey | None = None,
 ) -> GateRun:
     """Append a run, or return the one that was appended under the same `key`."""
+    lock_model(connection, version.model)
+    load_version(connection, version.id)  # This raises if it has been withdrawn meanwhile.
     moment = now()
     run_id = new_id(moment)
     if key is not None and not key.claim(connection, [run_id]):
@@ -54,4 +57,4 @@ def gate_run_document(version: Version, row: sa.Row[Any]) -> GateRun:
 
 def list_gate_runs(connection: sa.Connection, version: Version, window: Window) -> Part[GateRun]:
     query = sa.select(gate_runs).where(gate_runs.c.version_id == version.id)
-    return window.fetch(connection, query, gate_runs.c.id, partial(gate_run_document, version))
+    return window.fetch(connection, query, place_of("gate_run", gate_runs.c.id), partial(gate_run_document, version))

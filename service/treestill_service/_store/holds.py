@@ -13,6 +13,7 @@ from treestill_service._store.columns import visible_to
 from treestill_service._store.evidence_tables import hold_releases, holds
 from treestill_service._store.idempotency import IdempotencyKey
 from treestill_service._store.journal.entries import enter
+from treestill_service._store.journal.order import place_of
 from treestill_service._store.journal.sealing import lock_journal
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.tables import explanation_bodies, explanations
@@ -73,7 +74,7 @@ def list_holds(
         query = query.where(_IN_FORCE if active else ~_IN_FORCE)
     if model is not None:
         query = query.where(sa.or_(holds.c.model == model, holds.c.model.is_(None)))
-    return window.fetch(connection, query, holds.c.id, _document)
+    return window.fetch(connection, query, place_of("hold", holds.c.id), _document)
 
 
 def held_explanations(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:

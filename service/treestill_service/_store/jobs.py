@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import sqlalchemy as sa
 
 from treestill_service._base.documents import Job
-from treestill_service._base.ids import new_id, now
+from treestill_service._base.ids import new_id, new_id_above, now
 from treestill_service._base.problems import Problem
 from treestill_service._store.database import take_turn
 from treestill_service._store.tables import batch_parts, job_files, jobs
@@ -65,9 +65,10 @@ def insert_job(
     request_id: str | None,
     **columns: Any,
 ) -> Job:
+    """Under `hold_submissions`, ids rise in the order of submission, whatever the clocks say."""
     moment = now()
     insertion = jobs.insert().values(
-        id=new_id(moment),
+        id=new_id_above(connection.scalar(sa.select(sa.func.max(jobs.c.id))), moment),
         kind=kind,
         lane=lane,
         model=model,

@@ -1,15 +1,19 @@
 """What an alias asks of a version, and how long explanations are kept. Each change is a row, and the last holds."""
 
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
 
+from treestill._assess import Gate
 from treestill_service._base.governance import AliasPolicy, Retention
 from treestill_service._base.ids import now, timestamp
 from treestill_service._store.approvals import standing_decision
 from treestill_service._store.evidence_tables import alias_policies, retention_policies
 from treestill_service._store.journal.entries import enter
-from treestill_service._store.tables import gate_runs, versions
+from treestill_service._store.journal.order import place_of
+from treestill_service._store.tables import aliases, gate_runs, versions
 from treestill_service._store.versions import lock_model, require_model
 
 _AUTHORSHIP = {"created_at", "created_by"}
@@ -51,21 +55,36 @@ def set_retention(connection: sa.Connection, retention: Retention) -> Retention:
     return retention_of(connection, retention.model)
 
 
-def passed_last_gate(
-    connection: sa.Connection, model: str, version: int, gate: dict[str, Any] | None = None
-) -> bool | None:
-    """With a `gate`, only its runs count. None means that there has been no run."""
-    runs = sa.select(gate_runs.c.gate, gate_runs.c.passed).join(versions).filter_by(model=model, version=version)
-    newest_first = connection.execute(runs.order_by(gate_runs.c.id.desc())).all()
-    return next((run.passed for run in newest_first if gate is None or run.gate == gate), None)
+def passed_last_gate(connection: sa.Connection, model: str, version: int) -> bool | None:
+    """None means that there has been no run."""
+    return next((run.passed for run in _runs_newest_first(connection, model, version)), None)
+
+
+def _runs_newest_first(connection: sa.Connection, model: str, version: int) -> Sequence[sa.Row[Any]]:
+    runs = sa.select(*gate_runs.c["gate", "passed", "baseline_version"]).join(versions)
+    own = runs.where(versions.c.model == model, versions.c.version == version)
+    return connection.execute(own.order_by(place_of("gate_run", gate_runs.c.id).desc())).all()
+
+
+def _gate_shortfall(connection: sa.Connection, policy: AliasPolicy, version: int) -> str | None:
+    """A pass that rests on a comparison counts only if that was with the version that the alias would leave."""
+    current = connection.scalar(sa.select(aliases.c.version).filter_by(model=policy.model, alias=policy.alias))
+    runs = [run for run in _runs_newest_first(connection, policy.model, version) if policy.gate in (None, run.gate)]
+    if not runs:
+        return "it has not been judged by " + ("a gate" if policy.gate is None else "the policy's gate")
+    if not runs[0].passed:
+        return "it failed its last gate"
+    for run in takewhile(lambda run: run.passed, runs):
+        if current in (None, version, run.baseline_version) or not Gate.parse(run.gate).rests_on_a_baseline:
+            return None
+    return f"it has not passed its gate with version {current}, which it would replace, as the baseline"
 
 
 def shortfalls(connection: sa.Connection, policy: AliasPolicy, version: int) -> list[str]:
     """Say what a version lacks, as clauses."""
     lacking = []
-    if policy.require_gate and not (passed := passed_last_gate(connection, policy.model, version, policy.gate)):
-        which = "a gate" if policy.gate is None else "the policy's gate"
-        lacking.append(f"it has not been judged by {which}" if passed is None else "it failed its last gate")
+    if policy.require_gate and (shortfall := _gate_shortfall(connection, policy, version)):
+        lacking.append(shortfall)
     if policy.require_approval:
         standing = standing_decision(connection, policy.model, version)
         if standing is None:

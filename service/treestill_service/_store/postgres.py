@@ -71,6 +71,11 @@ def look_after(engine: sa.Engine) -> None:
     sa.event.listen(engine, "handle_error", _leave_if_read_only)
 
 
+async def state_isolation(connection: psycopg.AsyncConnection[Any]) -> None:
+    """For the queue's own connections, whose transactions the driver begins."""
+    await connection.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
+
+
 def is_pooled(connection: sa.Connection) -> bool:
     """Whether a pooler such as PgBouncer may give each transaction another session."""
     return bool(connection.info["is_pooled"])
@@ -98,6 +103,8 @@ def _connect(_dialect: sa.Dialect, record: Any, _arguments: Any, options: Option
             connection = primary
     if has_pooler:
         connection.prepare_threshold = None  # A prepared statement belongs to one session.
+    else:  # A pooler would pass the setting on to others. There, only transactions state their level.
+        connection.execute("SET default_transaction_isolation = 'read committed'")
     record.info["is_pooled"] = has_pooler
     return connection
 

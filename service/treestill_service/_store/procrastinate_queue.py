@@ -17,7 +17,7 @@ from procrastinate.jobs import Status
 from treestill_service._base.logs import log, log_failure
 from treestill_service._store.database import Database
 from treestill_service._store.jobs import Lane, queued_jobs
-from treestill_service._store.postgres import ON_THE_PRIMARY, is_pooled
+from treestill_service._store.postgres import ON_THE_PRIMARY, is_pooled, state_isolation
 from treestill_service._store.tables import jobs
 
 _TASK = "run_job"
@@ -83,7 +83,9 @@ class ProcrastinateQueue:
             has_pooler = is_pooled(connection)
         # Behind a pooler, neither a prepared statement nor a LISTEN outlasts its transaction.
         options = ({"prepare_threshold": None} if has_pooler else ON_THE_PRIMARY) | self._database.libpq_options
-        connector = procrastinate.PsycopgConnector(kwargs=options, min_size=1, max_size=2, timeout=2)
+        connector = procrastinate.PsycopgConnector(
+            kwargs=options, configure=state_isolation, min_size=1, max_size=2, timeout=2
+        )
         app = procrastinate.App(connector=connector)
         app.task(name=_TASK)(deliver)
         try:

@@ -1,5 +1,6 @@
 """A model's tables of reason codes. The newest is in force, and the others stay for the records that name them."""
 
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,9 +19,10 @@ _NEWEST = sa.select(reason_tables).filter_by(model=sa.bindparam("model")).order_
 _IN_FORCE = _NEWEST.with_only_columns(reason_tables.c.sha256)
 
 
-def table_in_force(connection: sa.Connection, model: str) -> str | None:
-    """Return its hash."""
-    return connection.scalar(_IN_FORCE, {"model": model})
+def table_in_force(connection: sa.Connection, model: str, as_of: datetime | None = None) -> str | None:
+    """Return the hash of the one that is in force now, or was at `as_of`."""
+    query = _IN_FORCE if as_of is None else _IN_FORCE.where(reason_tables.c.created_at <= as_of)
+    return connection.scalar(query, {"model": model})
 
 
 def find_reason_table(connection: sa.Connection, model: str, sha256: str | None = None) -> ReasonCodes:
@@ -42,7 +44,9 @@ def list_reason_tables(connection: sa.Connection, model: str, window: Window) ->
 def insert_reason_table(connection: sa.Connection, model: str, table: ReasonTable, created_by: str | None) -> None:
     """Needs the model's lock."""
     row = {"model": model, "sha256": table.sha256, "document": table.document}
-    insertion = reason_tables.insert().values(**row, created_at=now(), created_by=created_by)
+    last = connection.scalar(_NEWEST.with_only_columns(reason_tables.c.created_at), {"model": model})
+    moment = max(now(), last) if last else now()  # `as_of` needs their times in order, whatever the clocks say.
+    insertion = reason_tables.insert().values(**row, created_at=moment, created_by=created_by)
     enter(connection, "reason_table", connection.scalar(insertion.returning(reason_tables.c.id)))
 
 

@@ -10,15 +10,16 @@ from treestill_service._base.standing import DriftFinding, Standing
 from treestill_service._store.approvals import standing_decisions
 from treestill_service._store.database import Database
 from treestill_service._store.drift_tables import drift_cursors
+from treestill_service._store.journal.order import place_of
 from treestill_service._store.tables import evaluations, explanations, gate_runs, version_bodies, versions
 from treestill_service._store.versions import Version
 
 Numbered = tuple[str, int]
 
 
-def _last(column: sa.Column[Any]) -> sa.ScalarSelect[Any]:
+def _last(column: sa.Column[Any], order: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
     own = sa.select(column).where(column.table.c.version_id == versions.c.id)
-    return own.order_by(column.table.c.id.desc()).limit(1).scalar_subquery()
+    return own.order_by(order.desc()).limit(1).scalar_subquery()
 
 
 # Matched in the stored text, so that years of evaluations need not be parsed. A quote inside a string is escaped.
@@ -30,9 +31,9 @@ _FACTS = sa.select(
     versions.c.version,
     versions.c.summary,
     (~sa.exists().where(version_bodies.c.version_id == versions.c.id)).label("withdrawn"),
-    _last(gate_runs.c.passed).label("passed_last_gate"),
+    _last(gate_runs.c.passed, place_of("gate_run", gate_runs.c.id)).label("passed_last_gate"),
     sa.exists().where(gate_runs.c.version_id == versions.c.id, ~gate_runs.c.passed).label("ever_failed_gate"),
-    _last(evaluations.c.result).label("evaluation"),
+    _last(evaluations.c.result, evaluations.c.position).label("evaluation"),
     sa.exists().where(evaluations.c.version_id == versions.c.id, _IS_POOR).label("ever_scored_poor"),
     sa.exists().where(*_OWN_EXPLANATIONS).label("has_explanations"),
     drift_cursors.c.finding.label("drift"),

@@ -229,7 +229,7 @@ reason_tables = sa.Table(
     sa.Index(None, "model", "id"),
 )
 
-# A result can name groups, so it is deleted when its version is withdrawn.
+# A result can name groups, so it is deleted when its version is withdrawn. `position` counts a version's from 1.
 evaluations = sa.Table(
     "evaluations",
     metadata,
@@ -238,6 +238,7 @@ evaluations = sa.Table(
     required("data_sha256", Name),
     required("result", Json),
     *authorship(),
+    required("position", sa.Integer, server_default="0"),
     sa.Index(None, "version_id", "id"),
 )
 

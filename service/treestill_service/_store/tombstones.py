@@ -12,6 +12,7 @@ from treestill_service._base.problems import Problem
 from treestill_service._store.columns import visible_to
 from treestill_service._store.database import upsert
 from treestill_service._store.journal.entries import enter
+from treestill_service._store.journal.order import place_of
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.tables import erasures, explanations, tombstones
 
@@ -69,4 +70,4 @@ def list_tombstones(connection: sa.Connection, principal: Principal, window: Win
     covered = sa.select(erasures).join(explanations, explanations.c.id == erasures.c.subject)
     ours = covered.where(erasures.c.tombstone_id == tombstones.c.id, visible_to(principal, explanations.c.model))
     query = sa.select(tombstones).where(visible_to(principal, tombstones.c.model) | ours.exists())
-    return window.fetch(connection, query, tombstones.c.id, tombstone_document)
+    return window.fetch(connection, query, place_of("erasure", tombstones.c.id), tombstone_document)

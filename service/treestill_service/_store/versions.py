@@ -10,8 +10,10 @@ import sqlalchemy as sa
 
 from treestill_service._base.documents import VersionDocument
 from treestill_service._base.ids import now, timestamp
+from treestill_service._base.names import DEFAULT_REF
 from treestill_service._base.problems import Problem
 from treestill_service._store.database import Database, upsert
+from treestill_service._store.default_ref import default_ref
 from treestill_service._store.jobs import ROLES, Role, Run
 from treestill_service._store.journal.entries import enter
 from treestill_service._store.tables import aliases, models, version_bodies, version_files, version_tags, versions
@@ -71,7 +73,7 @@ class Version(VersionBody):
 
 
 def lock_model(connection: sa.Connection, model: str) -> None:
-    """Make publishing, alias moves and withdrawal take turns, until the transaction ends."""
+    """Make publishing, gate runs, alias moves and withdrawal take turns, until the transaction ends."""
     connection.execute(sa.select(models.c.name).where(models.c.name == model).with_for_update())
 
 
@@ -92,7 +94,8 @@ def insert_version(
     tags: dict[str, str],
 ) -> Version:
     """Give the model its next version."""
-    moment = now()
+    last = connection.scalar(sa.select(sa.func.max(versions.c.created_at)).where(versions.c.model == run.model))
+    moment = max(now(), last) if last else now()  # `as_of` needs their times in order, whatever the clocks say.
     counted = models.update().where(models.c.name == run.model).values(last_version=models.c.last_version + 1)
     number = connection.execute(counted.returning(models.c.last_version)).scalar_one()
     record = versions.insert().values(
@@ -150,6 +153,8 @@ def require_files(connection: sa.Connection, version: Version, roles: Iterable[R
 
 def resolve(connection: sa.Connection, model: str, ref: str) -> int:
     """Return the id of the version that a number, `latest` or an alias names now. Raises 404 or 410."""
+    if ref == DEFAULT_REF:
+        ref = require_default_ref(connection, model)
     if ref == LATEST:
         named = {"model": model}
         found = connection.execute(_LATEST, named).first() or connection.execute(_NEWEST, named).first()
@@ -167,6 +172,16 @@ def resolve(connection: sa.Connection, model: str, ref: str) -> int:
     if found.version_id is None:
         raise gone(connection, "version", f"{model}/{found.version}")
     return int(found.id)
+
+
+def require_default_ref(connection: sa.Connection, model: str, as_of: datetime | None = None) -> str:
+    """Raises 404 if no version will do, or 410 if all have been withdrawn."""
+    if ref := default_ref(connection, model, as_of):
+        return ref
+    resolve(connection, model, LATEST)
+    state = "has" if as_of is None else f"had at {timestamp(as_of)}"
+    cause = f"Model '{model}' {state} no live version, and none that has neither failed its gate nor been rejected."
+    raise Problem(404, "no_default_version", f"{cause} Name a version, or '{LATEST}'.")
 
 
 def load_version(connection: sa.Connection, version_id: int) -> Version:

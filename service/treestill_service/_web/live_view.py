@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from treestill_service._base.documents import ModelSummary
-from treestill_service._base.standing import LIVE_ALIASES, Standing, live_alias, live_candidates
+from treestill_service._base.names import DEFAULT_REF
+from treestill_service._base.standing import LIVE_ALIASES, Standing, live_candidates
 from treestill_service._store.database import Connection, Database
+from treestill_service._store.default_ref import default_ref, protected_aliases
 from treestill_service._store.histories import moves_in_force
 from treestill_service._store.model_lists import find_model, version_rows
 from treestill_service._store.standings import standings
@@ -15,31 +17,36 @@ from treestill_service._store.versions import Version
 
 @dataclass(frozen=True, kw_only=True)
 class LiveView:
-    """`move` put `live` there. `shown` is the row of the live version or, failing that, of the latest."""
+    """`move` put `live` there. `default` is what a ref that is left out means. `shown` is the live or latest row."""
 
     model: ModelSummary
     move: Any
     live: Standing | None
     latest: Standing | None
+    default: Standing | None
+    protected: list[str]
     shown: Any
 
     @property
     def ref(self) -> str:
         """An alias rather than a number, so that a bookmark follows it."""
-        return str(self.move.alias) if self.move else "latest"
+        return str(self.move.alias) if self.move else DEFAULT_REF
 
     @property
     def guesses(self) -> list[str]:
         """The aliases that may be live, if none has a usual name for that. One is taken to be; of several, none is."""
-        return [alias for alias in live_candidates(self.model.aliases) if alias.lower() not in LIVE_ALIASES]
+        candidates = live_candidates(self.model.aliases, self.protected)
+        return [alias for alias in candidates if alias.lower() not in LIVE_ALIASES]
 
 
 def live_views(connection: Connection, models: Sequence[ModelSummary]) -> list[LiveView]:
     in_force = moves_in_force(connection, [model.name for model in models])
-    moves = {model.name: in_force.get((model.name, live_alias(model.aliases) or "")) for model in models}
+    refs = {model.name: default_ref(connection, model.name) or "0" for model in models}
+    moves = {name: in_force.get((name, ref)) for name, ref in refs.items()}
     live = {name: (name, move.version if move else 0) for name, move in moves.items()}
     latest = {model.name: (model.name, model.latest_version or 0) for model in models}
-    wanted = {*live.values(), *latest.values()}
+    default = {name: (name, int(ref)) if ref.isdigit() else live[name] for name, ref in refs.items()}
+    wanted = {*default.values(), *latest.values()}
     known, rows = standings(connection, wanted), version_rows(connection, wanted)
     return [
         LiveView(
@@ -47,6 +54,8 @@ def live_views(connection: Connection, models: Sequence[ModelSummary]) -> list[L
             move=moves[model.name],
             live=known.get(live[model.name]),
             latest=known.get(latest[model.name]),
+            default=known.get(default[model.name]),
+            protected=protected_aliases(connection, model.name),
             shown=rows.get(live[model.name]) or rows.get(latest[model.name]),
         )
         for model in models

@@ -1,6 +1,7 @@
 """The client's HTTP: its retries, and its errors."""
 
 import contextlib
+import math
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -141,6 +142,22 @@ def _address(url: str) -> httpx.URL:
 
 def _encode(body: Any) -> bytes:
     try:
-        return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+        content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
     except orjson.JSONEncodeError as error:
         raise DataError(f"The request cannot be written as JSON: {error}.") from None
+    # JSON has no infinity, and orjson writes null for it, which the server would take for a missing value.
+    if b"null" in content and (place := _infinite_at(body)) is not None:
+        detail = f"{place.lstrip('.')} is not finite. Give a finite number, or None if it is missing."
+        raise ApiError(detail, "invalid_data", 422)
+    return content
+
+
+def _infinite_at(value: Any) -> str | None:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, float):
+        return "" if math.isinf(value) else None
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list | tuple) else ()
+    for key, item in items:
+        if (place := _infinite_at(item)) is not None:
+            return f"[{key}]{place}" if isinstance(key, int) else f".{key}{place}"
+    return None

@@ -12,6 +12,7 @@ from .drift.shapes import Drift as Drift
 from .drift.shapes import DriftPeriod as DriftPeriod
 from .drift.shapes import DriftRate as DriftRate
 from .drift.tally import Tally as Tally
+from .drift.usual_shares import usual_shares as usual_shares
 from .evaluation import evaluate as evaluate
 from .gate import Check as Check
 from .gate import Gate as Gate

@@ -32,6 +32,7 @@ from treestill._assess.weakness import weakness
 from treestill._base.limits import Limits
 from treestill._base.wording import percent
 from treestill._inputs.blackbox.scored_box import read_with_answers
+from treestill._inputs.tables.misspellings import Spellcheck
 
 _LARGE_PSI = 0.25
 _LEAST_COVERAGE = 0.8
@@ -55,6 +56,8 @@ def evaluate(
     """
     config, yardstick = version.config, version.yardstick
     table = read_with_answers(data, version.black_box.signature, config, limits)
+    if not own_table:
+        Spellcheck(version.black_box.signature.columns, version.tree.features).check_table(table)
     order, sampling = shuffled(table, config, "table")
     asked = ask(version.black_box, table, order)
     flattery = [_OWN_TABLE] if own_table else overlap_findings(version.fitted, asked.columns, "these rows")

@@ -20,3 +20,4 @@ from .sent_document import SentDocument as SentDocument
 from .wording import counted as counted
 from .wording import listed as listed
 from .wording import percent as percent
+from .wording import quoted as quoted

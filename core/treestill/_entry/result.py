@@ -23,6 +23,7 @@ from treestill._explain.walks import Walker
 from treestill._explain.wishes import CounterfactualRequest
 from treestill._inputs.blackbox.signature import BlackBox, Signature
 from treestill._inputs.tables.instances import InstanceReader, Instances
+from treestill._inputs.tables.misspellings import Spellcheck, by_scores
 from treestill._tree.document import Label
 
 
@@ -99,6 +100,9 @@ class Distillation:
         instances = InstanceReader(self.signature.columns, limits, self.signature.full_row).read(records)
         is_asked = black_box and records and not self.signature.score_columns
         oracle = _consult(sources, instances) if is_asked else Oracle()
+        Spellcheck(self.signature.columns, tree.features).check_rows(
+            instances.rows, by_scores(oracle.outputs, asked.production_scores, Format2(tree, self.fidelity).same_output)
+        )
         return list(explainer.explain(instances, asked, oracle))
 
     def _table(self, document: Mapping[str, Any]) -> ReasonTable:

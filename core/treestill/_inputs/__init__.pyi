@@ -6,8 +6,13 @@ from .tables.by_hand import Doubt as Doubt
 from .tables.by_hand import named_cells as named_cells
 from .tables.by_hand import read_number as read_number
 from .tables.by_hand import read_typed as read_typed
+from .tables.census import Census as Census
+from .tables.census import Shares as Shares
 from .tables.column import FileRow as FileRow
 from .tables.instances import InstanceReader as InstanceReader
 from .tables.instances import Instances as Instances
+from .tables.misspellings import Spellcheck as Spellcheck
+from .tables.misspellings import by_scores as by_scores
+from .tables.misspellings import score_matches as score_matches
 from .tables.reading import read_table as read_table
 from .tables.row_stream import RowStream as RowStream

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treestill._base import Columns, DataError, Floats, ModelError, take
+from treestill._base import Columns, DataError, Floats, ModelError, quoted, take
 from treestill._explain import (
     Asked,
     Explainer,
@@ -17,7 +17,7 @@ from treestill._explain import (
     load_attributor,
     load_background,
 )
-from treestill._inputs import FileRow
+from treestill._inputs import FileRow, Spellcheck, score_matches
 from treestill._tree import Label
 from treestill_service._actions.reopen import local_copy
 from treestill_service._base.batches import BatchOptions, Rejection, Tally
@@ -52,6 +52,7 @@ class PartExplainer:
         self._question = Question(instances=(), asked_by=asked_by, stamp=stamp)
         self._asked = Asked(reasons_for=options.reasons_for, calls=options.calls, table=table)
         self._names = [column.name for column in version.signature.columns]
+        self._spellcheck = Spellcheck(version.signature.columns, version.tree.features)
         with self._database.read() as connection:
             proxy, background = (find_artefact(connection, stored.id, kind) for kind in (PROXY, BACKGROUND))
         attributor = load_attributor(proxy.content) if proxy else None
@@ -72,6 +73,7 @@ class PartExplainer:
     def explain(self, part: Sequence[Any]) -> PartResult:
         self._follow_deletions()
         rows = [self._with_checked_score(row) for row in self._with_plain_scores([FileRow(*row) for row in part])]
+        rows = self._with_checked_spelling(rows)
         rejections = [Rejection(row=row.number, prediction_id=row.id, detail=row.fault) for row in rows if row.fault]
         rows = [row for row in rows if not row.fault]
         instances = [dict(zip(self._names, row.values, strict=True)) for row in rows]
@@ -90,6 +92,26 @@ class PartExplainer:
         warn_of_second_rows(self._database, [answers])
         tally = _tally(bodies, skipped=len(part) - len(rows) - len(rejections), rejected=len(rejections))
         return PartResult(answers=answers, row_numbers=[row.number for row in rows], rejections=rejections, tally=tally)
+
+    def scores_match(self, rows: Sequence[FileRow]) -> list[bool | None]:
+        """Say of each row whether the model file gives it production's score, or None if that cannot be tried."""
+        matches: list[bool | None] = [None] * len(rows)
+        if self._has_model_file and (scored := [at for at, row in enumerate(rows) if row.scores]):
+            outputs = self._outputs(self.version.reader.read([rows[at].values for at in scored]).columns)
+            for at, output in zip(scored, outputs.tolist(), strict=True):
+                matches[at] = score_matches(output, rows[at].scores, self.version.wording.same_output)
+        return matches
+
+    def _with_checked_spelling(self, rows: list[FileRow]) -> list[FileRow]:
+        misspelt = {
+            at: found[0]
+            for at, row in enumerate(rows)
+            if not row.fault and (found := self._spellcheck.of_row(dict(zip(self._names, row.values, strict=True))))
+        }
+        for (at, cell), matches in zip(misspelt.items(), self.scores_match([rows[at] for at in misspelt]), strict=True):
+            if not matches:
+                rows[at] = rows[at]._replace(fault=f"The value of {quoted(cell.column)} {cell.complaint}.")
+        return rows
 
     def _follow_deletions(self) -> None:
         """A withdrawal ends the batch, and a purge takes its background rows."""

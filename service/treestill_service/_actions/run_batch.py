@@ -6,17 +6,19 @@ import itertools
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from treestill._base import Config
 from treestill._explain import ReasonTable
 from treestill_service._actions.explain_part import PartExplainer
+from treestill_service._actions.histograms import NoHistograms, row_counter
 from treestill_service._actions.reopen import local_copy
-from treestill_service._base.batches import BATCH, READING_SHARE, Batch, BatchOptions
+from treestill_service._base.batches import BATCH, READING_SHARE, Batch, BatchOptions, ColumnCounts
 from treestill_service._jobs.children import Workshop
 from treestill_service._jobs.kinds import JobKind, Outcome, through_outages
-from treestill_service._serving.catalogue import ready_to_serve
+from treestill_service._serving.catalogue import ServedVersion, ready_to_serve
 from treestill_service._store import batches, jobs
 from treestill_service._store.batches import Part
 from treestill_service._store.database import Connection
@@ -24,6 +26,9 @@ from treestill_service._store.jobs import Run
 from treestill_service._store.queue import queue_for
 from treestill_service._store.reason_tables import find_reason_table
 from treestill_service._store.versions import load_version
+
+if TYPE_CHECKING:
+    from treestill._inputs import Shares
 
 _READING, _EXPLAINING = "reading the file", "explaining the rows"
 # Another worker takes about as long to start as this many parts take.
@@ -98,7 +103,7 @@ def _explainer(workshop: Workshop, run: Run) -> Iterator[PartExplainer]:
 
 def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> bool:
     """No row is explained before the whole file is known to be readable. False means that the job was taken away."""
-    from treestill._inputs import RowStream
+    from treestill._inputs import Census, RowStream
 
     workshop.report(0, _READING)
     version, options = explainer.version, explainer.options
@@ -115,9 +120,12 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> b
         signature.score_columns,
         settings.max_text_characters,
         scores_are_labels=bool(signature.score_columns) and signature.reading == "labels",
+        features=version.tree.features,
     )
-    rows, size = iter(stream), explainer.rows_per_part
+    rows, size, census = iter(stream), explainer.rows_per_part, Census(signature.columns, version.tree.features)
     for position, some in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
+        readable = [row for row in some if not row.fault]
+        census.add([row.values for row in readable], partial(explainer.scores_match, readable))
         content, share = batches.pack_rows(some), READING_SHARE * position * size / stream.count
         workshop.report(share, _READING)
         with workshop.database.write() as connection:
@@ -127,12 +135,25 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> b
                 batches.delete_parts(connection, run.job_id)  # Those of an earlier attempt.
             batches.insert_part(connection, run.job_id, position, content)
     path.unlink()
+    excesses = census.excesses(partial(_usual_shares, workshop, version), options.accept_columns or ())
     with workshop.database.write() as connection:
         if not jobs.beat(connection, run, READING_SHARE, _EXPLAINING):
             return False
-        read = {"rows": stream.count, "warnings": stream.warnings}
+        # The count of rows is what lets any attempt go on to explain them.
+        read: dict[str, Any] = {"rows": None if excesses else stream.count, "warnings": stream.warnings}
+        read["columns"] = [ColumnCounts(**counts) for counts in census.by_column()]
         batches.update_batch(connection, run.job_id, batches.find_batch(connection, run.job_id).model_copy(update=read))
+    if excesses:
+        raise census.refusal(excesses)
     return True
+
+
+def _usual_shares(workshop: Workshop, version: ServedVersion) -> "Shares | None":
+    from treestill._assess import usual_shares
+
+    with contextlib.suppress(NoHistograms):
+        return usual_shares(row_counter(workshop, version.stored).histograms, version.tree)
+    return None
 
 
 def _explain(workshop: Workshop, job_id: str, explainer: PartExplainer, part: Part) -> None:

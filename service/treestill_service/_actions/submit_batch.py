@@ -61,7 +61,10 @@ def _request(version: ServedVersion, table: ReasonTable | None, ref: str, option
 def _checked(version: ServedVersion, options: BatchOptions) -> BatchOptions:
     """Refuse what the version cannot do, and spell classes as it does."""
     Config.parse(options.model_dump(include={"encoding", "decimal", "sheet"}))
-    scores = _score_column(version, options)
+    scores, names = _score_column(version, options), version.tree.feature_names
+    if unknown := [name for name in options.accept_columns or () if name not in names]:
+        detail = f"'accept_columns' cannot have {unknown[0]!r:.60}. The model's columns are {listed(names, 50)}."
+        raise Problem(422, "invalid_request", detail)
     only = None if options.only is None else _class_named(version, options.only)
     # A row that only production declined must not get the reasons for its approval.
     subject = only if options.reasons_for is None else version.wording.resolve(options.reasons_for)

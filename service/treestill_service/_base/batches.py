@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from treestill._base import MOST_ATTRIBUTION_CALLS, ConfigError, SentDocument, counted
+from treestill._base import MOST_ATTRIBUTION_CALLS, ConfigError, SentDocument, counted, quoted
 from treestill._tree import Label
 
 BATCH = "batch"
@@ -19,7 +19,9 @@ _ColumnName = Annotated[str, Field(min_length=1, max_length=1000)]
 class BatchOptions(SentDocument):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
-    id_column: _ColumnName | None = Field(default=None, description="Holds your own ids, which are kept as text.")
+    id_column: _ColumnName | None = Field(
+        default=None, description="Holds your own ids, which are kept as text. By default, a column `prediction_id`."
+    )
     score_column: _ColumnName | Annotated[list[_ColumnName], Field(min_length=1)] | None = Field(
         default=None, description="Holds what production gave: for several classes or outputs, one column for each."
     )
@@ -29,6 +31,11 @@ class BatchOptions(SentDocument):
     )
     calls: int | None = Field(
         default=None, ge=0, le=MOST_ATTRIBUTION_CALLS, description="Black-box rows to spend on each row."
+    )
+    accept_columns: list[_ColumnName] | None = Field(
+        default=None,
+        exclude_if=lambda columns: columns is None,  # A job repeats its options, and a client refuses unknown ones.
+        description="Columns that are meant to be far more missing, unseen or out of range than the reference's.",
     )
     encoding: str | None = Field(default=None, description="As in a config. By default, the version's.")
     decimal: Literal[".", ","] | None = Field(default=None, description="As in a config. By default, the version's.")
@@ -45,6 +52,20 @@ class Rejection(BaseModel):
     row: int = Field(description="As a spreadsheet numbers it. In Parquet and JSON, the first record is 1.")
     prediction_id: str | None
     detail: str = Field(examples=["The value of 'income' is not a number."])
+
+
+class ColumnCounts(BaseModel):
+    """The cells of one column that are unlike the reference rows', among all the rows that could be read."""
+
+    column: str
+    missing: int
+    unseen: int = Field(description="Levels that the reference rows lack.")
+    out_of_range: int = Field(description="Numbers beyond those of the reference rows.")
+    misspelt: int = Field(description="Known levels in another case or with spaces, and spellings of missing.")
+
+    def __str__(self) -> str:
+        counts = (f"{count:,} {kind.replace('_', ' ')}" for kind, count in self if kind != "column" and count)
+        return f"Column {quoted(self.column)}: {', '.join(counts)}."
 
 
 class Tally(BaseModel):
@@ -67,6 +88,7 @@ class Batch(Tally):
     options: BatchOptions
     rows: int | None = Field(default=None, description="Null until the file has been read.")
     warnings: list[str] = Field(default=[], description="What had to be assumed about the file.")
+    columns: list[ColumnCounts] = Field(default=[], description="The model's columns that have any such cells.")
     first_rejections: list[Rejection] = Field(default=[], description="Up to 20. The job's `rejections` has all.")
 
     @property

@@ -64,6 +64,7 @@ def explain_file(client: Client, job: Job, to: Destinations, *, strict: bool) ->
 
 def _account(job: Job, batch: Batch) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in batch.warnings)
+    yield from map(str, batch.columns)
     for rejection in batch.first_rejections:
         yield f"Row {rejection.row} was not explained. {rejection.detail}"
     if (more := batch.rejected - len(batch.first_rejections)) > 0:

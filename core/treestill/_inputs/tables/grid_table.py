@@ -144,7 +144,12 @@ class _BodyReader:
 
     def _is_note(self, row: GridRow) -> bool:
         positions = self._feature_positions
-        return len(positions) > 2 and not any(str(row[at]).strip(" -–—") for at in positions)
+        # Read row by row, it may be someone's: the reader rejects it, and so tells of it.
+        return (
+            not self._request.in_chunks
+            and len(positions) > 2
+            and not any(str(row[at]).strip(" -–—") for at in positions)
+        )
 
     def _drop_total(self) -> list[str]:
         if len(self._pending) < 2:
@@ -154,7 +159,12 @@ class _BodyReader:
         is_total = isinstance(label, str) and _TOTAL.fullmatch(label.strip(" :")) and all(map(is_number, rest))
         if not is_total or any(row[position] == label for row in self._pending[:-1]):
             return []
+        if position in self._feature_positions and label in self._request.levels:
+            return []
         self._pending.pop()
+        if self._request.in_chunks:
+            self._broken[self._numbers.pop()] = "It is labelled like a total. Remove it or, if it is data, move it up."
+            return []
         return [f"Row {self._numbers.pop()}, labelled {quoted(label)}, was taken for a summary and skipped."]
 
     def _flush(self, keep: int = 0) -> Body:

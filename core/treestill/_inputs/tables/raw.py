@@ -23,6 +23,7 @@ class Request:
     config: Config
     limits: Limits
     in_chunks: bool = False  # It will be read by `chunks`, and a broken row is to be reported and passed over.
+    levels: Collection[str] = ()  # Those of the model's columns, which no summary row is labelled with.
 
     @cached_property
     def expected_keys(self) -> frozenset[str]:

@@ -23,8 +23,11 @@ from treestill._inputs.tables.numbers import Notation, NumberCells, unfit_number
 from treestill._inputs.tables.raw import Body, Request
 from treestill._inputs.tables.reading import distinct_cells, find_features
 from treestill._inputs.tables.sources import open_table
+from treestill._tree.document import Feature
 
+_USUAL_ID = "prediction_id"
 _LONGEST_ID = 256
+_BLANK = "It has nothing in any of the model's columns. Fill it in or, if it is a note, remove it."
 _LARGEST_EXACT_IN_FLOAT32 = 2**24 - 1
 _TWO_READINGS = (
     "has a mark that could group digits or be the decimal mark. Remove the thousands separators, or give 'decimal'"
@@ -46,11 +49,16 @@ class RowStream:
         longest_text: float = math.inf,
         *,
         scores_are_labels: bool = False,
+        features: Sequence[Feature] = (),
     ) -> None:
-        """`usual_scores` stand in for `score_columns`, if the file has them all."""
+        """If the file has them, `usual_scores` stand in for `score_columns`, and `prediction_id` for `id_column`."""
         names, others = [column.name for column in columns], [*filter(None, [id_column]), *score_columns]
-        self._raw = open_table(path, Request([*names, *others], config, limits, in_chunks=True))
+        levels = {level for feature in features for level in feature.get("levels", ())}
+        levels.update(level for column in columns for level in column.known_levels or ())
+        self._raw = open_table(path, Request([*names, *others], config, limits, in_chunks=True, levels=levels))
         self._features, self.warnings = find_features(self._raw, names)
+        if id_column is None and match_names([_USUAL_ID], self._raw.names):
+            id_column, others = _USUAL_ID, [*others, _USUAL_ID]
         if not score_columns and len(match_names(usual_scores, self._raw.names)) == len(usual_scores):
             score_columns, others = usual_scores, [*others, *usual_scores]
         self._others = match_names(set(others), self._raw.names)
@@ -76,6 +84,9 @@ class RowStream:
         values = zip(*(chunk.values(column, self._longest_text) for column in self._columns), strict=True)
         for index, row in enumerate(zip(body.row_numbers, ids, values, chunk.scores(self._scores), strict=True)):
             fault = chunk.faults.get(index)
+            # A thin file can have a gap in one or two columns, and a production score shows a real decision.
+            if fault is None and len(row[2]) > 2 and row[3] is None and all(cell is None for cell in row[2]):
+                fault = _BLANK
             yield FileRow(*row) if fault is None else FileRow(row[0], row[1], fault=fault)
 
     def _bodies(self) -> Iterator[Body]:

@@ -54,6 +54,9 @@ def _options_of(form: Form, served: ServedVersion) -> dict[str, Any]:
         options["calls"] = int(options["calls"])
     if "score_column" in options and _has_several_scores(served):
         options["score_column"] = [column.strip() for column in options["score_column"].split(",")]
+    if accepted := options.get("accept_columns"):
+        is_one = accepted in served.tree.feature_names
+        options["accept_columns"] = [accepted] if is_one else [column.strip() for column in accepted.split(",")]
     return options
 
 

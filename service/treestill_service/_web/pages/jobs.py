@@ -82,6 +82,7 @@ def _form_again(request: Request, principal: Principal, job: Job) -> dict[str, A
     if job.batch:
         options = job.batch.options
         entries = options.model_dump(exclude_none=True) | {"score_column": ", ".join(options.score_columns)}
+        entries.pop("accept_columns", None)  # That was said of one file.
         return {"path": f"/models/{job.model}/trees/{job.version}/explain-file", "entries": entries}
     with runtime_of(request).database.read() as connection:
         config = submitted_config(connection, job.id)

@@ -190,13 +190,14 @@ class Client(Governing):
         only: str | int | None = None,
         reasons_for: str | int | None = None,
         calls: int | None = None,
+        accept_columns: Sequence[str] | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
         sheet: str | None = None,
     ) -> Job:
         """Start explaining each row of a table. `wait` for the job, and then `save_batch`."""
         options = _given(id_column=id_column, score_column=score_column, only=only, reasons_for=reasons_for)
-        options |= _given(calls=calls, encoding=encoding, decimal=decimal, sheet=sheet)
+        options |= _given(calls=calls, accept_columns=accept_columns, encoding=encoding, decimal=decimal, sheet=sheet)
         path = _path("models", name, "trees", ref, "batches")
         return Job.model_validate(self._upload(path, {"data": data}, {"options": options}))
 

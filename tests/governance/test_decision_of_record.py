@@ -53,15 +53,14 @@ def test_metadata_alias_and_label_are_stored_found_and_erased(server, shared_dep
 
 
 @on_sqlite
-def test_extra_keys_are_warned_of_and_can_be_dropped(server, shared_deployment, client, loans):
+def test_extra_keys_are_never_stored(server, client, loans):
     row = {name.upper(): value for name, value in ROW.items()}
-    dropping = shared_deployment.host(workers=0, drop_extra_keys=True)
-    kept, dropped = (one.explain(loans, [row | {"sex": "f"}], black_box=False)[0] for one in (server, dropping))
-    dropping.kill()
-    assert (kept["instance"], dropped["instance"]) == (row | {"sex": "f"}, row)
-    assert warned(kept, "'sex', so it was not used, but stored")
-    assert warned(dropped, "'sex', so it was not stored")
-    assert client.replay(dropped["id"])["match"]
+    sent = [row | {"ssn": "078-05-1120"}]
+    by_kserve = server.post(f"/v1/models/{loans}:explain", instances=sent, calls=0)["explanations"]
+    for made in [*client.explain(loans, sent, black_box=False), *by_kserve]:
+        assert made["instance"] == row and warned(made, "'ssn', so it was not stored")
+        assert "078-05" not in str(client.bundle(made["id"]))
+        assert client.replay(made["id"])["match"]
 
 
 @on_sqlite

@@ -150,12 +150,12 @@ def test_the_command_writes_the_flat_table_with_ids_as_text(treestill, loans, tm
     table.to_excel(tmp_path / "night.xlsx", index=False)
     command = ("explain", loans, "--rows", tmp_path / "night.xlsx", "--id-column", "id", "--calls", 0)
     done = treestill(*command, "--output", tmp_path / "out.csv", "--rejected", tmp_path / "bad.csv")
-    assert (done.returncode, done.stdout) == (0, "") and "Row 3 was not explained. The value of 'age'" in done.stderr
+    assert (done.returncode, done.stdout) == (1, "") and "Row 3 was not explained. The value of 'age'" in done.stderr
     written = pd.read_csv(tmp_path / "out.csv", dtype=str)
     assert written.prediction_id.tolist() == ["0000004", "'@SUM(1)", "0000001", "0000000"]
     assert pd.read_csv(tmp_path / "bad.csv").row.tolist() == [3]
-    printed = treestill(*command, "--json", "--strict")
-    assert (printed.returncode, json.loads(printed.stdout)[1]["prediction_id"]) == (1, "@SUM(1)")
+    printed = treestill(*command, "--json", "--no-strict")
+    assert (printed.returncode, json.loads(printed.stdout)[1]["prediction_id"]) == (0, "@SUM(1)")
     for output in ("night.xlsx", "out.txt", "absent/out.csv"):
         assert treestill(*command, "--output", tmp_path / output).returncode == 2
 

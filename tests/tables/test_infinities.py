@@ -10,6 +10,7 @@ from treestill import DataError, Limits, distill
 from treestill._base.config import Config
 from treestill._inputs.tables.column import Column
 from treestill._inputs.tables.reading import read_table
+from treestill._inputs.tables.row_stream import RowStream
 
 BARE = QUICK | {"proxy_rows": 0, "synthetic_rows": 0}
 ROWS = pd.DataFrame({"a": np.r_[np.inf, np.arange(198.0), -np.inf]})
@@ -32,8 +33,7 @@ def test_every_spelling_is_known_under_either_decimal_mark(tmp_path, word, other
     (path := tmp_path / "rows.csv").write_text(f"{other}\n{word}{other[1]}2\n", encoding="utf-8")
     arguments = path, [Column(name="a", type="float"), Column(name="b", type="float")], Config(), Limits()
     assert read_table(*arguments).infinite.tolist() == [False, True]
-    with pytest.raises(DataError, match="Row 3 has a number that is not finite"):
-        read_table(*arguments, refuse_infinite=True)
+    assert [row.number for row in RowStream(*arguments) if row.fault] == [3]
 
 
 def test_a_callable_never_sees_them_and_still_gets_its_index():

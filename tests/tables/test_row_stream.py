@@ -130,3 +130,38 @@ def test_a_fault_of_the_file_is_raised_before_any_row_is_given(stream):
         stream(f"key,x,n,home\n{rows}")
     with pytest.raises(LimitError, match="Split it"):
         stream(f"id,x,n,home\n{rows}", limits=Limits(table_rows=4999))
+
+
+def test_no_row_at_the_edge_is_dropped_unseen(stream):
+    rows = list(stream("id,x,n,home\na,,,\nb,1,1,own\nc,2,2,own\nd,,,\n"))
+    assert [(row.id, bool(row.fault)) for row in rows] == [("a", True), ("b", False), ("c", False), ("d", True)]
+    opened = stream("id,x,n,home\na,1,1,own\nb,2,2,own\nTotal,3,3,\n")
+    assert (opened.count, [row.number for row in opened if row.fault]) == (3, [4])
+    assert not next(iter(stream("id,x,n,home,p\na,,,,0.5\n", scores=["p"]))).fault
+
+
+@pytest.mark.parametrize(("levels", "rejected"), [(["Good", "Average"], []), (["Good"], [3])])
+def test_a_last_row_whose_level_is_average_is_data(tmp_path, levels, rejected):
+    (path := tmp_path / "upload").write_text("home,x,n,Prediction ID\nGood,1,1,07\nAverage,2,2,08\n")
+    features = [{"name": "home", "kind": "categorical", "levels": levels}]
+    rows = list(RowStream(path, COLUMNS, Config(), Limits(), features=features))
+    assert [row.number for row in rows if row.fault] == rejected and [row.id for row in rows][:1] == ["07"]
+
+
+@pytest.mark.parametrize("key", ["hmoe", "Home", "tenure"])
+def test_a_misspelt_key_is_refused_and_a_null_that_was_left_out_is_not(stream, read, key):
+    good = {"id": "a", "x": 1, "n": 2, "note": "", "home": "own"}
+    gap = {name: value for name, value in good.items() if name != "home"}
+    lines = "\n".join(map(json.dumps, [good, good, gap | {key: "own"}, gap, good]))
+    rows = list(stream(lines))
+    assert [row.number for row in rows if row.fault] == [3] and rows[3].values == (1, 2, None)
+    with pytest.raises(DataError, match="Row 3"):
+        read(lines, x="float", home="text")
+
+
+def test_the_order_of_a_file_with_no_header_is_not_guessed(tmp_path):
+    (path := tmp_path / "upload").write_text("1,2\n3,4\n")
+    with pytest.raises(DataError, match="no header"):
+        RowStream(path, COLUMNS[:2], Config(), Limits())
+    unnamed = [Column(name=name, type="float") for name in ("x0", "x1")]
+    assert RowStream(path, unnamed, Config(), Limits()).count == 2

@@ -36,7 +36,7 @@ async def explain(
     if as_of is not None and as_of > now() + _CLOCK_SKEW:
         raise Problem(422, "invalid_request", f"as_of is in the future: it is now {timestamp(now())}.")
     asked, ref = ref, await service.catalogue.named(model, ref, as_of)
-    question = replace(question, stamp=stamp_of(ref), drop_extra_keys=service.settings.drop_extra_keys)
+    question = replace(question, stamp=stamp_of(ref))
     if as_of is not None:
         stamp = {"retrospective": True, "as_of": timestamp(as_of), "alias": asked, **question.stamp}
         question = replace(question, stamp=stamp, codes_as_of=as_of)

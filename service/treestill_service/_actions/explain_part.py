@@ -17,7 +17,7 @@ from treestill._explain import (
     load_attributor,
     load_background,
 )
-from treestill._inputs import FileRow, Spellcheck, score_matches
+from treestill._inputs import FileRow, score_matches
 from treestill._tree import Label
 from treestill_service._actions.reopen import local_copy
 from treestill_service._base.batches import BatchOptions, Rejection, Tally
@@ -52,7 +52,6 @@ class PartExplainer:
         self._question = Question(instances=(), asked_by=asked_by, stamp=stamp)
         self._asked = Asked(reasons_for=options.reasons_for, calls=options.calls, table=table)
         self._names = [column.name for column in version.signature.columns]
-        self._spellcheck = Spellcheck(version.signature.columns, version.tree.features)
         with self._database.read() as connection:
             proxy, background = (find_artefact(connection, stored.id, kind) for kind in (PROXY, BACKGROUND))
         attributor = load_attributor(proxy.content) if proxy else None
@@ -106,7 +105,8 @@ class PartExplainer:
         misspelt = {
             at: found[0]
             for at, row in enumerate(rows)
-            if not row.fault and (found := self._spellcheck.of_row(dict(zip(self._names, row.values, strict=True))))
+            if not row.fault
+            and (found := self.version.spellcheck.of_row(dict(zip(self._names, row.values, strict=True))))
         }
         for (at, cell), matches in zip(misspelt.items(), self.scores_match([rows[at] for at in misspelt]), strict=True):
             if not matches:

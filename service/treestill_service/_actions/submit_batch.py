@@ -29,6 +29,7 @@ async def submit_batch(
     request_id: str | None,
     key: IdempotencyKey | None = None,
 ) -> Job:
+    ref = await service.catalogue.named(model, ref)
     version, table = await service.catalogue.find_with_codes(model, ref)
     options = _checked(version, options)
     request = _request(version, table, ref, options)

@@ -13,10 +13,18 @@ _MARKS_OF_A_RECORD = ("id", "prediction_id", "created_at", "created_by", "metada
 
 
 async def what_if(
-    service: Service, served: ServedVersion, instance: Any, counterfactuals: CounterfactualRequest | None = None
+    service: Service,
+    served: ServedVersion,
+    decided: Any,
+    instance: Any,
+    counterfactuals: CounterfactualRequest | None = None,
 ) -> dict[str, Any]:
-    """Return what the row's explanation would say, less all that would let it pass for a record."""
-    question = Question(instances=[instance], asked_by=None, counterfactuals=counterfactuals)
+    """Return what the row's explanation would say, less all that would let it pass for a record.
+
+    `decided` is the instance of the stored decision that it starts from.
+    """
+    (row,) = served.reader.read([decided]).rows
+    question = Question(instances=[instance], asked_by=None, counterfactuals=counterfactuals, decided_row=row)
     answerer = Answerer(service.settings, service.catalogue, service.black_boxes)
     answers = await answerer.answer(served.stored.model, str(served.stored.version), question)
     return {name: value for name, value in orjson.loads(answers.bodies[0]).items() if name not in _MARKS_OF_A_RECORD}

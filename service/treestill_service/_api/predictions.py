@@ -39,7 +39,9 @@ async def predict(request: Request, _: MayExplain, name: ModelName, ref: Ref, bo
 
 def _predict(served: ServedVersion, instances: list[dict[str, Any]]) -> Response:
     tree, stored = served.tree, served.stored
-    leaves, outputs = tree.run(served.reader.read(instances).columns)
+    typed = served.reader.read(instances)
+    served.spellcheck.check_rows(typed.rows)
+    leaves, outputs = tree.run(typed.columns)
     classes = tree.classes
     labels = classes and [classes[index] for index in tree.class_indices(outputs)]
     answers = {"outputs": outputs.tolist(), "leaves": leaves.tolist(), "labels": labels}

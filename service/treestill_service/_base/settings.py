@@ -39,7 +39,6 @@ class Settings(BaseSettings):
 
     signing_key: SecretStr | None = None
     signing_key_file: Path | None = None
-    drop_extra_keys: bool = False
 
     max_model_bytes: Size = ByteSize(_DEFAULT.model_bytes)
     max_table_bytes: Size = ByteSize(_DEFAULT.table_bytes)

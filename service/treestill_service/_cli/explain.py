@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_ROWS_TO_READ_ON_A_SCREEN = 100
-
 
 def _for_a_batch(text: str, *flags: str) -> Any:
     return typer.Option(*flags, help=text, rich_help_panel="With any of these, --rows is explained as a batch job")
@@ -45,14 +43,20 @@ def explain(
     counterfactuals: Annotated[
         Path | None, typer.Option(help="A TOML or JSON file with the 'target' to reach, and what is 'mutable'.")
     ] = None,
+    accept_column: Annotated[
+        list[str] | None, typer.Option(help="A column of --rows that is meant to be far unlike the reference's.")
+    ] = None,
     output: Annotated[Path | None, _for_a_batch("Write the results to this .csv, .parquet or .jsonl file.")] = None,
-    id_column: Annotated[str | None, _for_a_batch("The column of your own ids.")] = None,
+    id_column: Annotated[str | None, _for_a_batch("The column of your own ids, if not 'prediction_id'.")] = None,
     score_column: Annotated[
         list[str] | None, _for_a_batch("The column of production's scores. Repeat it for each class or output.")
     ] = None,
     only: Annotated[str | None, _for_a_batch("Explain only the rows that get this class.")] = None,
     rejected: Annotated[Path | None, _for_a_batch("Write the rows that could not be read to this file.")] = None,
-    strict: Annotated[bool, _for_a_batch("Exit 1 if a row could not be read.", "--strict")] = False,
+    strict: Annotated[
+        bool | None,
+        _for_a_batch("Exit 1 if any row is rejected, as by default, or only if all are.", "--strict/--no-strict"),
+    ] = None,
     encoding: Annotated[str | None, _for_a_batch("The table's encoding, if it is not the version's.")] = None,
     decimal: Annotated[str | None, _for_a_batch("Its decimal mark, likewise.")] = None,
     sheet: Annotated[str | None, _for_a_batch("Its worksheet, likewise.")] = None,
@@ -63,13 +67,14 @@ def explain(
     """Explain rows, which the server stores, or show the stored explanations of a prediction."""
     from treestill_service._cli.explanation_text import explanation_text
     from treestill_service._cli.printing import json_text
+    from treestill_service._cli.rows import read_rows
     from treestill_service.client import Client
 
     if (values and rows) or not (values or rows or prediction_id):
         raise ConfigError("Give one row as FEATURE=VALUE pairs, or a table with --rows, or only --prediction-id.")
     options: dict[str, Any] = {"id_column": id_column, "score_column": score_column or None, "only": only}
     options |= {"encoding": encoding, "decimal": decimal, "sheet": sheet}
-    if output or rejected or strict or any(value is not None for value in options.values()):
+    if output or rejected or strict is not None or any(value is not None for value in options.values()):
         from treestill_service._cli.batches import Destinations, explain_file
 
         if rows is None or prediction_id or as_of or supersedes or counterfactuals:
@@ -78,12 +83,15 @@ def explain(
             )
         destinations = Destinations(rows, output, rejected, as_json)
         with Client(url, api_key) as client:
+            options["accept_columns"] = accept_column or None
             job = client.submit_batch(name, rows, ref, reasons_for=reasons_for, calls=calls, **options)
-            raise typer.Exit(explain_file(client, job, destinations, strict=strict))
+            raise typer.Exit(explain_file(client, job, destinations, strict=strict is not False))
     with Client(url, api_key) as client:
         if values or rows:
-            instances = _read_rows(rows, _version_then(client, name, ref, as_of)) if rows else [_row(values or [])]
-            ids = None if prediction_id is None else [prediction_id]
+            instances, ids = [_row(values or [])], None
+            if rows:
+                instances, ids = read_rows(rows, _version_then(client, name, ref, as_of), accept_column or ())
+            ids = ids if prediction_id is None else [prediction_id]
             found = client.explain(
                 name,
                 instances,
@@ -127,21 +135,3 @@ def _tree_of(client: "Client", name: str, version: int) -> "FrozenTree | None":
 def _version_then(client: "Client", name: str, ref: str, as_of: str | None) -> "VersionDocument":
     is_alias = ref not in ("latest", DEFAULT_REF) and not ref.isdigit()
     return client.version(name, (as_of and is_alias and client.alias(name, ref, as_of=as_of).version) or ref)
-
-
-def _read_rows(path: Path, version: "VersionDocument") -> list[dict[str, Any]]:
-    """Read a table as the version's own was read."""
-    from treestill._base import Config, Limits
-    from treestill._inputs import Signature, read_table
-    from treestill._render import visible
-
-    columns = Signature.model_validate(version.provenance["inferred"]).columns
-    # Only these bear on reading. A later release's server may have others that this one would refuse.
-    config = Config.parse({key: version.config.get(key) for key in ("encoding", "decimal", "sheet")})
-    table = read_table(path, columns, config, Limits(), refuse_infinite=True)
-    for warning in table.warnings:
-        typer.echo(f"Warning: {visible(warning)}", err=True)
-    if len(table.row_numbers) > _ROWS_TO_READ_ON_A_SCREEN:
-        typer.echo("For a flat table with your own ids, of any length, add --output and --id-column.", err=True)
-    cells = zip(*(column.tolist() for column in table.columns.values()), strict=True)
-    return [dict(zip(table.columns, row, strict=True)) for row in cells]

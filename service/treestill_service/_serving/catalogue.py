@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from treestill._assess import FidelityReport, checked_report
 from treestill._base import Limits
 from treestill._explain import Format2, ReasonTable
-from treestill._inputs import InstanceReader, Signature
+from treestill._inputs import InstanceReader, Signature, Spellcheck
 from treestill._tree import FrozenTree
 from treestill_service._base.names import DEFAULT_REF
 from treestill_service._base.problems import Problem
@@ -31,6 +31,7 @@ class ServedVersion:
     report: FidelityReport
     signature: Signature
     reader: InstanceReader
+    spellcheck: Spellcheck
     wording: Format2
 
 
@@ -117,5 +118,6 @@ def ready_to_serve(stored: Version, limits: Limits) -> ServedVersion:
         report=report,
         signature=signature,
         reader=InstanceReader(signature.columns, limits, signature.full_row),
+        spellcheck=Spellcheck(signature.columns, tree.features),
         wording=Format2(tree, report),
     )

@@ -16,15 +16,14 @@ from treestill_service._store.explanations import known_ids, last_bodies
 _IDS_PER_QUERY = 5000
 
 
-def as_stored(reader: InstanceReader, instance: Any, *, drop_extra_keys: bool) -> tuple[Any, list[str]]:
-    """Return an instance as it is to be stored, and a warning if it has keys that the model does not read."""
+def as_stored(reader: InstanceReader, instance: Any) -> tuple[Any, list[str]]:
+    """Return an instance without the keys that the model does not read, and a warning if it had any."""
     if not (extra := reader.unread_keys(instance)):
         return instance, []
     opening = f"The model does not read {listed(extra)}, so {'it was' if len(extra) == 1 else 'they were'}"
-    if not drop_extra_keys:
-        return instance, [f"{opening} not used, but stored with the instance. Leave out what should not be kept."]
     dropped = set(extra)
-    return {key: value for key, value in instance.items() if key not in dropped}, [f"{opening} not stored."]
+    kept = {key: value for key, value in instance.items() if key not in dropped}
+    return kept, [f"{opening} not stored. To keep something with a decision, send it in 'metadata'."]
 
 
 def require_superseded(database: Database, model: str, ids: Sequence[str | None]) -> None:

@@ -11,7 +11,7 @@ import orjson
 
 from treestill._base import DataError, ModelError
 from treestill._explain import Asked, CounterfactualRequest, Explainer, ExplanationBody, Oracle, ReasonTable
-from treestill._inputs import Instances
+from treestill._inputs import Instances, by_scores
 from treestill._tree import Label
 from treestill_service._base.ids import new_ids, now, timestamp
 from treestill_service._base.settings import Settings
@@ -41,7 +41,7 @@ class Question:
     counterfactuals: CounterfactualRequest | None = None
     metadata: Sequence[Mapping[str, Any] | None] | None = None
     supersedes: Sequence[str | None] | None = None
-    drop_extra_keys: bool = False
+    decided_row: Mapping[str, Any] = field(default_factory=dict)  # A stored decision's, whose spellings stand.
     codes_as_of: datetime | None = None
     stamp: Mapping[str, Any] = field(default_factory=dict)
 
@@ -62,6 +62,7 @@ class Answerer:
         rows = await _sized(size, version.reader.read, question.instances)
 
         oracle = await self._consult(version, rows) if question.black_box else Oracle()
+        await _sized(size, _check_spelling, version, question, rows, oracle)
         if attributor is None or oracle.outputs is None or not (explainer.calls_for(asked) or asked.counterfactuals):
             ready = None
             if attributor is not None and size <= _CELLS_ON_THE_LOOP:
@@ -77,6 +78,13 @@ class Answerer:
             return Oracle(outputs=await self._black_boxes.predict(version, rows))
         except ModelError as error:
             return Oracle(failure=str(error))
+
+
+def _check_spelling(version: ServedVersion, question: Question, rows: Instances, oracle: Oracle) -> None:
+    is_scored = by_scores(oracle.outputs, question.production_scores, version.wording.same_output)
+    version.spellcheck.check_rows(
+        rows.rows, lambda at, found: question.decided_row.get(found.column) == found.text or is_scored(at, found)
+    )
 
 
 def _asked(question: Question, version: ServedVersion, table: ReasonTable | None) -> Asked:
@@ -112,7 +120,7 @@ def write_up(version: ServedVersion, question: Question, explained: Iterator[Exp
     }
     bodies, disagreements = [], 0
     for index, (instance, body) in enumerate(zip(question.instances, made, strict=True)):
-        kept, warnings = as_stored(version.reader, _named(version, instance), drop_extra_keys=question.drop_extra_keys)
+        kept, warnings = as_stored(version.reader, _named(version, instance))
         body["warnings"] = [*body["warnings"], *warnings]
         heading = {
             "id": ids[index],

@@ -22,12 +22,11 @@ from treestill._inputs.tables.raw import Body, Cells, RawTable, Request
 from treestill._inputs.tables.sources import open_table
 
 
-def read_table(
-    source: Any, columns: Sequence[Column], config: Config, limits: Limits, *, refuse_infinite: bool = False
-) -> Table:
+def read_table(source: Any, columns: Sequence[Column], config: Config, limits: Limits) -> Table:
     """Read a path, data frame, array or list of records for a model whose columns are known."""
     names = [column.name for column in columns]
-    raw = open_table(source, Request(names, config, limits))
+    levels = {level for column in columns for level in column.known_levels or ()}
+    raw = open_table(source, Request(names, config, limits, levels=levels))
     found, warnings = find_features(raw, names)
     extra = match_names(_extra_names(config), raw.names)
     warnings += [
@@ -36,9 +35,6 @@ def read_table(
         if name not in extra
     ]
     table = convert(raw, load(raw, found | extra), columns, list(extra), config)
-    if refuse_infinite and table.infinite is not None:
-        number = table.row_numbers[int(table.infinite.argmax())]
-        raise DataError(f"Row {number} has a number that is not finite. Give a finite number, or leave it missing.")
     return replace(table, warnings=warnings + table.warnings)
 
 
@@ -47,6 +43,8 @@ def find_features(raw: RawTable, names: Sequence[str]) -> tuple[dict[str, str], 
     warnings = []
     found = match_names(names, raw.names, exported=True)
     if raw.headerless and len(found) < len(names) == len(raw.names):
+        if len(names) > 1 and not raw.is_array:
+            raise DataError(f"The table has no header to say which column is which. Add one, with {listed(names)}.")
         found = dict(zip(names, raw.names, strict=True))
         warnings.append(f"The table has no header, so its columns were taken to be {listed(names)}, in that order.")
     elif respelled := [f"{quoted(own)} as {quoted(name)}" for name, own in found.items() if own != name]:

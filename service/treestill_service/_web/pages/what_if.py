@@ -50,7 +50,7 @@ async def try_values(request: Request, principal: MayRead, _: MayExplain, explan
         return await _page(request, decision, served, form, wish, status=422)
     try:
         sought = wish.request() if "search" in posted else None
-        tried = await what_if(runtime_of(request), served, form.instance, sought)
+        tried = await what_if(runtime_of(request), served, decision["instance"], form.instance, sought)
     except TreestillError as error:
         problem = problem_of(error)
         detail = problem.detail.removeprefix("instances[0]: ")

@@ -1,8 +1,9 @@
 from functools import cache
 
+import pandas as pd
 import pytest
 
-from tests.support.versions import curved, table, version_of
+from tests.support.versions import curved, quickly, table, version_of
 from treestill import ConfigError, Limits
 from treestill._assess.diffing import diff
 from treestill._assess.gate import Gate, judge
@@ -115,3 +116,26 @@ def test_max_drop_knows_which_way_is_worse(metric):
 
 def test_max_drop_never_passes_without_held_out_rows():
     assert statuses(judged(RELATIVE[0], report=version(holdout=0).report, diff=change(1, 2))) == (False, ["failed"])
+
+
+@pytest.mark.parametrize(("seen", "measured"), [(1500, None), (300, None), (30, 470), (0, 500)])
+def test_fitting_rows_in_an_evaluation_table_count_in_no_figure(seen, measured):
+    evaluation = pd.concat([table()[:seen], table(500, seed=1)[seen:]])
+    report = quickly(curved, evaluation=evaluation, group_by="kind", proxy_rows=0).fidelity
+    metrics = ["holdout.r2", "groups.kind.groups.*.metrics.r2", "challengers.cart.metrics.r2"]
+    result = judged(*({"metric": metric, "min": -1} for metric in metrics), report=report)
+    assert (report["holdout"] and report["holdout"]["n"]) == measured
+    assert [check["value"] is None for check in result["checks"]] == [measured is None] * 3
+    assert result["passed"] is (measured is not None)
+
+
+def test_an_earlier_releases_figures_of_fitting_rows_are_null():
+    report = version(max_leaves=2).report
+    finding = "100% of the evaluation table's rows are also fitting rows (9 of them), so the figures flatter the tree."
+    stored = report | {"verdict": report["verdict"] | {"grade": "unverified", "reliable": False, "findings": [finding]}}
+    assert judged({"metric": "holdout.r2", "min": 0}, report=stored)["checks"][0]["value"] is None
+
+
+def test_with_no_rule_the_count_of_broken_ones_is_null():
+    (check,) = judged({"metric": "rules_broken.count", "max": 0})["checks"]
+    assert (check["status"], check["value"]) == ("failed", None)

@@ -48,6 +48,21 @@ def test_which_alias_is_live(aliases, live):
     assert live_alias(aliases) == live
 
 
+@pytest.mark.parametrize(
+    ("aliases", "protected", "live"),
+    [
+        (["Production", "production"], [], "production"),
+        (["Production", "production"], ["Production"], "Production"),
+        (["Production", "prod", "mine"], ["production"], None),
+        (["production", "live"], ["live"], "live"),
+        (["production"], ["champion", "staging"], "production"),
+        (["stable", "mine"], ["stable"], "stable"),
+    ],
+)
+def test_an_open_alias_does_not_take_the_place_of_a_protected_one(aliases, protected, live):
+    assert live_alias(aliases, protected) == live
+
+
 @on_both_databases
 def test_no_page_shows_only_good_for_a_version_with_something_against_it(server, reader, name):
     def concerns(number):

@@ -68,6 +68,9 @@ class Repeats:
     def is_copy(self) -> Mask:
         return self.originals != np.arange(len(self.originals))
 
+    def holds(self, columns: Columns) -> Mask:
+        return np.isin(row_keys(columns), self.keys)
+
     def seen_in(self, columns: Columns) -> tuple[int, float]:
         """Return how many of these rows are the table's, and their share beyond chance; or 0 if chance explains it."""
         tested = row_keys(columns)

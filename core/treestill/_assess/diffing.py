@@ -6,8 +6,9 @@ import numpy as np
 
 from treestill._assess.accuracy import accuracy
 from treestill._assess.black_box_change import black_box_change
+from treestill._assess.copies import Repeats
 from treestill._assess.diff_summary import black_box_summary, reliance_summary, setup_summary, tree_summary
-from treestill._assess.gathering import overlap_findings, part
+from treestill._assess.gathering import new_rows, overlap_findings, part
 from treestill._assess.known_scores import read_as
 from treestill._assess.reliance_change import reliance_change
 from treestill._assess.rows import Rows, Scored, Stream, ask, check_answers, shuffled
@@ -112,6 +113,10 @@ def _same_rows(
     far = np.isin(
         new.numbers, [entry["row"] for entry in owner.report.get("outliers", ()) if entry["table"] == own_name]
     )
+    if not held_out and isinstance(owner.fitted, Repeats):
+        own = (new if owner is versions[1] else old).columns
+        is_new = new_rows(owner.fitted, own)[0]
+        far |= ~is_new & is_new.any()
     both &= ~far if (both & ~far).any() else True
     return (old.take(both), new.take(both)), list(dict.fromkeys([*table.warnings, *old_table.warnings, *warnings]))
 

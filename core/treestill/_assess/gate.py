@@ -22,6 +22,8 @@ _IN_A_DIFF = {"holdout": "fidelity", "accuracy": "accuracy"}
 _STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 # 0.95 - 0.94 is a hair above 0.01 in floating point, and must not fail a max_drop of 0.01.
 _ROUNDING = 1e-12
+# A stored report of release 0.2 has figures of such an evaluation table, and only these words say so.
+_OLD_OVERLAP = "of the evaluation table's rows are also fitting rows"
 _NO_ROWS_YET = "A gate that comes with a distillation has no new rows to check: run it on the published version."
 
 
@@ -156,16 +158,31 @@ def _judge_bound(
         if failure is None:
             return result | {"status": "skipped", "detail": "There is no baseline version to compare with yet."}
         return result | {"detail": f"The baseline could not be compared: {failure}"}
-    if bound == "max_drop" and diff is not None and (check.section == "accuracy" or report["holdout"] is not None):
+    if _needs_new_rows(check.metric) and (untested := _why_untested(report)):
+        return result | {"detail": f"{check.metric} is null, which never passes. {untested}"}
+    if bound == "max_drop" and diff is not None:
         return _judge_drop(result, diff)
     return _judge_level(result, read_path({**report, "diff": diff}, check.metric))
+
+
+def _needs_new_rows(metric: str) -> bool:
+    """Whether a figure is a test of the tree, which its own fitting rows would flatter."""
+    path = segments(metric)
+    return path[:2] == ["diff", "fidelity"] or not {"holdout", "metrics", "surrogate"}.isdisjoint(path)
+
+
+def _why_untested(report: FidelityReport) -> str | None:
+    if report["holdout"] is None:
+        return report["unavailable"]["holdout"]
+    overlaps = (finding for finding in report["verdict"]["findings"] if _OLD_OVERLAP in finding)
+    return None if report["verdict"]["reliable"] else next(overlaps, None)
 
 
 def _judge_level(result: CheckResult, readings: list[Reading]) -> CheckResult:
     if null := _first_null(readings):
         return result | {"detail": null}
     sign, limit = (1 if result["bound"] == "min" else -1), result["limit"]
-    value, path = min(((reading.value or 0.0, reading.path) for reading in readings), key=lambda pair: sign * pair[0])
+    value, path = min(((reading.value or 0.0, reading.shown) for reading in readings), key=lambda pair: sign * pair[0])
     holds = sign * value >= sign * limit
     relation = {(1, True): "at least", (1, False): "below", (-1, True): "at most", (-1, False): "above"}[sign, holds]
     detail = f"{path} is {_beside(value, limit)}, which is {relation} {limit:.12g}."
@@ -198,7 +215,7 @@ def _judge_drop(result: CheckResult, diff: Diff) -> CheckResult:
 
 def _first_null(readings: list[Reading], whose: str = "") -> str | None:
     nulls = (reading for reading in readings if reading.value is None)
-    return next((f"{whose}{null.path} is null, which never passes. {null.reason}" for null in nulls), None)
+    return next((f"{whose}{null.shown} is null, which never passes. {null.reason}" for null in nulls), None)
 
 
 def _beside(value: float, limit: float) -> str:

@@ -92,9 +92,9 @@ def gather(
         warnings += [f"Evaluation table: {warning}" for warning in unseen.warnings if warning not in table.warnings]
         warnings += [*sampling, *check_answers(others, "evaluation table"), *copy_warnings(others, "evaluation table")]
         measured, far = _usable(others, "evaluation table", is_regressor)
-        train, holdout, copies, outliers = rows.take(usable), others.take(measured), 0, outliers + far
-        findings += _outlier_findings(far)
-        findings += overlap_findings(Repeats.of(rows.columns), others.columns, "the evaluation table's rows")
+        is_new, overlap = new_rows(Repeats.of(rows.columns), others.columns)
+        train, holdout, copies, outliers = rows.take(usable), others.take(measured & is_new), 0, outliers + far
+        findings += [*_outlier_findings(far), *overlap]
         asked, lost = asked + len(others), lost + int((~others.is_answered()).sum())
     if not train:
         raise ModelError("The model gave no finite output for any fitting row: lower holdout.", "non_finite_outputs")
@@ -135,6 +135,20 @@ def overlap_findings(fitted: Repeats | str | None, tested: Columns, rows: str) -
         "Measure on rows that it was not fitted to."
     )
     return [Finding("unverified" if beyond_chance > _MOST_ROWS_SEEN_BEFORE else "good", text)]
+
+
+def new_rows(fitted: Repeats, tested: Columns) -> tuple[Mask, list[Finding]]:
+    """Choose the rows of an evaluation table that test a tree. One that is much like the table is no test at all."""
+    (seen, beyond_chance), is_new = fitted.seen_in(tested), ~fitted.holds(tested)
+    if not seen:
+        return np.ones_like(is_new), []
+    if beyond_chance <= _MOST_ROWS_SEEN_BEFORE:
+        return is_new, [Finding("good", f"{seen:,} fitting rows are in the evaluation table, and count in no figure.")]
+    text = (
+        f"{percent(seen / len(is_new), in_prose=True)} of the evaluation table's rows are also fitting rows "
+        f"({seen:,} of them), so nothing was measured on it. Give rows that the tree was not fitted to."
+    )
+    return np.zeros_like(is_new), [Finding("unverified", text)]
 
 
 def copy_warnings(rows: Rows, table: str) -> list[str]:

@@ -17,6 +17,9 @@ EVERY = "*"
 _RULES_BROKEN = ["rules_broken", "count"]
 # An entry of a list goes by the first of these keys that it has, and otherwise by its position.
 _ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output", "class", "decile")
+# The entries of these lists are named by the table's cells. A gate run is kept for good, so it gives their positions.
+_NAMED_BY_CELLS = {"groups", "bins"}
+_NOT_COMPUTED = "It was not computed."
 # A column that cannot reach the output is in none of these lists, and each of its figures would be 0.
 _BY_FEATURE = {("importance",), ("reliance",), ("diff", "tree", "importances"), ("diff", "reliance")}
 _INTERVALS = get_type_hints(Metrics)["intervals"]
@@ -24,11 +27,12 @@ _INTERVALS = get_type_hints(Metrics)["intervals"]
 
 @dataclass(frozen=True)
 class Reading:
-    """What a path leads to: a number, or None and the reason."""
+    """What a path leads to: a number, or None and the reason. `shown` is the path without the table's own words."""
 
     path: str
     value: float | None
     reason: str = ""
+    shown: str = ""
 
 
 def segments(path: str) -> list[str]:
@@ -71,39 +75,51 @@ def read_path(document: Any, path: str) -> list[Reading]:
     Raises `ConfigError` if it names an entry, such as a leaf or a group, that this document does not have.
     """
     if segments(path) == _RULES_BROKEN and "rules_broken" in document:
-        return [Reading(path, len(document["rules_broken"]))]
+        if document["rules_broken"] or document.get("rules_checked"):
+            return [Reading(path, len(document["rules_broken"]), shown=path)]
+        return [Reading(path, None, "The config has no rule in 'prohibited' or 'expected_directions'.", path)]
     try:
-        return list(_walk(document, segments(path), [], {}, path))
+        return list(_walk(document, segments(path), [], [], {}, path))
     except ConfigError:
         *section, name, _ = segments(path)
         if tuple(section) in _BY_FEATURE and name in document.get("unused_columns", ()):
-            return [Reading(path, 0.0)]
+            return [Reading(path, 0.0, shown=path)]
         raise
 
 
-def _walk(node: Any, ahead: Sequence[str], behind: list[str], reasons: dict[str, str], path: str) -> Iterator[Reading]:
+def _walk(
+    node: Any, ahead: Sequence[str], behind: list[str], shown: list[str], reasons: dict[str, str], path: str
+) -> Iterator[Reading]:
+    def reading(value: float | None, reason: str = "") -> Reading:
+        return Reading(".".join([*behind, *ahead]), value, reason, ".".join([*shown, *ahead]))
+
     if node is None:
-        reason = next((reasons[name] for name in reversed(behind) if name in reasons), "It was not computed.")
-        yield Reading(".".join([*behind, *ahead]), None, reason)
+        yield reading(None, next((reasons[name] for name in reversed(behind) if name in reasons), _NOT_COMPUTED))
         return
     if not ahead:
-        yield Reading(".".join(behind), float(node))
+        yield reading(float(node))
         return
     segment = ahead[0]
-    entries = node if isinstance(node, dict) else {_name(entry, index): entry for index, entry in enumerate(node)}
+    named = list(node.items() if isinstance(node, dict) else ((_name(one, i), one) for i, one in enumerate(node)))
+    entries, quotes_cells = (
+        dict(named),
+        isinstance(node, list) and behind[-1] in _NAMED_BY_CELLS and behind != ["groups"],
+    )
     if isinstance(node, dict):
         reasons = node.get("unavailable", reasons)
     if segment == EVERY and entries:
-        chosen = list(entries) if isinstance(node, dict) else [_name(entry, i) for i, entry in enumerate(node)]
-        for name, entry in zip(chosen, node.values() if isinstance(node, dict) else node, strict=True):
-            yield from _walk(entry, ahead[1:], [*behind, name], reasons, path)
+        for position, (name, entry) in enumerate(named):
+            spelt = [*shown[:-1], f"{shown[-1]}[{position}]"] if quotes_cells else [*shown, name]
+            yield from _walk(entry, ahead[1:], [*behind, name], spelt, reasons, path)
     elif segment in entries:
-        yield from _walk(entries[segment], ahead[1:], [*behind, segment], reasons, path)
+        yield from _walk(entries[segment], ahead[1:], [*behind, segment], [*shown, segment], reasons, path)
+    elif quotes_cells and entries:
+        raise _unknown(path, f"there is no '{segment:.60}'. The report lists the names under '{'.'.join(shown)}'.")
     elif isinstance(node, list) and entries:
         raise _unknown(path, _no_such(segment, list(entries)))
     else:
-        absent = f"'{'.'.join(behind)}' is empty." if not entries else f"This version's report has no '{segment}'."
-        yield Reading(".".join([*behind, *ahead]), None, reasons.get(segment, absent))
+        absent = f"'{'.'.join(shown)}' is empty." if not entries else f"This version's report has no '{segment}'."
+        yield reading(None, reasons.get(segment, absent))
 
 
 def _name(entry: Any, position: int) -> str:

@@ -74,7 +74,8 @@ def fidelity_report(
     on_train, on_holdout = Scored.by(tree, train), Scored.by(tree, holdout) if holdout else None
     scored = on_holdout or on_train
     measured_on: Literal["holdout", "train"] = "holdout" if holdout else "train"
-    unavailable = {} if holdout else {"holdout": _NO_HOLDOUT}
+    no_test = [finding.text for finding in rows.findings if finding.allows == "unverified"]
+    unavailable = {} if holdout else {"holdout": no_test[0] if no_test else _NO_HOLDOUT}
 
     def unless_reason(name: str, section: Section | str) -> Section | None:
         if isinstance(section, str):
@@ -118,7 +119,7 @@ def fidelity_report(
         if unused := black_box.signature.unused_columns:
             asked["unused_columns"] = unused
     findings = [
-        *([] if holdout else [_NOTHING_HELD_OUT]),
+        *([] if holdout or no_test else [_NOTHING_HELD_OUT]),
         *rows.findings,
         *fit_findings(whole, tree),
         *of_the_black_box,

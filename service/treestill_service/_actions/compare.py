@@ -55,22 +55,23 @@ def diff_bodies(
         try:
             return diff(old, new, table, limits, held_out=role == "data", owner=old if on_earlier_rows else new)
         except DataError as error:
-            if set(old.tree.feature_names) == set(new.tree.feature_names):
+            if not (apart := columns_apart(before, after)):
                 raise
-            names = (
-                f"version {before.version}",
-                f"version {after.version}" if isinstance(after, Version) else "the new version",
-            )
-            apart = _columns_apart(dict(zip(names, (old.tree.feature_names, new.tree.feature_names), strict=True)))
             raise DataError(
-                f"{apart} The table of {names[not on_earlier_rows]} does not serve both. {error} "
+                f"{apart} The table of {_name(before if on_earlier_rows else after)} does not serve both. {error} "
                 "To compare them, distil one from a table that has the columns of both.",
                 error.code,
             ) from None
 
 
-def _columns_apart(columns: dict[str, list[str]]) -> str:
+def _name(version: VersionBody) -> str:
+    return f"version {version.version}" if isinstance(version, Version) else "the new version"
+
+
+def columns_apart(*versions: VersionBody) -> str:
+    """Name the columns that only one of them reads, if there are any."""
+    columns = {_name(one): [column["name"] for column in one.signature["columns"]] for one in versions}
     shared = set.intersection(*map(set, columns.values()))
     own = {version: [name for name in names if name not in shared] for version, names in columns.items()}
     facts = [f"only {version} reads {listed(names, _MOST_COLUMNS_NAMED)}" for version, names in own.items() if names]
-    return f"The models of {' and '.join(columns)} read different columns: {', and '.join(facts)}."
+    return f"The models of {' and '.join(columns)} read different columns: {', and '.join(facts)}." if facts else ""

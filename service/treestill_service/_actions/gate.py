@@ -6,13 +6,14 @@ from typing import Any
 
 from treestill._assess import Drift, Gate, GateResult, checked_report, judge
 from treestill._base import TreestillError, counted
-from treestill_service._actions.compare import diff_bodies, measuring_role
+from treestill_service._actions.compare import columns_apart, diff_bodies, measuring_role
 from treestill_service._actions.histograms import NoHistograms
 from treestill_service._actions.measure_drift import stored_drift
 from treestill_service._actions.reopen import Files
 from treestill_service._actions.service import Service
 from treestill_service._base.documents import GateRun, StoredEvaluation
 from treestill_service._base.drift import Selection
+from treestill_service._base.problems import Problem
 from treestill_service._jobs.children import Workshop
 from treestill_service._store.evaluations import find_evaluation, newest_evaluation
 from treestill_service._store.gate_runs import record_gate_run
@@ -57,9 +58,19 @@ def judge_body(
         with workshop.database.read() as connection:
             before = find_version(connection, model, str(baseline))
         found = diff_bodies(workshop, before, body, files)
+    except Problem as problem:
+        return judge(gate, report, failure=str(problem), **drift)
     except TreestillError as error:
-        return judge(gate, report, failure=str(error), **drift)
+        return judge(gate, report, failure=_without_cells(error, before, body), **drift)
     return judge(gate, report, found, **drift)
+
+
+def _without_cells(error: TreestillError, before: Version, after: VersionBody) -> str:
+    """A run is kept for good, and an error from reading a table or running a model can quote a cell."""
+    if error.code == "no_model_file":
+        return str(error)
+    cause = f"The two versions cannot be run on the same rows ({error.code}). Their diff says why."
+    return f"{columns_apart(before, after)} {cause}".lstrip()
 
 
 def _judge_version(

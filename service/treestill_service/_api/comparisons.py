@@ -46,7 +46,9 @@ class DriftRows(RequestBody):
 class GateRequest(RequestBody):
     checks: list[SkipValidation[Check]] = Field(min_length=1, examples=[[{"metric": "holdout.r2", "min": 0.9}]])
     baseline: VersionOrRef | None = Field(
-        None, description="The version that relative checks compare with. Without one they are skipped."
+        None,
+        description="The version that relative checks compare with. Without one they are skipped, and a pass does not "
+        "move a protected alias that is set.",
     )
     drift: DriftRows | None = Field(
         None, description="By default, all of the version's explanations or, if it has none, its newest evaluation."

@@ -11,20 +11,23 @@ from treestill_service._base.problems import Problem
 from treestill_service._store.columns import visible_to
 from treestill_service._store.jobs import IS_SHOWN, UNFINISHED, Run, Status, job_document
 from treestill_service._store.paging import Part, Window
-from treestill_service._store.tables import idempotency_keys, jobs
+from treestill_service._store.tables import idempotency_keys, jobs, version_bodies, versions
 
 _LATEST_FRUITLESS = 5
+_IS_KEPT = sa.exists().where(
+    versions.c.model == jobs.c.model, versions.c.version == jobs.c.version, versions.c.id == version_bodies.c.version_id
+)
 
 
 def find_job(connection: sa.Connection, principal: Principal, job_id: str) -> Job:
     row = connection.execute(_select(principal, id=job_id)).first()
     if row is None:
         raise Problem(404, "job_not_found", f"There is no job '{job_id:.60}'. GET /v1/jobs lists them.")
-    return job_document(row)
+    return _document(row)
 
 
 def list_jobs(connection: sa.Connection, principal: Principal, window: Window, **only: str | None) -> Part[Job]:
-    return window.fetch(connection, _select(principal, **only), jobs.c.id, job_document, descending=True)
+    return window.fetch(connection, _select(principal, **only), jobs.c.id, _document, descending=True)
 
 
 def open_jobs(connection: sa.Connection, principal: Principal, model: str | None = None) -> list[Job]:
@@ -34,7 +37,7 @@ def open_jobs(connection: sa.Connection, principal: Principal, model: str | None
     fruitless = shown.where(jobs.c.status.in_(("failed", "cancelled"))).limit(_LATEST_FRUITLESS)
     # One may end between the two queries.
     found = {row.id: row for query in (unfinished, fruitless) for row in connection.execute(query)}
-    return [job_document(row) for row in found.values()]
+    return [_document(row) for row in found.values()]
 
 
 def job_sent_with(connection: sa.Connection, principal: Principal, key: str) -> Job | None:
@@ -42,7 +45,7 @@ def job_sent_with(connection: sa.Connection, principal: Principal, key: str) -> 
     query = sa.select(idempotency_keys.c.result).filter_by(owner=principal.name or "", key=key)
     ids = (connection.scalar(query) or {}).get("ids", [])
     row = connection.execute(_select(principal).where(jobs.c.id.in_(ids))).first()
-    return None if row is None else job_document(row)
+    return None if row is None else _document(row)
 
 
 def submitted_config(connection: sa.Connection, job_id: str) -> dict[str, Any]:
@@ -65,6 +68,19 @@ def oldest_queued_at(connection: sa.Connection) -> datetime | None:
     return connection.scalar(sa.select(sa.func.min(jobs.c.created_at)).where(jobs.c.status == "queued", IS_SHOWN))
 
 
+def _document(row: sa.Row[Any]) -> Job:
+    """A gate's details from an earlier release can quote the table, so they go with their version."""
+    job = job_document(row)
+    if job.gate and not row.is_kept:
+        for check in job.gate.checks:
+            check["detail"] = "The version has been withdrawn."
+    return job
+
+
 def _select(principal: Principal, **only: str | None) -> sa.Select[Any]:
     filters = {name: value for name, value in only.items() if value is not None}
-    return sa.select(jobs).filter_by(**filters).where(IS_SHOWN, visible_to(principal, jobs.c.model))
+    return (
+        sa.select(jobs, _IS_KEPT.label("is_kept"))
+        .filter_by(**filters)
+        .where(IS_SHOWN, visible_to(principal, jobs.c.model))
+    )

@@ -1,0 +1,212 @@
+"""What must not get past a gate, a policy, a withdrawal, a cursor or a clock that steps back."""
+
+import contextlib
+import threading
+from datetime import datetime, timedelta
+from unittest import mock
+
+import psycopg
+import pytest
+
+from tests.support import samples
+from tests.support.api import problem
+from tests.support.deployment import eventually
+from tests.support.marks import on_both_databases, on_postgres
+from tests.support.samples import QUICK, ROW
+from treestill_service._base import ids
+from treestill_service._base.problems import Problem
+from treestill_service._store import answers, deletion
+from treestill_service._store.versions import find_version
+
+pytestmark = on_both_databases
+
+SMALL = QUICK | {"proxy_rows": 0}
+PASSES, FAILS = ([{"metric": "holdout.r2", "min": least}] for least in (-1, 2))
+
+
+@pytest.fixture
+def model(server, name):
+    """The path of a model of the test's own, whose version 2 is worse than its version 1."""
+    for leaves in (4, 1):
+        server.distil(name, config=SMALL | {"max_leaves": leaves})
+    return f"/v1/models/{name}"
+
+
+def clock_set_back(minutes=2):
+    class Late(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) - timedelta(minutes=minutes)
+
+    return mock.patch.object(ids, "datetime", Late)
+
+
+def listed(server, path):
+    items = []
+    while path:
+        page = server.get(path)
+        items, path = [*items, *page["items"]], page["next"]
+    return items
+
+
+def prepared(name, count):
+    """Explanations that have their ids, as a batch's part has before its commit."""
+    made, nothing = ids.new_ids(ids.now(), count), [None] * count
+    shared = {"model": name, "version": 1, "created_at": ids.now(), "created_by": None, "disagreements": 0}
+    bodies = [b'{"id":"%s"}' % one.encode() for one in made]
+    blank = dict.fromkeys(("prediction_ids", "labels", "supersedes"), nothing)
+    return answers.Answers(**shared, **blank, ids=made, bodies=bodies, read_row=str)
+
+
+def test_a_relative_check_counts_only_against_the_version_that_the_alias_would_leave(server, client, model, name):
+    checks = [{"metric": "holdout.r2", "max_drop": 0.001}]
+    client.set_alias_policy(name, "production", require_gate=True, gate={"checks": checks})
+
+    def promotes(version, **baseline):
+        passed = server.post(f"{model}/trees/{version}/gates", checks=checks, **baseline)["passed"]
+        return passed, server.http.put(f"{model}/aliases/production", json={"version": version}).status_code
+
+    assert promotes(1) == (True, 200)
+    assert [promotes(2), promotes(2, baseline=2), promotes(2, baseline=1)] == [(True, 409), (True, 409), (False, 409)]
+    assert promotes(2) == (True, 409)
+    job = server.distil(
+        name, config=SMALL | {"max_leaves": 1}, gate={"checks": checks}, promote="production", baseline=2
+    )
+    assert job["promotion"]["status"] == "blocked"
+    client.set_alias(name, "production", 2, waiver="Urgent")
+    assert [promotes(1), promotes(1, baseline="production")] == [(True, 409), (True, 200)]
+
+
+def test_a_clock_that_steps_back_does_not_change_what_is_last(server, client, model, name):
+    client.set_alias_policy(name, "production", require_gate=True)
+
+    def act(checks, seed, age):
+        return [
+            server.post(f"{model}/trees/1/gates", checks=checks)["id"],
+            client.evaluate(name, samples.loan_csv(60, seed=seed), 1)["id"],
+            client.explain(name, [ROW | {"age": age}], 1, prediction_ids=[name])[0]["id"],
+            client.hold("Dispute", model=name).id,
+            server.distil(name, config=SMALL)["id"],
+        ]
+
+    first = act(PASSES, 1, 30)
+    with clock_set_back():
+        second = act(FAILS, 2, 40)
+
+    problem(server.http.put(f"{model}/aliases/production", json={"version": 1}), 409, "policy_not_met")
+    assert "Failed its gate" in next(client.versions(name)).concerns
+    paths = [f"{model}/trees/1/gates?", f"{model}/trees/1/evaluations?", f"/v1/explanations?prediction_id={name}&"]
+    lists = [listed(server, f"{path}limit=1") for path in (*paths, "/v1/holds?")]
+    lists.append(listed(server, f"/v1/jobs?model={name}&limit=1")[::-1])
+    assert [[item["id"] for item in items[-2:]] for items in lists] == [*map(list, zip(first, second, strict=True))]
+    (again,) = client.explain(name, [ROW | {"age": 30}], 1, prediction_ids=[name])
+    assert any(second[2] in warning for warning in again["warnings"])
+
+
+def test_an_omitted_ref_means_the_live_version_or_else_the_newest_that_stands(server, client, treestill, model, name):
+    def meant():
+        (explained,) = server.post(f"{model}:explain", instances=[ROW])["explanations"]
+        page = server.http.get(f"/models/{name}/trees/_default").text
+        assert f'"version": {explained["version"]}' in treestill("drift", name, "--json").stdout
+        assert f"/trees/{explained['version']}/" in page
+        assert client.version(name).version == client.explain(name, [ROW])[0]["version"] == explained["version"]
+        return explained["version"], explained.get("alias")
+
+    assert meant() == (2, None)
+    before = ids.now()
+    server.post(f"{model}/trees/2/gates", checks=FAILS)
+    assert (meant(), client.version(name, "latest").version) == ((1, None), 2)
+    assert client.explain(name, [ROW], as_of=before)[0]["version"] == 2
+    client.set_alias_policy(name, "production", require_approval=True)
+    client.set_alias(name, "Production", 2)
+    assert meant() == (1, None)
+
+    server.post(f"{model}/trees/1/approvals", decision="rejected")
+    problem(server.http.get(f"{model}/trees/_default"), 404, "no_default_version")
+    assert (server.get(model)["ready"], server.http.get(f"/models/{name}").status_code) == (False, 200)
+    client.approve(name, 1)
+    client.set_alias(name, "production", 1)
+    server.post(f"{model}/trees/2/gates", checks=PASSES)
+    assert meant() == (1, "production")
+    problem(server.http.post(f"{model}/trees/_default/withdraw", json={"reason": "Old"}), 422, "invalid_request")
+
+
+def test_as_of_uses_the_reason_codes_of_its_time(server, client, name):
+    server.distil(name, promote="production")
+    times, hashes = [ids.now()], [None]
+    for code in ("OLD", "NEW"):
+        hashes.append(client.set_reason_codes(name, [{"code": code, "columns": list(ROW), "text": code}]).sha256)
+        times.append(ids.now())
+    found = [client.explain(name, [ROW], as_of=moment)[0] for moment in times]
+    assert [(one["reason_codes_sha256"], one["alias"]) for one in found] == [(one, "production") for one in hashes]
+    assert [client.replay(one["id"])["match"] for one in found] == [True] * 3
+
+
+@pytest.mark.parametrize("limit", [2, 3])
+def test_paging_passes_over_nothing_that_commits_meanwhile(server, name, limit):
+    server.distil(name, config=SMALL)
+    database, slow = server.runtime.database, prepared(name, 7)
+    with contextlib.ExitStack() as transaction:
+        if database.is_postgres:  # Its entries then have the lower ids too.
+            answers.insert_answers(transaction.enter_context(database.write()), answers.prepare_answers(slow))
+        quick = [one["id"] for one in server.explain(name, [ROW] * 6)]
+        first = server.get(f"/v1/models/{name}/explanations", limit=limit)
+    if not database.is_postgres:
+        answers.store_answers(database, [(slow, None)])
+    assert [item["id"] for item in [*first["items"], *listed(server, first["next"])]] == [*quick, *slow.ids]
+    problem(server.http.get("/v1/explanations", params={"cursor": "x"}), 422, "invalid_request")
+
+
+def test_a_withdrawn_version_stores_nothing_that_was_under_way(server, model, name):
+    database, late, other = server.runtime.database, prepared(name, 3), prepared(f"{name}-other", 1)
+    server.distil(other.model, config=SMALL)
+    server.post(f"{model}/trees/1/withdraw", reason="Wrong")
+    for precondition in (None, lambda _connection: True):
+        (refusal,) = answers.store_answers(database, [(late, precondition)])
+        assert (refusal.status, refusal.code) == (410, "version_withdrawn")
+    assert answers.store_answers(database, [(late, None), (other, None)])[1] is True
+    with pytest.raises(Problem, match="withdrawn"), database.write() as connection:
+        answers.insert_answers(connection, answers.prepare_answers(late))
+    assert [len(listed(server, f"/v1/explanations?model={one}")) for one in (name, other.model)] == [0, 1]
+
+
+@on_postgres
+def test_whatever_postgres_defaults_to_a_store_that_waits_sees_the_withdrawal(deployment):
+    with psycopg.connect(deployment.settings["database_url"], autocommit=True) as own:
+        own.execute(f"ALTER DATABASE \"{own.info.dbname}\" SET default_transaction_isolation = 'repeatable read'")
+    server, outcomes = deployment.host(), []
+    server.distil("loans", config=SMALL)
+    database, late = server.runtime.database, prepared("loans", 2)
+    storing = threading.Thread(target=lambda: outcomes.extend(answers.store_answers(database, [(late, None)])))
+    with database.write() as connection:
+        deletion.delete_version(connection, find_version(connection, "loans", "1"))
+        storing.start()
+        eventually(lambda: deployment.query("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    storing.join()
+    assert [outcome.code for outcome in outcomes] == ["version_withdrawn"]
+    for connect in (database.read, database.write):
+        with connect() as connection:
+            assert connection.exec_driver_sql("SHOW transaction_isolation").scalar() == "read committed"
+
+
+def test_a_gate_run_quotes_nothing_of_the_table(server, shared_deployment, name):
+    table = samples.loan_table().assign(owner=lambda rows: ["Quillfeather", "Quillwright"] * (len(rows) // 2))
+    config = SMALL | {"group_by": ["owner"]}
+    server.distil(name, config=SMALL)
+    checks = [{"metric": "groups.owner.groups.*.metrics.agreement", "min": 2}]
+    job = server.distil(name, None, table.to_csv(index=False).encode(), config=config, gate={"checks": checks})
+    groups = server.get(f"/v1/models/{name}/trees/2/fidelity")["groups"][0]["groups"]
+    worst = min(range(2), key=lambda at: groups[at]["metrics"]["agreement"])
+    assert job["gate"]["checks"][0]["detail"].startswith(f"groups.owner.groups[{worst}].metrics.agreement is")
+
+    server.explain(name, samples.loan_rows(120))
+    run = server.post(
+        f"/v1/models/{name}/trees/2/gates", checks=[{"metric": "drift.features.home.bins.*.share", "max": 0}]
+    )
+    assert run["checks"][0]["detail"].startswith("drift.features.home.bins[")
+    assert "Quill" not in str(shared_deployment.query("SELECT result FROM gate_runs"))
+
+    server.post(f"/v1/models/{name}/trees/2/withdraw", reason="Names people")
+    pages = [f"/v1/jobs/{job['id']}", f"/models/{name}?version=2", f"/models/{name}/history?of=gates&version=2"]
+    shown = [server.http.get(path) for path in pages]
+    assert [(page.status_code, "groups[" in page.text) for page in shown] == [(200, False)] * 3

@@ -77,6 +77,12 @@ def test_a_relative_check_counts_only_against_the_version_that_the_alias_would_l
     assert [promotes(1), promotes(1, baseline="production")] == [(True, 409), (True, 200)]
 
 
+def test_a_job_does_not_promote_a_version_that_has_been_rejected(server, name):
+    server.distil(name, config=SMALL)
+    server.post(f"/v1/models/{name}/trees/1/approvals", decision="rejected")
+    assert server.distil(name, config=SMALL, promote="production")["promotion"]["status"] == "blocked"
+
+
 def test_a_clock_that_steps_back_does_not_change_what_is_last(server, client, model, name):
     client.set_alias_policy(name, "production", require_gate=True)
 

@@ -2,6 +2,7 @@
 
 from treestill_service._base.documents import GateRun, Promotion
 from treestill_service._store.aliases import PolicyNotMet, last_move, move_alias
+from treestill_service._store.approvals import standing_decision
 from treestill_service._store.database import Connection
 from treestill_service._store.job_lists import later_outcomes
 from treestill_service._store.jobs import Run
@@ -18,6 +19,8 @@ def promote(
         status, detail = "blocked", f"'{alias}' {where}, because the gate failed."
     elif current == version:
         status, detail = "unchanged", f"'{alias}' already points to version {version}."
+    elif (decision := standing_decision(connection, run.model, version)) and decision.decision == "rejected":
+        status, detail = "blocked", f"'{alias}' {where}, because version {version} has been rejected."
     elif (last is not None and last.id > last_move_seen) or _confirmed_by_a_later_job(connection, run, alias):
         cure = f"If version {version} should replace it, run this again."
         status, detail = "superseded", f"'{alias}' {where}, because it was set after this job was submitted. {cure}"

@@ -37,8 +37,10 @@ services:
     command: [serve, --workers, "0"]
     environment:
       <<: *environment
-      # Without it the journal is unsigned. Workers do not get it.
+      # Without it, a key is made in the volume below. Workers do not get it.
       TREESTILL_SIGNING_KEY: ${TREESTILL_SIGNING_KEY:-}
+    volumes:
+      - signing-key:/data
     ports:
       - ${TREESTILL_PUBLISH:-127.0.0.1:8000}:8000
     healthcheck:
@@ -56,3 +58,4 @@ services:
 
 volumes:
   database:
+  signing-key:

@@ -15,12 +15,19 @@ from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from treestill._assess import verify_bundle, with_parts
-from treestill._evidence import SigningKey, verify_export
+from treestill._evidence import SigningKey, verify_export, whole_sha256
+from treestill_service._actions.prove import with_proof
 from treestill_service._actions.sign_export import signed_export
 from treestill_service._base.principals import LOCAL_USER
+from treestill_service._store.journal.tree import JournalDamaged
 from treestill_service._store.lookup import Search
+from treestill_service._store.versions import find_version
 
 pytestmark = on_both_databases
+
+
+def notary_of(books):
+    return SimpleNamespace(signing_key=lambda: books.key, seal=lambda: None)
 
 
 def test_the_journal_can_be_checked_as_the_docs_say_with_none_of_our_code(books):
@@ -71,7 +78,43 @@ def test_a_forgery_that_is_consistent_is_refused(books):
         {"gate_runs": []},
     ):
         forged = with_parts(bundle, **parts)
-        assert (verify_bundle(forged)["match"], verify_bundle(forged, [books.key.public])["match"]) == (True, False)
+        assert not verify_bundle(forged, [books.key.public])["match"]
+        assert verify_bundle(forged)["match"] == (parts == {"proof": None})
+    assert not verify_bundle({name: part for name, part in bundle.items() if name != "proof"})["match"]
+
+
+def test_without_the_key_a_bundle_is_checked_with_its_own(books):
+    bundle = books.server.get(f"/v1/explanations/{books.made[0]['id']}/bundle")
+    verified = books.deployment.run("verify", books.saved(bundle))
+    assert (verified.returncode, "origin is unchecked" in verified.stdout) == (0, True)
+    assert books.key.public.id in verified.stdout
+
+    backdated = copy.deepcopy(bundle)
+    backdated["proof"]["checkpoint"]["created_at"] = "2020-01-01T00:00:00.000000Z"
+    backdated["proof"]["contents"]["sha256"] = whole_sha256(backdated)
+    assert [fault["field"] for fault in verify_bundle(backdated)["mismatches"]] == [
+        "proof.checkpoint",
+        "proof.contents",
+    ]
+    for proof in ({"first_signed": None}, {"public_key": "Read by the board\n" + books.key.public.pem}):
+        assert not verify_bundle(bundle | {"proof": bundle["proof"] | proof}, [books.key.public])["match"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["DELETE FROM approvals"],
+        ["UPDATE approvals SET decision = 'rejected'"],
+        ["UPDATE gate_runs SET version_id = version_id + 1"],
+        ["UPDATE alias_moves SET version = 2"],
+        ["DELETE FROM approvals", "DELETE FROM journal WHERE kind = 'approval'"],
+    ],
+)
+def test_no_bundle_is_signed_over_a_history_that_was_changed(books, changes):
+    bundle = books.server.get(f"/v1/explanations/{books.made[0]['id']}/bundle")
+    with books.tampered(*changes) as database, database.read() as connection, pytest.raises(JournalDamaged):
+        service = SimpleNamespace(database=database, notary=notary_of(books))
+        with_proof(service, bundle, books.made[0]["id"], find_version(connection, "m", "1"))
 
 
 def test_an_erased_bodys_hash_has_lost_its_salt_and_no_entry_quotes_a_person(books):
@@ -92,7 +135,7 @@ def test_a_signed_export_accounts_for_every_record(books):
     assert (verified.returncode, "39 stored and 1 erased" in verified.stdout) == (0, True)
     recounted = [*lines[:-1], lines[-1].replace(b'"erased":1', b'"erased":0')]
     for altered in (lines[:-1], lines[:3] + lines[4:], recounted):
-        assert not verify_export(altered, [books.key.public])["match"]
+        assert verify_export(altered, [books.key.public])["match"] is verify_export(altered, [])["match"] is False
     assert not verify_export(lines, [SigningKey().public])["match"]
     assert b'"erased":1' in books.server.http.get(f"{path}?format=signed&prediction_id=loan-39").content
     problem(books.server.http.get(f"{path}?format=signed&label=repaid"), 422, "invalid_request")
@@ -110,7 +153,7 @@ def test_a_signed_export_accounts_for_every_record(books):
 def test_a_record_that_was_hidden_in_the_database_spoils_the_export(books, change):
     search = Search(principal=replace(LOCAL_USER, models=frozenset("m")), prediction_id="loan-0")
     with books.tampered(change.format(books.made[0]["id"])) as database:
-        service = SimpleNamespace(database=database, notary=SimpleNamespace(key=books.key, seal=lambda: None))
+        service = SimpleNamespace(database=database, notary=notary_of(books))
         lines = b"".join(signed_export(service, search)).splitlines(keepends=True)
     assert "at odds with the journal" in verify_export(lines, [books.key.public])["faults"][0]
 

@@ -1,18 +1,25 @@
 """Signing keys, several servers, kills, and following the journal."""
 
 import contextlib
+import shutil
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from tests.support import samples
 from tests.support.api import problem
-from tests.support.deployment import eventually
 from tests.support.marks import on_both_databases, on_postgres, on_sqlite
-from treestill._evidence import SigningKey
+from treestill._assess import verify_bundle
+from treestill._base import ConfigError
+from treestill._evidence import PublicKey, SigningKey
+from treestill_service._base.settings import Settings
+from treestill_service._runtime.lifetime import Runtime
+from treestill_service._serving.notary import Notary
 from treestill_service._store.journal.sealing import announce_key
+from treestill_service._store.migration import migrate
 from treestill_service.client import Client
 
 
@@ -49,21 +56,46 @@ def test_one_machine_makes_its_key_rotates_it_and_does_not_replace_a_lost_one_un
 
 
 @on_postgres
-def test_without_a_key_it_is_chained_and_plainly_unsigned_until_there_is_one(deployment, tmp_path):
-    keyless, key, successor = deployment.host(workers=0), SigningKey(), SigningKey()
-    add_an_entry(deployment)
-    checkpoint = keyless.get("/v1/journal/checkpoint")
-    assert (checkpoint["size"], checkpoint["signature"], checkpoint["unsigned"]) == (1, None, 1)
-    problem(keyless.http.get("/v1/journal/key"), 404, "journal_unsigned")
+def test_of_servers_with_their_own_directories_one_makes_the_key_and_the_others_give_no_evidence(deployment, tmp_path):
+    with Runtime(Settings(**deployment.settings | {"data_dir": tmp_path / "worker", "workers": 0}), signer=False):
+        add_an_entry(deployment)
+    with ThreadPoolExecutor(2) as threads:
+        settings = [Settings(**deployment.settings | {"data_dir": tmp_path / name}) for name in "ab"]
+        with deployment.database() as database:
+            list(threads.map(lambda own: Notary(own, database, signer=True), settings))
+    [file] = tmp_path.glob("*/signing-key.pem")
+    assert file.parent.name in "ab"
 
-    one_line = key.to_pem().decode().splitlines()[1]
-    deployment.host(workers=0, signing_key=one_line)
-    eventually(lambda: keyless.get("/v1/journal/checkpoint")["signature"])
-    assert audit(deployment, keyless.http.get("/v1/journal/key").text) == 0
+    signer, other = deployment.host(data_dir=file.parent), deployment.host(workers=0, data_dir=tmp_path / "c")
+    signer.distil("m", config={"algorithm": "cart", "stability_runs": 0, "proxy_rows": 0})
+    path = f"/v1/explanations/{other.explain('m', [samples.ROW], black_box=False)[0]['id']}/bundle"
+    pem = other.http.get("/v1/journal/key").text
+    for evidence in (path, "/v1/explanations/export?format=signed"):
+        problem(other.http.get(evidence), 409, "cannot_sign")
+    assert verify_bundle(signer.get(path), [PublicKey.parse(pem.encode(), "")])["match"]
+    assert audit(deployment, pem) == 0
 
+    (tmp_path / "c").mkdir()
+    shutil.copy(file, tmp_path / "c")
+    assert verify_bundle(other.get(path), [PublicKey.parse(pem.encode(), "")])["match"]
+    assert audit(deployment, deployment.run("rotate-signing-key", data_dir=file.parent).stdout) == 0
+    problem(other.http.get(path), 409, "cannot_sign")
+    assert verify_bundle(signer.get(path))["match"]
+
+
+@on_postgres
+def test_a_key_that_is_a_setting_is_rotated_by_hand_and_a_server_with_nowhere_to_make_one_stops(deployment, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(ConfigError, match="cannot be written"), deployment.database() as database:
+        migrate(database)
+        Notary(Settings(**deployment.settings | {"data_dir": tmp_path / "file" / "data"}), database, signer=True)
+
+    one_line, successor = SigningKey().to_pem().decode().splitlines()[1], SigningKey()
+    assert audit(deployment, deployment.host(workers=0, signing_key=one_line).http.get("/v1/journal/key").text) == 0
     (tmp_path / "new.pem").write_bytes(successor.to_pem())
     assert deployment.run("rotate-signing-key", "--to", tmp_path / "new.pem", signing_key=one_line).returncode == 0
     assert audit(deployment, successor.public.pem) == 0
+    assert not deployment.settings["data_dir"].exists()
 
 
 @on_postgres

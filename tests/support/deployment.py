@@ -47,7 +47,7 @@ class Deployment:
         self._launch = Forked if forks else _spawn
         self.directory = directory
         self.backend = "postgres" if database_url else "sqlite"
-        self.settings = {"database_url": database_url} if database_url else {"data_dir": directory / "data"}
+        self.settings = {"data_dir": directory / "data"} | ({"database_url": database_url} if database_url else {})
         self._processes = []
         (directory / "tmp").mkdir(parents=True, exist_ok=True)
         (directory / "hooks").mkdir(exist_ok=True)

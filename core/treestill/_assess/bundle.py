@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from treestill._assess.shapes import FidelityReport
 from treestill._base.errors import DataError, TreeFormatError
 from treestill._evidence.digests import sha256_of
-from treestill._evidence.proofs import Proof, first_signed_at, origin_faults
+from treestill._evidence.proofs import HISTORY, Fault, Proof, first_signed_at, proof_faults, whole_sha256
 from treestill._evidence.signatures import PublicKey
 from treestill._explain.codes import ReasonTable
 from treestill._explain.replaying import replay
@@ -17,10 +17,11 @@ from treestill._explain.shapes import Mismatch, Replay
 from treestill._inputs.tables.column import Column
 from treestill._tree.frozen import FrozenTree
 
-_WHAT_IT_PROVES = (
-    "A match proves consistency, not origin: this explanation follows from this tree, but anyone can make a "
-    "consistent bundle. For origin, check it with the server's public key."
+_ORIGIN_UNCHECKED = (
+    "Its origin is unchecked. A match proves consistency, not origin, as anyone can make a consistent bundle. "
+    "For origin, check it with the server's public key."
 )
+_NO_PROOF = f"It has no proof, so nothing confirms its ids, its times or any history. {_ORIGIN_UNCHECKED}"
 
 
 class BundleHashes(TypedDict):
@@ -44,7 +45,7 @@ class _Replayable(TypedDict):
 class Bundle(_Replayable):
     """All that is needed to check one explanation offline. Hashes are SHA-256 of RFC 8785 canonical JSON.
 
-    `proof` is null if the journal does not hold all of it.
+    `proof` is null only in some bundles of release 0.2.
     """
 
     alias_history: NotRequired[list[dict[str, Any]]]
@@ -79,29 +80,40 @@ def with_parts(bundle: Bundle, **parts: Any) -> Bundle:
 
 
 def verify_bundle(document: Any, keys: Sequence[PublicKey] = ()) -> Replay:
-    """Check a bundle's hashes, replay its explanation and, if there are `keys`, check that one of them signed it.
+    """Check a bundle's hashes and its proof, and replay its explanation. With `keys`, one must have signed it.
 
     Raises `DataError` if it is not a bundle at all.
     """
     result = _check_consistency(document)
-    faults, meaning = _check_origin(document, keys) if keys else ([], _WHAT_IT_PROVES)
+    # Release 0.1 gave neither a history nor a proof, and 0.2 a null proof where it had none.
+    had_proof = document["proof"] is not None if "proof" in document else any(name in document for name in HISTORY)
+    needs_proof = bool(keys) or had_proof
+    faults, meaning = _check_proof(document, keys) if needs_proof else ([], _NO_PROOF)
     unproved: list[Mismatch] = [{"field": part, "stored": None, "recomputed": why} for part, why in faults]
     return {
         "match": result["match"] and not faults,
-        "checked": [*result["checked"], *(["proof"] if keys else [])],
+        "checked": [*result["checked"], *(["proof"] if needs_proof else [])],
         "mismatches": result["mismatches"] + unproved,
         "note": f"{result['note']} {meaning}",
     }
 
 
-def _check_origin(bundle: Mapping[str, Any], keys: Sequence[PublicKey]) -> tuple[list[tuple[str, str]], str]:
+def _check_proof(bundle: Mapping[str, Any], keys: Sequence[PublicKey]) -> tuple[list[Fault], str]:
     unproved = "Its origin is not proved."
     try:
         proof = TypeAdapter(Proof).validate_python(bundle.get("proof"), strict=True)
     except ValidationError:
         return [("proof", "It has no proof that can be read. Download it again.")], unproved
-    if faults := [*origin_faults(bundle, proof, keys), *_additions(bundle)]:
-        return faults, unproved
+    if faults := [*proof_faults(bundle, proof, keys), *_additions(bundle)] or _other_changes(bundle, proof):
+        return [(f"{part:.100}", why) for part, why in faults], unproved
+    if not keys:
+        if "public_key" in proof:
+            signer = f"It was signed by the key that it carries, {proof['contents']['key_id']}."
+        elif proof["contents"]["signature"] is None:
+            signer = "It fits its proof, but it is unsigned."
+        else:
+            signer = "It fits its proof, but carries no key to check the signatures with."
+        return [], f"{signer} {_ORIGIN_UNCHECKED}"
     moment = first_signed_at(proof, keys) or proof["checkpoint"]["created_at"]
     entry = proof["explanation"]["entry"]
     meaning = f"Its origin is proved: this key had signed it, as entry {entry['seq']} of the journal, by {moment}."
@@ -110,14 +122,23 @@ def _check_origin(bundle: Mapping[str, Any], keys: Sequence[PublicKey]) -> tuple
     return [], meaning
 
 
-def _additions(bundle: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _other_changes(bundle: Mapping[str, Any], proof: Proof) -> list[Fault]:
+    claimed = proof["contents"].get("sha256")
+    try:
+        is_intact = claimed is None or claimed == whole_sha256(bundle)
+    except (ValueError, RecursionError):
+        is_intact = False
+    return [] if is_intact else [("proof.contents", "The bundle is not the one that was signed.")]
+
+
+def _additions(bundle: Mapping[str, Any]) -> list[Fault]:
     """Whatever else is in the file would pass for proved along with the rest."""
     added = [name for name in bundle if name not in Bundle.__annotations__]
     added += [f"sha256.{name}" for name in bundle["sha256"] if name not in BundleHashes.__annotations__]
     named = bundle["explanation"].get("reason_codes_sha256")
     if "reason_table" in bundle and _sha256(bundle["reason_table"]) != named:
         added.append("reason_table")
-    return [(f"{name:.100}", "No signature covers it.") for name in added]
+    return [(name, "No signature covers it.") for name in added]
 
 
 def _check_consistency(document: Any) -> Replay:

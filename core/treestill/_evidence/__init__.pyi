@@ -13,6 +13,7 @@ from .merkle import root_of as root_of
 from .proofs import HISTORY as HISTORY
 from .proofs import Proof as Proof
 from .proofs import Proven as Proven
+from .proofs import whole_sha256 as whole_sha256
 from .signatures import Checkpoint as Checkpoint
 from .signatures import PublicKey as PublicKey
 from .signatures import SigningKey as SigningKey

@@ -30,6 +30,11 @@ def sha256_of(value: Any) -> str:
     return hashlib.sha256(canonical(value)).hexdigest()
 
 
+def exact_sha256_of(value: Any) -> str:
+    """Hash each integer past 2^53 as the text of its digits, which canonical JSON would round."""
+    return sha256_of(json.loads(json.dumps(value), parse_int=_long_as_text))
+
+
 def salted(salt: str, content: bytes) -> str:
     """Without the salt, nobody can test a guess at the content. Its fixed length keeps the two apart."""
     if len(prefix := bytes.fromhex(salt)) != 16:
@@ -44,3 +49,7 @@ def leaf_of(entry: Mapping[str, Any]) -> bytes:
 def _as_in_rfc8785(digits: str) -> int | float:
     """There, every number is a double, so an integer past 2^53 is read as one."""
     return float(digits) if abs(float(digits)) > _LARGEST_EXACT_INTEGER else int(digits)
+
+
+def _long_as_text(digits: str) -> int | str:
+    return digits if abs(float(digits)) > _LARGEST_EXACT_INTEGER else int(digits)

@@ -56,10 +56,11 @@ class PublicKey:
     def has_signed(self, purpose: Purpose, statement: Mapping[str, Any]) -> bool:
         claims = {name: value for name, value in statement.items() if name not in Signature.__annotations__}
         try:
-            self._key.verify(base64.b64decode(statement["signature"], validate=True), _message(purpose, claims))
+            signature = base64.b64decode(statement["signature"], validate=True)
+            self._key.verify(signature, _message(purpose, claims))
         except (InvalidSignature, LookupError, TypeError, ValueError):
             return False
-        return statement.get("key_id") == self.id
+        return (statement.get("key_id"), statement["signature"]) == (self.id, base64.b64encode(signature).decode())
 
 
 class SigningKey:
@@ -102,6 +103,15 @@ def signature_fault(keys: Iterable[PublicKey], purpose: Purpose, statement: Mapp
     if not named:
         return "It names another key than the one given."
     return None if signed_by(named, purpose, statement) else "Its signature does not fit it."
+
+
+def carried_key(pem: Any) -> PublicKey | None:
+    """Read the key that a file carries. PEM can have any text around it, so only our own spelling will do."""
+    try:
+        key = PublicKey.parse(pem.encode(), "")
+    except (ConfigError, AttributeError, UnicodeError):
+        return None
+    return key if key.pem == pem else None
 
 
 def _message(purpose: Purpose, claims: Mapping[str, Any]) -> bytes:

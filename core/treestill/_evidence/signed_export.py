@@ -8,7 +8,7 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from treestill._evidence.signatures import Checkpoint, PublicKey, Signature, signature_fault
+from treestill._evidence.signatures import Checkpoint, PublicKey, Signature, carried_key, signature_fault
 
 _OPENING = b'{"signed_export":'
 
@@ -35,20 +35,38 @@ def is_signed_export(beginning: bytes) -> bool:
 
 
 def verify_export(lines: Iterable[bytes], keys: Sequence[PublicKey]) -> ExportCheck:
-    """`lines` keep their endings. Without `keys`, this finds only accidents, such as a download that broke off."""
-    digest, last = hashlib.sha256(), b""
+    """`lines` keep their endings. Without `keys`, it is checked with the key in its heading, which shows no origin."""
+    digest, heading, last = hashlib.sha256(), b"", b""
     for line in lines:
         digest.update(last)
-        last = line
+        heading, last = heading or line, line
     try:
-        manifest = TypeAdapter(Manifest).validate_python(orjson.loads(last)["manifest"])
+        manifest = TypeAdapter(Manifest).validate_python(orjson.loads(last)["manifest"], strict=True)
+        is_all_covered = _is_only(manifest, last)
     except (ValidationError, ValueError, LookupError, TypeError):
         return {"match": False, "faults": ["It does not end with its manifest: it is cut short."], "manifest": None}
     faults = []
     if manifest["sha256"] != digest.hexdigest():
         faults.append("Lines have been changed, added or taken out.")
+    if not is_all_covered:
+        faults.append("Its last line holds more than the manifest, and no signature covers that.")
     if manifest["damaged"]:
         faults.append("The server found its database at odds with the journal. `treestill audit` says where.")
-    if keys and (fault := signature_fault(keys, "export", manifest)):
+    if (signers := keys or _own_keys(heading)) and (fault := signature_fault(signers, "export", manifest)):
         faults.append(fault)
     return {"match": not faults, "faults": faults, "manifest": manifest}
+
+
+def _is_only(manifest: Manifest, line: bytes) -> bool:
+    """Writing the line again shows what parsing passes over, such as a member that is there twice."""
+    parsed = orjson.loads(line)
+    return parsed == {"manifest": manifest} and orjson.dumps(parsed) == line.removesuffix(b"\n")
+
+
+def _own_keys(heading: bytes) -> list[PublicKey]:
+    """Exports of release 0.2 carry none."""
+    try:
+        key = carried_key(orjson.loads(heading)["public_key"])
+    except (ValueError, LookupError, TypeError):
+        return []
+    return [key] if key else []

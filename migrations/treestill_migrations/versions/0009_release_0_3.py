@@ -15,6 +15,7 @@ WHERE numbered.id = evaluations.id
 
 def upgrade() -> None:
     _number_evaluations()
+    _index_histories()
 
 
 def _number_evaluations() -> None:
@@ -31,3 +32,8 @@ def _number_evaluations() -> None:
         op.execute("DROP TRIGGER evaluations_refuse_update")
         op.execute(_NUMBER_EVALUATIONS.format("rowid"))
         op.execute(trigger)
+
+
+def _index_histories() -> None:
+    wanted = sa.text("kind IN ('alias_move', 'gate_run', 'approval')")
+    op.create_index("journal_model_idx", "journal", ["model"], postgresql_where=wanted, sqlite_where=wanted)

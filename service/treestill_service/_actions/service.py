@@ -14,12 +14,12 @@ from treestill_service._store.queue import queue_for
 
 
 class Service:
-    def __init__(self, settings: Settings, database: Database) -> None:
+    def __init__(self, settings: Settings, database: Database, *, signer: bool = True) -> None:
         self.settings = settings
         self.database = database
         self.stopping = threading.Event()
         self.keyring = Keyring(self.database)
-        self.notary = Notary(settings, self.database)
+        self.notary = Notary(settings, self.database, signer=signer)
         self.queue = queue_for(self.database)
         self.catalogue = Catalogue(settings, self.database)
         self.ledger = Ledger(self.database)

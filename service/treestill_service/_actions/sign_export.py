@@ -10,6 +10,7 @@ import orjson
 from treestill._evidence import (
     Checkpoint,
     Frontier,
+    SigningKey,
     leaf_of,
     signed,
 )
@@ -30,17 +31,19 @@ def signed_export(service: Service, search: Search) -> Iterator[bytes]:
             422, "invalid_request", "A label is erased with its explanation, so a signed export cannot use it."
         )
     service.notary.seal()
+    key = service.notary.signing_key()
     with service.database.read() as connection:
-        checkpoint = last_checkpoint(connection, signed=service.notary.key is not None)
+        checkpoint = last_checkpoint(connection, signed=True)
     if checkpoint is None:
         raise Problem(404, "journal_empty", "The journal has no entries yet.")
-    return _lines(service, search, checkpoint)
+    return _lines(service, search, checkpoint, key)
 
 
-def _lines(service: Service, search: Search, checkpoint: Checkpoint) -> Iterator[bytes]:
+def _lines(service: Service, search: Search, checkpoint: Checkpoint, key: SigningKey) -> Iterator[bytes]:
     """The whole journal is hashed on the way: an entry that was edited out of the filter would otherwise go unseen."""
-    key, filters = service.notary.key, _filters(search)
-    opening = orjson.dumps({"signed_export": 1, "filters": filters}, option=orjson.OPT_APPEND_NEWLINE)
+    filters = _filters(search)
+    heading = {"signed_export": 1, "filters": filters, "public_key": key.public.pem}
+    opening = orjson.dumps(heading, option=orjson.OPT_APPEND_NEWLINE)
     digest, frontier, counts, after = hashlib.sha256(opening), Frontier(), Counter[str](), 0
     yield opening
     while True:

@@ -34,7 +34,7 @@ async def replay_explanation(
     return json_response(await replay_stored(runtime_of(request), principal, explanation_id, black_box))
 
 
-@router.get("/v1/explanations/{id}/bundle", response_model=Bundle, responses=problems(404, 410))
+@router.get("/v1/explanations/{id}/bundle", response_model=Bundle, responses=problems(404, 409, 410))
 async def get_bundle(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
     """The explanation, its tree, its version's history and the journal's proof of them, for `treestill verify`."""
     bundle = await bundle_stored(runtime_of(request), principal, explanation_id)

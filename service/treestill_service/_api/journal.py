@@ -98,7 +98,7 @@ def get_public_key(request: Request, _: MayRead) -> Response:
         for key in tree.public_keys(connection):
             if last is not None and key.id == last["key_id"]:
                 return Response(key.pem, media_type=_PEM)
-    cure = "Give the servers a key in TREESTILL_SIGNING_KEY or TREESTILL_SIGNING_KEY_FILE."
+    cure = "The server's log says why."
     raise Problem(404, "journal_unsigned", f"The journal is chained, but unsigned. {cure}")
 
 

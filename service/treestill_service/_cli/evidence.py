@@ -30,7 +30,7 @@ def verify(
 ) -> None:
     """Recompute an explanation from its bundle, or check that an export is complete, offline.
 
-    Without --public-key this proves consistency, not origin. Exits 1 on a mismatch, and 2 if the file is neither.
+    Without --public-key its origin is unchecked. Exits 1 on a mismatch, and 2 if the file is neither.
     """
     from treestill._assess import verify_bundle
     from treestill._evidence import is_signed_export
@@ -40,7 +40,7 @@ def verify(
     # A pipe can be read only once, and is taken for a bundle.
     if file.is_file() and is_signed_export(_read(file, "bundle", 64)):
         raise typer.Exit(0 if _verify_export(file, keys, as_json) else CHECK_FAILED)
-    bundle = _unambiguous_bundle(file) if keys else read_document(file, "bundle", "JSON")
+    bundle = _unambiguous_bundle(file)
     result = verify_bundle(bundle, keys)
     typer.echo(json_text(result) if as_json else verification_text(bundle, result))
     raise typer.Exit(0 if result["match"] else CHECK_FAILED)
@@ -70,7 +70,7 @@ def audit(
 
 @commands.command("rotate-signing-key")
 def rotate_signing_key(
-    to: Annotated[Path | None, typer.Option(help="The new private key. On one machine, one is made for you.")] = None,
+    to: Annotated[Path | None, typer.Option(help="The new private key. By default, one is made.")] = None,
     old_key_lost: Annotated[bool, typer.Option("--old-key-lost", help="Go on without it. Audit first.")] = False,
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,
@@ -85,7 +85,12 @@ def rotate_signing_key(
         key = rotate_key(settings, database, read_key(to) if to else None, old_is_lost=old_key_lost)
     typer.echo(key.public.pem, nl=False)
     path = own_key_file(settings, database)
-    typer.echo(f"The new key is {path}. Back it up." if path else "Now give every server the new key.", err=True)
+    typer.echo(
+        f"The new key is {path}. Back it up, and copy it to any other server."
+        if path
+        else "Now give every server the new key.",
+        err=True,
+    )
 
 
 def _unambiguous_bundle(file: Path) -> Any:
@@ -117,7 +122,9 @@ def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
         report = (
             f"Complete: {manifest['stored']:,} stored and {manifest['erased']:,} erased. Filters: {chosen}.",
             f"No others match among the journal's {checkpoint['size']:,} entries at {checkpoint['created_at']}.",
-            "This key signed it." if keys else "This proves consistency, not origin. For that, give --public-key.",
+            "This key signed it."
+            if keys
+            else "Its origin is unchecked: this proves consistency, not origin. For that, give --public-key.",
         )
         typer.echo("\n".join(map(visible, report)))
     else:

@@ -16,8 +16,8 @@ from treestill_service._store.migration import open_database
 class Runtime(Service):
     """Opens and migrates the database. Within its `with` block, jobs run and the journal is sealed."""
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, open_database(settings))
+    def __init__(self, settings: Settings, *, signer: bool = True) -> None:
+        super().__init__(settings, open_database(settings), signer=signer)
 
     def __enter__(self) -> Self:
         parts = (self.settings, self.database, self.queue, self.stopping)

@@ -17,7 +17,7 @@ def work(settings: Settings) -> None:
     if not settings.workers:
         raise ConfigError("A worker with --workers 0 would do nothing. Give it 1 or more.")
     configure_logs(settings)
-    runtime = Runtime(settings)
+    runtime = Runtime(settings, signer=False)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: runtime.stopping.set())
     place_sockets()

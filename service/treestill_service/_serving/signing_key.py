@@ -1,4 +1,4 @@
-"""Where the journal's private key is kept: in a setting, or on one machine beside the database. Never in it."""
+"""Where the journal's private key is kept: in a setting, or in the data directory. Never in the database."""
 
 import contextlib
 import os
@@ -14,7 +14,8 @@ from treestill_service._store.database import Database
 def own_key_file(settings: Settings, database: Database) -> Path | None:
     """Return the file that Treestill itself looks after, if there is to be one."""
     is_given = settings.signing_key is not None or settings.signing_key_file is not None
-    return None if is_given or database.is_postgres else database.path.with_name("signing-key.pem")
+    directory = settings.data_dir.expanduser() if database.is_postgres else database.path.parent
+    return None if is_given else directory / "signing-key.pem"
 
 
 def load_key(settings: Settings, database: Database) -> SigningKey | None:
@@ -23,7 +24,8 @@ def load_key(settings: Settings, database: Database) -> SigningKey | None:
             raise ConfigError("Set TREESTILL_SIGNING_KEY or TREESTILL_SIGNING_KEY_FILE, but not both.")
         return _parse(settings.signing_key.get_secret_value().encode(), "TREESTILL_SIGNING_KEY")
     own = own_key_file(settings, database)
-    path = settings.signing_key_file or (own if own and own.exists() else None)
+    is_there = own is not None and os.path.exists(own)  # noqa: PTH110 - Path raises if it may not enter the directory.
+    path = settings.signing_key_file or (own if is_there else None)
     return None if path is None else read_key(path)
 
 
@@ -39,11 +41,12 @@ def write_key(path: Path, key: SigningKey, *, replace: bool) -> None:
     try:
         _write_privately(path, key, replace)
     except OSError as error:
-        cure = "Make one elsewhere, and set TREESTILL_SIGNING_KEY_FILE."
+        cure = "Name another --data-dir, or make a key elsewhere and set TREESTILL_SIGNING_KEY_FILE."
         raise ConfigError(f"The signing key {path} cannot be written: {error.strerror}. {cure}") from None
 
 
 def _write_privately(path: Path, key: SigningKey, replace: bool) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:

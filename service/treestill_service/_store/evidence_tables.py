@@ -5,6 +5,9 @@ import sqlalchemy as sa
 from treestill_service._store.columns import Json, Moment, Name, Serial, authorship, required, version_reference
 from treestill_service._store.tables import metadata
 
+# Spelt out, since a partial index serves only a query that repeats its words.
+IS_HISTORY = sa.text("kind IN ('alias_move', 'gate_run', 'approval')")
+
 # One entry per record. Each hash is of a salt and a part of the record, so the body's says nothing once its salt is
 # erased. `seq` is given once, after the entry's commit, and is the order to read in. Nothing else in a row can change.
 journal = sa.Table(
@@ -24,6 +27,7 @@ journal = sa.Table(
     required("entered_later", sa.Boolean),
     *authorship(),
     sa.Index(None, "subject"),
+    sa.Index(None, "model", postgresql_where=IS_HISTORY, sqlite_where=IS_HISTORY),
     *(
         sa.Index(None, column, unique=True, postgresql_where=sa.text(rows), sqlite_where=sa.text(rows))
         for column, rows in {"seq": "seq IS NOT NULL", "id": "seq IS NULL"}.items()

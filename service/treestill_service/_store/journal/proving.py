@@ -1,32 +1,40 @@
 """Gathers the journal's proof for one explanation, its version, and that version's history."""
 
-from typing import Any, cast
+from typing import Any
 
 import sqlalchemy as sa
 
-from treestill._evidence import HISTORY, Checkpoint, Proof, Proven, SigningKey, signed
-from treestill_service._store.evidence_tables import approvals
+from treestill._evidence import HISTORY, Checkpoint, Proven, PublicKey, signed_by
+from treestill_service._base.problems import Problem
+from treestill_service._store.evidence_tables import IS_HISTORY, journal
 from treestill_service._store.journal import tree
-from treestill_service._store.journal.entries import Entry, entry_document, find_entries
+from treestill_service._store.journal.entries import BATCH, Entry, entry_document, find_entries, fits_record
 from treestill_service._store.journal.records import KINDS, Record
-from treestill_service._store.tables import alias_moves, gate_runs
 from treestill_service._store.versions import Version
 
 
 def history_of(connection: sa.Connection, version: Version) -> list[Record]:
-    """Return the moves of aliases to and from a version, its gate runs and its approvals, each oldest first."""
-    moves = alias_moves.c
-    touches = sa.or_(moves.version == version.version, moves.previous_version == version.version)
-    wanted = {
-        "alias_move": (sa.and_(moves.model == version.model, touches), moves.id),
-        "gate_run": (gate_runs.c.version_id == version.id, gate_runs.c.id),
-        "approval": (approvals.c.version_id == version.id, approvals.c.position),
-    }
-    return [
-        KINDS[kind].read(row)
-        for kind, (condition, order) in wanted.items()
-        for row in connection.execute(KINDS[kind].select().where(condition).order_by(order))
-    ]
+    """Return the moves of aliases to and from a version, its gate runs and its approvals, each oldest first.
+
+    The journal says which there are, so that none can be left out by deleting or editing its row.
+    """
+    # A move's entry does not name the version that the alias left.
+    may_concern = sa.or_(journal.c.kind == "alias_move", journal.c.version == version.version)
+    query = sa.select(journal).where(IS_HISTORY, journal.c.model == version.model, may_concern)
+    entries, history = connection.execute(query.order_by(journal.c.id)).all(), []
+    for kind in HISTORY.values():
+        of_kind = [entry for entry in entries if entry.kind == kind]
+        for start in range(0, len(of_kind), BATCH):
+            history += _records_of(connection, of_kind[start : start + BATCH])
+    return [one for one in history if version.version in map(one.fields.get, ("version", "previous_version"))]
+
+
+def _records_of(connection: sa.Connection, entries: list[Entry]) -> list[Record]:
+    records = KINDS[entries[0].kind].find(connection, [entry.subject for entry in entries])
+    for entry in entries:
+        if entry.subject not in records or not fits_record(entry, records[entry.subject]):
+            raise tree.JournalDamaged(f"The {entry.kind} {entry.subject} of the journal has been deleted or edited.")
+    return [records[entry.subject] for entry in entries]
 
 
 def history_members(history: list[Record]) -> dict[str, Any]:
@@ -34,21 +42,27 @@ def history_members(history: list[Record]) -> dict[str, Any]:
 
 
 def prove(
-    connection: sa.Connection, explanation_id: str, version: Version, history: list[Record], key: SigningKey | None
-) -> Proof | None:
-    """Return None if any of them is not in a checkpoint."""
+    connection: sa.Connection, explanation_id: str, version: Version, history: list[Record], key: PublicKey
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a proof that lacks only its `contents`, and what that is to claim of the journal."""
     own = [*KINDS["explanation"].find(connection, [explanation_id]).values()]
     records = [*own, *KINDS["version"].find(connection, [version.subject]).values(), *history]
     found = (find_entries(connection, record.kind, [record.subject]).get(record.subject) for record in records)
-    entries = [entry for entry in found if entry is not None and entry.seq is not None]
+    entries = [entry for entry in found if entry is not None]
     if len(entries) < len(history) + 2:
-        return None
-    candidates = filter(None, reversed(tree.last_checkpoints(connection)))
-    checkpoint = next((one for one in candidates if one["size"] >= max(entry.seq for entry in entries)), None)
-    if checkpoint is None:
-        return None
+        raise tree.JournalDamaged("The explanation or its version is not in the journal.")
+    checkpoint = tree.last_checkpoint(connection, signed=True)
+    if checkpoint is not None:
+        _require_no_gap(connection, entries[1].seq or 1, checkpoint["size"])
+    if (
+        checkpoint is None
+        or not signed_by([key], "checkpoint", checkpoint)
+        or any(entry.seq is None or entry.seq > checkpoint["size"] for entry in entries)
+    ):
+        cure = "Try again when the database takes writes. If it does, the server's log says why."
+        raise Problem(409, "cannot_sign", f"The journal could not be signed up to these records. {cure}")
     items = [_proven(connection, *pair, checkpoint) for pair in zip(entries, records, strict=True)]
-    first = tree.first_signed_checkpoint(connection, entries[0].seq) if checkpoint["signature"] else None
+    first = tree.first_signed_checkpoint(connection, entries[0].seq)
     proof = {
         "checkpoint": checkpoint,
         "explanation": items[0],
@@ -56,9 +70,18 @@ def prove(
         "history": items[2:],
         "first_signed": first
         and {"checkpoint": first, "path": tree.inclusion_path(connection, entries[0].seq, first["size"])},
-        "contents": signed(key, "bundle", {"root": checkpoint["root"], "entries": [entry.seq for entry in entries]}),
+        "public_key": key.pem,
     }
-    return cast(Proof, proof)
+    return proof, {"root": checkpoint["root"], "entries": [entry.seq for entry in entries]}
+
+
+def _require_no_gap(connection: sa.Connection, first: int, last: int) -> None:
+    """A record may have been deleted together with its entry."""
+    if (
+        first <= last
+        and connection.scalar(sa.select(sa.func.count()).where(journal.c.seq.between(first, last))) != last - first + 1
+    ):
+        raise tree.JournalDamaged("Entries have been deleted from the journal.")
 
 
 def _proven(connection: sa.Connection, entry: Entry, record: Record, checkpoint: Checkpoint) -> Proven:
@@ -67,6 +90,6 @@ def _proven(connection: sa.Connection, entry: Entry, record: Record, checkpoint:
         "record": record.fields,
         "salt": entry.salt,
         "body": None if record.body is None else record.body.decode(),
-        "body_salt": entry.body_salt,
+        "body_salt": None if record.body is None else entry.body_salt,
         "path": tree.inclusion_path(connection, entry.seq, checkpoint["size"]),
     }

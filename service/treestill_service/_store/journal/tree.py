@@ -21,6 +21,7 @@ from treestill_service._base.ids import timestamp
 from treestill_service._base.problems import Problem
 from treestill_service._store.evidence_tables import checkpoints, journal_nodes, signing_keys
 from treestill_service._store.journal.entries import BATCH, entries_between, entry_document
+from treestill_service._store.journal.order import place_of
 
 # Narrower nodes are hashed again from their entries, which saves seven rows in eight.
 _NARROWEST = 16
@@ -108,7 +109,7 @@ def all_checkpoints(connection: sa.Connection) -> Iterator[Checkpoint]:
 
 
 def public_keys(connection: sa.Connection) -> list[SigningKeyRecord]:
-    rows = connection.execute(sa.select(signing_keys).order_by(signing_keys.c.created_at))
+    rows = connection.execute(sa.select(signing_keys).order_by(place_of("signing_key", signing_keys.c.id)))
     return [SigningKeyRecord.model_validate(row._asdict()) for row in rows]
 
 

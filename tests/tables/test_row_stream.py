@@ -135,8 +135,10 @@ def test_a_fault_of_the_file_is_raised_before_any_row_is_given(stream):
 def test_no_row_at_the_edge_is_dropped_unseen(stream):
     rows = list(stream("id,x,n,home\na,,,\nb,1,1,own\nc,2,2,own\nd,,,\n"))
     assert [(row.id, bool(row.fault)) for row in rows] == [("a", True), ("b", False), ("c", False), ("d", True)]
-    opened = stream("id,x,n,home\na,1,1,own\nb,2,2,own\nTotal,3,3,\n")
-    assert (opened.count, [row.number for row in opened if row.fault]) == (3, [4])
+    opened = stream("id,x,n,home\na,1,1,own\nb,2,2,own\nTotal,3,3,\nMean,1.5,2,\nSource: us,,,\n")
+    assert (opened.count, [row.number for row in opened if row.fault]) == (5, [4, 5, 6])
+    sorted_by_id = stream("Report 7\na,1,1,own\nid,x,n,home\nz,2,2,own\n")
+    assert [(row.number, bool(row.fault)) for row in sorted_by_id] == [(2, True), (4, False)]
     assert not next(iter(stream("id,x,n,home,p\na,,,,0.5\n", scores=["p"]))).fault
 
 

@@ -27,6 +27,8 @@ from treestill._inputs.tables.raw import Body, RawTable, Request, positional_nam
 
 _CELLS_PER_CHUNK = 50_000
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|average|mean", re.IGNORECASE)
+_LIKE_A_TOTAL = "It is labelled like a total. Remove it or, if it is data, move it up."
+_ABOVE_THE_HEADER = "It is above the header, and looks like data. Move the header to the top, or remove the row."
 
 
 def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTable:
@@ -46,9 +48,18 @@ def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTab
     if not has_header:
         warnings.append(f"Row {number} holds only values, so it was read as data and not as a header.")
 
+    full = max(len(names) - 1, min(len(names), 3))
+    strays = [at for at, row in sample[:start] if sum(map(is_filled, row)) >= full and any(map(is_number, row))]
+
     def chunks(features: Sequence[str], others: Sequence[str] = ()) -> Iterator[Body]:
         reader = _BodyReader(grid, request, header, features, others)
-        return reader.read(number if has_header else number - 1, first if has_header else None, warnings)
+        if request.in_chunks and strays:
+            yield Body(
+                {name: grid.pack_chunk(()) for name in [*features, *others]},
+                [],
+                broken=dict.fromkeys(strays, _ABOVE_THE_HEADER),
+            )
+        yield from reader.read(number if has_header else number - 1, first if has_header else None, warnings)
 
     def load(wanted: Sequence[str]) -> Body:
         bodies, numbers = list(chunks(wanted)), array("q")
@@ -97,8 +108,12 @@ class _BodyReader:
                     if len(self._pending) + len(self._broken) >= self._chunk_rows:
                         yield self._flush(keep=ROWS_SEARCHED if len(self._pending) > ROWS_SEARCHED else 0)
                     self._add(row, number)
-        self._drop_last_notes()
-        warnings = [*warnings, *self._skipped_rows(), *self._drop_total()]
+        if self._request.in_chunks:  # Each row may be someone's decision, so what is not explained is rejected.
+            self._reject_totals()
+            warnings = [*warnings, *self._skipped_rows()]
+        else:
+            self._drop_last_notes()
+            warnings = [*warnings, *self._skipped_rows(), *self._drop_total()]
         yield replace(self._flush(), warnings=warnings)
 
     def _add(self, row: GridRow, number: int) -> None:
@@ -113,7 +128,7 @@ class _BodyReader:
                 self._refuse_ragged(row, number)
                 return
             row = [*row[: self._width], *[""] * (self._width - len(row))]
-        if not (self._flushed or self._pending) and self._is_note(row):
+        if not (self._request.in_chunks or self._flushed or self._pending) and self._is_note(row):
             self._notes.append(number)
         else:
             self._pending.append(row)
@@ -144,28 +159,32 @@ class _BodyReader:
 
     def _is_note(self, row: GridRow) -> bool:
         positions = self._feature_positions
-        # Read row by row, it may be someone's: the reader rejects it, and so tells of it.
-        return (
-            not self._request.in_chunks
-            and len(positions) > 2
-            and not any(str(row[at]).strip(" -–—") for at in positions)
-        )
+        return len(positions) > 2 and not any(str(row[at]).strip(" -–—") for at in positions)
 
     def _drop_total(self) -> list[str]:
-        if len(self._pending) < 2:
-            return []
-        position, label = next(((index, cell) for index, cell in enumerate(self._pending[-1]) if cell != ""), (0, ""))
-        rest = [cell for cell in self._pending[-1][position + 1 :] if is_filled(cell)]
-        is_total = isinstance(label, str) and _TOTAL.fullmatch(label.strip(" :")) and all(map(is_number, rest))
-        if not is_total or any(row[position] == label for row in self._pending[:-1]):
-            return []
-        if position in self._feature_positions and label in self._request.levels:
+        if not (label := self._total_label(len(self._pending) - 1)):
             return []
         self._pending.pop()
-        if self._request.in_chunks:
-            self._broken[self._numbers.pop()] = "It is labelled like a total. Remove it or, if it is data, move it up."
-            return []
         return [f"Row {self._numbers.pop()}, labelled {quoted(label)}, was taken for a summary and skipped."]
+
+    def _reject_totals(self) -> None:
+        for index in reversed(range(len(self._pending))):
+            if self._total_label(index):
+                del self._pending[index]
+                self._broken[self._numbers.pop(index)] = _LIKE_A_TOTAL
+            elif not self._is_note(self._pending[index]):
+                return
+
+    def _total_label(self, index: int) -> str | None:
+        if index < 1:
+            return None
+        cells = self._pending[index]
+        position, label = next(((at, cell) for at, cell in enumerate(cells) if cell != ""), (0, ""))
+        rest = [cell for cell in cells[position + 1 :] if is_filled(cell)]
+        if not (isinstance(label, str) and _TOTAL.fullmatch(label.strip(" :")) and all(map(is_number, rest))):
+            return None
+        is_level = position in self._feature_positions and label in self._request.levels
+        return None if is_level or any(row[position] == label for row in self._pending[:index]) else label
 
     def _flush(self, keep: int = 0) -> Body:
         """Pack the pending rows but the last few, which may yet turn out to be notes or a total."""

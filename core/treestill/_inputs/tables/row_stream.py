@@ -75,7 +75,7 @@ class RowStream:
 
     def __iter__(self) -> Iterator[FileRow]:
         for body in self._bodies():
-            broken = (FileRow(number, None, fault=fault) for number, fault in body.broken.items())
+            broken = (FileRow(number, None, fault=fault) for number, fault in sorted(body.broken.items()))
             yield from heapq.merge(broken, self._rows(body), key=attrgetter("number"))
 
     def _rows(self, body: Body) -> Iterator[FileRow]:

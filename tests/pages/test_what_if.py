@@ -73,3 +73,11 @@ def test_without_a_model_file_the_tree_answers_alone_and_says_so(server, reader,
     assert "Black box n/a There is no model file" in words(reader.post(form, data=fields()))
     assert "Output “risk” : '1,500' can be read" in words(reader.post(form, data=fields() | {"score-0": "1,500"}), 422)
     assert "The black box gave 7.5" in words(reader.post(form, data=fields() | {"score-0": "7.5"}))
+
+
+def test_only_the_decisions_own_misspelling_may_stand_in_a_what_if(server, reader, loans):
+    row = samples.ROW | {"home": "Rent"}
+    (decision,) = server.explain(loans, [row], production_scores=[1 / (1 + math.exp(-samples.loan_score(row)))])
+    for home, status in (("Rent", 200), ("OWN", 422)):
+        confirmed = fields(income=118, home=home) | {"sure-feature-3": json.dumps(home)}
+        assert reader.post(f"/explanations/{decision['id']}/what-if", data=confirmed).status_code == status

@@ -48,6 +48,8 @@ def test_the_library_refuses_it_too(tmp_path):
     with pytest.raises(DataError, match="'Rent'"):
         result.explain(row)
     assert result.explain(row, production_scores=[score(row)])[0]["production"]["matches"]
+    with pytest.raises(DataError, match="Evaluation table"):
+        distill(model, samples.loan_table(), evaluation=nightly().assign(home="Rent"), **samples.QUICK)
 
 
 def test_a_batch_rejects_the_misspelt_rows_that_no_score_confirms(server, loans):

@@ -14,11 +14,13 @@ from treestill._assess.verdict import Finding, answer_findings
 from treestill._assess.version import RunningVersion
 from treestill._base.arrays import Columns, Indices, Mask, take
 from treestill._base.config import Config
-from treestill._base.errors import ModelError
+from treestill._base.errors import DataError, ModelError
 from treestill._base.limits import Limits
 from treestill._base.wording import percent
 from treestill._inputs.blackbox.signature import BlackBox
+from treestill._inputs.schema import describe_features
 from treestill._inputs.tables.column import Table
+from treestill._inputs.tables.misspellings import Spellcheck
 from treestill._inputs.tables.reading import read_table
 
 _MANY_COPIES = 0.05
@@ -87,6 +89,7 @@ def gather(
                 "fitted to or all held out, and a held-out row counts once."
             )
     else:
+        _check_spelling(black_box, table, unseen)
         order, sampling = shuffled(unseen, config, "evaluation table")
         others = ask(black_box, unseen, order)
         warnings += [f"Evaluation table: {warning}" for warning in unseen.warnings if warning not in table.warnings]
@@ -110,6 +113,15 @@ def gather(
         [*findings, *answer_findings(1 - lost / asked)],
         rows,
     )
+
+
+def _check_spelling(black_box: BlackBox, table: Table, unseen: Table) -> None:
+    columns = [column for column in black_box.signature.columns if column.type == "text"]
+    features, _ = describe_features({column.name: table.columns[column.name] for column in columns})
+    try:
+        Spellcheck(columns, features).check_table(unseen)
+    except DataError as error:
+        raise DataError(f"Evaluation table: {error}") from None
 
 
 def fitting_rows(version: RunningVersion, data: Any, limits: Limits, *, had_evaluation: bool) -> Repeats:

@@ -1,6 +1,7 @@
 """What must not get past a gate, a policy, a withdrawal, a cursor or a clock that steps back."""
 
 import contextlib
+import gzip
 import threading
 from datetime import datetime, timedelta
 from unittest import mock
@@ -8,6 +9,8 @@ from unittest import mock
 import psycopg
 import pytest
 
+from tests.service.make_release_databases import RELEASES
+from tests.service.test_releases import restore
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.deployment import eventually
@@ -107,6 +110,16 @@ def test_a_clock_that_steps_back_does_not_change_what_is_last(server, client, mo
     assert [[item["id"] for item in items[-2:]] for items in lists] == [*map(list, zip(first, second, strict=True))]
     (again,) = client.explain(name, [ROW | {"age": 30}], 1, prediction_ids=[name])
     assert any(second[2] in warning for warning in again["warnings"])
+
+
+def test_an_earlier_releases_evaluations_are_put_in_the_order_they_were_stored(deployment):
+    restore(deployment, gzip.decompress((RELEASES / "0.2.0" / f"{deployment.backend}.gz").read_bytes()))
+    for made in ("x2", "x1"):
+        deployment.query(
+            f"INSERT INTO evaluations SELECT '{made}', id, '', '{{}}', created_at, NULL FROM versions LIMIT 1"
+        )
+    assert deployment.run("migrate").returncode == 0
+    assert deployment.query("SELECT id FROM evaluations WHERE id >= 'x' ORDER BY position") == [("x2",), ("x1",)]
 
 
 def test_an_omitted_ref_means_the_live_version_or_else_the_newest_that_stands(server, client, treestill, model, name):

@@ -40,7 +40,8 @@ def test_every_figure_is_finite_and_every_explanation_verifies(seed):
     columns, instances = after.black_box.signature.columns, random_rows(document, seed + 100, count=3)
     batch, explainer = InstanceReader(columns, Limits()).read(instances), Format1(after.tree, after.report)
     answers = after.black_box.predict(batch.columns).tolist()
-    for instance, row, answer, warnings in zip(instances, batch.rows, answers, batch.warnings, strict=True):
+    notes = [batch.warnings.get(at, {}).values() for at in range(len(batch))]
+    for instance, row, answer, warnings in zip(instances, batch.rows, answers, notes, strict=True):
         stored = {"instance": instance, "tree_sha256": after.tree.sha256} | explainer.explain(
             row, answer, warnings=warnings
         )

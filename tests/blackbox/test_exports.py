@@ -83,7 +83,7 @@ def test_a_new_identifier_brings_no_other_persons_into_the_record_or_a_warning()
     model = to_onnx(encoded(["who"]).fit(frame, frame.a > 0), frame[:1])
     result = distill(model, frame.replace("person5", "newcomer"), algorithm="slim")
     assert result.provenance["rows"]["non_finite"] == 1
-    [[warning]] = InstanceReader(result.signature.columns, Limits()).read([{"a": 0, "who": "person777"}]).warnings
+    warning = InstanceReader(result.signature.columns, Limits()).read([{"a": 0, "who": "person777"}]).warnings[0]["who"]
     assert "does not know" in warning
     assert "person" not in str([result.provenance, result.warnings, warning])
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import samples
 from tests.support.versions import KINDS, QUICK, as_probabilities, table, two_regimes
-from treestill import ConfigError, DataError, distill
+from treestill import ConfigError, DataError, ModelError, distill
 from treestill._entry.result import sources_of
 from treestill._explain.stored import dump_attributor, dump_background, load_attributor, load_background
 from treestill._fit.proxy.bins import bin_columns
@@ -135,7 +135,7 @@ def test_an_effect_that_no_reference_row_showed_is_found_and_not_denied():
         assert abs(leading["effect"][0] - 50) <= 1.96 * leading["error"][0] + 0.5
 
 
-def test_the_proxy_answers_alone_when_the_black_box_fails():
+def test_a_budget_that_fails_gives_no_lesser_answer():
     broken = []
 
     def model(rows):
@@ -146,12 +146,45 @@ def test_the_proxy_answers_alone_when_the_black_box_fails():
     result = distill(model, REFERENCE, **QUICK)
     corrected = result.explain(NEW.head(2), calls=500)
     broken.append(True)
-    alone = result.explain(NEW.head(2), calls=500)
-    assert [one["attributions"]["calls"] for one in alone] == [0, 0]
-    assert all(any("Out of order" in warning for warning in one["warnings"]) for one in alone)
-    assert figures(alone, "error").sum() > figures(corrected, "error").sum()
-    [unasked] = pickle.loads(pickle.dumps(result)).explain(NEW.head(1))
-    assert (unasked["black_box"], unasked["attributions"]["calls"]) == (None, 0)
+    with pytest.raises(ModelError, match="Out of order"):
+        result.explain(NEW.head(2), calls=500)
+    unasked = pickle.loads(pickle.dumps(result)).explain(NEW.head(2))
+    assert [(one["black_box"], one["attributions"]["calls"]) for one in unasked] == [(None, 0)] * 2
+    assert figures(unasked, "error").sum() > figures(corrected, "error").sum()
+
+
+def with_strange_branches(rows):
+    """A gap, a new level and a wild number each do what nothing in the reference rows would suggest."""
+    filled = rows.assign(a=rows["a"].fillna(-1), b=rows["b"].fillna(1))
+    return two_regimes(filled) + 2 * rows["b"].isna() * rows["c"] - (rows["kind"] == "new") * (1 + filled["b"])
+
+
+STRANGE = {
+    "gap": NEW.assign(a=np.nan),
+    "rare gap": NEW.assign(b=np.nan),
+    "level": NEW.assign(kind="new"),
+    "wild": NEW.assign(c=[3, 50, -400] * 4),
+}
+
+
+@cache
+def strange():
+    reference = REFERENCE.assign(b=REFERENCE["b"].mask(REFERENCE.index == 0))
+    return reference, distill(with_strange_branches, reference, **QUICK | {"attribution_calls": 0})
+
+
+@pytest.mark.parametrize("kind", STRANGE)
+def test_an_unfamiliar_row_gets_calls_or_else_honest_margins_and_a_review(kind):
+    (reference, result), rows = strange(), STRANGE[kind]
+    truth = np.array([exact_shapley(with_strange_branches, row, reference) for row in rows.to_dict("records")])
+    asked, unasked = result.explain(rows, calls=0), result.explain(rows, black_box=False)
+    for made in (asked, unasked):
+        assert np.mean(np.abs(figures(made, "effect") - truth) <= 1.96 * figures(made, "error")) >= 0.85
+    assert np.square(figures(asked, "effect") - truth).sum() < 0.003 * np.square(truth).sum()
+    assert all(one["attributions"]["calls"] and not one["needs_review"] for one in asked)
+    assert all(one["review_causes"] == ["unfamiliar"] for one in unasked)
+    assert not any(code["certain"] for one in unasked for code in one["reason_codes"])
+    assert not any(one["attributions"]["calls"] for one in result.explain(NEW.head(4)))
 
 
 def test_a_sentence_speaks_in_points_and_says_how_the_value_stands():

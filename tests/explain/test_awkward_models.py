@@ -10,10 +10,13 @@ import pandas as pd
 import pytest
 
 from tests.support.versions import QUICK
-from treestill import DataError, distill
+from treestill import ConfigError, DataError, Limits, distill
+from treestill._entry.result import sources_of
 from treestill._entry.tree import frozen_of
 from treestill._explain.codes import ReasonTable
-from treestill._explain.format_2 import Format2
+from treestill._explain.explainer import Asked, Explainer, Oracle
+from treestill._explain.replaying import replay
+from treestill._inputs.tables.instances import InstanceReader
 
 RNG = np.random.default_rng(0)
 PLAN = RNG.choice(["basic", "plus", "pro"], 600)
@@ -62,11 +65,72 @@ def test_a_hidden_column_is_withheld_with_or_without_a_proxy(config):
 def test_a_hidden_group_that_a_later_version_lacks_calls_for_review():
     result = plans()
     table = ReasonTable.parse({"codes": [{"code": "P", "columns": ["tariff"], "text": "Tariff", "disclose": False}]})
-    wording = Format2(frozen_of(result.tree), result.fidelity)
-    for attributions in (result.explain([ON_PLUS])[0]["attributions"], None):
-        explanation = wording.explain(ON_PLUS, attributions=attributions, table=table)
-        assert explanation["needs_review"]
+    tree, columns = frozen_of(result.tree), result.signature.columns
+    for attributor in (sources_of(result).prepared.attributor, None):
+        explainer = Explainer(tree, result.fidelity, columns, attributor)
+        facts = explainer.facts(InstanceReader(columns, Limits()).read([ON_PLUS]), Asked(table=table), Oracle())
+        [explanation] = explainer.format.wording(table).explanations(facts)
+        assert "withheld" in explanation["review_causes"]
         assert any("hide 'tariff'" in text for text in explanation["warnings"])
+
+
+INCOME = [{"code": "I", "columns": ["income"], "text": "Income is too low"}]
+
+
+@pytest.mark.parametrize(("worded_for", "worded"), [(None, "approve"), ("decline", "decline")])
+def test_a_codes_text_goes_only_to_the_class_that_it_argues_for(worded_for, worded):
+    assert (by_plan(PLANS)["approve"] > 0.5).mean() < 0.5
+    made = plans().explain(PLANS.head(80), reason_codes={"codes": INCOME, "worded_for": worded_for})
+    texts = [(one["reasons_for"], code["text"]) for one in made for code in one["reason_codes"] if code["code"] == "I"]
+    assert {label for label, _ in texts} == {"approve", "decline"}
+    for label, text in texts:
+        plain = text.startswith("income is ") and text.endswith(f"raises the probability of '{label}'")
+        assert text == "Income is too low" if label == worded else plain
+    with pytest.raises(ConfigError, match="worded_for 'denied'"):
+        plans().explain([ON_PLUS], reason_codes={"codes": INCOME, "worded_for": "denied"})
+
+
+def test_a_regressors_codes_say_which_way_they_act():
+    result = distill(lambda rows: 200.0 - rows.income, PLANS, **QUICK)
+    rows = [ON_PLUS | {"income": 25}, ON_PLUS | {"income": 115}]
+    low, high = (one["reason_codes"][0]["text"] for one in result.explain(rows, reason_codes={"codes": INCOME}))
+    assert low == "Income is too low" and high.endswith("which lowers the prediction")
+    assert result.explain(rows)[0]["reason_codes"][0]["text"].endswith("which raises the prediction")
+
+
+def test_every_decision_has_a_reason_or_a_review():
+    made = plans(cutoff=0.05).explain(PLANS.head(200))
+    bare = [one for one in made if not one["reason_codes"]]
+    assert bare and all(one["review_causes"] == ["no_reason"] for one in bare)
+    assert sum(one["needs_review"] for one in made) == len(bare)
+
+
+@pytest.mark.parametrize("config", [{}, {"proxy_rows": 0}])
+def test_a_row_that_the_model_cannot_take_gets_no_reasons(config):
+    def model(rows):
+        if (rows.income < 0).any():
+            raise ValueError("Negative")
+        return by_plan(rows)
+
+    result = distill(model, PLANS, **QUICK | config)
+    rows = [ON_PLUS | {"income": None}, ON_PLUS, ON_PLUS | {"income": -1}]
+    for asked in ({}, {"reasons_for": "decline"}):
+        blank, fine, failed = result.explain(rows, **asked)
+        assert fine["reason_features"]
+        for row, one in ((rows[0], blank), (rows[2], failed)):
+            assert (one["reasons"], one["reason_codes"], one["attributions"]) == ([], [], None)
+            assert (one["needs_review"], one["review_causes"]) == (True, ["unanswered"])
+            stored = one | {"instance": row, "tree_sha256": result.tree.sha256}
+            assert replay(stored, frozen_of(result.tree), result.fidelity, result.signature.columns)["mismatches"] == []
+
+
+def test_a_groups_offer_is_no_persons_cells():
+    rows = pd.DataFrame(np.random.default_rng(3).normal(50, 10, (400, 2)).round(2), columns=["pay", "rent"])
+    result = distill(lambda rows: rows.pay - rows.rent, rows, **QUICK, feature_groups={"money": ["pay", "rent"]})
+    wish = {"target": {"min": 12}, "mutable": {"money": {}}}
+    made = result.explain(rows[rows.pay < rows.rent].head(10), counterfactuals=wish)
+    offers = {tuple(change["to"] for change in one["counterfactuals"][0]["changes"]) for one in made}
+    assert len(offers) > 1 and not offers & set(rows.itertuples(index=False))
 
 
 def offered(row, mutable):
@@ -87,7 +151,7 @@ def test_a_group_with_an_identifier_is_never_offered():
         result.explain(rows.head(1), counterfactuals={"target": {"min": 100}, "mutable": {"who": {}}})
 
 
-def test_a_rule_that_the_proxy_never_saw_widens_the_errors_and_warns():
+def test_a_rule_that_the_proxy_never_saw_gets_calls_whatever_the_budget():
     rows = pd.DataFrame(np.random.default_rng(1).random((600, 4)).round(3), columns=list("abcd"))
     result = distill(lambda rows: 2 * rows.a + 9 * (rows[list("bcd")] > 0.99).all(axis=1), rows, **QUICK)
     rare = {"a": 0.5, "b": 0.995, "c": 0.995, "d": 0.995}
@@ -95,7 +159,7 @@ def test_a_rule_that_the_proxy_never_saw_widens_the_errors_and_warns():
     [alone] = result.explain([rare], calls=0)
     for entry in alone["attributions"]["effects"]:
         assert abs(entry["effect"][0] - truth[entry["feature"]]) < 1.96 * entry["error"][0] < 12
-    assert any("ask again with some hundreds of calls" in text for text in alone["warnings"])
+    assert alone["attributions"]["calls"] > 0
 
     [walked] = result.explain([rare], calls=4096)
     assert {entry["feature"]: entry["effect"][0] for entry in walked["attributions"]["effects"]} == pytest.approx(
@@ -103,7 +167,7 @@ def test_a_rule_that_the_proxy_never_saw_widens_the_errors_and_warns():
     )
     for row, score, is_doubted in [(rare | {"a": 0.9}, 10.8, True), (rare | {"a": 0.9, "b": 0.1}, 1.8, False)]:
         [unasked] = result.explain([row], black_box=False, production_scores=[score])
-        assert any("do not account for production's score" in text for text in unasked["warnings"]) == is_doubted
+        assert unasked["review_causes"] == ["unaccounted"] * is_doubted
         assert unasked["reason_codes"][0]["certain"] != is_doubted
 
 

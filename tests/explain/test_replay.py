@@ -27,7 +27,7 @@ def stored_explanation(kind, **options):
     result = distilled(kind)
     batch = InstanceReader(result.signature.columns, Limits()).read([INSTANCE])
     answer = np.ravel(KINDS[kind][0](table(1))).tolist()
-    options = {"black_box": answer, "production": answer, "warnings": batch.warnings[0]} | options
+    options = {"black_box": answer, "production": answer, "warnings": batch.warnings.get(0, {}).values()} | options
     body = Format1(frozen_of(result.tree), result.fidelity).explain(batch.rows[0], **options)
     return {
         "id": "e1",

@@ -31,7 +31,7 @@ CLEAN = {"Annual income": 1500.5, "calls": 3, "garden": 1, "home": "rent"}
 )
 def test_names_and_values_as_in_a_table(instance):
     batch = READER.read([instance])
-    assert (batch.rows, batch.warnings) == ([CLEAN], [[]])
+    assert (batch.rows, batch.warnings) == ([CLEAN], {})
 
 
 def test_missing_values():
@@ -39,13 +39,13 @@ def test_missing_values():
     assert batch.rows[0] == dict.fromkeys(CLEAN)
     np.testing.assert_array_equal(batch.columns["Annual income"], [np.nan, np.nan, 1500.5])
     assert batch.columns["home"].tolist() == [None, "NA", "3"]
-    assert "'calls' is missing" in batch.warnings[0][0]
+    assert "'calls' is missing" in batch.warnings[0]["calls"]
 
 
 def test_an_unknown_level_is_named_beside_the_known_one():
-    first, second = READER.read([CLEAN, CLEAN | {"home": "Rent"}]).warnings
-    assert first == []
-    assert "'Rent' (it knows 'rent')" in second[0]
+    warnings = READER.read([CLEAN, CLEAN | {"home": "Rent"}]).warnings
+    assert list(warnings) == [1]
+    assert "'Rent' (it knows 'rent')" in warnings[1]["home"]
 
 
 @pytest.mark.parametrize(

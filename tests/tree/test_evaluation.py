@@ -8,7 +8,7 @@ from tests.support import evaluate_tree
 from tests.support.random_trees import UNSEEN_LEVEL, random_rows, random_tree
 from treestill import DataError, Tree, rand_index
 from treestill._entry.tree import frozen_of
-from treestill._tree.compiled import compile_tree
+from treestill._tree.compiled import run_compiled
 from treestill._tree.encoding import encode
 
 SEEDS = range(42)
@@ -27,7 +27,7 @@ def test_batches_match_the_evaluator(seed):
     for data in (rows, pd.DataFrame(rows), {name: [row[name] for row in rows] for name in tree.feature_names}):
         assert tree.apply(data).tolist() == list(leaves)
         np.testing.assert_allclose(tree.predict(data), outputs, **CLOSE)
-    compiled_leaves, compiled_scores = compile_tree(frozen_of(tree).evaluator)(encode(document["features"], rows))
+    compiled_leaves, compiled_scores = run_compiled(frozen_of(tree).flat, encode(document["features"], rows))
     assert compiled_leaves.tolist() == list(leaves)
     np.testing.assert_allclose(compiled_scores, scores, **CLOSE)
 

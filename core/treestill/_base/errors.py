@@ -1,15 +1,18 @@
 """The errors that Treestill raises. Each message names the cause and, where there is one, the cure."""
 
+from typing import Any
+
 NO_MODEL_FILE = "This version was distilled from scores in a table, with no model file to ask."
 
 
 class TreestillError(Exception):
-    """Base of every error raised on purpose. `code` is stable: the service sends it to its clients."""
+    """Base of every error raised on purpose. `code` and `fields` are stable: the service sends them to its clients."""
 
     code = "error"
 
-    def __init__(self, message: str, code: str | None = None) -> None:
+    def __init__(self, message: str, code: str | None = None, **fields: Any) -> None:
         super().__init__(message)
+        self.fields = fields
         if code is not None:
             self.code = code
 

@@ -11,20 +11,21 @@ import pandas as pd
 
 from treestill._assess.drift.histograms import Histograms
 from treestill._assess.shapes import FidelityReport
-from treestill._base.errors import DataError, ModelError
+from treestill._base.errors import DataError
 from treestill._base.limits import Limits
 from treestill._entry.tree import Tree, frozen_of
 from treestill._explain.codes import ReasonTable
 from treestill._explain.explainer import Asked, Explainer, Oracle
-from treestill._explain.format_2 import Format2
 from treestill._explain.preparing import Prepared
+from treestill._explain.reasons import DIRECTIONS
 from treestill._explain.shapes import ExplanationBody
 from treestill._explain.walks import Walker
 from treestill._explain.wishes import CounterfactualRequest
 from treestill._inputs.blackbox.signature import BlackBox, Signature
-from treestill._inputs.tables.instances import InstanceReader, Instances
-from treestill._inputs.tables.misspellings import Spellcheck, by_scores
+from treestill._inputs.tables.instances import InstanceReader
 from treestill._tree.document import Label
+
+_NOT_KEPT = "The black box was not asked, as it was not kept when this result was pickled."
 
 
 @dataclass
@@ -91,41 +92,32 @@ class Distillation:
             counterfactuals=wishes and wishes.without(self.signature.unused_columns),
             table=None if reason_codes is None else self._table(reason_codes),
         )
-        tree = frozen_of(self.tree)
-        explainer = Explainer(
-            tree, Format2(tree, self.fidelity), sources.prepared.attributor if sources.prepared else None
-        )
+        attributor = sources.prepared.attributor if sources.prepared else None
+        explainer = Explainer(frozen_of(self.tree), self.fidelity, self.signature.columns, attributor)
         explainer.check(asked, with_black_box=black_box)
         limits = replace(sources.limits, instances=len(records) + 1)
         instances = InstanceReader(self.signature.columns, limits, self.signature.full_row).read(records)
-        is_asked = black_box and records and not self.signature.score_columns
-        oracle = _consult(sources, instances) if is_asked else Oracle()
-        Spellcheck(self.signature.columns, tree.features).check_rows(
-            instances.rows, by_scores(oracle.outputs, asked.production_scores, Format2(tree, self.fidelity).same_output)
-        )
-        return list(explainer.explain(instances, asked, oracle))
+        if not records:
+            return []
+        oracle, is_asked = Oracle(), black_box and not self.signature.score_columns
+        if is_asked and sources.black_box:
+            oracle = explainer.consult(sources.black_box.predict, instances.columns, sources.walker)
+        elif is_asked:
+            oracle = Oracle(failures=dict.fromkeys(range(len(records)), _NOT_KEPT))
+        explainer.check_spelling(instances, asked, oracle)
+        return explainer.format.wording(asked.table).explanations(explainer.facts(instances, asked, oracle))
 
     def _table(self, document: Mapping[str, Any]) -> ReasonTable:
         table = ReasonTable.parse(document)
         groups = self.config.get("feature_groups") or ()
         table.require_columns([*self.tree.feature_names, *groups, *self.signature.unused_columns])
+        table.require_subject(self.tree.classes or DIRECTIONS)
         return table
 
 
 def sources_of(distillation: Distillation) -> Sources:
     """One that an earlier release pickled has none."""
     return distillation._sources or Sources()  # noqa: SLF001
-
-
-def _consult(sources: Sources, instances: Instances) -> Oracle:
-    try:
-        if (black_box := sources.black_box) is None:
-            return Oracle(failure="It was not kept when this result was pickled.")
-        return Oracle(
-            outputs=black_box.predict(instances.columns).tolist(), ask=black_box.predict, walker=sources.walker
-        )
-    except ModelError as error:
-        return Oracle(failure=str(error))
 
 
 def _records(rows: Any) -> list[Any]:

@@ -1,43 +1,41 @@
-"""A version's attributions: the black box's Shapley values for a row, with their standard errors."""
+"""A version's attributions: the black box's Shapley values for each row, with their standard errors."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from treestill._base.arrays import Columns, Floats, Row, Value
-from treestill._base.errors import ModelError
+from treestill._base.arrays import Columns, Floats, Indices, Mask, Row
+from treestill._base.errors import LimitError
 from treestill._base.wording import percent
 from treestill._explain.estimates import Calibration, reconciled
+from treestill._explain.facts import NONE, Attributed, Legend, Review
 from treestill._explain.scales import Scale
-from treestill._explain.shapes import Attributions, Effect, Standing
-from treestill._explain.walks import Walker
-from treestill._fit.proxy.bins import Binned, place_rows
+from treestill._explain.walks import Start, Walker
+from treestill._fit.proxy.bins import place_rows
 from treestill._fit.proxy.model import Proxy
-from treestill._inputs.schema import FeatureGroup
 from treestill._tree.document import Label
-from treestill._tree.encoding import level_of
+from treestill._tree.encoding import Encoded
 
 Ask = Callable[[Columns], Floats]
-# A row's attributions, and why it lacks calls that it asked for or needs, if it does.
-Attributed = tuple[Attributions, str | None]
 
-_ROWS_AT_ONCE = 256
 _FEW_UNANSWERED = 0.02
-_WILD_MISS = "The proxy is far from its output for this row: ask again with some hundreds of calls."
+# A number this many half-ranges outside the reference rows' is strange, as is a new level or a new gap.
+_STRANGE, _FORMAT_2_NOVELTY = 0.2, 10.0
+# An unfamiliar row gets this many pairs of walks, within these bounds on its calls.
+_UNFAMILIAR_PAIRS, _UNFAMILIAR_CALLS = 64, (1024, 16_384)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Corrector:
-    """How one request may ask the black box. After a failure or the deadline, `stopped` says why it no longer does."""
+    """How the black box may be asked about `rows`. `calls` is for each, and `most_calls` for all together."""
 
     walker: Walker
     ask: Ask
+    rows: Callable[[int], Row]
     calls: int
-    deadline: float = float("inf")
-    stopped: str | None = None
+    most_calls: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +55,17 @@ class Attributor:
     unanswered: float  # The share of the trial's walks that met a row without a finite output.
 
     @cached_property
+    def legend(self) -> Legend:
+        return Legend(
+            scale=self.scale.name,
+            against=self.against,
+            baseline=self.baseline,
+            groups=self.proxy.groups,
+            medians={name: middle[1] for name, middle in self.middles.items()},
+            lone_class=self.lone_class,
+        )
+
+    @cached_property
     def cautions(self) -> list[str]:
         if self.unanswered < _FEW_UNANSWERED:
             return []
@@ -67,120 +76,81 @@ class Attributor:
         ]
 
     def attribute(
-        self, rows: Sequence[Row], outputs: Floats | None = None, corrector: Corrector | None = None
-    ) -> Iterator[Attributed]:
-        """`outputs` are the black box's, with NaN for a row that it did not answer."""
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
-            yield from self._attribute(rows[part], None if outputs is None else outputs[part], corrector)
-
-    def _attribute(
-        self, rows: Sequence[Row], outputs: Floats | None, corrector: Corrector | None
-    ) -> Iterator[Attributed]:
+        self, rows: Encoded, outputs: Floats, corrector: Corrector | None = None, *, wary: bool = True
+    ) -> Attributed:
+        """`outputs` are the black box's, or NaN. If `wary`, an unfamiliar row gets calls whatever the budget."""
         binned, novel_cells = place_rows(self.proxy.bins, rows)
         effects = self.proxy.shapley(binned)
         novelty = np.zeros(effects.shape[:2])
         if novel_cells.any():
-            np.add.at(novelty.T, self.proxy.group_of, novel_cells)
+            np.add.at(novelty.T, self.proxy.group_of, novel_cells if wary else novel_cells.clip(max=_FORMAT_2_NOVELTY))
         variances = self.calibration.variances(effects, novelty)
-        spent: list[tuple[int, str | None]] = [(0, None)] * len(rows)
-        if outputs is not None:
-            scores = self.scale.scores(outputs)
-            known = np.isfinite(scores).all(axis=1)
-            gaps = scores - self.baseline[-scores.shape[1] :] - effects.sum(axis=1)
+        scores = self.scale.scores(outputs)
+        known: Mask = np.asarray(np.isfinite(scores).all(axis=1))
+        gaps = np.where(known[:, None], scores - self.baseline[-scores.shape[1] :] - effects.sum(axis=1), 0.0)
+        if known.any():
             variances[known] = self.calibration.given_gaps(variances[known], novelty[known], gaps[known])
-            for index in np.flatnonzero(self.calibration.is_wild(gaps)).tolist():
-                spent[index] = (0, _WILD_MISS)
-            if corrector and corrector.calls:
-                for index in np.flatnonzero(known).tolist():
-                    own = rows[index], binned[:, index : index + 1], scores[index]
-                    spent[index] = self._correct(*own, effects[index], variances[index], corrector)
+        unfamiliar = ((novelty.max(axis=1) >= _STRANGE) | self.calibration.is_wild(gaps)) & wary
+
+        calls, budgets = np.zeros((2, len(effects)), dtype=np.int64)
+        if corrector:
+            budgets += known * np.where(unfamiliar, max(corrector.calls, self._unfamiliar_calls), corrector.calls)
+            _require_work(budgets, corrector.most_calls)
+            asked = np.flatnonzero(budgets).tolist()
+            starts = (Start(corrector.rows(at), binned[:, at : at + 1], scores[at], int(budgets[at])) for at in asked)
+            walks = corrector.walker.walk(starts, lambda stops: self.scale.scores(corrector.ask(stops)))
+            for at, walked in zip(asked, walks, strict=True):
+                if not walked.calls or not len(walked.residuals):
+                    continue
+                if unfamiliar[at]:
+                    correction, variances[at] = self.calibration.measured(effects[at], walked.residuals)
+                else:
+                    correction, variances[at] = self.calibration.corrected(variances[at], walked.residuals)
+                effects[at] += correction
+                # Walks that the model could not finish are no fair sample of the rest.
+                calls[at], unfamiliar[at] = walked.calls, unfamiliar[at] and walked.lost > len(walked.residuals) / 10
+        if len(self.proxy.groups) == 1:  # A lone feature has the whole of any output that is known.
+            unfamiliar &= ~known
+        if unfamiliar.any():
+            own = (part[unfamiliar] for part in (variances, effects, novelty, gaps))
+            variances[unfamiliar] = self.calibration.widened(*own)
+
         effects, variances = self.scale.per_output(effects), self.scale.per_output(variances, 1.0)
-        if outputs is not None:
+        if known.any():
             totals = self.scale.of(outputs[known]) - self.baseline
             effects[known], variances[known] = reconciled(effects[known], variances[known], totals)
+        review = unfamiliar * int(Review.UNFAMILIAR) | (int(Review.UNMIXABLE) if self.cautions else 0)
+        return Attributed(
+            effects + 0.0, np.sqrt(variances), self._standings(rows), calls, budgets * (calls > 0), review
+        )
 
-        ranks = np.argsort(-(np.abs(effects) * self._weights).max(axis=2), axis=1, kind="stable").tolist()
-        listed = zip(rows, ranks, (effects + 0.0).tolist(), np.sqrt(variances).tolist(), spent, strict=True)
-        for row, rank, effect, error, (calls, why) in listed:
-            entries = [self._entry(self.proxy.groups[index], row, effect[index], error[index]) for index in rank]
-            scale, baseline = self.scale.name, list(self.baseline)
-            yield (
-                {
-                    "scale": scale,
-                    "against": self.against,
-                    "calls": calls,
-                    "budget": corrector.calls if corrector and calls else 0,
-                    "baseline": baseline,
-                    "effects": entries,
-                },
-                why,
-            )
-
-    def _correct(
-        self, row: Row, binned: Binned, own: Floats, effects: Floats, variances: Floats, corrector: Corrector
-    ) -> tuple[int, str | None]:
-        """Change a row's effects and variances in place, and return the calls that it took."""
-        if time.monotonic() > corrector.deadline:
-            corrector.stopped = corrector.stopped or "The request ran out of time. Send fewer rows at once."
-        if corrector.stopped:
-            return 0, corrector.stopped
-        try:
-            walked = corrector.walker.walk(
-                row, binned, own, corrector.calls, lambda columns: self.scale.scores(corrector.ask(columns))
-            )
-        except ModelError as error:
-            corrector.stopped = str(error)
-            return 0, corrector.stopped
-        if not walked.calls or not len(walked.residuals):
-            return 0, "It gave no finite output for this row's mixtures with others." if walked.calls else None
-        correction, variances[:] = self.calibration.corrected(variances, walked.residuals)
-        effects += correction
-        return walked.calls, None
-
-    def _entry(self, group: FeatureGroup, row: Row, effect: list[float], error: list[float]) -> Effect:
-        name = group["name"]
-        if group["columns"] != [name]:
-            return {
-                "feature": name,
-                "value": value_of(group, row),
-                "effect": effect,
-                "error": error,
-                "columns": list(group["columns"]),
-            }
-        value, middle = row[name], self.middles.get(name)
-        if value is None or middle is None:
-            return {
-                "feature": name,
-                "value": value if name in self.spreads else level_of(value),
-                "effect": effect,
-                "error": error,
-            }
-        number = float(value)
-        standing: Standing = "low" if number < middle[0] else "high" if number > middle[2] else "typical"
-        return {
-            "feature": name,
-            "value": number,
-            "effect": effect,
-            "error": error,
-            "median": middle[1],
-            "standing": standing,
-        }
+    def _standings(self, rows: Encoded) -> Indices:
+        columns, low, high = self._typical
+        values = rows.matrix[:, columns]
+        return np.where(np.isnan(values + low), NONE, 1 + (values > high) - (values < low))
 
     @cached_property
-    def _weights(self) -> Floats | float:
-        """A regressor's outputs may have different units, so each counts by its own spread."""
-        if self.is_classifier:
-            return 1.0
-        return 1 / np.sqrt(self.calibration.effect.sum(axis=0) + 1e-300)
+    def _typical(self) -> tuple[list[int], Floats, Floats]:
+        """Each feature's first column, and the ends of what is typical of it if it is a lone number."""
+        position, nothing = {column.name: at for at, column in enumerate(self.proxy.bins)}, [np.nan] * 3
+        groups = self.proxy.groups
+        middles = [
+            self.middles.get(one["name"], nothing) if one["columns"] == [one["name"]] else nothing for one in groups
+        ]
+        low, _, high = np.array(middles).T
+        return [position[group["columns"][0]] for group in groups], low, high
+
+    @property
+    def _unfamiliar_calls(self) -> int:
+        return int(np.clip(2 * _UNFAMILIAR_PAIRS * len(self.proxy.groups), *_UNFAMILIAR_CALLS))
 
 
-def value_of(group: FeatureGroup, row: Row) -> Value:
-    """A one-hot set's value is the level that is on. Any other group's lists its columns."""
-    cells = [row[column] for column in group["columns"]]
-    if "levels" in group and None not in cells and set(cells) <= {0, 1} and cells.count(1) <= 1:
-        return group["levels"][cells.index(1)] if 1 in cells else f"none of {', '.join(group['levels'])}"
-    if all(cell is None for cell in cells):
-        return None
-    spelled = ("missing" if cell is None else level_of(cell) for cell in cells)
-    return ", ".join(f"{column}={cell}" for column, cell in zip(group["columns"], spelled, strict=True))
+def _require_work(budgets: Indices, most: int | None) -> None:
+    """Work is counted before it is done, so that neither the clock nor the load can change an answer."""
+    if most is not None and len(budgets) > 1 and (total := int(np.sum(budgets))) > most:
+        fitting = max(most // int(np.max(budgets)), 1)
+        raise LimitError(
+            f"These {len(budgets):,} instances need {total:,} calls to the black box, and one request may make "
+            f"{most:,}. Send {fitting:,} at a time, or send them as a file, to the version's /batches.",
+            most_instances=fitting,
+        )

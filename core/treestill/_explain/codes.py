@@ -1,25 +1,21 @@
-"""Reason codes: a model's own table of them, and the four that an explanation lists."""
+"""A model's own table of reason codes."""
 
 import hashlib
-import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
-from operator import attrgetter
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
 import rfc8785
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from treestill._base.arrays import Value
 from treestill._base.errors import ConfigError
 from treestill._base.sent_document import SentDocument
 from treestill._base.wording import listed, quoted
-from treestill._explain.format_1 import MOST_REASONS
-from treestill._explain.reasons import NEGLIGIBLE, NEGLIGIBLE_SHARE
-from treestill._explain.sentences import SURE_ERRORS, Force, fact
-from treestill._explain.shapes import Effect, ReasonCode
 from treestill._inputs.tables.names import suggestion
+from treestill._tree.document import Label
+from treestill._tree.encoding import level_of
 
 Wording = Annotated[str, Field(min_length=1, max_length=1000)]
 
@@ -39,8 +35,7 @@ class Code(SentDocument):
         default=True, description="If false it is never listed, and sets `needs_review` in its place."
     )
 
-    def text_for(self, entry: Effect) -> str:
-        value, median = entry["value"], entry.get("median")
+    def text_for(self, value: Value, median: float | None) -> str:
         if value is None:
             return self.text_missing or self.text
         if median is None or isinstance(value, str) or value == median:
@@ -54,6 +49,11 @@ class ReasonTable(SentDocument):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     codes: list[Code] = Field(max_length=2000)
+    worded_for: Label | None = Field(
+        default=None,
+        description="The class, or direction (`higher`, `lower`), that the texts argue for. By default, the class "
+        "that the black box gives least often, or `higher`. Other rows get the plain fact.",
+    )
 
     @classmethod
     def parse(cls, document: Any) -> Self:
@@ -65,6 +65,9 @@ class ReasonTable(SentDocument):
             raise ConfigError(
                 f"The reason codes, at {place:.100}: {fault['msg'].removeprefix('Value error, ')}"
             ) from None
+
+    def __hash__(self) -> int:
+        return hash(self.sha256)
 
     @cached_property
     def document(self) -> dict[str, Any]:
@@ -81,14 +84,19 @@ class ReasonTable(SentDocument):
                 cure = f"{suggestion(name, known)} The features are {listed(known, 50)}."
                 raise ConfigError(f"The reason codes name {quoted(name)}, which is not a feature.{cure}")
 
-    def code_of(self, entry: Effect, row: Mapping[str, Any]) -> Code | None:
+    def require_subject(self, known: Collection[Label]) -> None:
+        if self.worded_for is not None and str(level_of(self.worded_for)) not in map(str, known):
+            raise ConfigError(
+                f"The reason codes are worded_for {quoted(self.worded_for)}. Choose one of {listed(known)}."
+            )
+
+    def code_of(self, feature: str, columns: Sequence[str], row: Mapping[str, Any]) -> Code | None:
         """One hidden column hides its group. A group that is split between codes has none, unless one level is on."""
-        columns = entry.get("columns", [])
-        found = {name: self._by_column[name] for name in (entry["feature"], *columns) if name in self._by_column}
+        found = {name: self._by_column[name] for name in (feature, *columns) if name in self._by_column}
         if hidden := [code for code in found.values() if not code.disclose]:
             return hidden[0]
-        if entry["feature"] in found:
-            return found[entry["feature"]]
+        if feature in found:
+            return found[feature]
         is_one_code = len({code.code for code in found.values()}) == 1
         if all(row[column] in (0, 1) for column in columns) and not (is_one_code and len(found) == len(columns)):
             on = [column for column in columns if row[column] == 1]
@@ -114,60 +122,3 @@ class ReasonTable(SentDocument):
             if repeated := [name for name, count in Counter(given).items() if count > 1]:
                 raise ValueError(f"The {kind} {quoted(repeated[0])} is there twice. List it once.")
         return self
-
-
-class Candidate(NamedTuple):
-    """A feature, or all of a code's features together. `entry` is the strongest of them."""
-
-    force: Force
-    entry: Effect
-    code: Code | None = None
-
-    @property
-    def is_hidden(self) -> bool:
-        return self.code is not None and not self.code.disclose
-
-
-def summed_by_code(
-    features: Sequence[Candidate], weigh: Callable[[Sequence[float], Sequence[float]], Force]
-) -> list[Candidate]:
-    members: dict[object, list[Candidate]] = {}
-    for index, feature in enumerate(features):
-        members.setdefault(index if feature.code is None else feature.code.code, []).append(feature)
-    return [own[0] if len(own) == 1 else _summed(own, weigh) for own in members.values()]
-
-
-def strongest_first(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Keep those that argue for the subject by more than rounding."""
-    ranked = sorted(candidates, key=attrgetter("force.weight"), reverse=True)
-    least = max(NEGLIGIBLE, NEGLIGIBLE_SHARE * ranked[0].force.weight, -NEGLIGIBLE_SHARE * ranked[-1].force.weight)
-    return [candidate for candidate in ranked if candidate.force.weight > least]
-
-
-def listed_codes(shown: Sequence[Candidate], is_trusted: bool) -> list[ReasonCode]:
-    """`shown` are in order, and may be disclosed. A rank is certain if it is clear of both its neighbours, and of 0."""
-    forces = [candidate.force for candidate in shown[: MOST_REASONS + 1]]
-    gaps = [
-        upper.weight - lower.weight > SURE_ERRORS * math.hypot(upper.doubt, lower.doubt)
-        for upper, lower in pairwise(forces)
-    ]
-    is_clear = [True, *gaps, True]
-    return [
-        {
-            "rank": rank + 1,
-            "code": code.code if code else entry["feature"],
-            "text": code.text_for(entry) if code else fact(entry),
-            "columns": list(code.columns if code else entry.get("columns") or [entry["feature"]]),
-            "effect": force.effect,
-            "error": force.error,
-            "direction": "raises" if force.effect > 0 else "lowers",
-            "certain": is_trusted and all(is_clear[rank : rank + 2]) and force.weight > SURE_ERRORS * force.doubt,
-        }
-        for rank, (force, entry, code) in enumerate(shown[:MOST_REASONS])
-    ]
-
-
-def _summed(members: Sequence[Candidate], weigh: Callable[[Sequence[float], Sequence[float]], Force]) -> Candidate:
-    effects = [sum(parts) for parts in zip(*(member.entry["effect"] for member in members), strict=True)]
-    errors = [math.hypot(*parts) for parts in zip(*(member.entry["error"] for member in members), strict=True)]
-    return max(members, key=attrgetter("force.weight"))._replace(force=weigh(effects, errors))

@@ -15,6 +15,10 @@ _ORDINARY_GAPS = 4.0  # Times their mean square.
 # A squared gap is wild past both of these: times their mean square, and times the effects'.
 _WILD_GAPS, _WILD_EFFECTS = 25.0, 0.25
 _SHARING_A_MISS = 4
+# The variance that a strange cell adds, in mean squared effects: of its own feature, of all, and to each other one.
+_STRANGE_EFFECTS, _STRANGE_WHOLE, _BESIDE_STRANGE = 2.0, 0.1, 0.3
+_SKEW = 1.3  # A few walks carry most of an unfamiliar row's effects, so their own spread understates its error.
+_UNMET = 3.0
 _TINY = 1e-300
 
 
@@ -43,10 +47,8 @@ class Calibration:
 
         The walks' mean is shrunk towards the proxy, the more so the fewer and the noisier they are.
         """
-        pairs, mean = len(residuals), residuals.mean(axis=0)
-        seen = np.square(residuals - mean).sum(axis=0)
-        noise = (_PRIOR_WALKS * self.noise + seen) / (_PRIOR_WALKS + pairs - 1)
-        doubt = noise / pairs
+        mean, noise = residuals.mean(axis=0), self._noise_of(residuals)
+        doubt = noise / len(residuals)
         # A feature whose walks are noisy here, or plainly far from zero, is one that the proxy has wrong here.
         expected = variances * np.sqrt((noise + _TINY) / (self.noise + _TINY)).clip(max=1e6)
         prior = np.maximum(expected, mean * mean - 3 * doubt)
@@ -63,6 +65,26 @@ class Calibration:
         # A wild miss is something that the proxy never saw, and may be any feature's doing.
         unseen = np.maximum(squares - excess - self._wild_gap, 0.0) / min(variances.shape[1], _SHARING_A_MISS)
         return np.minimum(variances * surprise, variances + squares) + excess * is_new + unseen
+
+    def widened(self, variances: Floats, effects: Floats, novelty: Floats, gaps: Floats) -> Floats:
+        """Revise the variances of unfamiliar rows. Through interactions, one strange cell can change every effect."""
+        sizes = effects * effects + self.effect
+        shares = sizes / (sizes.sum(axis=1, keepdims=True) + _TINY)
+        strangeness = np.square(novelty.clip(max=1.0))[..., None]
+        own = strangeness * (_STRANGE_EFFECTS * sizes + _STRANGE_WHOLE * sizes.sum(axis=1, keepdims=True))
+        others = _BESIDE_STRANGE * strangeness.max(axis=1, keepdims=True) * sizes
+        return variances + own + others + np.square(gaps)[:, None] * shares
+
+    def measured(self, effects: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+        """As `corrected`, for an unfamiliar row. The proxy knows nothing of it, so the walks are not shrunk."""
+        mean, noise = residuals.mean(axis=0), self._noise_of(residuals)
+        # A kind of background row that no walk met may still hold a large step, for any feature that moves at all.
+        unmet = np.square((effects + mean).max(axis=0) - (effects + mean).min(axis=0)) * (noise > 0)
+        return mean, _SKEW * noise / len(residuals) + unmet / (_UNMET * len(residuals)) ** 2
+
+    def _noise_of(self, residuals: Floats) -> Floats:
+        seen = np.square(residuals - residuals.mean(axis=0)).sum(axis=0)
+        return (_PRIOR_WALKS * self.noise + seen) / (_PRIOR_WALKS + len(residuals) - 1)
 
     def is_wild(self, gaps: Floats) -> Mask:
         return np.asarray((gaps * gaps > self._wild_gap).any(axis=1))

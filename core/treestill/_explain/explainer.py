@@ -1,33 +1,33 @@
-"""Explains rows in the newest format, with as much of the black box as a request may use."""
+"""The one path from typed rows to their facts, for a request, a file, the library and a replay alike."""
 
-import math
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import repeat
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
-from treestill._base.arrays import take
+from treestill._base.arrays import Columns, Floats, Mask, Row, take
 from treestill._base.config import MOST_ATTRIBUTION_CALLS
 from treestill._base.errors import NO_MODEL_FILE, DataError, ModelError
-from treestill._explain.attributor import Ask, Attributed, Attributor, Corrector
+from treestill._explain.attributor import Ask, Attributor, Corrector
 from treestill._explain.codes import ReasonTable
+from treestill._explain.comparing import Score
 from treestill._explain.counterfactuals import CounterfactualSearch
-from treestill._explain.format_2 import Format2
-from treestill._explain.shapes import ExplanationBody
-from treestill._explain.unseen_levels import warned_once
+from treestill._explain.facts import Facts, Remarks
+from treestill._explain.format_3 import Format3
+from treestill._explain.trust import Trust
 from treestill._explain.walks import Walker
 from treestill._explain.wishes import CounterfactualRequest
+from treestill._inputs.tables.column import Column
 from treestill._inputs.tables.instances import Instances
+from treestill._inputs.tables.misspellings import Spellcheck
 from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 
 TARGET_ALREADY_MET = "The row already meets the counterfactuals' target, so nothing need change."
-_PROXY_ALONE = "The black box did not correct these attributions, so their errors are wider."
-_BELOW_ZERO = (
-    "The tree gives a negative output here, which the black box never did on the reference rows. If it cannot be "
-    'negative, distil it again with link = "log".'
+_PURGED = (
+    "The black box did not correct these attributions, so their errors are wider. "
+    "The version's background rows have been purged."
 )
 
 
@@ -36,32 +36,37 @@ class Asked:
     """What a request wants of each of its rows. Null `calls` is the version's own budget."""
 
     reasons_for: Label | None = None
-    production_scores: Sequence[float | Sequence[float] | None] | None = None
+    production_scores: Sequence[Score | None] | None = None
     calls: int | None = None
     counterfactuals: CounterfactualRequest | None = None
     table: ReasonTable | None = None
+    most_calls: int | None = None  # For all the rows together.
+    wary: bool = True  # False replays format 2, which trusted the proxy on any row.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Oracle:
-    """What there is of the black box: its `outputs` for the rows or its `failure`, and the means to ask it more.
+    """What there is of the black box: its `outputs` for the rows, and the means to `ask` it more.
 
-    `walker` is None once the background rows have been purged. `deadline` is by `time.monotonic`.
+    `failures` has what it said of the rows that it failed on. `walker` is None once the background has been purged.
     """
 
-    outputs: Sequence[Sequence[float]] | None = None
-    failure: str | None = None
+    outputs: Floats | None = None
+    failures: Mapping[int, str] = field(default_factory=dict)
     ask: Ask | None = None
     walker: Walker | None = None
-    deadline: float = math.inf
 
 
 class Explainer:
     """One version's explanations. A version without a proxy has no `attributor`. Safe to share between threads."""
 
-    def __init__(self, tree: FrozenTree, wording: Format2, attributor: Attributor | None) -> None:
+    def __init__(
+        self, tree: FrozenTree, report: Trust, columns: Sequence[Column], attributor: Attributor | None
+    ) -> None:
         self._tree, self.attributor = tree, attributor
-        self._format = wording
+        self._spellcheck = Spellcheck(columns, tree.features)
+        self.format = Format3(tree, report, attributor.legend if attributor else None)
+        self._width = len(report["spread"])
 
     def calls_for(self, asked: Asked) -> int:
         if self.attributor is None:
@@ -73,8 +78,10 @@ class Explainer:
         if asked.calls is not None and (type(asked.calls) is not int or not 0 <= asked.calls <= MOST_ATTRIBUTION_CALLS):
             limit = f"from 0 to {MOST_ATTRIBUTION_CALLS:,}"
             raise DataError(f"calls must be a whole number {limit}, not {asked.calls!r:.40}.", "invalid_request")
+        if asked.reasons_for is not None:
+            self.format.resolve(asked.reasons_for)
         if asked.counterfactuals is not None:
-            if not self._format.has_model_file:
+            if not self.format.has_model_file:
                 raise DataError(
                     f"Each counterfactual is confirmed on the black box. {NO_MODEL_FILE}", "invalid_request"
                 )
@@ -83,53 +90,72 @@ class Explainer:
                 raise DataError(detail, "invalid_request")
             self._search(asked.counterfactuals, None)
 
-    def _attribute(
-        self, instances: Instances, asked: Asked, oracle: Oracle
-    ) -> Iterable[Attributed | tuple[None, None]]:
-        if self.attributor is None:
-            return repeat((None, None))
-        corrector = None
-        if oracle.walker and oracle.ask:
-            corrector = Corrector(oracle.walker, oracle.ask, self.calls_for(asked), oracle.deadline)
-        return self.attributor.attribute(
-            instances.rows, None if oracle.outputs is None else np.array(oracle.outputs), corrector
+    def consult(self, ask: Ask, columns: Columns, walker: Walker | None) -> Oracle:
+        """A row that the model fails on costs no other its answer. A hang or a crash raises `ModelError`."""
+        count = len(next(iter(columns.values())))
+        outputs, failures, pending = np.full((count, self._width), np.nan), {}, [(0, count)] * bool(count)
+        while pending:
+            start, end = pending.pop()
+            try:
+                outputs[start:end] = ask(take(columns, slice(start, end)))
+            except ModelError as error:
+                if error.code != "model_failed":
+                    raise
+                if end - start == 1:
+                    failures[start] = str(error)
+                else:
+                    pending += [(start, (start + end) // 2), ((start + end) // 2, end)]
+        outputs[~np.isfinite(outputs).all(axis=1)] = np.nan
+        return Oracle(outputs=outputs, failures=failures, ask=ask, walker=walker)
+
+    def check_spelling(self, instances: Instances, asked: Asked, oracle: Oracle, decided: Row | None = None) -> None:
+        """A misspelt level stands if production's score shows that it saw the same, or if a `decided` row has it."""
+        matches = cache(lambda: self.matches(asked.production_scores, oracle, len(instances)))
+        self._spellcheck.check_rows(
+            instances.columns, lambda row, cell: (decided or {}).get(cell.column) == cell.text or bool(matches()[row])
         )
 
-    def explain(
-        self, instances: Instances, asked: Asked, oracle: Oracle, ready: Iterable[Attributed] | None = None
-    ) -> Iterator[ExplanationBody]:
-        """`ready` are the rows' attributions, if they have been found together with other requests'."""
-        attributor, calls = self.attributor, self.calls_for(asked)
-        attributed = self._attribute(instances, asked, oracle) if ready is None else ready
-        search = asked.counterfactuals and self._search(asked.counterfactuals, oracle.walker)
-        for index, (row, (attributions, shortfall)) in enumerate(zip(instances.rows, attributed, strict=False)):
-            try:
-                body = self._format.explain(
-                    row,
-                    oracle.outputs[index] if oracle.outputs else None,
-                    failure=oracle.failure,
-                    reasons_for=asked.reasons_for,
-                    production=asked.production_scores[index] if asked.production_scores else None,
-                    warnings=instances.warnings[index],
-                    attributions=attributions,
-                    table=asked.table,
-                    lone_class=attributor.lone_class if attributor else None,
-                )
-            except DataError as error:
-                raise DataError(f"instances[{index}]: {error}", error.code) from None
-            if instances.warnings[index]:
-                body["warnings"] = warned_once(body["warnings"], row)
-            if self._format.is_below_zero(body):
-                body["warnings"].append(_BELOW_ZERO)
-            if calls and body["black_box"] and oracle.walker is None:
-                shortfall = "The version's background rows have been purged."
-            if shortfall:
-                body["warnings"].append(f"{_PROXY_ALONE} {shortfall}")
-            if attributor:
-                body["warnings"] += attributor.cautions
-            if search:
-                _add_counterfactuals(body, search, instances, index, oracle)
-            yield body
+    def matches(self, scores: Sequence[Score | None] | None, oracle: Oracle, count: int) -> Mask:
+        """Whether the black box gives each row its production score."""
+        if oracle.outputs is None:
+            return np.zeros(count, dtype=bool)
+        return self.format.comparer.are_same(oracle.outputs, self.format.comparer.production_outputs(scores, count))
+
+    def facts(self, instances: Instances, asked: Asked, oracle: Oracle) -> Facts:
+        """Raises `ModelError` if the black box fails on a walk or a search: no row gets less than it was due."""
+        count, calls = len(instances), self.calls_for(asked)
+        rows = self._tree.encoder(instances.columns, count)
+        production = self.format.comparer.production_outputs(asked.production_scores, count)
+        outputs = np.full((count, self._width), np.nan) if oracle.outputs is None else oracle.outputs
+        unanswered = instances.refused if oracle.outputs is None else np.isnan(outputs[:, 0])
+        remarks = remarks_on(instances)
+        for row, failure in oracle.failures.items():
+            remarks[row]["warnings"] = [failure]
+
+        attributed = None
+        if self.attributor:
+            corrector = None
+            if oracle.walker and oracle.ask:
+                corrector = Corrector(oracle.walker, oracle.ask, instances.row, calls, asked.most_calls)
+            attributed = self.attributor.attribute(rows, outputs, corrector, wary=asked.wary)
+            cautions = [_PURGED] * bool(calls and oracle.ask and not oracle.walker) + self.attributor.cautions
+            for row in np.flatnonzero(~unanswered).tolist() if cautions else ():
+                remarks[row]["warnings"] = [*cautions]
+        if asked.counterfactuals:
+            search = self._search(asked.counterfactuals, oracle.walker)
+            for row, remark in enumerate(remarks):
+                _add_counterfactuals(remark, search, instances, row, outputs[row], oracle.ask)
+        return self.format.facts(
+            instances.columns,
+            rows,
+            outputs=outputs,
+            production=production,
+            unanswered=unanswered,
+            attributed=attributed,
+            remarks=remarks,
+            reasons_for=asked.reasons_for,
+            table=asked.table,
+        )
 
     def _search(self, request: CounterfactualRequest, walker: Walker | None) -> CounterfactualSearch:
         if self.attributor is None:
@@ -138,21 +164,20 @@ class Explainer:
         return CounterfactualSearch(self._tree, self.attributor, request, walker.background if walker else None)
 
 
+def remarks_on(instances: Instances) -> list[Remarks]:
+    return [{"cells": instances.warnings[row]} if row in instances.warnings else {} for row in range(len(instances))]
+
+
 def _add_counterfactuals(
-    body: ExplanationBody, search: CounterfactualSearch, instances: Instances, index: int, oracle: Oracle
+    remarks: Remarks, search: CounterfactualSearch, instances: Instances, row: int, output: Floats, ask: Ask | None
 ) -> None:
     """Null says that there was no search, and an empty list that it found nothing."""
-    body["counterfactuals"] = None
-    if body["black_box"] is None or oracle.ask is None:
-        body["warnings"].append("No counterfactual was sought, since the black box gave no answer.")
-    elif time.monotonic() > oracle.deadline:
-        body["warnings"].append("No counterfactual was sought, since the request ran out of time. Send fewer rows.")
-    elif search.is_met(body["black_box"]["output"]):
-        body["counterfactuals"] = []
-        body["warnings"].append(TARGET_ALREADY_MET)
+    if ask is None or np.isnan(output[0]):
+        remarks["counterfactuals"] = None
+        remarks.setdefault("warnings", []).append("No counterfactual was sought, since the black box gave no answer.")
+    elif search.is_met(output.tolist()):
+        remarks["counterfactuals"] = []
+        remarks.setdefault("warnings", []).append(TARGET_ALREADY_MET)
     else:
-        cells = take(instances.columns, slice(index, index + 1))
-        try:
-            body["counterfactuals"] = search.find(instances.rows[index], cells, body["black_box"]["output"], oracle.ask)
-        except ModelError as error:
-            body["warnings"].append(f"The search for counterfactuals failed. {error}")
+        cells = take(instances.columns, slice(row, row + 1))
+        remarks["counterfactuals"] = search.find(instances.row(row), cells, output.tolist(), ask)

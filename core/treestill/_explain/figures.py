@@ -5,10 +5,20 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from treestill._base.wording import listed
-from treestill._explain.reasons import spell_value
-from treestill._explain.sentences import SURE_ERRORS, background_words
+from treestill._explain.reasons import SURE_ERRORS, background_words, spell_value
 from treestill._explain.shapes import Counterfactual
 from treestill._tree.frozen import FrozenTree
+
+_REVIEW_CAUSES = {
+    "unanswered": "The model cannot take this row, so it has no reasons.",
+    "unfamiliar": "The row is unlike the reference rows and the model was not asked, so its reasons are rough.",
+    "unmixable": "The model cannot take some mixtures of rows, so the reasons may be further off than their margins.",
+    "unaccounted": "The reasons do not account for production's score.",
+    "production_differs": "Production's score is not the model file's.",
+    "tree_disagrees": "The reasons are the tree's, and the tree disagrees with the model on this row.",
+    "withheld": "A reason that may not be disclosed was left out.",
+    "no_reason": "No feature argues for this answer.",
+}
 
 
 class Figure(NamedTuple):
@@ -65,8 +75,13 @@ def attribution_figures(explanation: Mapping[str, Any], tree: FrozenTree | None,
             effects[most - 1 :] = [Figure(f"({len(rest)} others)", "", sum(figure.effect for figure in rest), margin)]
         baseline = factor * attributions["baseline"][index]
         total = baseline + sum(figure.effect for figure in effects)
-        columns.append(Figures(unit, background_words(attributions), source, baseline, effects, total))
+        columns.append(Figures(unit, background_words(attributions["against"]), source, baseline, effects, total))
     return columns
+
+
+def review_words(explanation: Mapping[str, Any]) -> str:
+    """Say why it needs review. Before format 3 there was only one cause."""
+    return " ".join(_REVIEW_CAUSES[cause] for cause in explanation.get("review_causes") or ["withheld"])
 
 
 def counterfactual_words(offer: Counterfactual) -> str:

@@ -2,21 +2,16 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
-from treestill._base.errors import DataError
-from treestill._explain.reasons import Reasoner, brief
-from treestill._explain.shapes import ExplanationBody, LeafFidelity, Production
-from treestill._explain.trust import FeatureTrust, LeafTrust, Trust
+from treestill._explain.comparing import Comparer
+from treestill._explain.reasons import MOST_REASONS, Reasoner, brief
+from treestill._explain.shapes import ExplanationBody, Production
+from treestill._explain.trust import Trust, doubt_of, leaf_fidelity
 from treestill._tree.document import Label
-from treestill._tree.encoding import clean_row
-from treestill._tree.explanation import Answer, explain_row
+from treestill._tree.explanation import Answer
 from treestill._tree.frozen import FrozenTree
 
-MOST_REASONS = 4
-# Wide enough for float32 arithmetic on another machine, and for a probability logged to four decimals.
-_SAME_SCORE = 1e-4
-_PROBABILITIES_SUM_WITHIN = 0.02
 _DISAGREEMENT = "The tree disagrees with the black box on this row, so its reasons may not be the model's"
 
 
@@ -33,9 +28,10 @@ class Format1:
         self._tolerance = report["tolerance"] or []
         self._reasoner = Reasoner(tree, self._spread)
         self._leaves = {leaf["leaf"]: leaf for leaf in report["leaves"]}
-        self._fidelities = {number: _leaf_fidelity(leaf) for number, leaf in self._leaves.items()}
+        self._fidelities = {number: leaf_fidelity(leaf) for number, leaf in self._leaves.items()}
         trials = report["reasons"]["by_feature"] if report["reasons"] else []
-        self._doubts = {trial["feature"]: _doubt(trial) for trial in trials if trial["doubtful"]}
+        self._doubts = {trial["feature"]: doubt_of(trial) for trial in trials if trial["doubtful"]}
+        self._comparer = Comparer(tree, report)
         self._is_poor = report["verdict"]["grade"] == "poor"
 
     def explain(
@@ -64,17 +60,6 @@ class Format1:
         body["reason_features"] = [reason.feature for reason in reasons]
         return body
 
-    def same_output(self, one: Sequence[float], other: Sequence[float]) -> bool:
-        """Whether two outputs of the black box differ by no more than rounding."""
-        return all(
-            abs(first - second) <= _SAME_SCORE * (1.0 if self._is_classifier else spread + abs(first) / 100)
-            for first, second, spread in zip(one, other, self._spread, strict=True)
-        )
-
-    def production_label(self, given: float | Sequence[float]) -> Label | None:
-        """Raises `DataError` if the model could not have given this score."""
-        return self._production(given, None)["label"]
-
     def _account(
         self,
         row: Mapping[str, Any],
@@ -83,7 +68,7 @@ class Format1:
         production: float | Sequence[float] | None,
     ) -> tuple[ExplanationBody, str | None]:
         """Return all but the reasons and the cautions, and why the black box's answer is absent."""
-        own = explain_row(self._tree, clean_row(self._tree.features, row))
+        [own] = self._tree.explain([row])
         leaf, fidelity, surrogate = self._leaves[own["leaf"]], self._fidelities[own["leaf"]], own["surrogate"]
         if black_box is not None and not all(map(math.isfinite, black_box)):
             black_box, failure = None, "It cannot take this row, or its output for it is not finite."
@@ -130,21 +115,8 @@ class Format1:
         return [[max(mid - gap, floor), min(max(mid + gap, floor), high)] for mid, gap, floor in ends]
 
     def _production(self, given: float | Sequence[float], black_box: Answer | None) -> Production:
-        output = list(given) if isinstance(given, Sequence) else [given]
-        width, is_binary = len(self._spread), self._tree.task == "binary"
-        if not all(isinstance(value, int | float) and abs(value) < 1e300 for value in output):
-            raise DataError(f"The production score must be finite numbers, not {given!r:.60}.")
-        if is_binary and len(output) == 1:
-            output = [1 - output[0], output[0]]
-        if len(output) != width:
-            raise DataError(f"The production score needs one number per output, {width} in all, not {len(output)}.")
-        if self._is_classifier and (min(output) < 0 or abs(sum(output) - 1) > _PROBABILITIES_SUM_WITHIN):
-            lone = ", or the second class's alone" if is_binary else ""
-            raise DataError(
-                f"The production score must be the probabilities of {self._tree.classes!r:.200} in that order{lone}, "
-                f"not {given!r:.60}."
-            )
-        matches = None if black_box is None else self.same_output(black_box["output"], output)
+        output = self._comparer.production_output(given)
+        matches = None if black_box is None else self._comparer.same_output(black_box["output"], output)
         return {**self._answer(output), "matches": matches}
 
     def _cautions(self, body: ExplanationBody, failure: str | None) -> Iterable[str]:
@@ -160,17 +132,3 @@ class Format1:
             yield f"This row is in a weak leaf. {leaf['weak_reason']}"
         if self._is_poor:
             yield self._POOR
-
-
-def _doubt(trial: FeatureTrust) -> str:
-    return (
-        f"The reason that names '{trial['feature']}' may be the tree's and not the black box's: where it was the "
-        f"leading reason, the black box bore it out on {round(trial['confirmed'] * trial['n'])} of {trial['n']} rows."
-    )
-
-
-def _leaf_fidelity(leaf: LeafTrust) -> LeafFidelity | None:
-    if leaf["holdout"] is None:
-        return None
-    figures = {name: value for name, value in leaf["holdout"].items() if name in LeafFidelity.__annotations__}
-    return cast(LeafFidelity, figures | {"weak": leaf["weak"]})

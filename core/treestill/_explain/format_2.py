@@ -1,4 +1,4 @@
-"""Format 2 of an explanation, whose reasons are the black box's attributions. Once released, it may not change."""
+"""Format 2 of an explanation, whose reasons are the black box's attributions. It is released, and may not change."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from treestill._base.arrays import Floats
-from treestill._explain.codes import Candidate, ReasonTable, listed_codes, strongest_first, summed_by_code
-from treestill._explain.format_1 import MOST_REASONS, Format1
+from treestill._explain.codes import ReasonTable
+from treestill._explain.format_1 import Format1
+from treestill._explain.format_2_reasons import Arguer, Candidate, listed_codes, strongest_first, summed_by_code
+from treestill._explain.reasons import MOST_REASONS
 from treestill._explain.scales import Scale
-from treestill._explain.sentences import Arguer
 from treestill._explain.shapes import Attributions, Effect, ExplanationBody
 from treestill._explain.trust import Trust
 from treestill._tree.document import Label
@@ -22,7 +23,6 @@ _UNACCOUNTED = (
     "Ask again with the black box."
 )
 _FAR_ERRORS, _FAR_SPREADS = 4.0, 0.25
-_ROUNDING_SPREADS = 1e-5
 _POOR = "This tree's fidelity is poor: do not rely on its path or its rule. Its fidelity report says why."
 _ONLY_SCORES = (
     "This version was distilled from scores in a table, with no model file. These reasons are the tree's, and were "
@@ -37,7 +37,7 @@ class Format2(Format1):
     def __init__(self, tree: FrozenTree, report: Trust) -> None:
         super().__init__(tree, report)
         self._arguer = Arguer(tree, self._spread)
-        self.has_model_file = not report.get("score_columns")
+        self._has_model_file = not report.get("score_columns")
 
     def explain(
         self,
@@ -53,7 +53,7 @@ class Format2(Format1):
         lone_class: Label | None = None,
     ) -> ExplanationBody:
         """Without `attributions` the reasons stay the tree's, and get no codes: too often they are not the model's."""
-        if not self.has_model_file:
+        if not self._has_model_file:
             return self._from_the_tree(self._beside_a_score(row, production, reasons_for, warnings), table)
         if attributions is None:
             asked: dict[str, Any] = {"failure": failure, "reasons_for": reasons_for, "production": production}
@@ -61,11 +61,17 @@ class Format2(Format1):
             return self._from_the_tree(body, table)
 
         body, failure = self._account(row, black_box, failure, production)
-        subject = self._subject(body, attributions, lone_class) if reasons_for is None else self.resolve(reasons_for)
+        subject = (
+            self._subject(body, attributions, lone_class)
+            if reasons_for is None
+            else self._reasoner.resolve(reasons_for)
+        )
         force = self._arguer.force
         features = [
             Candidate(
-                force(entry["effect"], entry["error"], subject), entry, table.code_of(entry, row) if table else None
+                force(entry["effect"], entry["error"], subject),
+                entry,
+                table.code_of(entry["feature"], entry.get("columns", []), row) if table else None,
             )
             for entry in attributions["effects"]
         ]
@@ -94,15 +100,6 @@ class Format2(Format1):
             "reason_codes_sha256": table.sha256 if table else None,
             "needs_review": is_withheld or bool(unplaced),
         }
-
-    def resolve(self, reasons_for: Label) -> Label:
-        """Return the class, direction or output that a request names. Raises `DataError` if there is none."""
-        return self._reasoner.resolve(reasons_for)
-
-    def is_below_zero(self, body: ExplanationBody) -> bool:
-        """Whether the tree's output is negative, by more than rounding, where no reference row's was."""
-        outputs = zip(body["surrogate"]["output"], self._floors, self._spread, strict=False)
-        return any(output < floor - _ROUNDING_SPREADS * spread for output, floor, spread in outputs)
 
     def _beside_a_score(
         self,

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from treestill._base.arrays import Floats, Row
 from treestill._base.wording import listed, quoted
-from treestill._explain.attributor import Attributor, value_of
+from treestill._explain.attributor import Attributor
+from treestill._explain.facts import value_of
+from treestill._explain.joint_settings import is_continuous, joint_settings
 from treestill._explain.shapes import Change
 from treestill._explain.walks import Background
 from treestill._explain.wishes import Freedom, refusal
@@ -22,9 +23,7 @@ from treestill._tree.encoding import level_of
 # One cell for each of a lever's columns.
 Setting = tuple[Any, ...]
 
-_MOST_JOINT_SETTINGS = 256
 _FINE_STEPS = 24
-_FEW_VALUES = 12
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,7 @@ class Lever:
     def changes(self, setting: Setting) -> Iterator[Change]:
         names = self.group["columns"]
         if self.is_named_whole and "levels" in self.group:
-            before, after = (
-                value_of(self.group, dict(zip(names, cells, strict=True))) for cells in (self.now, setting)
-            )
+            before, after = (value_of(self.group, cells) for cells in (self.now, setting))
             yield {"feature": self.group["name"], "from": before, "to": after}
             return
         for name, old, new in zip(names, self.now, setting, strict=True):
@@ -81,6 +78,7 @@ class Levers:
     def __init__(self, attributor: Attributor, mutable: Mapping[str, Freedom], background: Background | None) -> None:
         self._bins = {column.name: column for column in attributor.proxy.bins}
         self._spreads, self._mutable, self._background = attributor.spreads, mutable, background
+        self._joint: dict[str, list[Setting]] = {}
         groups = attributor.proxy.groups
         known = [*dict.fromkeys([*self._bins, *(group["name"] for group in groups)])]
         for name in mutable:
@@ -97,7 +95,7 @@ class Levers:
             columns = [self._bins[name] for name in group["columns"]]
             now = tuple(row[column.name] for column in columns)
             freedom = self._mutable.get(columns[0].name) or self._mutable.get(group["name"]) or Freedom()
-            is_tunable = len(columns) == 1 and _is_continuous(columns[0]) and freedom.levels is None
+            is_tunable = len(columns) == 1 and is_continuous(columns[0]) and freedom.levels is None
             lever = Lever(
                 group=group,
                 now=now,
@@ -140,7 +138,7 @@ class Levers:
     def _joint_settings(
         self, group: FeatureGroup, columns: list[ColumnBins], whole: Freedom | None
     ) -> Iterator[Setting]:
-        """A one-hot set turns one level on. Any other group takes the cells of a background row together."""
+        """A one-hot set turns one level on. Any other group changes its columns together."""
         if "levels" in group:
             wanted = None if whole is None or whole.levels is None else set(map(level_of, whole.levels))
             for on, level in enumerate(group["levels"]):
@@ -149,13 +147,8 @@ class Levers:
             if group.get("may_be_none") and wanted is None:
                 yield tuple(type(column.values[0])(0) for column in columns)
         elif self._background is not None:
-            cells = (self._background.columns[column.name][:_MOST_JOINT_SETTINGS].tolist() for column in columns)
-            yield from (setting for setting in zip(*cells, strict=True) if not any(map(pd.isna, setting)))
-
-
-def _is_continuous(column: ColumnBins) -> bool:
-    """A column with a few values, such as a loan's term, may have no meaning between them."""
-    return len(column.edges or ()) > _FEW_VALUES
+            key = group["name"]
+            yield from self._joint.get(key) or self._joint.setdefault(key, joint_settings(columns, self._background))
 
 
 def _values(column: ColumnBins, freedom: Freedom, now: Any) -> list[Any]:
@@ -164,7 +157,7 @@ def _values(column: ColumnBins, freedom: Freedom, now: Any) -> list[Any]:
     low, high = max(freedom.ends[0], column.low), min(freedom.ends[1], column.edges[-1])
     if freedom.levels is not None:
         return [float(level) for level in freedom.levels if low <= float(level) <= high]
-    if not _is_continuous(column):
+    if not is_continuous(column):
         return [value for value in column.edges if low <= value <= high]
     grain = 10.0**column.decimals
     ends = [math.ceil(low * grain) / grain, math.floor(high * grain) / grain] if low <= high else []

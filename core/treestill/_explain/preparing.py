@@ -13,7 +13,7 @@ from treestill._explain.attributor import Ask, Attributor
 from treestill._explain.estimates import Calibration
 from treestill._explain.scales import Scale
 from treestill._explain.trust import AttributionReport
-from treestill._explain.walks import Background, Walked, Walker
+from treestill._explain.walks import Background, Start, Walked, Walker
 from treestill._fit.growth.threads import one_blas_thread
 from treestill._fit.proxy.bins import ColumnBins, bin_columns
 from treestill._fit.proxy.hybrids import Score, default_proxy_rows, fit_proxy
@@ -156,10 +156,8 @@ def _walk_from(
     """Return the walks of the trial's rows, and their effects by the proxy."""
     walker, binned = Walker(proxy, background), bin_columns(proxy.bins, columns)
     each = max(calls // len(scores), 8 * len(proxy.groups))
-    walks = [
-        walker.walk(row, binned[:, [index]], scores[index], each, score) for index, row in enumerate(_rows(columns))
-    ]
-    return walks, proxy.shapley(binned)
+    starts = (Start(row, binned[:, [index]], scores[index], each) for index, row in enumerate(_rows(columns)))
+    return [*walker.walk(starts, score)], proxy.shapley(binned)
 
 
 def _calibrate(walks: list[Walked], effects: Floats, centred: Floats) -> tuple[Calibration, float]:

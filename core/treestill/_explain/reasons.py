@@ -11,6 +11,8 @@ from treestill._tree.encoding import level_of
 from treestill._tree.explanation import Contribution, TreeExplanation
 from treestill._tree.frozen import FrozenTree
 
+MOST_REASONS = 4
+SURE_ERRORS = 1.96
 DIRECTIONS = {"higher": 1, "lower": -1}
 # An effect this small is rounding, not a reason: beside the outputs' spread, or beside the row's largest effect.
 NEGLIGIBLE, NEGLIGIBLE_SHARE = 1e-9, 1e-4
@@ -35,7 +37,8 @@ class Reasoner:
         self._outputs = tree.document["outputs"]
         self._spread = spread
         named = self._outputs if len(self._outputs) > 1 else []
-        self._choices = {str(choice): choice for choice in self._classes or [*DIRECTIONS, *named]}
+        self.subjects: list[Label] = self._classes or [*DIRECTIONS, *named]
+        self._choices = {str(choice): choice for choice in self.subjects}
 
     def resolve(self, asked: Label) -> Label:
         """Return the class, direction or output that a request names, in the tree's own spelling."""
@@ -98,6 +101,14 @@ class Reasoner:
 def brief(number: float) -> str:
     """Print three significant digits, but every digit before the decimal point."""
     return f"{number:,.0f}" if 100 <= abs(number) < 1e15 else f"{number:.3g}"
+
+
+def two_digits(number: float) -> str:
+    return brief(float(f"{number:.2g}"))
+
+
+def background_words(against: Label | None) -> str:
+    return "the average reference row" if against is None else f"the average '{against}' row"
 
 
 def spell_value(value: Value) -> str:

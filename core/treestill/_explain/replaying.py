@@ -4,18 +4,27 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from treestill._base.config import MOST_ATTRIBUTION_CALLS
 from treestill._base.errors import DataError
 from treestill._base.limits import Limits
 from treestill._base.wording import listed
 from treestill._explain.attribution_check import attribution_faults, checked_attributions
+from treestill._explain.attributor import Ask
 from treestill._explain.codes import ReasonTable
+from treestill._explain.comparing import Comparer
+from treestill._explain.explainer import Asked, Explainer, Oracle, remarks_on
+from treestill._explain.facts import NONE, STANDINGS, Attributed, Legend, Review
 from treestill._explain.format_1 import Format1
 from treestill._explain.format_2 import Format2
-from treestill._explain.shapes import Attributions, Mismatch, Replay
+from treestill._explain.format_3 import Format3
+from treestill._explain.shapes import Attributions, ExplanationBody, Mismatch, Replay
 from treestill._explain.trust import Trust
 from treestill._explain.unseen_levels import warned_once
+from treestill._explain.walks import Walker
 from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.instances import InstanceReader
+from treestill._inputs.tables.instances import InstanceReader, Instances
 from treestill._tree.frozen import FrozenTree
 
 # Another machine's `exp` may differ in the last digits.
@@ -26,7 +35,7 @@ _ATTRIBUTIONS_NOTES = {
     False: " The attributions were taken as given: the reasons follow from them, and they add up to any stored output.",
 }
 # A released format's rules never change, not even a word of them. What needs other rules takes a new number.
-_EXPLAINERS = {1: Format1, 2: Format2}
+_FORMATS = (1, 2, 3)
 
 
 def replay(
@@ -43,11 +52,11 @@ def replay(
 
     `table` is the table of reason codes that it names, and `attributions` are its own, if they were computed again.
     """
-    explainer = _EXPLAINERS[format_of(stored)](tree, report)
+    format_of(stored)
     recomputed: dict[str, Any] = {"tree_sha256": tree.sha256}
     mismatches: list[Mismatch] = []
     try:
-        recomputed |= _explain_again(explainer, stored, columns, table)
+        recomputed |= _explain_again(stored, tree, report, columns, table)
     except (DataError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         problem = f"It cannot be explained again as it is stored: {error}"
         mismatches.append({"field": "instance", "stored": stored.get("instance"), "recomputed": problem})
@@ -63,7 +72,7 @@ def replay(
     note = "The black box was not run: its stored output, if any, was taken as given."
     if answer is not None and black_box is not None:
         note = "The black box was run again too."
-        if not explainer.same_output(answer["output"], black_box):
+        if not Comparer(tree, report).same_output(answer["output"], black_box):
             now = list(black_box) if all(map(math.isfinite, black_box)) else None
             mismatches.append({"field": "black_box.output", "stored": answer["output"], "recomputed": now})
     else:
@@ -75,32 +84,88 @@ def replay(
     return {"match": not mismatches, "checked": checked, "mismatches": mismatches[:_MOST_MISMATCHES], "note": note}
 
 
+def attribute_again(
+    explainer: Explainer, stored: Mapping[str, Any], instances: Instances, ask: Ask | None, walker: Walker | None
+) -> Attributions | None:
+    """Return what the version's proxy gives a stored row, from its stored output and with its stored budget."""
+    output, budget = stored["black_box"] and stored["black_box"]["output"], int(stored["attributions"]["budget"])
+    outputs = np.array([output], dtype=np.float64) if output else None
+    oracle = Oracle(outputs=outputs, ask=ask if budget else None, walker=walker)
+    asked = Asked(calls=min(budget, MOST_ATTRIBUTION_CALLS), wary=format_of(stored) > 2)
+    facts = explainer.facts(instances, asked, oracle)
+    facts.figures["review"] = 0  # Format 2 gave attributions even to a row that the model cannot take.
+    return explainer.format.wording(None).explanations(facts)[0]["attributions"]
+
+
 def format_of(stored: Mapping[str, Any]) -> int:
     """One without a number is format 1. Raises `DataError` for a format that this release does not know."""
     number = stored.get("format", 1)
-    if type(number) is not int or number not in _EXPLAINERS:
-        known = listed(_EXPLAINERS, joiner="and")
+    if type(number) is not int or number not in _FORMATS:
+        known = listed(_FORMATS, joiner="and")
         detail = f"The explanation has format {number!r:.20}, and this release replays {known}. Upgrade Treestill."
         raise DataError(detail, "unknown_format")
     return number
 
 
 def _explain_again(
-    explainer: Format1, stored: Mapping[str, Any], columns: Sequence[Column], table: ReasonTable | None
+    stored: Mapping[str, Any], tree: FrozenTree, report: Trust, columns: Sequence[Column], table: ReasonTable | None
 ) -> Mapping[str, Any]:
-    batch = InstanceReader(list(columns), Limits()).read([stored["instance"]])
+    instances = InstanceReader(list(columns), Limits()).read([stored["instance"]])
+    row, number = instances.row(0), format_of(stored)
     answer, production = (stored.get(field) and stored[field]["output"] for field in ("black_box", "production"))
-    asked: dict[str, Any] = {
-        "reasons_for": stored.get("reasons_for"),
-        "production": production,
-        "warnings": batch.warnings[0],
-    }
-    if isinstance(explainer, Format2):
-        asked |= {"attributions": checked_attributions(stored["attributions"], batch.rows[0]), "table": table}
-    body = explainer.explain(batch.rows[0], answer, **asked)
-    if isinstance(explainer, Format2) and not _has_warnings(stored, body["warnings"]):
-        body["warnings"] = warned_once(body["warnings"], batch.rows[0])
+    attributions = checked_attributions(stored["attributions"], row) if number > 1 else None
+    if number == 3:
+        return _in_format_3(stored, tree, report, instances, answer, production, attributions, table)
+    warnings = [*instances.warnings.get(0, {}).values()]
+    asked: dict[str, Any] = {"reasons_for": stored.get("reasons_for"), "production": production, "warnings": warnings}
+    if number == 1:
+        return Format1(tree, report).explain(row, answer, **asked)
+    body = Format2(tree, report).explain(row, answer, attributions=attributions, table=table, **asked)
+    if not _has_warnings(stored, body["warnings"]):
+        body["warnings"] = warned_once(body["warnings"], row)
     return body
+
+
+def _in_format_3(
+    stored: Mapping[str, Any],
+    tree: FrozenTree,
+    report: Trust,
+    instances: Instances,
+    answer: Sequence[float] | None,
+    production: Sequence[float] | None,
+    attributions: Attributions | None,
+    table: ReasonTable | None,
+) -> ExplanationBody:
+    """What only the black box and the proxy could tell is taken as it is stored."""
+    causes = Review(sum(Review[cause.upper()] for cause in set(stored["review_causes"])))
+    legend, attributed, entries = None, None, attributions["effects"] if attributions else []
+    if attributions:
+        legend = Legend(
+            scale=attributions["scale"],
+            against=attributions["against"],
+            baseline=attributions["baseline"],
+            groups=[{"name": one["feature"], "columns": one.get("columns", [one["feature"]])} for one in entries],
+            medians={one["feature"]: one["median"] for one in entries if "median" in one},
+        )
+        standings = [STANDINGS.index(one["standing"]) if "standing" in one else NONE for one in entries]
+        own = [one["effect"] for one in entries], [one["error"] for one in entries], standings
+        given = attributions["calls"], attributions["budget"], int(causes & (Review.UNFAMILIAR | Review.UNMIXABLE))
+        attributed = Attributed(*(np.array([part]) for part in (*own, *given)))
+    newest = Format3(tree, report, legend)
+    facts = newest.facts(
+        instances.columns,
+        tree.encoder(instances.columns, 1),
+        outputs=np.array([answer or [np.nan] * len(report["spread"])], dtype=np.float64),
+        production=newest.comparer.production_outputs([production], 1),
+        unanswered=np.array([Review.UNANSWERED in causes and not answer]),
+        attributed=attributed,
+        remarks=remarks_on(instances),
+        reasons_for=stored["reasons_for"],
+        table=table,
+    )
+    for at in legend.joint if legend else ():
+        facts.values[0, at] = entries[at]["value"]
+    return newest.wording(table).explanations(facts)[0]
 
 
 def _has_warnings(stored: Mapping[str, Any], warnings: Sequence[str]) -> bool:

@@ -75,6 +75,16 @@ class ReasonCode(TypedDict):
     certain: bool
 
 
+ReviewCause = Literal[
+    "unanswered",
+    "unfamiliar",
+    "unmixable",
+    "unaccounted",
+    "production_differs",
+    "tree_disagrees",
+    "withheld",
+    "no_reason",
+]
 Change = TypedDict("Change", {"feature": str, "from": Value, "to": Value})
 
 
@@ -97,11 +107,12 @@ class ExplanationBody(TreeExplanation):
     reasons_for: Label | None
     reason_features: list[str]
     production: Production | None
-    # From format 2 on. `attributions` is null for a version that has no proxy.
+    # From format 2 on. `attributions` is null for a version that has no proxy, or a row that the model cannot take.
     attributions: NotRequired[Attributions | None]
     reason_codes: NotRequired[list[ReasonCode]]
     reason_codes_sha256: NotRequired[str | None]
     needs_review: NotRequired[bool]
+    review_causes: NotRequired[list[ReviewCause]]  # From format 3 on.
     counterfactuals: NotRequired[list[Counterfactual] | None]
 
 

@@ -1,10 +1,11 @@
 """The part of a version's fidelity report that an explanation draws on. Every report fits these shapes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NotRequired
+from typing import Literal, NotRequired, cast
 
 from typing_extensions import ReadOnly, TypedDict
 
+from treestill._explain.shapes import LeafFidelity
 from treestill._tree.document import Label
 
 
@@ -31,7 +32,12 @@ class _Verdict(TypedDict):
     grade: ReadOnly[str]
 
 
+class _Fitting(TypedDict):
+    confusion: NotRequired[list[list[int]]]
+
+
 class Trust(TypedDict):
+    train: ReadOnly[_Fitting]
     spread: list[float]
     never_negative: NotRequired[list[bool]]
     score_columns: NotRequired[list[str]]
@@ -53,3 +59,17 @@ class AttributionReport(TypedDict):
     measured_rows: int
     proxy_rows: int
     groups: dict[str, list[str]]
+
+
+def doubt_of(trial: FeatureTrust) -> str:
+    return (
+        f"The reason that names '{trial['feature']}' may be the tree's and not the black box's: where it was the "
+        f"leading reason, the black box bore it out on {round(trial['confirmed'] * trial['n'])} of {trial['n']} rows."
+    )
+
+
+def leaf_fidelity(leaf: LeafTrust) -> LeafFidelity | None:
+    if leaf["holdout"] is None:
+        return None
+    figures = {name: value for name, value in leaf["holdout"].items() if name in LeafFidelity.__annotations__}
+    return cast(LeafFidelity, figures | {"weak": leaf["weak"]})

@@ -12,7 +12,5 @@ from .tables.column import FileRow as FileRow
 from .tables.instances import InstanceReader as InstanceReader
 from .tables.instances import Instances as Instances
 from .tables.misspellings import Spellcheck as Spellcheck
-from .tables.misspellings import by_scores as by_scores
-from .tables.misspellings import score_matches as score_matches
 from .tables.reading import read_table as read_table
 from .tables.row_stream import RowStream as RowStream

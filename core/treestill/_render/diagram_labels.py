@@ -9,12 +9,13 @@ from treestill._render.effects import leading_terms
 from treestill._render.formulas import term_words
 from treestill._render.metrics import leaf_fidelity_words
 from treestill._render.points import Points
-from treestill._render.scales import leading_score, mean_output, output_parts, scale_words, share_of_rows
+from treestill._render.scales import leading_score, output_parts, scale_words, share_of_rows
 from treestill._render.spelling import signed, visible
 from treestill._render.svg import INK, MUTED, ORANGE
 from treestill._render.widths import shortened, text_width, wrapped
 from treestill._tree.conditions import exact_number, level_set
 from treestill._tree.document import Node
+from treestill._tree.explanation import mean_output
 from treestill._tree.frozen import FrozenTree
 
 SIZE = 12

@@ -11,9 +11,10 @@ from treestill._render.effect_scale import shared_extent, usual_ranges, without_
 from treestill._render.effects import Curve, curves_of
 from treestill._render.formulas import preparation, term_words
 from treestill._render.points import Points, Table
-from treestill._render.scales import mean_output, output_parts, scale_words, share_of_rows
+from treestill._render.scales import output_parts, scale_words, share_of_rows
 from treestill._render.spelling import rounded
 from treestill._tree.document import Node, Stump, Term
+from treestill._tree.explanation import mean_output
 from treestill._tree.frozen import FrozenTree
 
 DIGITS = 5

@@ -6,13 +6,14 @@ from typing_extensions import TypedDict
 
 from treestill._render.branches import RuleCondition, condition_parts, condition_words, leaf_conditions, node_conditions
 from treestill._render.formulas import NOTATION, formula_parts, preparation
-from treestill._render.scales import link_words, mean_output, score_names, share_of_rows
+from treestill._render.scales import link_words, score_names, share_of_rows
 from treestill._render.spelling import quoted, visible
 from treestill._render.spreadsheet import write_csv
 from treestill._render.stamp import Stamp
 from treestill._render.text import leaf_headline, tree_headline
 from treestill._tree.conditions import EVERY_ROW
 from treestill._tree.document import Leaf, Link, Term
+from treestill._tree.explanation import mean_output
 from treestill._tree.frozen import FrozenTree
 from treestill._tree.sharing import leaf_paths, own_terms
 

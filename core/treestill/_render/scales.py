@@ -7,7 +7,6 @@ from treestill._render.spelling import quoted, rounded, visible
 from treestill._tree.conditions import exact_number
 from treestill._tree.document import Node
 from treestill._tree.frozen import FrozenTree
-from treestill._tree.links import apply_link_to_row
 
 TASK_WORDS = {
     "regression": "regression",
@@ -59,11 +58,6 @@ def link_words(tree: FrozenTree) -> str:
     first, second = (visible(json.dumps(label, ensure_ascii=False)) for label in classes)
     choice = f"The class is {second} if its probability is above {exact_number(tree.cutoff)}, otherwise {first}."
     return f"{words.format(second=second)} {choice}"
-
-
-def mean_output(tree: FrozenTree, node: Node) -> list[float]:
-    """Return the node's mean output or, for a tree that does not record it, the output at its mean score."""
-    return list(node.get("mean_output") or apply_link_to_row(tree.document["link"], node["mean_score"]))
 
 
 def share_of_rows(tree: FrozenTree, node: Node) -> float:

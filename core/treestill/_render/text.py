@@ -6,10 +6,11 @@ from treestill._base.wording import counted, percent
 from treestill._render.branches import SIDES, branches, condition_words, side_condition
 from treestill._render.formulas import preparation, term_words, terms_by_feature
 from treestill._render.points import HOW_TO_ADD, Points
-from treestill._render.scales import TASK_WORDS, link_words, mean_output, output_parts, score_names, share_of_rows
+from treestill._render.scales import TASK_WORDS, link_words, output_parts, score_names, share_of_rows
 from treestill._render.spelling import quoted, rounded, signed, visible
 from treestill._render.widths import terminal_width
 from treestill._tree.document import Leaf, Node
+from treestill._tree.explanation import mean_output
 from treestill._tree.frozen import FrozenTree
 
 _DIGITS = 5

@@ -1,73 +1,15 @@
-"""A compiled twin of `BatchEvaluator.run`, for batches large enough to repay loading the compiler."""
-
-from collections.abc import Callable
-from functools import partial
-from typing import get_args
+"""Runs a flat tree in compiled code, for batches large enough to repay loading the compiler."""
 
 import numpy as np
 from numba import njit
 
 from treestill._base.arrays import Floats, Indices, Mask
-from treestill._tree.batch import BatchEvaluator
-from treestill._tree.document import Basis
-
-_BASIS_CODES = {basis: code for code, basis in enumerate(get_args(Basis))}
-_LINEAR, _SQUARE, _ABOVE, _BELOW, _STEP, _IN, _MISSING = range(len(_BASIS_CODES))
-_NODE = np.dtype(
-    [(name, np.int64) for name in ("column", "left", "right", "missing", "levels", "first_term", "end_term")]
-    + [("threshold", np.float64)]
-)
-_TERM = np.dtype(
-    [(name, np.int64) for name in ("column", "basis", "levels")]
-    + [(name, np.float64) for name in ("knot", "fill", "low", "high")]
-)
+from treestill._tree.flat import ABOVE, BELOW, IN, LINEAR, SQUARE, STEP, FlatTree
 
 
-def compile_tree(tree: BatchEvaluator) -> Callable[[Floats], tuple[Indices, Floats]]:
-    """Return the function that gives a matrix's leaf ids and its (rows, scores) scores."""
-    ids = sorted(tree.nodes, key=lambda node_id: node_id != 0)
-    position = {node_id: index for index, node_id in enumerate(ids)}
-    n_scores = len(tree.nodes[0]["mean_score"])
-    intercepts = np.zeros((len(ids), n_scores))
-    nodes: list[tuple[float, ...]] = []
-    terms: list[tuple[float, ...]] = []
-    coefs: list[list[float]] = []
-    level_flags: list[bool] = []
-
-    def flag_levels(flags: Mask) -> int:
-        """Store one flag per code, the unseen code's first, and return where code 0 is."""
-        level_flags.extend(flags.tolist())
-        return len(level_flags) - len(flags) + 1
-
-    for index, node in enumerate(map(tree.nodes.__getitem__, ids)):
-        if split := node.get("split"):
-            left, right = position[node["left"]], position[node["right"]]
-            levels = (
-                -1 if "threshold" in split else flag_levels(tree.goes_left(split, tree.all_codes(split["feature"])))
-            )
-            missing = left if split["missing"] == "left" else right
-            nodes.append(
-                (tree.column[split["feature"]], left, right, missing, levels, 0, 0, split.get("threshold", 0.0))
-            )
-            continue
-        leaf, first_term = node["leaf"], len(terms)
-        intercepts[index] = leaf["intercept"]
-        for term in leaf["terms"]:
-            name = term["feature"]
-            levels = flag_levels(np.isin(tree.all_codes(name), tree.codes(name, term.get("levels", ()))))
-            bounds = leaf.get("bounds", {}).get(name, (-np.inf, np.inf))
-            fill = leaf.get("fill", {}).get(name, 0.0)
-            terms.append((tree.column[name], _BASIS_CODES[term["basis"]], levels, term.get("knot", 0.0), fill, *bounds))
-            coefs.append(term["coef"])
-        nodes.append((-1, 0, 0, 0, -1, first_term, len(terms), 0.0))
-
-    tables = (
-        np.array(ids),
-        np.array(nodes, dtype=_NODE),
-        np.array(terms, dtype=_TERM),
-        np.array(level_flags, dtype=bool),
-    )
-    return partial(_run, *tables, intercepts, np.array(coefs, dtype=np.float64).reshape(-1, n_scores))
+def run_compiled(tree: FlatTree, matrix: Floats) -> tuple[Indices, Floats]:
+    """Return each row's leaf id and its (rows, scores) scores."""
+    return _run(tree.ids, tree.nodes, tree.terms, tree.level_flags, tree.intercepts, tree.coefs, matrix)
 
 
 @njit(cache=True, nogil=True)
@@ -98,17 +40,17 @@ def _run(
                 term = terms[np.uint64(t)]
                 value = matrix[i, np.uint64(term.column)]
                 number = min(max(term.fill if np.isnan(value) else value, term.low), term.high)
-                if term.basis == _LINEAR:
+                if term.basis == LINEAR:
                     pass
-                elif term.basis == _ABOVE:
+                elif term.basis == ABOVE:
                     number = max(number - term.knot, 0.0)
-                elif term.basis == _BELOW:
+                elif term.basis == BELOW:
                     number = max(term.knot - number, 0.0)
-                elif term.basis == _STEP:
+                elif term.basis == STEP:
                     number = 1.0 * (number > term.knot)
-                elif term.basis == _IN:
+                elif term.basis == IN:
                     number = 0.0 if np.isnan(value) else 1.0 * level_flags[term.levels + int(value)]
-                elif term.basis == _SQUARE:
+                elif term.basis == SQUARE:
                     number *= number
                 else:
                     number = 1.0 * np.isnan(value)

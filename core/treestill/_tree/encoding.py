@@ -6,7 +6,7 @@ In the matrix a number is itself, a level is its index in the feature's `levels`
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,42 @@ def level_of(value: Any) -> str | None:
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = pd.Timestamp(value) if isinstance(value, np.datetime64) else pd.Timedelta(value)
     return time_level(value) if isinstance(value, TIME_TYPES) else str(value)
+
+
+class Encoded(NamedTuple):
+    """The same (rows, features) twice: as the matrix, and as objects, which are floats, levels and None."""
+
+    matrix: Floats
+    cells: np.ndarray
+
+    def take(self, rows: Any) -> "Encoded":
+        return Encoded(self.matrix[rows], self.cells[rows])
+
+
+class Encoder:
+    """For columns that are typed already, and so need no checks. It costs little for one row."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._names = [feature["name"] for feature in features]
+        self.codes: dict[str, dict[str | None, float]] = {
+            feature["name"]: {None: np.nan} | {level: float(code) for code, level in enumerate(feature["levels"])}
+            for feature in features
+            if "levels" in feature
+        }
+        self._with_levels = [at for at, name in enumerate(self._names) if name in self.codes]
+
+    def __call__(self, columns: Mapping[str, Any], count: int) -> Encoded:
+        levels = {
+            name: [cell if type(cell) is str else level_of(cell) for cell in columns[name]] for name in self.codes
+        }
+        coded = {name: [codes.get(level, UNSEEN) for level in levels[name]] for name, codes in self.codes.items()}
+        by_column = [coded[name] if name in coded else columns[name] for name in self._names]
+        matrix = np.array(by_column, dtype=np.float64).reshape(len(by_column), count).T
+        cells = matrix.astype(object)
+        cells[np.isnan(matrix)] = None
+        for at, own in zip(self._with_levels, levels.values(), strict=True):
+            cells[:, at] = own
+        return Encoded(matrix, cells)
 
 
 def encode(features: Sequence[Feature], data: Any) -> Floats:

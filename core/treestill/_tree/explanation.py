@@ -1,23 +1,22 @@
 """The tree's own account of one row: its path, its rule, and contributions that add up to its score."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import pairwise
-from operator import itemgetter
 from typing import TYPE_CHECKING, Literal, NotRequired, cast
 
+import numpy as np
 from typing_extensions import TypedDict
 
-from treestill._base.arrays import Row, Value
+from treestill._base.arrays import Floats, Indices, Value
 from treestill._tree.conditions import EVERY_ROW, exact_number
-from treestill._tree.document import Feature, Label, Leaf, Node, Side, Split, Stump, Term
-from treestill._tree.links import apply_link_to_row
+from treestill._tree.document import Feature, Label, Leaf, Node, Side, Split, Stump
+from treestill._tree.encoding import Encoded
+from treestill._tree.flat import Account
+from treestill._tree.links import apply_link
 
 if TYPE_CHECKING:
     from treestill._tree.frozen import FrozenTree
-
-# Adding to this changes no number, not even the sign of a zero.
-_NOTHING = -0.0
 
 
 class Comparison(TypedDict):
@@ -73,72 +72,114 @@ class TreeExplanation(TypedDict):
     warnings: list[str]
 
 
-class LeafPlan:
-    """What the explanations of a leaf's rows have in common. `shifts` and `terms` have one entry per score."""
+class _Leaf:
+    """What the explanations of a leaf's rows have in common."""
 
     def __init__(self, tree: "FrozenTree", nodes: list[Node]) -> None:
         """`nodes` lead from the root to the leaf."""
-        leaf, widths = nodes[-1]["leaf"], range(len(nodes[0]["mean_score"]))
-        self.shifts: list[dict[str, float]] = [{} for _ in widths]
-        for node, child in pairwise(nodes):
-            name = node["split"]["feature"]
-            for shifts, after, before in zip(self.shifts, child["mean_score"], node["mean_score"], strict=True):
-                shifts[name] = shifts.get(name, _NOTHING) + (after - before)
-        self.terms = [[(term["feature"], term["coef"][at], term["mean"]) for term in leaf["terms"]] for at in widths]
-        self.mean_outputs = [_mean_output(tree, node) for node in nodes[1:]]
-        self.usual = [(feature, *_usual_range(feature, leaf)) for feature in tree.features]
+        column, self.leaf = tree.evaluator.column, nodes[-1]["leaf"]
+        self.steps = [
+            (node["id"], node["split"], column[node["split"]["feature"]], child["n"], mean_output(tree, child))
+            for node, child in pairwise(nodes)
+        ]
+        self.conditions = [(condition, column[condition.feature]) for condition in tree.conditions[nodes[-1]["id"]]]
+        self.stumps = [(stump, column[stump["split"]["feature"]]) for stump in self.leaf.get("stumps", ())]
+        # For each feature whose levels the path tests, those that every such test lists.
+        self.listed: dict[str, set[str]] = {}
+        for _, split, *_ in self.steps:
+            if "threshold" not in split:
+                listed = {*split["left_levels"], *split["right_levels"]}
+                self.listed[split["feature"]] = self.listed.get(split["feature"], listed) & listed
+        self.usual = [self._usual_range(feature) for feature in tree.features]
+
+    def _usual_range(self, feature: Feature) -> tuple[float, float]:
+        """Return the numbers, or the codes of levels, that need no closer look."""
+        name, everything = feature["name"], (-math.inf, math.inf)
+        if feature.get("opaque") or (name in self.listed and not self.listed[name].issuperset(feature["levels"])):
+            return math.inf, -math.inf
+        if "levels" in feature:
+            return 0, math.inf
+        lows, highs = zip(
+            feature.get("range") or everything, self.leaf.get("bounds", {}).get(name) or everything, strict=True
+        )
+        return max(lows), min(highs)
 
 
-def explain_row(tree: "FrozenTree", row: Row) -> TreeExplanation:
-    """Explain a row of floats, levels and None. Plain Python is faster than arrays for one row."""
-    nodes, comparisons = [node := tree.nodes[0]], []
-    while "split" in node:
-        comparisons.append(_compare(node["split"], row))
-        nodes.append(node := tree.nodes[node[comparisons[-1]["side"]]])
-    plan = tree.leaf_plans.get(node["id"]) or tree.leaf_plans.setdefault(node["id"], LeafPlan(tree, nodes))
-    path: list[Step] = [
-        {"node": parent["id"], **comparison, "n": child["n"], "mean_output": list(mean)}
-        for parent, child, comparison, mean in zip(nodes, nodes[1:], comparisons, plan.mean_outputs, strict=False)
-    ]
+class TreeWording:
+    """Puts a tree's account of its rows into words. Released explanations replay them, so none may change."""
 
-    leaf = node["leaf"]
-    values = [_term_value(term, leaf, row[term["feature"]]) for term in leaf["terms"]]
-    score, effects = [], []
-    for total, shifts, terms in zip(leaf["intercept"], plan.shifts, plan.terms, strict=True):
-        credits = dict(shifts)
-        for (name, coef, mean), value in zip(terms, values, strict=True):
-            total += coef * value
-            credits[name] = credits.get(name, _NOTHING) + coef * (value - mean)
-        score.append(total)
-        effects.append(credits.values())
+    def __init__(self, tree: "FrozenTree") -> None:
+        self._tree, self._names = tree, tree.feature_names
+        self._leaves = {path[-1]["id"]: _Leaf(tree, path) for path in tree.flat.paths if "leaf" in path[-1]}
+        self._ids = np.array(sorted(self._leaves))
+        usual = np.array([self._leaves[leaf].usual for leaf in self._ids.tolist()], dtype=np.float64)
+        self._lows, self._highs = usual.reshape(len(self._ids), len(self._names), 2).transpose(2, 0, 1)
 
-    output = apply_link_to_row(tree.document["link"], score)
-    by_feature = list(map(list, zip(*effects, strict=True)))
-    sizes = [max(map(abs, effect)) for effect in by_feature]
-    ranked = sorted(zip(sizes, credits, by_feature, strict=True), key=itemgetter(0), reverse=True)
-    rule = " and ".join(condition.in_words_for(row[condition.feature]) for condition in tree.conditions[node["id"]])
-    explanation: TreeExplanation = {
-        "leaf": node["id"],
-        "path": path,
-        "rule": rule or EVERY_ROW,
-        "surrogate": {"output": output, "label": tree.label(output)},
-        "baseline": list(nodes[0]["mean_score"]),
-        "contributions": [{"feature": name, "value": row[name], "effect": effect} for _, name, effect in ranked],
-        "score": score,
-        "warnings": list(_warnings(plan, tree.known_levels, row, path, leaf)),
-    }
-    if "stumps" in leaf:
-        explanation["stumps"] = [_vote(stump, row) for stump in leaf["stumps"]]
-    return explanation
+    def explanations(self, rows: Encoded, account: Account, outputs: Floats) -> list[TreeExplanation]:
+        """Their warnings are left empty."""
+        names, baseline = self._names, self._tree.nodes[0]["mean_score"]
+        explanations = []
+        own = (rows.cells, account.leaves, account.scores, account.contributors, account.effects, outputs)
+        for cells, number, score, contributors, effects, output, label in zip(
+            *(part.tolist() for part in own), self._tree.labels(outputs), strict=True
+        ):
+            leaf = self._leaves[number]
+            explanation: TreeExplanation = {
+                "leaf": number,
+                "path": [
+                    {"node": node, **_compare(split, cells[column]), "n": count, "mean_output": [*mean]}
+                    for node, split, column, count, mean in leaf.steps
+                ],
+                "rule": " and ".join([test.in_words_for(cells[at]) for test, at in leaf.conditions]) or EVERY_ROW,
+                "surrogate": {"output": output, "label": label},
+                "baseline": [*baseline],
+                "contributions": [
+                    {"feature": names[column], "value": cells[column], "effect": effect}
+                    for column, effect in zip(contributors, effects, strict=True)
+                    if column >= 0
+                ],
+                "score": score,
+                "warnings": [],
+            }
+            if "stumps" in leaf.leaf:
+                explanation["stumps"] = [_vote(stump, cells[column]) for stump, column in leaf.stumps]
+            explanations.append(explanation)
+        return explanations
+
+    def warnings(self, rows: Encoded, leaves: Indices) -> Iterator[tuple[int, str, str]]:
+        """Yield a row's position, a feature and what is odd about its value."""
+        at = np.searchsorted(self._ids, leaves)
+        odd_rows, columns = np.nonzero(~((rows.matrix >= self._lows[at]) & (rows.matrix <= self._highs[at])))
+        odd = odd_rows.tolist(), columns.tolist(), rows.cells[odd_rows, columns].tolist(), leaves[odd_rows].tolist()
+        for row, column, value, leaf in zip(*odd, strict=True):
+            if warning := self._warning(self._tree.features[column], value, self._leaves[leaf]):
+                yield row, self._names[column], warning
+
+    def _warning(self, feature: Feature, value: Value, leaf: _Leaf) -> str | None:
+        name = feature["name"]
+        if feature.get("opaque"):
+            return f"'{name}' holds free text or identifiers: the model reads it, but the tree cannot follow it."
+        if value is None:
+            rarity = "" if feature.get("has_missing", True) else ", which it never was in the reference rows"
+            return f"'{name}' is missing{rarity}."
+        if not isinstance(value, str):
+            return _range_warning(feature, value, leaf.leaf)
+        if value not in self._tree.encoder.codes[name]:
+            return f"'{name}' has the unseen level '{value}', which is not in the reference rows."
+        if name in leaf.listed and value not in leaf.listed[name]:
+            return f"'{name}' has the level '{value}', which was unseen in this part of the tree."
+        return None
 
 
-def _mean_output(tree: "FrozenTree", node: Node) -> list[float]:
-    return list(node.get("mean_output") or apply_link_to_row(tree.document["link"], node["mean_score"]))
+def mean_output(tree: "FrozenTree", node: Node) -> list[float]:
+    """The mean over a node's fitting rows. A tree that does not record it gives the output at their mean score."""
+    return list(
+        node.get("mean_output") or apply_link(tree.document["link"], np.array([node["mean_score"]]))[0].tolist()
+    )
 
 
-def _compare(split: Split, row: Row) -> Comparison:
+def _compare(split: Split, value: Value) -> Comparison:
     name = split["feature"]
-    value = row[name]
     if value is None:
         step: Comparison = {"feature": name, "op": "is missing", "value": None, "side": split["missing"]}
         if "threshold" in split:
@@ -158,61 +199,10 @@ def _compare(split: Split, row: Row) -> Comparison:
     return {"feature": name, "op": "not in", "levels": list(other), "value": value, "side": split["unseen"]}
 
 
-def _vote(stump: Stump, row: Row) -> StumpVote:
-    comparison = _compare(stump["split"], row)
+def _vote(stump: Stump, value: Value) -> StumpVote:
+    comparison = _compare(stump["split"], value)
     side = stump[comparison["side"]]
     return {**comparison, "n": side["n"], "output": list(side["output"])}
-
-
-def _term_value(term: Term, leaf: Leaf, value: Value) -> float:
-    basis = term["basis"]
-    if basis == "in":
-        return 1.0 if value in term["levels"] else 0.0
-    if basis == "missing":
-        return 1.0 if value is None else 0.0
-    number = leaf["fill"][term["feature"]] if value is None else cast(float, value)
-    if bounds := leaf.get("bounds", {}).get(term["feature"]):
-        number = bounds[0] if number < bounds[0] else bounds[1] if number > bounds[1] else number
-    if basis == "linear":
-        return number
-    if basis == "above":
-        return number - term["knot"] if number > term["knot"] else 0.0
-    if basis == "below":
-        return term["knot"] - number if number < term["knot"] else 0.0
-    if basis == "step":
-        return 1.0 if number > term["knot"] else 0.0
-    return number * number
-
-
-def _warnings(
-    plan: LeafPlan, known_levels: Mapping[str, frozenset[str]], row: Row, path: list[Step], leaf: Leaf
-) -> Iterator[str]:
-    for feature, low, high in plan.usual:
-        name = feature["name"]
-        value = row[name]
-        if type(value) is float and low <= value <= high:
-            continue
-        if feature.get("opaque"):
-            yield f"'{name}' holds free text or identifiers: the model reads it, but the tree cannot follow it."
-        elif value is None:
-            rarity = "" if feature.get("has_missing", True) else ", which it never was in the reference rows"
-            yield f"'{name}' is missing{rarity}."
-        elif isinstance(value, str):
-            if value not in known_levels[name]:
-                yield f"'{name}' has the unseen level '{value}', which is not in the reference rows."
-            elif any(step["op"] == "not in" and step["feature"] == name for step in path):
-                yield f"'{name}' has the level '{value}', which was unseen in this part of the tree."
-        elif warning := _range_warning(feature, value, leaf):
-            yield warning
-
-
-def _usual_range(feature: Feature, leaf: Leaf) -> tuple[float, float]:
-    """Return the numbers that get no warning."""
-    everything = (-math.inf, math.inf)
-    lows, highs = zip(
-        feature.get("range") or everything, leaf.get("bounds", {}).get(feature["name"]) or everything, strict=True
-    )
-    return max(lows), min(highs)
 
 
 def _range_warning(feature: Feature, value: float, leaf: Leaf) -> str | None:

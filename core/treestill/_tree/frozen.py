@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,14 +15,16 @@ from treestill._base.errors import TreeFormatError
 from treestill._tree.batch import BatchEvaluator
 from treestill._tree.conditions import Condition, merge
 from treestill._tree.document import Label, Side, Split, TreeDocument
-from treestill._tree.encoding import encode_in_parts, to_rows
-from treestill._tree.explanation import LeafPlan, TreeExplanation, explain_row
+from treestill._tree.encoding import Encoder, encode_in_parts, to_rows
+from treestill._tree.explanation import TreeExplanation, TreeWording
+from treestill._tree.flat import FlatTree
 from treestill._tree.links import apply_link, choose_classes
 from treestill._tree.measures import Measures, measure
 from treestill._tree.validation import validate
 
 # Above any request to the service, so that serving never waits for a compile.
 _ROWS_WORTH_THE_COMPILER = 50_000
+_ROWS_EXPLAINED_AT_ONCE = 512
 
 
 class FrozenTree:
@@ -36,9 +38,8 @@ class FrozenTree:
         self.document = validate(document)
         self.features = self.document["features"]
         self.nodes = {node["id"]: node for node in self.document["nodes"]}
-        self.known_levels = {feature["name"]: frozenset(feature.get("levels", ())) for feature in self.features}
         self.evaluator = BatchEvaluator(self.features, self.nodes)
-        self.leaf_plans: dict[int, LeafPlan] = {}  # Filled as rows reach the leaves.
+        self.encoder = Encoder(self.features)
         self.cutoff = (self.document.get("cutoff") or 0.5) if self.task == "binary" else None
 
     @classmethod
@@ -86,7 +87,23 @@ class FrozenTree:
 
     def explain(self, data: Any) -> list[TreeExplanation]:
         """Return each row's path, rule, output, contributions and warnings."""
-        return [explain_row(self, row) for row in to_rows(self.features, data)]
+        records, explanations = to_rows(self.features, data), []
+        for start in range(0, len(records), _ROWS_EXPLAINED_AT_ONCE):
+            part = records[start : start + _ROWS_EXPLAINED_AT_ONCE]
+            rows = self.encoder({name: [record[name] for record in part] for name in self.feature_names}, len(part))
+            account = self.flat.account(rows.matrix)
+            explanations += self.wording.explanations(rows, account, apply_link(self.document["link"], account.scores))
+            for row, _, warning in self.wording.warnings(rows, account.leaves):
+                explanations[start + row]["warnings"].append(warning)
+        return explanations
+
+    @cached_property
+    def flat(self) -> FlatTree:
+        return FlatTree(self.evaluator)
+
+    @cached_property
+    def wording(self) -> TreeWording:
+        return TreeWording(self)
 
     def measures(self) -> Measures:
         """Return the tree's size and complexity, and each feature's share of the splits."""
@@ -95,20 +112,23 @@ class FrozenTree:
     def run(self, data: Any) -> tuple[Indices, Floats]:
         """Return each row's leaf id and outputs."""
         count, parts = encode_in_parts(self.features, data)
-        run = self.evaluator.run if count < _ROWS_WORTH_THE_COMPILER else self._compiled
+        run = self.evaluator.run if count < _ROWS_WORTH_THE_COMPILER else self._run_compiled
         leaves, scores = np.empty(count, dtype=np.int64), np.empty((count, len(self.nodes[0]["mean_score"])))
         for rows, part in parts:
             leaves[rows], scores[rows] = run(part)
         return leaves, apply_link(self.document["link"], scores)
 
-    @cached_property
-    def _compiled(self) -> Callable[[Floats], tuple[Indices, Floats]]:
-        from treestill._tree.compiled import compile_tree
+    def _run_compiled(self, matrix: Floats) -> tuple[Indices, Floats]:
+        from treestill._tree.compiled import run_compiled
 
-        return compile_tree(self.evaluator)
+        return run_compiled(self.flat, matrix)
 
     def class_indices(self, probabilities: Floats) -> Indices:
         return choose_classes(probabilities, self.cutoff)
+
+    def labels(self, outputs: Floats) -> list[Label | None]:
+        classes = self.document["classes"]
+        return [classes[at] for at in self.class_indices(outputs).tolist()] if classes else [None] * len(outputs)
 
     def label(self, output: Sequence[float]) -> Label | None:
         """Return the class that these probabilities choose, be they the tree's or the black box's."""

@@ -1,8 +1,5 @@
 """From scores to outputs, and from outputs to labels."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
 from treestill._base.arrays import Floats, Indices
@@ -25,22 +22,6 @@ def apply_link(link: Link, scores: Floats) -> Floats:
         logits = np.column_stack([np.zeros(len(scores)), scores]) if link == "logistic" else scores
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
     return weights / weights.sum(axis=1, keepdims=True)
-
-
-def apply_link_to_row(link: Link, scores: Sequence[float]) -> list[float]:
-    """`apply_link` for one row, without the cost of making arrays."""
-    if link == "identity":
-        return list(scores)
-    if link == "log":
-        return [math.exp(min(score, LARGEST_LOG)) for score in scores]
-    if link == "probability":
-        weights = [max(score, 0.0) for score in scores] if max(scores) > 0 else [1.0] * len(scores)
-    else:
-        logits = [0.0, scores[0]] if link == "logistic" else scores
-        highest = max(logits)
-        weights = [math.exp(logit - highest) for logit in logits]
-    total = sum(weights)
-    return [weight / total for weight in weights]
 
 
 def choose_classes(probabilities: Floats, cutoff: float | None) -> Indices:

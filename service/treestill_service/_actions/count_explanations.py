@@ -126,7 +126,7 @@ class ExplanationCounter:
         tally = Tally.total([])
         if rows:
             cells, outputs = zip(*rows, strict=True)
-            tally = self._counter.count(Instances(list(cells), [], self._columns).columns, np.array(outputs))
+            tally = self._counter.count(Instances(cells, self._reader).columns, np.array(outputs))
         block = Block(
             hour=hour_of(ids[0]),
             first_seq=min(seqs),
@@ -146,5 +146,5 @@ class ExplanationCounter:
             is_what_if = (stored.get("metadata") or {}).get("what_if") in (True, "true")
             if not (stored.get("retrospective") or stored.get("supersedes") or is_what_if):
                 answer, width = stored.get("black_box") or stored.get("production"), len(stored["surrogate"]["output"])
-                return self._reader.read([stored["instance"]]).rows[0], answer["output"] if answer else [np.nan] * width
+                return self._reader.read([stored["instance"]]).cells[0], answer["output"] if answer else [np.nan] * width
         return None

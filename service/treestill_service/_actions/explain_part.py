@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treestill._base import Columns, DataError, Floats, ModelError, quoted, take
+from treestill._base import DataError, quoted
 from treestill._explain import (
     Asked,
     Explainer,
@@ -17,8 +17,7 @@ from treestill._explain import (
     load_attributor,
     load_background,
 )
-from treestill._inputs import FileRow, score_matches
-from treestill._tree import Label
+from treestill._inputs import FileRow, Instances
 from treestill_service._actions.reopen import local_copy
 from treestill_service._base.batches import BatchOptions, Rejection, Tally
 from treestill_service._jobs.children import Workshop
@@ -32,6 +31,7 @@ from treestill_service._store.versions import resolve
 # A part is held in memory, holds SQLite's one writer while it is stored, and is lost with a killed worker.
 _MOST_ROWS, _MOST_CELLS, _MOST_CALLS = 500, 20_000, 200_000
 _BAD_SCORE = "Its production score is not one that the model can give. Probabilities are from 0 to 1, and add up to 1."
+_UNANSWERED = "The model cannot take this row, or its output for it is not finite."
 _BAD_LABEL = "Its production decision is not one of this version's classes."
 
 
@@ -55,10 +55,10 @@ class PartExplainer:
         with self._database.read() as connection:
             proxy, background = (find_artefact(connection, stored.id, kind) for kind in (PROXY, BACKGROUND))
         attributor = load_attributor(proxy.content) if proxy else None
-        self._explainer = Explainer(version.tree, version.wording, attributor)
+        self._explainer = Explainer(version.tree, version.report, version.signature.columns, attributor)
         calls = self._explainer.calls_for(self._asked)
         self._walker = None
-        if attributor and background and calls:
+        if attributor and background:
             self._walker = Walker(attributor.proxy, load_background(background.content))
         most = (_MOST_ROWS, limits.instances, _MOST_CELLS // len(self._names), _MOST_CALLS // (calls + 1))
         self.rows_per_part = max(1, min(most))
@@ -72,21 +72,28 @@ class PartExplainer:
     def explain(self, part: Sequence[Any]) -> PartResult:
         self._follow_deletions()
         rows = [self._with_checked_score(row) for row in self._with_plain_scores([FileRow(*row) for row in part])]
-        rows = self._with_checked_spelling(rows)
-        rejections = [Rejection(row=row.number, prediction_id=row.id, detail=row.fault) for row in rows if row.fault]
-        rows = [row for row in rows if not row.fault]
-        instances = [dict(zip(self._names, row.values, strict=True)) for row in rows]
-        typed = self.version.reader.read(instances)
-        outputs = self._outputs(typed.columns).tolist() if rows and self._has_model_file else None
-        if self.options.only is not None:
-            kept = [at for at, row in enumerate(rows) if self._may_be_wanted(row, outputs and outputs[at])]
-            rows, instances = [rows[at] for at in kept], [instances[at] for at in kept]
-            typed, outputs = self.version.reader.read(instances), outputs and [outputs[at] for at in kept]
+        readable = [row for row in rows if not row.fault]
+        typed = Instances([row.values for row in readable], self.version.reader)
+        oracle = self._consult(typed)
+        faults = self._faults(readable, typed, oracle)
+        rejected = [
+            *(row for row in rows if row.fault),
+            *(readable[at]._replace(fault=why) for at, why in faults.items()),
+        ]
+        rejections = [Rejection(row=row.number, prediction_id=row.id, detail=row.fault) for row in sorted(rejected)]
+        kept = [at for at in np.flatnonzero(self._may_be_wanted(readable, oracle)).tolist() if at not in faults]
+        rows = [readable[at] for at in kept]
 
-        asked = replace(self._asked, production_scores=[row.scores for row in rows])
-        oracle = Oracle(outputs=outputs, ask=self._box.predict, walker=self._walker)
-        bodies = list(self._explainer.explain(typed, asked, oracle))
-        question = replace(self._question, instances=instances, prediction_ids=[row.id for row in rows])
+        bodies: list[ExplanationBody] = []
+        if rows:
+            typed = Instances([row.values for row in rows], self.version.reader)
+            oracle = replace(oracle, outputs=None if oracle.outputs is None else oracle.outputs[kept], failures={})
+            asked = replace(self._asked, production_scores=[row.scores for row in rows])
+            facts = self._explainer.facts(typed, asked, oracle)
+            bodies = self._explainer.format.wording(asked.table).explanations(facts)
+        question = replace(
+            self._question, instances=typed.rows if rows else [], prediction_ids=[row.id for row in rows]
+        )
         answers = write_up(self.version, question, iter(bodies))
         warn_of_second_rows(self._database, [answers])
         tally = _tally(bodies, skipped=len(part) - len(rows) - len(rejections), rejected=len(rejections))
@@ -96,22 +103,27 @@ class PartExplainer:
         """Say of each row whether the model file gives it production's score, or None if that cannot be tried."""
         matches: list[bool | None] = [None] * len(rows)
         if self._has_model_file and (scored := [at for at, row in enumerate(rows) if row.scores]):
-            outputs = self._outputs(self.version.reader.read([rows[at].values for at in scored]).columns)
-            for at, output in zip(scored, outputs.tolist(), strict=True):
-                matches[at] = score_matches(output, rows[at].scores, self.version.wording.same_output)
+            oracle = self._consult(Instances([rows[at].values for at in scored], self.version.reader))
+            scores = [None if self._with_checked_score(rows[at]).fault else rows[at].scores for at in scored]
+            for at, is_same in zip(scored, self._explainer.matches(scores, oracle, len(scored)).tolist(), strict=True):
+                matches[at] = is_same
         return matches
 
-    def _with_checked_spelling(self, rows: list[FileRow]) -> list[FileRow]:
-        misspelt = {
-            at: found[0]
-            for at, row in enumerate(rows)
-            if not row.fault
-            and (found := self.version.spellcheck.of_row(dict(zip(self._names, row.values, strict=True))))
-        }
-        for (at, cell), matches in zip(misspelt.items(), self.scores_match([rows[at] for at in misspelt]), strict=True):
-            if not matches:
-                rows[at] = rows[at]._replace(fault=f"The value of {quoted(cell.column)} {cell.complaint}.")
-        return rows
+    def _consult(self, typed: Instances) -> Oracle:
+        return (
+            self._explainer.consult(self._box.predict, typed.columns, self._walker)
+            if self._has_model_file
+            else Oracle()
+        )
+
+    def _faults(self, rows: Sequence[FileRow], typed: Instances, oracle: Oracle) -> dict[int, str]:
+        unanswered = [] if oracle.outputs is None else np.flatnonzero(np.isnan(oracle.outputs[:, 0])).tolist()
+        faults = dict.fromkeys(unanswered, _UNANSWERED)
+        if misspelt := self.version.spellcheck.of_rows(typed.columns):
+            matches = self._explainer.matches([row.scores for row in rows], oracle, len(rows))
+            for at, (cell, *_) in misspelt.items():
+                faults |= {} if matches[at] else {at: f"The value of {quoted(cell.column)} {cell.complaint}."}
+        return faults
 
     def _follow_deletions(self) -> None:
         """A withdrawal ends the batch, and a purge takes its background rows."""
@@ -134,31 +146,22 @@ class PartExplainer:
     def _with_checked_score(self, row: FileRow) -> FileRow:
         try:
             if row.scores is not None:
-                self.version.wording.production_label(row.scores)
+                self.version.comparer.production_output(row.scores)
         except DataError:
             is_label = not self._has_model_file and self.version.signature.reading == "labels"
             return row._replace(fault=_BAD_LABEL if is_label else _BAD_SCORE)
         return row
 
-    def _outputs(self, columns: Columns) -> Floats:
-        """A row that the model fails on gets NaN, and costs no other its answer. A hang or a crash ends the batch."""
-        count = len(next(iter(columns.values())))
-        try:
-            return self._box.predict(columns)
-        except ModelError as error:
-            if error.code != "model_failed":
-                raise
-        if count == 1:
-            return np.full((1, len(self.version.signature.output_names)), np.nan)
-        halves = (slice(count // 2), slice(count // 2, None))
-        return np.concatenate([self._outputs(take(columns, half)) for half in halves])
-
-    def _may_be_wanted(self, row: FileRow, output: Sequence[float] | None) -> bool:
+    def _may_be_wanted(self, rows: Sequence[FileRow], oracle: Oracle) -> np.ndarray:
         """A row is passed over only if its class is known, and neither the model file nor production says `only`."""
-        labels: list[Label | None] = [self.version.wording.production_label(row.scores)] if row.scores else []
-        if output and np.isfinite(output).all():
-            labels.append(self.version.tree.label(output))
-        return not labels or self.options.only in labels
+        tree = self.version.tree
+        if self.options.only is None or not tree.classes:
+            return np.ones(len(rows), dtype=bool)
+        production = self.version.comparer.production_outputs([row.scores for row in rows], len(rows))
+        answers = [production, *([] if oracle.outputs is None else [oracle.outputs])]
+        is_known = ~np.isnan(answers).any(axis=2)
+        says_only = np.array([*map(tree.class_indices, answers)]) == tree.classes.index(self.options.only)
+        return np.asarray((is_known & says_only).any(axis=0) | ~is_known.any(axis=0))
 
 
 def _tally(bodies: Sequence[ExplanationBody], *, skipped: int, rejected: int) -> Tally:

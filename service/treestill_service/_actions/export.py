@@ -14,7 +14,7 @@ _COLUMNS = (
     *("interval", "production.output", "production.matches", "reasons_for", "reasons", "warnings"),
     *("instance", "baseline", "contributions", "score", "tree_sha256", "model_sha256"),
     *("format", "attributions", "reason_codes", "reason_codes_sha256", "needs_review", "counterfactuals"),
-    *("alias", "supersedes", "metadata"),
+    *("alias", "supersedes", "metadata", "review_causes"),
 )
 
 

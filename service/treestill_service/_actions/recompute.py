@@ -1,15 +1,11 @@
 """What only a server can do for a replay: run the model file and the proxy again."""
 
 import asyncio
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from treestill._base import MOST_ATTRIBUTION_CALLS, DataError, ModelError, Row
-from treestill._explain import Attributed, Attributions, Attributor, Corrector, Mismatch, changed_row, format_of
+from treestill._base import DataError, ModelError
+from treestill._explain import Ask, Attributions, Explainer, Mismatch, Walker, attribute_again, changed_row, format_of
 from treestill_service._actions.service import Service
 from treestill_service._serving.catalogue import ServedVersion
 
@@ -25,59 +21,47 @@ class Recomputed:
 
 async def recompute(service: Service, served: ServedVersion, stored: dict[str, Any], black_box: bool) -> Recomputed:
     """The stored record may have been tampered with. What cannot be read of it is left for the replay to name."""
-    again, attributor = Recomputed(), await service.catalogue.proxies.attributor(served.stored.id)
-    runs_the_model = black_box and stored.get("black_box") is not None
+    explainer = await service.catalogue.proxies.explainer(served)
+    if not black_box or stored.get("black_box") is None:
+        return await asyncio.to_thread(_recompute, served, explainer, stored, None, None)
+    walker = await service.catalogue.proxies.walker(served.stored.id, explainer.attributor)
+    with service.black_boxes.asking(served) as ask:
+        return await asyncio.to_thread(_recompute, served, explainer, stored, ask, walker)
+
+
+def _recompute(
+    served: ServedVersion, explainer: Explainer, stored: dict[str, Any], ask: Ask | None, walker: Walker | None
+) -> Recomputed:
+    again, given = Recomputed(), stored.get("attributions")
     try:
         rows = served.reader.read([stored.get("instance")])
-        if runs_the_model:
-            (again.output,) = await service.black_boxes.predict(served, rows)
+        again.output = ask(rows.columns)[0].tolist() if ask else None
     except (DataError, ModelError) as error:
-        return Recomputed(note=f" It could not be run: {error}" if runs_the_model else "")
-    if format_of(stored) > 1 and (attributor is None) != (stored.get("attributions") is None):
-        again.mismatches.append({"field": "attributions", "stored": stored.get("attributions"), "recomputed": None})
-    elif attributor is not None and stored.get("attributions"):
-        with contextlib.suppress(LookupError, TypeError, ValueError):
-            await _attribute_again(service, served, attributor, rows.rows[0], stored, again)
-            if runs_the_model and stored.get("counterfactuals"):
-                await _confirm_counterfactuals(service, served, attributor, rows.rows[0], stored, again)
-    return again
-
-
-async def _attribute_again(
-    service: Service, served: ServedVersion, attributor: Attributor, row: Row, stored: dict[str, Any], again: Recomputed
-) -> None:
-    outputs = None if stored["black_box"] is None else np.array([stored["black_box"]["output"]], dtype=float)
-    budget = min(int(stored["attributions"]["budget"]), MOST_ATTRIBUTION_CALLS)
-    if not budget:
-        again.attributions, _ = await asyncio.to_thread(_only, attributor.attribute([row], outputs))
-    elif again.output is not None:
-        if (walker := await service.catalogue.proxies.walker(served.stored.id, attributor)) is None:
-            again.note += " The background rows have been purged."
-            return
-        with service.black_boxes.asking(served) as ask:
-            corrected = attributor.attribute([row], outputs, Corrector(walker, ask, budget))
-            attributions, shortfall = await asyncio.to_thread(_only, corrected)
-        again.attributions = None if shortfall else attributions
-        again.note += f" {shortfall}" if shortfall else ""
-
-
-async def _confirm_counterfactuals(
-    service: Service, served: ServedVersion, attributor: Attributor, row: Row, stored: dict[str, Any], again: Recomputed
-) -> None:
-    for index, offer in enumerate(stored["counterfactuals"]):
-        changed = served.reader.read([changed_row(attributor.proxy.groups, row, offer["changes"])])
+        return Recomputed(note=f" It could not be run: {error}" if ask else "")
+    is_due = explainer.attributor is not None and stored.get("review_causes") != ["unanswered"]
+    if format_of(stored) > 1 and is_due != (given is not None):
+        again.mismatches.append({"field": "attributions", "stored": given, "recomputed": None})
+    elif explainer.attributor and given:
         try:
-            (output,) = await service.black_boxes.predict(served, changed)
+            if not given["budget"] or (ask and walker):
+                again.attributions = attribute_again(explainer, stored, rows, ask, walker)
+            elif ask:
+                again.note += " The background rows have been purged."
+            if ask and stored.get("counterfactuals"):
+                for index, offer in enumerate(stored["counterfactuals"]):
+                    changed = changed_row(explainer.attributor.proxy.groups, rows.row(0), offer["changes"])
+                    output, answer = ask(served.reader.read([changed]).columns)[0].tolist(), offer["black_box"]
+                    is_same = served.comparer.same_output(answer["output"], output)
+                    if not is_same or answer["label"] != served.tree.label(answer["output"]):
+                        mismatch: Mismatch = {
+                            "field": f"counterfactuals.{index}",
+                            "stored": offer,
+                            "recomputed": output,
+                        }
+                        again.mismatches.append(mismatch)
+                again.checked.append("counterfactuals")
         except ModelError as error:
-            again.note += f" The counterfactuals could not be confirmed: {error}"
-            return
-        answer = offer["black_box"]
-        if not served.wording.same_output(answer["output"], output) or answer["label"] != served.tree.label(
-            answer["output"]
-        ):
-            again.mismatches.append({"field": f"counterfactuals.{index}", "stored": offer, "recomputed": output})
-    again.checked.append("counterfactuals")
-
-
-def _only(attributed: Iterator[Attributed]) -> Attributed:
-    return next(attributed)
+            again.note += f" The black box failed before all was checked: {error}"
+        except (LookupError, TypeError, ValueError):
+            pass
+    return again

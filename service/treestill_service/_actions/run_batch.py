@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from treestill._base import Config
-from treestill._explain import ReasonTable
 from treestill_service._actions.explain_part import PartExplainer
 from treestill_service._actions.histograms import NoHistograms, row_counter
 from treestill_service._actions.reopen import local_copy
@@ -24,7 +23,7 @@ from treestill_service._store.batches import Part
 from treestill_service._store.database import Connection
 from treestill_service._store.jobs import Run
 from treestill_service._store.queue import queue_for
-from treestill_service._store.reason_tables import find_reason_table
+from treestill_service._store.reason_tables import load_reason_table
 from treestill_service._store.versions import load_version
 
 if TYPE_CHECKING:
@@ -92,7 +91,7 @@ def _explainer(workshop: Workshop, run: Run) -> Iterator[PartExplainer]:
     with workshop.database.read() as connection:
         version = ready_to_serve(load_version(connection, request.version_id), workshop.settings.limits)
         sha256 = request.reason_codes_sha256
-        table = ReasonTable(codes=find_reason_table(connection, run.model, sha256).codes) if sha256 else None
+        table = load_reason_table(connection, run.model, sha256) if sha256 else None
     explainer = PartExplainer(workshop, version, table, request.options, request.stamp, run.created_by)
     # The collector would otherwise go through every module, and a part's bodies, many times for each part.
     gc.freeze()

@@ -68,7 +68,7 @@ def _checked(version: ServedVersion, options: BatchOptions) -> BatchOptions:
         raise Problem(422, "invalid_request", detail)
     only = None if options.only is None else _class_named(version, options.only)
     # A row that only production declined must not get the reasons for its approval.
-    subject = only if options.reasons_for is None else version.wording.resolve(options.reasons_for)
+    subject = only if options.reasons_for is None else version.resolve(options.reasons_for)
     return options.model_copy(update={"score_column": scores, "only": only, "reasons_for": subject})
 
 
@@ -93,7 +93,7 @@ def _class_named(version: ServedVersion, name: Label) -> Label:
     if not (classes := version.tree.classes):
         raise Problem(422, "invalid_request", "'only' names a class, and this model has none. Leave it out.")
     try:
-        return version.wording.resolve(name)
+        return version.resolve(name)
     except DataError:
         detail = f"'only' cannot be {name!r:.60}. The classes are {listed(classes, 50)}."
         raise Problem(422, "invalid_request", detail) from None

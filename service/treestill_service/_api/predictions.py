@@ -40,7 +40,7 @@ async def predict(request: Request, _: MayExplain, name: ModelName, ref: Ref, bo
 def _predict(served: ServedVersion, instances: list[dict[str, Any]]) -> Response:
     tree, stored = served.tree, served.stored
     typed = served.reader.read(instances)
-    served.spellcheck.check_rows(typed.rows)
+    served.spellcheck.check_rows(typed.columns)
     leaves, outputs = tree.run(typed.columns)
     classes = tree.classes
     labels = classes and [classes[index] for index in tree.class_indices(outputs)]

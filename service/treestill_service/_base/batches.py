@@ -74,11 +74,11 @@ class Tally(BaseModel):
     explained: int = 0
     skipped: int = Field(default=0, description="Rows of another class than `only`.")
     rejected: int = 0
-    unanswered: int = Field(default=0, description="Neither the black box nor production gave a decision.")
+    unanswered: int = Field(default=0, description="There is no model file, and production gave no decision.")
     mismatched: int = Field(default=0, description="Production's score is not the model file's.")
     from_tree: int = Field(default=0, description="The reasons are the tree's, as the version has no proxy.")
     doubtful: int = Field(default=0, description="Those of `from_tree` where the tree disagrees with the model.")
-    needs_review: int = Field(default=0, description="A reason that may not be disclosed was withheld.")
+    needs_review: int = Field(default=0, description="Each one's `review_causes` say why.")
 
 
 class Batch(Tally):
@@ -112,7 +112,7 @@ class Batch(Tally):
             "There is no decision, from the black box or from production,": self.unanswered,
             "The reasons are the tree's, not checked against the model and without reason codes,": self.from_tree,
             "The tree that gave the reasons disagrees with the model": self.doubtful,
-            "A reason that may not be disclosed was withheld": self.needs_review,
+            "The reasons need review before they are used": self.needs_review,
         }
         return [f"{what} in {counted(count, 'row')}." for what, count in counts.items() if count]
 

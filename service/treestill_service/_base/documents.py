@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import BaseModel, Field, PlainSerializer, WithJsonSchema
 
 from treestill._assess import CheckResult, Diff, Evaluation
-from treestill._explain import Code, ExplanationBody
-from treestill._tree import TaskKind, TreeDocument
+from treestill._explain import Code, ExplanationBody, ReasonTable
+from treestill._tree import Label, TaskKind, TreeDocument
 from treestill_service._base.batches import Batch
 from treestill_service._base.ids import timestamp
 
@@ -141,8 +141,9 @@ class ReasonCodes(BaseModel):
     """A table of reason codes. An explanation's `reason_codes_sha256` names the one that it used."""
 
     model: Model
-    sha256: str = Field(description="The SHA-256 of `{codes}`, without nulls, as RFC 8785 canonical JSON.")
+    sha256: str = Field(description="The SHA-256 of `{codes, worded_for}`, without nulls, as RFC 8785 canonical JSON.")
     codes: list[Code]
+    worded_for: Label | None = Field(None, description=ReasonTable.model_fields["worded_for"].description)
     created_at: Timestamp
     created_by: Author
 

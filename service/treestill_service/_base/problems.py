@@ -46,7 +46,9 @@ def problem_of(error: BaseException) -> Problem:
     if isinstance(error, Problem):
         return error
     if isinstance(error, TreestillError):
-        return Problem(413 if isinstance(error, LimitError) else 422, error.code, naming_variables(str(error)))
+        return Problem(
+            413 if isinstance(error, LimitError) else 422, error.code, naming_variables(str(error)), error.fields
+        )
     drivers_error = getattr(error, "orig", error)
     if _is_full_disk(drivers_error):
         log_failure("storage_full", error)

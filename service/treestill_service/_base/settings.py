@@ -62,7 +62,7 @@ class Settings(BaseSettings):
 
     cached_trees: PositiveInt = 128
     cached_proxy_bytes: Size = ByteSize(256 * 2**20)
-    attribution_seconds: PositiveFloat = 30
+    max_request_calls: PositiveInt = 2_000_000
     live_models: PositiveInt = 8
     analyses: PositiveInt = 2
     analysis_seconds: PositiveFloat = 600

@@ -94,11 +94,13 @@ def reason_codes(
     from treestill_service._cli.printing import json_text, table_text
     from treestill_service.client import Client
 
-    given = None if file is None else ReasonTable.parse(read_settings(file, "reason codes")).document["codes"]
+    given = None if file is None else ReasonTable.parse(read_settings(file, "reason codes")).document
     with Client(url, api_key) as client:
-        table = client.reason_codes(name) if given is None else client.set_reason_codes(name, given)
+        table = client.reason_codes(name) if given is None else client.set_reason_codes(name, **given)
+    worded_for = "the rarest class, or 'higher'" if table.worded_for is None else repr(table.worded_for)
     rows = [(code.code, ", ".join(code.columns), "yes" if code.disclose else "NO", code.text) for code in table.codes]
-    listing = f"{table_text(('Code', 'Columns', 'Disclosed', 'Text'), rows)}\n\nSHA-256: {table.sha256}"
+    listing = table_text(("Code", "Columns", "Disclosed", "Text"), rows)
+    listing += f"\n\nWorded for: {worded_for}\nSHA-256: {table.sha256}"
     typer.echo(json_text(table.model_dump(mode="json")) if as_json else listing)
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from treestill._base import counted
-from treestill._explain import attribution_figures, counterfactual_words
+from treestill._explain import attribution_figures, counterfactual_words, review_words
 from treestill._render import (
     leaf_fidelity_words,
     rounded,
@@ -108,7 +108,7 @@ def _code_lines(explanation: Explanation) -> Iterator[str]:
             doubt = "" if code["certain"] else " (its rank is uncertain)"
             yield wrapped(f"{code['code']}: {code['text']}{doubt}", f"  {code['rank']}. ")
     if explanation.get("needs_review"):
-        yield "NEEDS REVIEW: a reason that may not be disclosed was left out."
+        yield wrapped(review_words(explanation), "NEEDS REVIEW: ")
 
 
 def _counterfactual_lines(explanation: Explanation, tree: FrozenTree | None) -> Iterator[str]:

@@ -30,7 +30,7 @@ _MEANINGS = {
     415: "The body has the wrong media type.",
     422: "The request cannot be used. `detail` names the cause and the cure.",
     429: "Too much is waiting. Try again after `Retry-After` seconds.",
-    503: "The database is not answering. Try again after `Retry-After` seconds.",
+    503: "The database or the black box is not answering. Try again after `Retry-After` seconds.",
     507: "The server's disk is full.",
 }
 _RETRY_AFTER = {429: "10", 503: "2"}

@@ -3,34 +3,25 @@
 import asyncio
 import contextlib
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import replace
-from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
-from treestill._base import NO_MODEL_FILE, Columns, Floats, LimitError, ModelError, take
-from treestill._inputs import BlackBox, Instances
+from treestill._base import Columns, Floats, LimitError, ModelError, take
+from treestill._inputs import BlackBox
 from treestill_service._base import metrics
 from treestill_service._base.problems import problem_of
 from treestill_service._base.scratch import scratch_directory
 from treestill_service._base.settings import Settings, naming_variables
 from treestill_service._serving.catalogue import ServedVersion
-from treestill_service._serving.grouping import Grouper
 from treestill_service._store.database import Database, DatabaseError
 from treestill_service._store.files import fetch_file
 from treestill_service._store.versions import withdrawn_among
 
-Answer = TypeVar("Answer")
-Outputs = list[list[float]]
-
 _ROWS_PER_TIME_LIMIT = 1000
 _ROWS_PER_TURN = 2048
 _WATCH_SECONDS = 1
-# Queries this small cost more to send than to answer, so those that wait together are sent together.
-_ROWS_TO_GROUP = 16
 
 
 class BlackBoxes:
@@ -41,16 +32,6 @@ class BlackBoxes:
         self._database = database
         self._live: OrderedDict[int, _LiveModel] = OrderedDict()
         self._watcher: asyncio.Task[None] | None = None
-
-    async def predict(self, version: ServedVersion, instances: Instances) -> Outputs:
-        """Return the black box's outputs for each row. Raises `ModelError` if it fails or takes too long."""
-        if version.signature.score_columns:
-            raise ModelError(NO_MODEL_FILE, "no_model_file")
-        try:
-            return await self._model_of(version).predict(instances)
-        except ModelError:
-            metrics.BLACK_BOX_FAILURES.inc()
-            raise
 
     @contextlib.contextmanager
     def asking(self, version: ServedVersion) -> Iterator[Callable[[Columns], Floats]]:
@@ -92,7 +73,6 @@ class _LiveModel:
 
     def __init__(self, settings: Settings, database: Database, version: ServedVersion) -> None:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="black-box")
-        self._grouper: Grouper[Instances, Outputs | None] = Grouper(self._run_together, self._thread)
         self._limits = settings.limits
         self._database = database
         self._version = version
@@ -100,26 +80,19 @@ class _LiveModel:
         self._queries = 0
         self._is_retired = False
 
-    async def predict(self, instances: Instances) -> Outputs:
-        with self.in_use():
-            rows = len(instances.rows)
-            outputs = await self._in_time(self._grouper.submit(instances), rows) if rows <= _ROWS_TO_GROUP else None
-            if outputs is None:
-                outputs = await self._in_time(asyncio.wrap_future(self._thread.submit(self._run, instances)), rows)
-            return outputs
-
     def ask(self, columns: Columns) -> Floats:
         """Call this from another thread, while the model is `in_use`."""
         rows, answers = len(next(iter(columns.values()))), []
         for start in range(0, rows, _ROWS_PER_TURN):
-            seconds = self._patience(_ROWS_PER_TURN)
+            seconds = self._patience(min(rows, _ROWS_PER_TURN))
             try:
                 turn = self._thread.submit(self._predict, take(columns, slice(start, start + _ROWS_PER_TURN)))
                 answers.append(turn.result(seconds))
             except (TimeoutError, CancelledError, RuntimeError, ModelError) as error:
                 metrics.BLACK_BOX_FAILURES.inc()
-                cause = error if isinstance(error, ModelError) else "The model did not answer in time."
-                raise ModelError(str(cause)) from None
+                if isinstance(error, ModelError):
+                    raise
+                raise ModelError("The model did not answer in time.", "model_timeout") from None
         return np.concatenate(answers)
 
     @contextlib.contextmanager
@@ -142,32 +115,9 @@ class _LiveModel:
         self._thread.shutdown(cancel_futures=True)
         self._close()
 
-    async def _in_time(self, answer: Awaitable[Answer], rows: int) -> Answer:
-        seconds = self._patience(rows)
-        try:
-            async with asyncio.timeout(seconds):
-                return await answer
-        except TimeoutError:
-            raise ModelError(f"The model did not answer within {seconds:g} seconds.") from None
-
     def _patience(self, rows: int) -> float:
         """Enough to load the model and then run it, but not to wait behind a line of queries that never end."""
         return (2 + rows // _ROWS_PER_TIME_LIMIT) * self._limits.model_seconds + 1
-
-    def _run_together(self, queries: list[Instances]) -> list[Outputs | None]:
-        """None tells a query to run alone, so that one row which the model fails on costs no other its answer."""
-        rows = [row for query in queries for row in query.rows]
-        try:
-            outputs = iter(self._run(replace(queries[0], rows=rows)))
-        except ModelError:
-            if len(queries) == 1:
-                raise
-            return [None] * len(queries)
-        return [list(islice(outputs, len(query.rows))) for query in queries]
-
-    def _run(self, instances: Instances) -> Outputs:
-        outputs: Outputs = self._predict(instances.columns).tolist()
-        return outputs
 
     def _predict(self, columns: Columns) -> Floats:
         try:

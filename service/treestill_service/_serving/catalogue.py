@@ -1,6 +1,7 @@
 """Finds the version that a ref names, ready to serve."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -9,16 +10,16 @@ from cachetools import LRUCache
 
 from treestill._assess import FidelityReport, checked_report
 from treestill._base import Limits
-from treestill._explain import Format2, ReasonTable
+from treestill._explain import Comparer, Reasoner, ReasonTable
 from treestill._inputs import InstanceReader, Signature, Spellcheck
-from treestill._tree import FrozenTree
+from treestill._tree import FrozenTree, Label
 from treestill_service._base.names import DEFAULT_REF
 from treestill_service._base.problems import Problem
 from treestill_service._base.settings import Settings
 from treestill_service._serving.grouping import Grouper
 from treestill_service._serving.proxies import Proxies
 from treestill_service._store.database import Database
-from treestill_service._store.reason_tables import find_reason_table, table_in_force
+from treestill_service._store.reason_tables import load_reason_table, table_in_force
 from treestill_service._store.versions import Version, load_version, require_default_ref, resolve
 
 
@@ -31,8 +32,9 @@ class ServedVersion:
     report: FidelityReport
     signature: Signature
     reader: InstanceReader
+    comparer: Comparer
+    resolve: Callable[[Label], Label]  # Spells a class, direction or output as the version does.
     spellcheck: Spellcheck
-    wording: Format2
 
 
 class _Wanted(NamedTuple):
@@ -89,7 +91,7 @@ class Catalogue:
 
     def _load_table(self, model: str, sha256: str) -> ReasonTable:
         with self._database.read() as connection:
-            return ReasonTable(codes=find_reason_table(connection, model, sha256).codes)
+            return load_reason_table(connection, model, sha256)
 
     def _resolve(self, refs: list[_Wanted]) -> list[_Found | Exception]:
         found: dict[_Wanted, _Found | Exception] = {}
@@ -117,7 +119,8 @@ def ready_to_serve(stored: Version, limits: Limits) -> ServedVersion:
         tree=tree,
         report=report,
         signature=signature,
+        comparer=Comparer(tree, report),
+        resolve=Reasoner(tree, report["spread"]).resolve,
         reader=InstanceReader(signature.columns, limits, signature.full_row),
         spellcheck=Spellcheck(signature.columns, tree.features),
-        wording=Format2(tree, report),
     )

@@ -1,29 +1,34 @@
 """Turns a request's instances into finished explanations. The ledger then stores them."""
 
 import asyncio
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
 from treestill._base import DataError, ModelError
-from treestill._explain import Asked, CounterfactualRequest, Explainer, ExplanationBody, Oracle, ReasonTable
-from treestill._inputs import Instances, by_scores
+from treestill._explain import (
+    Ask,
+    Asked,
+    CounterfactualRequest,
+    Explainer,
+    ExplanationBody,
+    Oracle,
+    ReasonTable,
+    Walker,
+)
 from treestill._tree import Label
 from treestill_service._base.ids import new_ids, now, timestamp
+from treestill_service._base.problems import Problem
 from treestill_service._base.settings import Settings
 from treestill_service._serving.black_boxes import BlackBoxes
 from treestill_service._serving.catalogue import Catalogue, ServedVersion
 from treestill_service._serving.decisions import as_stored
 from treestill_service._store.answers import Answers
 
-Result = TypeVar("Result")
-
-# Up to this many values take about as long as handing them to a thread.
-_CELLS_ON_THE_LOOP = 200
+_PASSING_FAULTS = ("model_timeout", "model_crashed")
 _MOST_COUNTERFACTUAL_ROWS = 100
 
 
@@ -41,7 +46,7 @@ class Question:
     counterfactuals: CounterfactualRequest | None = None
     metadata: Sequence[Mapping[str, Any] | None] | None = None
     supersedes: Sequence[str | None] | None = None
-    decided_row: Mapping[str, Any] = field(default_factory=dict)  # A stored decision's, whose spellings stand.
+    decided_row: dict[str, Any] = field(default_factory=dict)  # A stored decision's, whose spellings stand.
     codes_as_of: datetime | None = None
     stamp: Mapping[str, Any] = field(default_factory=dict)
 
@@ -50,41 +55,39 @@ class Answerer:
     """Used from the event loop only."""
 
     def __init__(self, settings: Settings, catalogue: Catalogue, black_boxes: BlackBoxes) -> None:
-        self._seconds, self._catalogue, self._black_boxes = settings.attribution_seconds, catalogue, black_boxes
+        self._most_calls, self._catalogue, self._black_boxes = settings.max_request_calls, catalogue, black_boxes
 
     async def answer(self, model: str, ref: str, question: Question) -> Answers:
         """Explain every instance, or raise `DataError` for the first that cannot be read."""
         version, table = await self._catalogue.find_with_codes(model, ref, question.codes_as_of)
-        attributor = await self._catalogue.proxies.attributor(version.stored.id)
-        explainer, asked = Explainer(version.tree, version.wording, attributor), _asked(question, version, table)
-        explainer.check(asked, with_black_box=question.black_box)
-        size = len(question.instances) * len(version.signature.columns)
-        rows = await _sized(size, version.reader.read, question.instances)
-
-        oracle = await self._consult(version, rows) if question.black_box else Oracle()
-        await _sized(size, _check_spelling, version, question, rows, oracle)
-        if attributor is None or oracle.outputs is None or not (explainer.calls_for(asked) or asked.counterfactuals):
-            ready = None
-            if attributor is not None and size <= _CELLS_ON_THE_LOOP:
-                ready = await self._catalogue.proxies.passes.attribute(attributor, rows.rows, oracle.outputs)
-            return await _sized(size, write_up, version, question, explainer.explain(rows, asked, oracle, ready))
-        walker = await self._catalogue.proxies.walker(version.stored.id, attributor)
+        explainer = await self._catalogue.proxies.explainer(version)
+        asked = replace(_asked(question, version, table), most_calls=self._most_calls)
+        if not question.black_box or version.signature.score_columns:
+            return await asyncio.to_thread(_answer, version, explainer, question, asked, None, None)
+        walker = await self._catalogue.proxies.walker(version.stored.id, explainer.attributor)
         with self._black_boxes.asking(version) as ask:
-            oracle = replace(oracle, ask=ask, walker=walker, deadline=time.monotonic() + self._seconds)
-            return await asyncio.to_thread(write_up, version, question, explainer.explain(rows, asked, oracle))
-
-    async def _consult(self, version: ServedVersion, rows: Instances) -> Oracle:
-        try:
-            return Oracle(outputs=await self._black_boxes.predict(version, rows))
-        except ModelError as error:
-            return Oracle(failure=str(error))
+            try:
+                return await asyncio.to_thread(_answer, version, explainer, question, asked, ask, walker)
+            except ModelError as error:
+                status = 503 if error.code in _PASSING_FAULTS else 507 if error.code == "storage_full" else 422
+                raise Problem(status, error.code, f"The black box failed, so nothing was stored. {error}") from None
 
 
-def _check_spelling(version: ServedVersion, question: Question, rows: Instances, oracle: Oracle) -> None:
-    is_scored = by_scores(oracle.outputs, question.production_scores, version.wording.same_output)
-    version.spellcheck.check_rows(
-        rows.rows, lambda at, found: question.decided_row.get(found.column) == found.text or is_scored(at, found)
-    )
+def _answer(
+    version: ServedVersion,
+    explainer: Explainer,
+    question: Question,
+    asked: Asked,
+    ask: Ask | None,
+    walker: Walker | None,
+) -> Answers:
+    # The rows are read first, so that a request which is refused for its size can be split with no more to mend.
+    rows = version.reader.read(question.instances)
+    explainer.check(asked, with_black_box=question.black_box)
+    oracle = explainer.consult(ask, rows.columns, walker) if ask else Oracle()
+    explainer.check_spelling(rows, asked, oracle, question.decided_row)
+    facts = explainer.facts(rows, asked, oracle)
+    return write_up(version, question, iter(explainer.format.wording(asked.table).explanations(facts)))
 
 
 def _asked(question: Question, version: ServedVersion, table: ReasonTable | None) -> Asked:
@@ -98,10 +101,6 @@ def _asked(question: Question, version: ServedVersion, table: ReasonTable | None
         counterfactuals=question.counterfactuals and question.counterfactuals.without(version.signature.unused_columns),
         table=table,
     )
-
-
-async def _sized(cells: int, work: Callable[..., Result], *arguments: Any) -> Result:
-    return work(*arguments) if cells <= _CELLS_ON_THE_LOOP else await asyncio.to_thread(work, *arguments)
 
 
 def write_up(version: ServedVersion, question: Question, explained: Iterator[ExplanationBody]) -> Answers:

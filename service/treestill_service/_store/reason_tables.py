@@ -5,8 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from treestill._explain import ReasonTable
+from treestill._explain import DIRECTIONS, ReasonTable
 from treestill._inputs import Signature
+from treestill._tree import Label
 from treestill_service._base.documents import ReasonCodes
 from treestill_service._base.ids import now
 from treestill_service._base.problems import Problem
@@ -36,6 +37,11 @@ def find_reason_table(connection: sa.Connection, model: str, sha256: str | None 
     return _document(row)
 
 
+def load_reason_table(connection: sa.Connection, model: str, sha256: str) -> ReasonTable:
+    stored = find_reason_table(connection, model, sha256)
+    return ReasonTable(codes=stored.codes, worded_for=stored.worded_for)
+
+
 def list_reason_tables(connection: sa.Connection, model: str, window: Window) -> Part[ReasonCodes]:
     require_model(connection, model)
     return window.fetch(connection, sa.select(reason_tables).filter_by(model=model), reason_tables.c.id, _document)
@@ -50,17 +56,19 @@ def insert_reason_table(connection: sa.Connection, model: str, table: ReasonTabl
     enter(connection, "reason_table", connection.scalar(insertion.returning(reason_tables.c.id)))
 
 
-def features_of(connection: sa.Connection, model: str) -> list[str]:
-    """Return the columns and groups of all the model's versions, since one table serves them all."""
+def vocabulary_of(connection: sa.Connection, model: str) -> tuple[list[str], list[Label]]:
+    """Return the features, and the classes or directions, of all the model's versions: one table serves them all."""
     query = (
         sa.select(version_bodies.c.signature, version_bodies.c.config).join(versions).where(versions.c.model == model)
     )
     names: dict[str, None] = {}
+    subjects: dict[Label, None] = {}
     for signature, config in connection.execute(query.order_by(versions.c.version.desc())):
         read = Signature.model_validate(signature)
         columns = [column.name for column in read.columns]
         names |= dict.fromkeys([*columns, *(config.get("feature_groups") or ()), *read.unused_columns])
-    return list(names)
+        subjects |= dict.fromkeys(read.classes or DIRECTIONS)
+    return list(names), list(subjects)
 
 
 def _document(row: sa.Row[Any]) -> ReasonCodes:

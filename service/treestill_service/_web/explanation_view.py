@@ -6,7 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from treestill._base import percent
-from treestill._explain import attribution_figures, counterfactual_words
+from treestill._explain import attribution_figures, counterfactual_words, review_words
 from treestill._render import leading_score, link_words, rounded, scale_words, tree_figure, value_words
 from treestill._tree import ALL_NUMBERS, FrozenTree, exact_number, level_set
 from treestill_service._serving.catalogue import ServedVersion
@@ -35,6 +35,7 @@ def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | Non
             for offer in explanation.get("counterfactuals") or ()
         ],
         "was_searched": was_searched(explanation),
+        "review": review_words(explanation),
         "pictures": None,
     }
     if served is not None:

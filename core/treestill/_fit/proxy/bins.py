@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treestill._base.arrays import Columns, Floats, Indices, Row
+from treestill._base.arrays import Columns, Floats, Indices
 from treestill._tree.document import Feature
-from treestill._tree.encoding import factorize, level_of
+from treestill._tree.encoding import Encoded, factorize, level_of
 
 Binned = NDArray[np.uint8]
 
@@ -19,7 +19,9 @@ BINS = 256
 MISSING = 0
 _QUANTILES, _EVEN_STEPS = 200, 54
 _MOST_DECIMALS = 6
-_MOST_NOVEL = 10.0
+_MOST_NOVEL = 1e6
+# The proxy meets too few hybrids to learn a gap, or a level, that a smaller share of the rows than this has.
+_SCARCE_GAPS, _SCARCE_LEVELS, _SCARCE_NOVELTY = 0.005, 0.001, 0.4
 _ROWS_WORTH_ARRAYS = 32
 
 
@@ -37,6 +39,7 @@ class ColumnBins:
     low: float = 0.0
     decimals: int = 0
     has_missing: bool = False
+    scarce: Sequence[int] = ()  # Bins.
 
     @classmethod
     def of(cls, feature: Feature, cells: Any, outputs: Floats, fitted: Indices) -> Self:
@@ -50,7 +53,8 @@ class ColumnBins:
             present, has_missing = (present if len(present) else np.zeros(1)), len(present) < len(cells)
             known = np.sort(cells[fitted][~np.isnan(cells[fitted])])
             edges = [*_edges(known)[:-1].tolist(), float(present[-1])]
-            return cls(name, edges, [], edges, float(present[0]), _decimals(present), has_missing)
+            scarce = [MISSING] * bool(np.isnan(cells).mean() < _SCARCE_GAPS)
+            return cls(name, edges, [], edges, float(present[0]), _decimals(present), has_missing, scarce)
         codes, levels = factorize(cells)
         has_missing = bool((codes < 0).any())
         if feature.get("opaque"):
@@ -60,7 +64,9 @@ class ColumnBins:
         frequent = [index for index in np.argsort(-counts, kind="stable") if found[index]][: BINS - 2]
         order = sorted(frequent, key=means.__getitem__)
         kept = [str(levels[found[index] - 1]) for index in order]
-        return cls(name, None, kept, cells[first[order]].tolist(), has_missing=has_missing)
+        scarce = [MISSING] * bool((codes < 0).mean() < _SCARCE_GAPS)
+        scarce += (1 + np.flatnonzero(counts[order] < _SCARCE_LEVELS * len(cells))).tolist()
+        return cls(name, None, kept, cells[first[order]].tolist(), has_missing=has_missing, scarce=scarce)
 
     @property
     def count(self) -> int:
@@ -81,10 +87,9 @@ class ColumnBins:
 
     def novelty_of(self, value: Any) -> float:
         """Return 0 for a familiar value, 1 for a new kind, and for a number by how many half-ranges it is outside."""
-        if value is None:
-            return float(not self.has_missing)
-        if self.edges is None:
-            return float(bool(self.levels) and level_of(value) not in self._bins)
+        if value is None or self.edges is None:
+            is_new = not self.has_missing if value is None else self.levels and level_of(value) not in self._bins
+            return 1.0 if is_new else _SCARCE_NOVELTY * (self.bin_of(value) in self.scarce)
         low, high = self.low, self.edges[-1]
         if low <= value <= high:
             return 0.0
@@ -100,25 +105,20 @@ def bin_columns(bins: Sequence[ColumnBins], columns: Columns) -> Binned:
     return np.array([column.bins_of(columns[column.name]) for column in bins])
 
 
-def bin_rows(bins: Sequence[ColumnBins], rows: Sequence[Row]) -> Binned:
-    """Return (columns, rows)."""
-    return place_rows(bins, rows)[0]
-
-
-def place_rows(bins: Sequence[ColumnBins], rows: Sequence[Row]) -> tuple[Binned, Floats]:
+def place_rows(bins: Sequence[ColumnBins], rows: Encoded) -> tuple[Binned, Floats]:
     """Return the (columns, rows) bins, and each cell's novelty."""
-    binned, novelty = np.empty((len(bins), len(rows)), dtype=np.uint8), np.zeros((len(bins), len(rows)))
-    if len(rows) < _ROWS_WORTH_ARRAYS:
-        binned[:] = [[column.bin_of(row[column.name]) for row in rows] for column in bins]
-        novelty[:] = [[column.novelty_of(row[column.name]) for row in rows] for column in bins]
+    count = len(rows.matrix)
+    binned, novelty = np.empty((len(bins), count), dtype=np.uint8), np.zeros((len(bins), count))
+    if count < _ROWS_WORTH_ARRAYS:
+        by_column = [*zip(bins, rows.cells.T.tolist(), strict=True)]
+        binned[:] = [[*map(column.bin_of, cells)] for column, cells in by_column]
+        novelty[:] = [[*map(column.novelty_of, cells)] for column, cells in by_column]
         return binned, novelty
-    for at, column in enumerate(bins):
-        cells = [row[column.name] for row in rows]
+    for at, (column, numbers, cells) in enumerate(zip(bins, rows.matrix.T, rows.cells.T, strict=True)):
         if column.edges is None:
             found = {cell: (column.bin_of(cell), column.novelty_of(cell)) for cell in set(cells)}
             binned[at], novelty[at] = zip(*map(found.__getitem__, cells), strict=True)
             continue
-        numbers = np.array(cells, dtype=np.float64)
         binned[at] = column.bins_of(numbers)
         for index in np.flatnonzero(~((numbers >= column.low) & (numbers <= column.edges[-1]))).tolist():
             novelty[at, index] = column.novelty_of(cells[index])

@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from treestill._base.arrays import Columns
 from treestill._base.errors import DataError
 from treestill._base.wording import quoted
 from treestill._inputs.tables.column import Column, Table
 from treestill._inputs.tables.spellings import MISSING
 from treestill._tree.document import Feature
 
-SameOutput = Callable[[Sequence[float], Sequence[float]], bool]
 Voucher = Callable[[int, "Misspelling"], bool]
 
 _SPACES = re.compile(r"[\s\u200b\u2060\ufeff]+")
@@ -63,10 +63,21 @@ class Spellcheck:
     def of_row(self, row: Mapping[str, Any]) -> list[Misspelling]:
         return [found for name in self._columns if (found := self.of_cell(name, row[name]))]
 
-    def check_rows(self, rows: Sequence[Mapping[str, Any]], is_as_production_saw: Voucher | None = None) -> None:
+    def of_rows(self, columns: Columns) -> dict[int, list[Misspelling]]:
+        """Return those of each row that has any, in order."""
+        found: dict[int, list[Misspelling]] = {}
+        for name in self._columns:
+            cells = columns[name].tolist()
+            odd = {cell: misspelling for cell in set(cells) if (misspelling := self.of_cell(name, cell))}
+            for row, cell in enumerate(cells if odd else ()):
+                if cell in odd:
+                    found.setdefault(row, []).append(odd[cell])
+        return dict(sorted(found.items()))
+
+    def check_rows(self, columns: Columns, is_as_production_saw: Voucher | None = None) -> None:
         """Refuse the first misspelling in a request's typed rows, but for those that the caller can vouch for."""
-        for index, row in enumerate(rows if self._columns else ()):
-            for found in self.of_row(row):
+        for index, misspellings in self.of_rows(columns).items():
+            for found in misspellings:
                 if not (is_as_production_saw and is_as_production_saw(index, found)):
                     unless = f" {_UNLESS}" if is_as_production_saw else ""
                     raise DataError(f"instances[{index}]: Feature {quoted(found.column)}: {found}{unless}")
@@ -77,25 +88,6 @@ class Spellcheck:
             for cell in dict.fromkeys(cells):
                 if found := self.of_cell(name, cell):
                     raise DataError(f"In row {table.row_numbers[cells.index(cell)]}, column {quoted(name)}: {found}")
-
-
-def by_scores(outputs: Any, scores: Sequence[Any] | None, same_output: SameOutput) -> Voucher:
-    """Vouch for each row of a request whose output is its production score."""
-    return lambda at, _: (
-        outputs is not None and scores is not None and score_matches(outputs[at], scores[at], same_output)
-    )
-
-
-def score_matches(output: Sequence[float] | None, production: Any, same_output: SameOutput) -> bool:
-    """Whether the black box gave a row production's score, which shows that production saw the row as it stands."""
-    if output is None or production is None:
-        return False
-    scores = list(production) if isinstance(production, Sequence) else [production]
-    if not all(isinstance(score, int | float) and abs(score) < 1e300 for score in scores):
-        return False
-    if (len(scores), len(output)) == (1, 2):
-        scores = [1 - scores[0], scores[0]]
-    return len(scores) == len(output) and same_output(output, scores)
 
 
 def _essence(level: str) -> str:

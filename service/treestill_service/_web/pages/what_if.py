@@ -76,7 +76,7 @@ async def _page(
     status: int = 200,
     error: str | None = None,
 ) -> Response:
-    attributor = await runtime_of(request).catalogue.proxies.attributor(served.stored.id)
+    attributor = (await runtime_of(request).catalogue.proxies.explainer(served)).attributor
     offers = None
     if attributor and offered and was_searched(offered):
         row = served.reader.read([offered["instance"]]).rows[0]

@@ -77,9 +77,9 @@ def test_a_hidden_group_that_a_later_version_lacks_calls_for_review():
 INCOME = [{"code": "I", "columns": ["income"], "text": "Income is too low"}]
 
 
-@pytest.mark.parametrize(("worded_for", "worded"), [(None, "approve"), ("decline", "decline")])
+@pytest.mark.parametrize(("worded_for", "worded"), [(None, "decline"), ("approve", "approve")])
 def test_a_codes_text_goes_only_to_the_class_that_it_argues_for(worded_for, worded):
-    assert (by_plan(PLANS)["approve"] > 0.5).mean() < 0.5
+    assert (by_plan(PLANS)["decline"] > 0.5).mean() < 0.5
     made = plans().explain(PLANS.head(80), reason_codes={"codes": INCOME, "worded_for": worded_for})
     texts = [(one["reasons_for"], code["text"]) for one in made for code in one["reason_codes"] if code["code"] == "I"]
     assert {label for label, _ in texts} == {"approve", "decline"}

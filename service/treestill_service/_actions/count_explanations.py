@@ -146,5 +146,7 @@ class ExplanationCounter:
             is_what_if = (stored.get("metadata") or {}).get("what_if") in (True, "true")
             if not (stored.get("retrospective") or stored.get("supersedes") or is_what_if):
                 answer, width = stored.get("black_box") or stored.get("production"), len(stored["surrogate"]["output"])
-                return self._reader.read([stored["instance"]]).cells[0], answer["output"] if answer else [np.nan] * width
+                return self._reader.read([stored["instance"]]).cells[0], answer["output"] if answer else [
+                    np.nan
+                ] * width
         return None

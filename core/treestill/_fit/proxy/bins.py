@@ -21,7 +21,7 @@ _QUANTILES, _EVEN_STEPS = 200, 54
 _MOST_DECIMALS = 6
 _MOST_NOVEL = 1e6
 # The proxy meets too few hybrids to learn a gap, or a level, that a smaller share of the rows than this has.
-_SCARCE_GAPS, _SCARCE_LEVELS, _SCARCE_NOVELTY = 0.005, 0.001, 0.4
+_SCARCE_GAPS, _SCARCE_LEVELS, _SCARCE_NOVELTY = 0.005, 0.001, 0.7
 _ROWS_WORTH_ARRAYS = 32
 
 

@@ -14,6 +14,7 @@ import httpx
 import orjson
 
 from treestill._base import ConfigError, DataError, TreestillError
+from treestill_service._base.addresses import without_credentials
 
 File = str | os.PathLike[str] | bytes
 
@@ -43,7 +44,7 @@ class Transport:
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise ConfigError("The API key holds a character that no key has. Copy it again.")
         address = _address(url)
-        self._shown = str(address.copy_with(userinfo=b""))
+        self._shown = without_credentials(url)
         # A proxy from the environment cannot reach this machine's own server.
         proxied = address.host not in _LOOPBACK
         self._http = httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT, trust_env=proxied)
@@ -118,7 +119,8 @@ class Transport:
             if response.is_success and saved_to is None:
                 return answer
             raise ApiError(answer["detail"], answer["code"], status, answer)
-        cure = f"It points to {response.headers['location']}." if response.has_redirect_location else "Check the URL."
+        target = without_credentials(response.headers["location"]) if response.has_redirect_location else None
+        cure = f"It points to {target}." if target else "Check the URL."
         detail = f"{self._shown} answered {status} {response.reason_phrase}, but not as Treestill does. {cure}"
         raise ApiError(detail, "unexpected_response", status)
 

@@ -69,11 +69,12 @@ class Client(Governing):
         base: Ref | None = None,
         baseline: Ref | None = None,
         keep_shape: bool = False,
+        inputs: Mapping[str, Sequence[str]] | None = None,
     ) -> Job:
         """Start a distillation. A file is a path or bytes. With `base`, parts left out come from that version."""
         files = {"model": model, "data": data, "evaluation": evaluation}
         fields = {"config": config, "gate": gate, "tags": tags, "promote": promote, "base": base, "baseline": baseline}
-        fields["keep_shape"] = "true" if keep_shape else None
+        fields |= {"keep_shape": "true" if keep_shape else None, "inputs": inputs}
         return Job.model_validate(self._upload(_path("models", name, "distillations"), files, fields))
 
     def wait(self, job: Job, progress: Callable[[Job], None] | None = None) -> Job:

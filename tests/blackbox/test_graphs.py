@@ -157,7 +157,7 @@ def test_an_index_or_the_target_does_not_count_towards_an_unnamed_input(extra):
 
 
 def test_an_identifier_that_does_not_count_the_rows_is_asked_about():
-    with pytest.raises(ConfigError, match=r'"x": \["a", "b", "c"\]'):
+    with pytest.raises(ConfigError, match="takes 3 unnamed columns, and the table offers 4"):
         answers(build(row_sums()), FRAME.assign(id=range(500, 540))[["id", "a", "b", "c"]])
 
 

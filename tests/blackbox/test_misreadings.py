@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from tests.blackbox.models import CASES, FRAME, REPORTED, answers, pasted_configs, reported_files, zoo_files
-from tests.support.samples import QUICK
+from tests.blackbox.models import FRAME, REPORTED, answers, pasted_configs, reported_files
+from tests.support.samples import QUICK, loan_model, loan_table
 from treestill import ConfigError, DataError, distill
 
 
@@ -12,22 +12,51 @@ def warns(words, model, data, **config):
     return words in answers(model, data, **config)[2]
 
 
-def test_a_suggested_order_does_not_pass_as_a_confirmed_one():
-    files = zoo_files("sklearn_extra_columns")
-    with pytest.raises(ConfigError) as raised:
-        answers(*files)
-    [suggested] = pasted_configs(str(raised.value))
-    assert warns("only Treestill's guess", *files, **suggested)
-    assert not warns("guess", *files, **CASES["sklearn_extra_columns"]["solution"])
-    assert not warns("guess", files[0], pd.read_csv(files[1])[suggested["inputs"]["X"]], **suggested)
+def stores():
+    rows = pd.read_parquet(REPORTED / "pandas-codes" / "data.parquet")
+    return REPORTED / "pandas-codes" / "model.onnx", rows.astype({"store": int})
 
 
-def test_a_categorys_numbers_are_told_from_its_codes():
-    model, rows = REPORTED / "pandas-codes" / "model.onnx", pd.read_parquet(REPORTED / "pandas-codes" / "data.parquet")
-    rows["store"] = rows["store"].astype(int)
-    assert warns("'store' for the codes", model, rows)
-    assert warns("'store' for the codes", model, rows.assign(store=rows["store"].map({1: 0, 2: 2, 3: 3, 4: 9})))
-    assert not warns("codes", model, rows.assign(store=rows["store"] - 1))
+@pytest.mark.parametrize("numbers", [[1, 2, 3, 4], [10, 20, 30, 40], [0, 2, 3, 9]])
+def test_a_categorys_numbers_are_asked_about_and_then_fed_as_its_codes(numbers):
+    model, rows = stores()
+    expected, signature, warnings = answers(model, rows.assign(store=rows["store"] - 1))
+    assert (signature.unconfirmed, warnings) == (None, "")
+    own = rows.assign(store=rows["store"].map(dict(enumerate(numbers, 1))))
+    if numbers[0]:
+        with pytest.raises(ConfigError) as raised:
+            answers(model, own)
+        assert raised.value.code == "needs_hint"
+        assert pasted_configs(str(raised.value))[0] == {"levels": {"store": list(map(str, numbers))}}
+    else:  # It holds every code that the trees test.
+        assert answers(model, own)[1].doubtful_codes == ["store"]
+    outputs, signature, _ = answers(model, own, levels={"store": numbers})
+    assert (outputs.tolist(), signature.unconfirmed) == (expected.tolist(), None)
+
+
+@pytest.mark.parametrize("kept", [[0, 1, 2], [1, 2, 3], [0, 1], [2]])
+def test_a_table_may_lack_some_codes(kept):
+    model, rows = stores()
+    rows["store"] -= 1
+    assert answers(model, rows[rows["store"].isin(kept)])[1].doubtful_codes == []
+
+
+def test_named_levels_are_explained_by_name():
+    model, rows = stores()
+    names = ["north", "east", "south", "west"]
+    named = rows.assign(store=rows["store"].map(dict(enumerate(names, 1))))
+    result = distill(model, named, levels={"store": names}, **QUICK)
+    [explanation] = result.explain(named.head(1))
+    expected = answers(model, rows.assign(store=rows["store"] - 1))[0][0]
+    assert explanation["black_box"]["output"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("respell", [str.title, lambda level: level.replace("rent", "rent "), lambda level: level[:2]])
+def test_a_table_that_spells_the_models_levels_otherwise_is_refused(respell):
+    rows = loan_table(60)
+    with pytest.raises(DataError) as raised:
+        answers(loan_model(), rows.assign(home=rows["home"].map(respell)))
+    assert raised.value.code == "needs_hint"
 
 
 def test_a_header_of_numbers_gets_a_cure_that_works():

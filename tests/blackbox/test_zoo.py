@@ -86,7 +86,7 @@ def test_only_guesses_are_warned_of():
     _, signature, warnings = answers(*zoo_files("sklearn_named_inputs"))
     assert (warnings, signature.ignored_columns) == ("", ["customer_id", "status"])
     _, signature, warnings = answers(*zoo_files("sklearn_forest_zipmap"))
-    assert pasted_configs(warnings) == [{"inputs": signature.inputs}]
+    assert (warnings, signature.column_order) == ("", "graph")
     assert "explained by its labels" in answers(*zoo_files("sklearn_svc_scores"))[2]
 
 
@@ -140,6 +140,7 @@ def test_classes_are_reordered_or_renamed_but_never_swapped():
         ({"outputs": ["output_probability"], "reading": "probabilities"}, "not from 0 to 1"),
         ({"inputs": {"x": ["pressure"]}}, "no input 'x'. The nearest name is 'X'"),
         ({"inputs": {"X": ["pressure"]}}, "takes 5 columns, not 1"),
+        ({"inputs": {"X": ["pressure"] * 5}}, "'pressure' twice"),
         ({"inputs": {"X": ["presure"] * 5}}, "nearest name is 'pressure'"),
         ({"classes": ["a", "b", "c"]}, "must name 2 different classes"),
         ({"target": "failed"}, "'target': The table has no column 'failed'"),

@@ -12,9 +12,11 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from tests.blackbox.models import FRAME, build, row_sums
 from tests.support import samples
 from treestill import ConfigError, ModelError, TreestillError
-from treestill_service._cli.mlflow_registry import _without_secrets, fetch
+from treestill_service._base.addresses import scrubbed, without_credentials
+from treestill_service._cli.mlflow_registry import fetch
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
@@ -71,7 +73,7 @@ def test_an_alias_is_distilled_and_the_result_written_back(distill, registry, cl
     result = distill("models:/risk@champion", "--gate", tmp_path / "gate.json", "--format", "json")
 
     assert (result.returncode, json.loads(result.stdout)["version"]) == (1, 1), result.stderr
-    version, source = client.version(name), registry.get_model_version("risk", "1")
+    version, source = client.version(name, 1), registry.get_model_version("risk", "1")
     assert version.provenance["model_sha256"] == hashlib.sha256(exported_model()).hexdigest()
     origin = [version.tags[f"mlflow.{key}"] for key in ("uri", "alias", "run_id")]
     assert origin == ["models:/risk/1", "champion", source.run_id]
@@ -79,12 +81,12 @@ def test_an_alias_is_distilled_and_the_result_written_back(distill, registry, cl
         "treestill.model": name,
         "treestill.version": "1",
         "treestill.tree_sha256": version.sha256,
-        "treestill.grade": client.fidelity(name)["verdict"]["grade"],
+        "treestill.grade": client.fidelity(name, 1)["verdict"]["grade"],
         "treestill.gate": "failed",
         "treestill.report": f"runs:/{source.run_id}/treestill/{name}/1",
     }
     reports = Path(registry.download_artifacts(source.run_id, f"treestill/{name}/1", str(tmp_path)))
-    assert json.loads((reports / "fidelity.json").read_text("utf-8")) == client.fidelity(name)
+    assert json.loads((reports / "fidelity.json").read_text("utf-8")) == client.fidelity(name, 1)
     assert version.sha256 in (reports / "report.html").read_text("utf-8")
 
 
@@ -130,5 +132,48 @@ def test_it_says_what_to_set_and_what_to_install(monkeypatch, tmp_path):
         fetch("models:/risk/1", tmp_path)
 
 
-def test_the_registrys_password_is_not_recorded():
-    assert _without_secrets("postgresql://me:p@ss/w@db:5432/mlflow?password=x") == "postgresql://db:5432/mlflow"
+def test_the_signature_orders_the_columns(registry, server, shared_deployment, client, name, tmp_path):
+    import mlflow
+
+    signature = mlflow.models.infer_signature(FRAME[["c", "a", "b"]])
+    model = onnx.load_from_string(build(row_sums()))
+    model.graph.output[0].CopyFrom(samples._tensor("y", onnx.TensorProto.FLOAT, 1))
+    mlflow.onnx.save_model(model, tmp_path / "signed", signature=signature, pip_requirements=[])
+    uri = f"models:/risk/{registry.create_model_version('risk', (tmp_path / 'signed').as_uri()).version}"
+    FRAME.to_csv(tmp_path / "rows.csv", index=False)
+    config = samples.QUICK | {"proxy_rows": 0, "inputs": {"x": ["a", "b", "c"]}}
+    client.wait(client.submit(name, build(row_sums()), tmp_path / "rows.csv", config=config))
+    (tmp_path / "config.json").write_text(json.dumps(config))
+
+    def run(*more):
+        return shared_deployment.run("distill", name, "--model", uri, "--base", "1", *more, url=server.url)
+
+    assert run("--config", str(tmp_path / "config.json")).returncode == 2
+    assert run("--no-write-back").returncode == 0
+    made = client.version(name, 2).config
+    assert (made["inputs"], made["proxy_rows"]) == ({"x": ["c", "a", "b"]}, 0)
+
+
+@pytest.mark.parametrize(
+    ("address", "kept"),
+    [
+        ("postgresql://me:p@ss/w@localhost:5432/mlflow?password=x", "postgresql://localhost:5432/mlflow"),
+        ("postgresql://localhost/mlflow?user=me@corp.example&password=s3cret", "postgresql://localhost/mlflow"),
+        ("postgresql://localhost?password=s3@cret&user=me", "postgresql://localhost"),
+        ("postgresql://me:s3?cr#et@[::1]:5432/mlflow?user=a@b", "postgresql://[::1]:5432/mlflow"),
+        ("mssql+pyodbc://localhost;UID=me@corp;PWD=s3cret", "mssql+pyodbc://localhost"),
+        ("postgresql://me:123?a=b@localhost/mlflow", "postgresql://"),
+        ("https://s3cret@127.0.0.1/mlflow#token=x", "https://127.0.0.1/mlflow"),
+        ("sqlite:////home/me@corp/ml flow.db", "sqlite:////home/me@corp/ml flow.db"),
+        ("databricks", "databricks"),
+    ],
+)
+def test_the_registrys_password_is_not_recorded(address, kept):
+    assert without_credentials(address) == kept
+
+
+def test_mlflows_errors_are_printed_without_the_password():
+    address = "postgresql://me:s3 cret@localhost/db?user=me@corp.example&sslpassword=hunter2"
+    message = f"No store at '{address}', with hunter2, nor at https://127.0.0.1/file?sig=abc"
+    expected = "No store at 'postgresql://localhost/db', with ***, nor at https://127.0.0.1/file"
+    assert scrubbed(message, [address, ""]) == expected

@@ -67,10 +67,10 @@ def test_an_error_page_keeps_the_cause_and_links_to_the_list(reader, loans):
 
 
 def test_unnamed_columns_are_chosen_from_those_that_the_table_offers():
-    hint = hint_of(str(mapping._ask({"z": 2, "a": 1}, ["id", "it's", "b", "c"], ["it's", "b", "c"])))
+    hint = hint_of(str(mapping._ask({"z": 2, "a": 1}, ["id", "it's", "b", "c"], {"z": ["it's", "COLUMN"], "a": ["c"]})))
     (choice,) = hint.choices
     assert hint.offered == ["id", "it's", "b", "c"]
-    assert list(choice.lists.values()) == [["it's", "b"], ["c"]]
+    assert list(choice.lists.values()) == [["it's", ""], ["c"]]
     assert hint.message.endswith("Say which ones, in the order of training: see below.")
     query = QueryParams([("choice", choice.as_json), ("list-0", "c"), ("list-0", "b"), ("list-1", "id")])
     assert chosen_config(query) == {"inputs": {"z": ["c", "b"], "a": ["id"]}}
@@ -102,14 +102,14 @@ def test_a_choice_takes_in_the_words_around_its_config():
 
 def test_every_question_about_columns_offers_them_unless_it_lists_only_some():
     assert hint_for(mapping._refuse_collisions, ["a_b", "a_b1"], ["a b", "a-b"]).offered == ["a b", "a-b"]
-    (of_unknown_width,) = hint_of(str(mapping._ask({"X": None}, ["a", "b", "c"], ["a"]))).choices
-    assert of_unknown_width.lists == {"The columns that feed 'X'": ["a", "", ""]}
+    (of_unknown_width,) = hint_of(str(mapping._ask({"X": None}, ["a", "b", "c"], {}))).choices
+    assert of_unknown_width.lists == {"The columns that feed 'X'": ["", "", ""]}
 
     def absent(columns):
         return hint_of(str(mapping._absent(["income"], SimpleNamespace(names=columns), mapping.Mapping({}))))
 
     assert absent(["age", "pay"]).offered == ["age", "pay"]
-    assert absent(["age", "pay"]).choices[0].lists == {"The column that feeds 'income'": [""]}
+    assert absent(["age", "outcome"]).choices[0].lists == {"The column that feeds 'income'": [""]}
     assert absent([f"x{number}" for number in range(40)]).offered == []
 
 

@@ -105,12 +105,14 @@ def judge(
     failure: str | None = None,
     drift: Drift | str = _NO_ROWS_YET,
     drift_source: str = "",
+    unconfirmed: str | None = None,
 ) -> GateResult:
     """Judge a version by its report, and by its diff from the baseline on its own held-out rows.
 
     Without a `diff`, relative checks are skipped: there is no baseline yet. If there is one but the diff could
     not be made, `failure` says why, and they do not pass.
     `drift` is the version's, or why it is not known. `drift_source` says on which rows it was measured.
+    `unconfirmed` is what was guessed about how the model is fed. The figures may then be of another function.
     """
     results = [
         _judge_drift(check, bound, drift, drift_source)
@@ -120,6 +122,9 @@ def judge(
         for bound in _BOUNDS
         if getattr(check, bound) is not None
     ]
+    if unconfirmed:
+        check = Check.model_construct(metric="inputs_confirmed", min=1.0)
+        results.append(_not_passed(check, "min") | {"value": 0.0, "detail": f"No gate passes while {unconfirmed}."})
     statuses = [result["status"] for result in results]
     passed = "failed" not in statuses
     counts = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))

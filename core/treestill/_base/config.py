@@ -95,6 +95,9 @@ class Config(SentDocument):
         None, min_length=1, description="The table's columns that hold the model's outputs, in place of a model file."
     )
     inputs: dict[str, list[str]] | None = Field(None, description="The columns that feed each ONNX input.")
+    levels: dict[str, list[str]] | None = Field(
+        None, description="For a column that the model takes as codes, its levels in the order of those, from 0."
+    )
     outputs: list[str] | None = Field(None, description="The ONNX outputs to explain.")
     reading: Reading | None = Field(None, description="What the outputs mean.")
     classes: list[str] | list[int] | None = None
@@ -126,6 +129,11 @@ class Config(SentDocument):
         given = {key: value for key, value in settings.items() if value is not None or key not in cls.model_fields}
         if isinstance(inputs := given.get("inputs"), dict):
             given["inputs"] = {name: _as_list(columns) for name, columns in inputs.items()}
+        if isinstance(levels := given.get("levels"), dict):
+            given["levels"] = {
+                name: [str(each) if type(each) is int else each for each in own] if isinstance(own, list) else own
+                for name, own in levels.items()
+            }
         return {key: _as_list(value) if key in _NAME_LISTS else _whole(value) for key, value in given.items()}
 
     @model_validator(mode="after")

@@ -63,7 +63,7 @@ def distill(
 
     `data` and `evaluation` are data frames or table files. Fidelity is measured on `evaluation` if it is given,
     and otherwise on a share of `data` that is held out. `progress` gets the share done and the stage's name.
-    `base` is the earlier result, or its tree, that `keep_shape` starts from.
+    `base` is the earlier result, or its tree, that `keep_shape` starts from. A result also gives its order of columns.
     Every other keyword is a config key, such as `max_leaves`. With `score_columns` there is no `model`.
     """
     if data is None:
@@ -72,7 +72,10 @@ def distill(
     tree = base.tree if isinstance(base, Distillation) else base
     if not isinstance(tree, Tree | None):
         raise ConfigError(f"base must be a Tree or what distill gave, not a {type(base).__name__}.")
-    return run_distillation(model, data, evaluation, Config.parse(config), limits or Limits(), report, tree)
+    earlier = base.signature if isinstance(base, Distillation) else None
+    return run_distillation(
+        model, data, evaluation, Config.parse(config), limits or Limits(), report, tree, earlier=earlier
+    )
 
 
 def run_distillation(
@@ -84,13 +87,14 @@ def run_distillation(
     progress: Progress,
     base: Tree | None = None,
     *,
+    earlier: Signature | None = None,
     with_histograms: bool = False,
 ) -> Distillation:
     """`progress` is only called from this thread, and may raise to cancel."""
     stages = _Stages(progress)
     stages.start("reading the inputs")
     config = config.resolved()
-    black_box, table = connect(model, data, config, limits)
+    black_box, table = connect(model, data, config, limits, earlier)
     with black_box:
         signature = black_box.signature
         config = _with_the_tables_names(config, signature)

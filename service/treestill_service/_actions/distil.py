@@ -1,5 +1,6 @@
 """The job that makes a version: distil and judge, then publish and promote in one transaction."""
 
+import contextlib
 import hashlib
 import json
 from dataclasses import dataclass
@@ -9,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 from treestill._assess import GateResult
 from treestill._base import Config
 from treestill._explain import BACKGROUND_FORMAT, PROXY_FORMAT, dump_attributor, dump_background
+from treestill._inputs import Signature
 from treestill_service._actions.distillation_request import JobRequest
 from treestill_service._actions.gate import judge_body
 from treestill_service._actions.histograms import histograms_artefact
 from treestill_service._actions.promote import promote
 from treestill_service._actions.reopen import local_copy
 from treestill_service._base.ids import now
+from treestill_service._base.problems import Problem
 from treestill_service._jobs.children import Workshop
 from treestill_service._jobs.kinds import WORK_SHARE, JobKind, Outcome
 from treestill_service._store.artefacts import BACKGROUND, PROXY, Artefact, insert_artefact
@@ -22,6 +25,7 @@ from treestill_service._store.database import Connection
 from treestill_service._store.gate_runs import record_gate_run
 from treestill_service._store.jobs import Role, Run
 from treestill_service._store.versions import (
+    LATEST,
     Version,
     VersionBody,
     append_tags,
@@ -56,8 +60,9 @@ class _Judged:
 def _distil_and_judge(workshop: Workshop, run: Run) -> _Judged:
     request = JobRequest.model_validate(run.request)
     with workshop.database.read() as connection:
-        twin = find_twin(connection, run.model, _fingerprint(run.files, request))
-    made = twin or _distil(workshop, run, request)
+        earlier = _earlier_signature(connection, run.model, request)
+        twin = _reusable_twin(connection, run, request, earlier)
+    made = twin or _distil(workshop, run, request, earlier)
     if request.gate is None:
         return _Judged(request, made, None)
     workshop.report(WORK_SHARE, "judging the gate")
@@ -65,21 +70,44 @@ def _distil_and_judge(workshop: Workshop, run: Run) -> _Judged:
     return _Judged(request, made, result)
 
 
-def _fingerprint(files: dict[Role, str], request: JobRequest) -> str:
+def _earlier_signature(connection: Connection, model: str, request: JobRequest) -> Signature | None:
+    """The base's, or else the previous version's."""
+    with contextlib.suppress(Problem):  # There is none, or it has been withdrawn.
+        version = find_version(connection, model, str(request.base_version or LATEST))
+        signature = Signature.model_validate(version.signature)
+        if signature.column_order is None and version.submitted_config.get("inputs"):  # An earlier release made it.
+            return signature.model_copy(update={"column_order": "config"})
+        return signature
+    return None
+
+
+def _reusable_twin(connection: Connection, run: Run, request: JobRequest, earlier: Signature | None) -> Version | None:
+    """A guess is made again once an earlier version can confirm or correct it."""
+    twin = find_twin(connection, run.model, _fingerprint(run.files, request))
+    if earlier is None or earlier.column_order in (None, "guess"):
+        return twin
+    if twin is not None and twin.signature.get("column_order") != "guess":
+        return twin
+    return find_twin(connection, run.model, _fingerprint(run.files, request, earlier.inputs))
+
+
+def _fingerprint(files: dict[Role, str], request: JobRequest, inherited: dict[str, list[str]] | None = None) -> str:
     """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
     resolved = _without_unset_additions(Config.parse(request.config).resolved().model_dump(mode="json"))
     inputs = {"files": files, "config": resolved, "release": release_of("treestill")}
     if request.shape_from is not None:
         inputs["shape_from"] = str(request.shape_from)
+    if inherited:
+        inputs["inherited"] = list(inherited.values())
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
 
 
 def _without_unset_additions(config: dict[str, Any]) -> dict[str, Any]:
     """Earlier versions must still be found, and an earlier release's command refuses a key that it does not know."""
-    return {key: value for key, value in config.items() if value is not None or key != "score_columns"}
+    return {key: value for key, value in config.items() if value is not None or key not in ("score_columns", "levels")}
 
 
-def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
+def _distil(workshop: Workshop, run: Run, request: JobRequest, earlier: Signature | None) -> _Draft:
     from treestill._entry import Tree, run_distillation
 
     base = None
@@ -96,6 +124,7 @@ def _distil(workshop: Workshop, run: Run, request: JobRequest) -> _Draft:
         workshop.settings.limits,
         lambda share, stage: workshop.report(share * WORK_SHARE, stage),
         base,
+        earlier=earlier,
         with_histograms=True,
     )
     return _Draft(
@@ -141,9 +170,11 @@ def _publish(connection: Connection, run: Run, judged: _Judged) -> Outcome:
 def _version_of(connection: Connection, run: Run, request: JobRequest, made: Version | _Draft) -> Version:
     if isinstance(made, Version):
         return load_version(connection, made.id)  # This raises if it has been withdrawn meanwhile.
-    fingerprint = _fingerprint(run.files, request)
+    is_inherited = made.signature["column_order"] == "earlier_version"
+    fingerprint = _fingerprint(run.files, request, made.signature["inputs"] if is_inherited else None)
     # A job with the same inputs may have finished while this one ran.
-    if twin := find_twin(connection, run.model, fingerprint):
+    twin = find_twin(connection, run.model, fingerprint)
+    if twin and twin.signature["inputs"] == made.signature["inputs"]:
         return twin
     version = insert_version(
         connection, run, made, sha256=made.sha256, fingerprint=fingerprint, summary=made.summary, tags=request.tags

@@ -19,5 +19,6 @@ class JobRequest(BaseModel):
     gate: Gate | None = None
     promote: str | None = None
     baseline_version: int | None = None
+    base_version: int | None = None
     shape_from: int | None = None  # The base version, if the config keeps its shape.
     last_move_seen: int = 0  # The id of the model's newest alias move, when the upload began.

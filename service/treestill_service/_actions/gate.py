@@ -2,10 +2,12 @@
 
 import asyncio
 import math
+from functools import partial
 from typing import Any
 
 from treestill._assess import Drift, Gate, GateResult, checked_report, judge
 from treestill._base import TreestillError, counted
+from treestill._inputs import Signature
 from treestill_service._actions.compare import columns_apart, diff_bodies, measuring_role
 from treestill_service._actions.histograms import NoHistograms
 from treestill_service._actions.measure_drift import stored_drift
@@ -52,17 +54,18 @@ def judge_body(
 ) -> GateResult:
     """Judge a version, published or not, that was made from `files`."""
     report = checked_report(body.fidelity)
+    judged = partial(judge, gate, report, unconfirmed=Signature.model_validate(body.signature).unconfirmed, **drift)
     if baseline is None or not gate.needs_diff:
-        return judge(gate, report, **drift)
+        return judged()
     try:
         with workshop.database.read() as connection:
             before = find_version(connection, model, str(baseline))
         found = diff_bodies(workshop, before, body, files)
     except Problem as problem:
-        return judge(gate, report, failure=str(problem), **drift)
+        return judged(failure=str(problem))
     except TreestillError as error:
-        return judge(gate, report, failure=_without_cells(error, before, body), **drift)
-    return judge(gate, report, found, **drift)
+        return judged(failure=_without_cells(error, before, body))
+    return judged(found)
 
 
 def _without_cells(error: TreestillError, before: Version, after: VersionBody) -> str:

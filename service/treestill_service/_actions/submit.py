@@ -26,6 +26,7 @@ class Orders:
 
     base: str | None = None
     keep_shape: bool = False
+    inputs: dict[str, Any] | None = None
     tags: dict[str, str] = field(default_factory=dict)
     gate: Gate | None = None
     promote: str | None = None
@@ -69,6 +70,7 @@ def _plan(
     """Resolve the refs, and take what was left out from the base."""
     files = {role: upload.sha256 for role, upload in uploads.items()}
     names = {role: upload.name for role, upload in uploads.items()}
+    own_inputs = (config or {}).get("inputs")
     if orders.base is not None:
         base = find_version(connection, model, orders.base)
         inherited = [role for role in base.files if role not in files and (role != "evaluation" or "data" not in files)]
@@ -80,6 +82,8 @@ def _plan(
         names |= {role: base.provenance["file_names"][role] for role in inherited}
     if orders.keep_shape:
         config = {**(config or {}), "keep_shape": True}
+    if orders.inputs and not own_inputs:
+        config = {**(config or {}), "inputs": orders.inputs}
     parsed = Config.parse(config or {})
     check_model_or_scores("model" in files, parsed)
     keeps_shape = parsed.keep_shape and orders.base is not None
@@ -94,6 +98,7 @@ def _plan(
         gate=orders.gate,
         promote=orders.promote,
         baseline_version=baseline,
+        base_version=None if orders.base is None else base.version,
         shape_from=base.version if keeps_shape else None,
         last_move_seen=orders.last_move_seen,
     )

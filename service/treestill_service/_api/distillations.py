@@ -36,6 +36,11 @@ FORM = FormSpec(
         "promote": {"type": "string", "pattern": NAME_PATTERN, "description": "The alias to move if the gate passes."},
         "base": {"type": "string", "pattern": REF_PATTERN, "description": "The version to take left-out parts from."},
         "keep_shape": {"type": "boolean", "description": "Set this key in the config, even if that is the base's."},
+        "inputs": json_field(
+            "The config key `inputs`, unless `config` has it. It replaces the base's.",
+            {"type": "object"},
+            '{"X": ["age", "income"]}',
+        ),
         "baseline": {
             "type": "string",
             "pattern": REF_PATTERN,

@@ -97,6 +97,7 @@ def distill(
         with _registered(model) as registered:
             if registered is not None:
                 parts |= {"model": registered.file, "tags": _with_origin(parts["tags"], registered.origin)}
+                parts["inputs"] = _agreed_inputs(registered, parts["config"] or {})
             elif model is None:
                 _require_scores(client, name, base or promote, parts["config"])
             if sent := parts["model"] or data:
@@ -133,6 +134,16 @@ def _registered(model: str | None) -> Iterator[RegisteredModel | None]:
     typer.echo(f"Fetching {model}.", err=True)
     with tempfile.TemporaryDirectory(prefix="treestill-mlflow-") as directory:
         yield fetch(model, Path(directory))
+
+
+def _agreed_inputs(registered: RegisteredModel, config: dict[str, Any]) -> dict[str, list[str]] | None:
+    """A config may give the table's own names for the signature's columns, but not another order."""
+    own = config.get("inputs")
+    for name, columns in (registered.inputs or {}).items():
+        given = own.get(name) if isinstance(own, dict) else None
+        if isinstance(given, list) and given != columns and sorted(map(str, given)) == sorted(columns):
+            raise ConfigError("The config key 'inputs' has another order than the model's MLflow signature. Remove it.")
+    return registered.inputs
 
 
 def _with_origin(tags: dict[str, str], origin: dict[str, str]) -> dict[str, str]:

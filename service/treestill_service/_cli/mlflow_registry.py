@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from treestill._base import ConfigError, LimitError, ModelError, TreestillError, listed
+from treestill_service._base.addresses import scrubbed, without_credentials
 
 _URI = re.compile(r"models:/(?P<name>[^/]+)(?:/(?P<version>[0-9]+)|@(?P<alias>[^/@]+))")
 _LARGEST_ONNX_FILE = 2**31 - 1
@@ -39,6 +40,7 @@ class RegisteredModel:
     run_id: str | None
     file: Path
     origin: dict[str, str]
+    inputs: dict[str, list[str]] | None  # What its signature says of an input that does not name its columns.
 
     def write_back(self, tags: Mapping[str, str], folder: str, reports: Mapping[str, str]) -> None:
         """Tag the registry's version, and add the reports to `folder` of its run."""
@@ -76,7 +78,8 @@ def fetch(uri: str, directory: Path) -> RegisteredModel:
         else:
             found = client.get_model_version(name, named["version"])
         resolved = f"models:/{name}/{found.version}"
-        flavours = mlflow.models.Model.load(resolved).flavors
+        logged = mlflow.models.Model.load(resolved)
+        flavours, columns = logged.flavors, _columns_of(logged.get_input_schema())
         if "onnx" not in flavours:
             raise _not_onnx(resolved, flavours)
         (download := directory / "download").mkdir()
@@ -85,11 +88,26 @@ def fetch(uri: str, directory: Path) -> RegisteredModel:
             "mlflow.uri": resolved,
             "mlflow.alias": named["alias"],
             "mlflow.run_id": found.run_id,
-            "mlflow.registry": _without_secrets(mlflow.get_registry_uri()),
+            "mlflow.registry": without_credentials(mlflow.get_registry_uri()),
         }
-    file = _as_one_file(root, str(flavours["onnx"].get("data")), directory / "model.onnx", resolved)
+    file = directory / "model.onnx"
+    graph = _as_one_file(root, str(flavours["onnx"].get("data")), file, resolved)
     known = {key: value for key, value in origin.items() if value}
-    return RegisteredModel(name, str(found.version), found.run_id or None, file, known)
+    return RegisteredModel(name, str(found.version), found.run_id or None, file, known, _inputs(graph, columns))
+
+
+def _columns_of(schema: Any) -> list[str]:
+    """A signature of tensors names no columns, and that of a frame made from an array only numbers them."""
+    names = [] if schema is None or schema.is_tensor_spec() else schema.input_names()
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _inputs(graph: Any, columns: list[str]) -> dict[str, list[str]] | None:
+    """MLflow feeds a model's only input with the signature's columns, in that order. Several inputs go by name."""
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    is_positional = len(inputs) == 1 and inputs[0].type.HasField("tensor_type")
+    return {inputs[0].name: columns} if is_positional and columns else None
 
 
 @contextlib.contextmanager
@@ -108,7 +126,8 @@ def _mlflow(failure: str) -> Iterator[Any]:
     except TreestillError:
         raise
     except Exception as error:
-        raise TreestillError(f"{failure}: {error}", "mlflow_failed") from None
+        addresses = [os.environ.get(f"MLFLOW_{kind}_URI", "") for kind in ("TRACKING", "REGISTRY")]
+        raise TreestillError(f"{failure}: {scrubbed(str(error), addresses)}", "mlflow_failed") from None
 
 
 def _require_a_registry() -> None:
@@ -127,8 +146,8 @@ def _not_onnx(uri: str, flavours: Mapping[str, Any]) -> ModelError:
     )
 
 
-def _as_one_file(root: Path, name: str, target: Path, uri: str) -> Path:
-    """MLflow keeps large weights in a file beside the graph, and a server takes one file."""
+def _as_one_file(root: Path, name: str, target: Path, uri: str) -> Any:
+    """MLflow keeps large weights in a file beside the graph, and a server takes one file. Return the graph."""
     import onnx
     from google.protobuf.message import Error as ProtobufError
 
@@ -146,10 +165,4 @@ def _as_one_file(root: Path, name: str, target: Path, uri: str) -> Path:
         target.write_bytes(model.SerializeToString())
     except (ProtobufError, onnx.checker.ValidationError, OSError, ValueError) as error:
         raise ModelError(f"The ONNX file of {uri} cannot be read with its weights: {error}") from None
-    return target
-
-
-def _without_secrets(uri: str) -> str:
-    """Tags are kept for good, and a database's URL can hold a password."""
-    scheme, separator, rest = uri.partition("://")
-    return scheme + separator + re.split("[?#]", rest.rpartition("@")[2])[0]
+    return model.graph

@@ -30,6 +30,7 @@ async def submit_form(request: Request, principal: Principal, model: str, form: 
     orders = Orders(
         base=_named(form, "base", REF_PATTERN),
         keep_shape=_is_set(form, "keep_shape"),
+        inputs=form.json_object("inputs"),
         baseline=_named(form, "baseline", REF_PATTERN),
         promote=_named(form, "promote", NAME_PATTERN),
         gate=None if gate is None else Gate.parse(gate),

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from treestill._inputs import Signature
 from treestill_service._base.documents import AliasMove
 from treestill_service._base.ids import now, timestamp
 from treestill_service._base.problems import Problem
@@ -13,7 +14,7 @@ from treestill_service._store.default_ref import newest_version
 from treestill_service._store.journal.entries import enter
 from treestill_service._store.paging import Part, Window
 from treestill_service._store.policies import alias_policy, passed_last_gate, shortfalls
-from treestill_service._store.tables import alias_moves, aliases
+from treestill_service._store.tables import alias_moves, aliases, version_bodies, versions
 from treestill_service._store.versions import LATEST, require_model
 
 
@@ -142,6 +143,9 @@ def _objection(connection: sa.Connection, model: str, alias: str, version: int |
     if version is None:
         is_protected = policy.require_gate or policy.require_approval
         return f"'{alias}' has a policy, so only an admin may remove it" if is_protected and not by_admin else None
+    signature = sa.select(version_bodies.c.signature).join(versions).filter_by(model=model, version=version)
+    if (stored := connection.scalar(signature)) and (unconfirmed := Signature.model_validate(stored).unconfirmed):
+        return f"in version {version} {unconfirmed}"
     lacking = " and ".join(shortfalls(connection, policy, version))
     return f"version {version} does not meet the policy of '{alias}': {lacking}" if lacking else None
 

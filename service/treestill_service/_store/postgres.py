@@ -27,7 +27,7 @@ _DEFAULTS = {
 _KEYWORDS = [option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()]
 _URL = re.compile(
     rf"""postgres(?:ql)?(?:\+\w+)?://
-    (?: (?![^@]*/[^@]*[?&](?:{"|".join(_KEYWORDS)})=[^@]*@)  # An @ in the query ends no account.
+    (?: (?![^@]*[?&](?:{"|".join(_KEYWORDS)})=[^@]*@)  # An @ in the query ends no account.
         (?P<user>[^:/]*) (?::(?P<password>[^@]*))? @ )?
     (?P<hosts>[^/?]*) (?:/(?P<dbname>[^?]*))? (?:\?(?P<query>.*))?""",
     re.VERBOSE | re.IGNORECASE,

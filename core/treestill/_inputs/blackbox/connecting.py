@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from treestill._base.config import Config, check_model_or_scores
-from treestill._base.errors import ModelError
+from treestill._base.errors import ConfigError, ModelError
 from treestill._base.limits import Limits
 from treestill._base.wording import listed
 from treestill._inputs.blackbox.callable_box import connect_callable
-from treestill._inputs.blackbox.codes import code_warnings
+from treestill._inputs.blackbox.codes import check_codes
 from treestill._inputs.blackbox.description import Description, split_choice, split_part
 from treestill._inputs.blackbox.evidence import Evidence
 from treestill._inputs.blackbox.feeding import Feeder, Outputs
@@ -29,9 +29,16 @@ from treestill._inputs.tables.reading import convert, find_extra_columns, load
 from treestill._inputs.tables.sources import open_table
 
 
-def connect(model: Any, data: Any, config: Config, limits: Limits) -> tuple[BlackBox, Table]:
-    """Inspect an ONNX file or a callable, and read the table as it needs. The table's warnings hold every guess."""
+def connect(
+    model: Any, data: Any, config: Config, limits: Limits, earlier: Signature | None = None
+) -> tuple[BlackBox, Table]:
+    """Inspect an ONNX file or a callable, and read the table as it needs. The table's warnings hold every guess.
+
+    An input that does not name its columns takes those of the `earlier` version.
+    """
     check_model_or_scores(model is not None, config)
+    if config.levels and (model is None or callable(model)):
+        raise ConfigError("Config key 'levels' says how to feed an ONNX model, and there is none. Remove it.")
     if model is None:
         return connect_scores(data, config, limits)
     if callable(model):
@@ -45,31 +52,39 @@ def connect(model: Any, data: Any, config: Config, limits: Limits) -> tuple[Blac
         )
     process = ModelProcess(model, limits)
     try:
-        signature, table = _inspect(process, data, config, limits)
+        signature, table = _inspect(process, data, config, limits, earlier)
     except BaseException:
         process.close()
         raise
     return OnnxBox(process, signature), table
 
 
-def _inspect(process: ModelProcess, data: Any, config: Config, limits: Limits) -> tuple[Signature, Table]:
+def _inspect(
+    process: ModelProcess, data: Any, config: Config, limits: Limits, earlier: Signature | None
+) -> tuple[Signature, Table]:
     description = process.describe()
     raw = open_table(data, Request(expected_names(description["inputs"], config), config, limits))
     needs = needs_of(description, config.outputs)
-    signature, table = _try(process, description, needs, raw, config)
+    signature, table = _try(process, description, needs, raw, config, earlier)
     fewer = needs_of(description, signature.outputs)
     if len(fewer.inputs) < len(needs.inputs):  # Only now is it known which output is explained.
-        return _try(process, description, fewer, raw, config)
+        return _try(process, description, fewer, raw, config, earlier)
     return signature, table
 
 
 def _try(
-    process: ModelProcess, description: Description, needs: Needs, raw: RawTable, config: Config
+    process: ModelProcess,
+    description: Description,
+    needs: Needs,
+    raw: RawTable,
+    config: Config,
+    earlier: Signature | None,
 ) -> tuple[Signature, Table]:
     extra = find_extra_columns(raw, config)
-    mapping = map_inputs(description["inputs"], needs.inputs, raw, config, extra.values())
-    columns = describe_columns(description["inputs"], mapping)
+    mapping = map_inputs(description["inputs"], needs.inputs, raw, config, extra.values(), earlier)
+    columns = describe_columns(description["inputs"], mapping, config)
     table = convert(raw, load(raw, {name: name for name in mapping.used()} | extra), columns, list(extra), config)
+    doubts = check_codes(description["inputs"], mapping.inputs, table.columns)
     chosen = [split_choice(one, needs.outputs)[0] for one in config.outputs or ()]
     asked = [*needs.outputs, *(name for name in chosen if split_part(name, needs.outputs)[0] in needs.outputs)]
 
@@ -83,7 +98,7 @@ def _try(
         *mapping.warnings,
         *_unused_warnings(mapping.unused),
         *table.warnings,
-        *code_warnings(description["inputs"], mapping.inputs, table.columns),
+        *doubts.values(),
     ]
     if probe.mixes_rows(evidence.outputs, meaning.outputs):
         probe.row_by_row = True
@@ -99,6 +114,8 @@ def _try(
         "row_by_row": probe.row_by_row,
         "unused_inputs": mapping.unused,
         "full_row": _full_row(description, mapping),
+        "column_order": mapping.order,
+        "doubtful_codes": list(doubts),
     }
     signature = signature.model_copy(update=facts)
     return signature, replace(table, warnings=warnings + guesses)

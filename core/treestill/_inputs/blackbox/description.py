@@ -17,6 +17,10 @@ class Usage(TypedDict, total=False):
     missing_text: str  # What its imputer replaces.
     free_text: bool
     codes: list[int]  # What its trees test it for equality with.
+    cuts: list[float]  # An even sample of its trees' thresholds, in order and in its own unit.
+    scaling: list[float]  # The value that its scaler turns into 0, and the step that it turns into 1.
+    fill: float  # What its imputer puts in.
+    idle: bool  # Nothing reads it.
 
 
 class InputDescription(TypedDict):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treestill._base.arrays import Columns, Mask
+from treestill._base.arrays import Columns, Floats, Mask
 from treestill._inputs.blackbox.process import ModelProcess
 from treestill._inputs.tables.column import Column
 
@@ -14,6 +14,12 @@ Outputs = dict[str, NDArray[Any]]
 
 # Fixed, so that the same rows are always computed in the same way. The time limit applies to each batch.
 BATCH_ROWS = 2048
+
+
+def as_codes(cells: NDArray[Any], levels: Sequence[str]) -> Floats:
+    """Return each level's position. Any other cell is missing, as it is to a pandas category."""
+    codes = {level: code for code, level in enumerate(levels)}
+    return np.array([codes.get(cell, np.nan) for cell in cells.tolist()], dtype=np.float64)
 
 
 class Feeder:
@@ -27,8 +33,8 @@ class Feeder:
         probing: bool = False,
     ) -> None:
         self._process = process
-        self._numbers = [column for column in columns if column.type != "text"]
-        self._texts = [column for column in columns if column.type == "text"]
+        self._numbers = [column for column in columns if column.type != "text" or column.coded]
+        self._texts = [column for column in columns if column.type == "text" and not column.coded]
         self._missing_texts = np.array([column.missing_text for column in self._texts], dtype=object)
         self._required = [index for index, column in enumerate(self._numbers) if not column.accepts_missing]
         self._strict_numbers = [
@@ -69,7 +75,11 @@ class Feeder:
 
     def _pack(self, columns: Columns) -> tuple[NDArray[np.float64], NDArray[Any]]:
         rows = len(columns[(self._numbers or self._texts)[0].name])
-        numbers = np.array([columns[column.name] for column in self._numbers], dtype=np.float64)
+        cells = [
+            as_codes(columns[column.name], column.known_levels or ()) if column.coded else columns[column.name]
+            for column in self._numbers
+        ]
+        numbers = np.array(cells, dtype=np.float64)
         texts = np.array([columns[column.name] for column in self._texts], dtype=object)
         texts = texts.reshape(len(self._texts), rows).T
         if None in texts:

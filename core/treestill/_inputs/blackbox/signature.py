@@ -1,14 +1,17 @@
 """What is known about a black box: the columns it takes and the meaning of its answers."""
 
 from types import TracebackType
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from treestill._base.arrays import Columns, Floats
 from treestill._base.config import Reading
+from treestill._base.wording import listed
 from treestill._inputs.tables.column import Column
 from treestill._tree.document import TaskKind
+
+ColumnOrder = Literal["names", "config", "graph", "earlier_version", "guess"]
 
 
 class Signature(BaseModel):
@@ -32,10 +35,29 @@ class Signature(BaseModel):
     )
     full_row: list[str] = Field(default=[], description="With unused inputs: every input's columns, in their order.")
     score_columns: list[str] = Field(default=[], description="Where a table holds the answers of a model with no file.")
+    column_order: ColumnOrder | None = Field(default=None, description="What shows that `inputs` is right.")
+    doubtful_codes: list[str] = Field(
+        default=[], description="Columns that may be numbered otherwise than in training."
+    )
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """One that an earlier release pickled lacks the newer fields."""
         super().__setstate__(type(self).model_construct(**state["__dict__"]).__getstate__())
+
+    @property
+    def unconfirmed(self) -> str | None:
+        """What was only guessed about how the model is fed, and the cure. The tree may be of another function."""
+        if self.column_order == "guess":
+            return (
+                "nothing confirms the order of the model's columns: list them in the order of training under the "
+                "config key 'inputs', and distil again"
+            )
+        if self.doubtful_codes:
+            return (
+                f"nothing confirms the codes of {listed(self.doubtful_codes)}: list the levels in the order of "
+                "training under the config key 'levels', and distil again"
+            )
+        return None
 
     @property
     def unused_columns(self) -> list[str]:

@@ -26,6 +26,7 @@ class Column(BaseModel):
     missing_text: str = Field(default="", description="What a text input is fed for a missing value.")
     known_levels: list[str] | None = Field(default=None, description="The levels of the model's own encoder.")
     accepts_unknown: bool = Field(default=True, description="False where that encoder refuses any other level.")
+    coded: bool = Field(default=False, description="The model takes each level's position in `known_levels`.")
 
     @property
     def is_number(self) -> bool:

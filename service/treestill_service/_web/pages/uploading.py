@@ -34,8 +34,9 @@ async def show_upload_form(request: Request, _: MayRead, __: MayDistill, config:
     entries = dict(request.query_params)
     if choice := chosen_config(request.query_params):
         earlier = Form(fields={"config": config.encode()} if config.strip() else {}).json_object("config") or {}
-        if "inputs" in choice and isinstance(earlier.get("inputs"), dict):
-            choice["inputs"] = earlier["inputs"] | choice["inputs"]
+        for key in ("inputs", "levels"):
+            if isinstance(choice.get(key), dict) and isinstance(earlier.get(key), dict):
+                choice[key] = earlier[key] | choice[key]
         entries["config"] = json.dumps(earlier | choice, ensure_ascii=False)
     return await _form_page(request, entries)
 

@@ -33,6 +33,17 @@ def _decoded(strings: Iterable[bytes]) -> list[str]:
     return [string.decode(errors="replace") for string in strings]
 
 
+def values_of(tensor: TensorProto, most: int | None = None) -> list[Any] | None:
+    if tensor.data_type not in DTYPES:
+        return None
+    if tensor.raw_data:
+        return np.frombuffer(tensor.raw_data, DTYPES[tensor.data_type])[:most].tolist()
+    if tensor.data_type == TensorProto.FLOAT16:  # Its bits are kept as whole numbers.
+        return np.array(tensor.int32_data[:most], np.uint16).view(np.float16).tolist()
+    numbers = tensor.int64_data or tensor.int32_data or tensor.float_data or tensor.double_data
+    return list(numbers[:most]) or _decoded(tensor.string_data)
+
+
 class Graph:
     def __init__(self, graph: GraphProto) -> None:
         self.nodes = list(graph.node)
@@ -56,9 +67,4 @@ class Graph:
         """Return a constant of numbers or strings, flattened."""
         name, node = self.origin(name)
         tensor = attribute(node, "value") if node and node.op_type == "Constant" else self._initializers.get(name)
-        if not isinstance(tensor, TensorProto) or tensor.data_type not in DTYPES:
-            return None
-        if tensor.raw_data:
-            return np.frombuffer(tensor.raw_data, DTYPES[tensor.data_type])[:_LONGEST_CONSTANT].tolist()
-        numbers = tensor.int64_data or tensor.int32_data or tensor.float_data or tensor.double_data
-        return list(numbers[:_LONGEST_CONSTANT]) or _decoded(tensor.string_data)
+        return values_of(tensor, _LONGEST_CONSTANT) if isinstance(tensor, TensorProto) else None

@@ -14,7 +14,7 @@ from treestill._inputs.blackbox.child.usage import trace_usage
 from treestill._inputs.blackbox.description import Classes, Description, InputDescription, OutputDescription
 
 _CLASS_ATTRIBUTES = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
-_TRANSFORMS = {"LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax"}
+_TRANSFORMS = {"LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax", 2: "Sigmoid", 1: "Softmax"}  # TreeEnsemble numbers them.
 _ONE_ROW = "Treestill explains models of tables: export one whose inputs are tensors of shape [rows, columns]."
 
 
@@ -90,7 +90,7 @@ def _describe_input(value: ValueInfoProto) -> InputDescription:
 def _describe_output(graph: Graph, name: str, inputs: list[InputDescription]) -> OutputDescription:
     (_, node), tensors = graph.origin(name), ancestors(graph, [name])
     operator = "" if node is None else node.op_type
-    if node is not None and operator.endswith("Regressor"):
+    if node is not None and operator.endswith(("Regressor", "TreeEnsemble")):
         operator = _TRANSFORMS.get(attribute(node, "post_transform"), operator)
     return {
         "name": name,

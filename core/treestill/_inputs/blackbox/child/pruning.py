@@ -14,18 +14,18 @@ def ancestors(graph: Graph, names: Iterable[str]) -> set[str]:
         if (name := pending.pop()) and name not in found:
             found.add(name)
             if (node := graph.producers.get(name)) is not None:
-                pending.extend(_read_by(node))
+                pending.extend(read_by(node))
     return found
 
 
-def _read_by(node: NodeProto) -> Iterator[str]:
+def read_by(node: NodeProto) -> Iterator[str]:
     """The branch of an If and the body of a Loop can read any tensor around them."""
     yield from node.input
     for attribute in node.attribute:
         for body in [*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])]:
             yield from (value.name for value in body.output)
             for inner in body.node:
-                yield from _read_by(inner)
+                yield from read_by(inner)
 
 
 def only_copies(graph: Graph, tensors: Iterable[str]) -> bool:

@@ -1,14 +1,22 @@
 """Personal data can go, and leaves a tombstone."""
 
 import hashlib
+import json
 import subprocess
 
 import pytest
 
+from tests.service.make_release_databases import file_of
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from tests.support.samples import ROW
+from treestill_service._actions import request_erasure
+from treestill_service._base.batches import Tally
+from treestill_service._base.ids import new_id, now
+from treestill_service._store import batches
+from treestill_service._store.answers import Answers
+from treestill_service._store.bodies import unpacked
 from treestill_service._transport import ApiError
 
 pytestmark = on_both_databases
@@ -42,7 +50,7 @@ def on_disk(deployment, content):
     return bool(files) and wanted in subprocess.run(["cat", *files], capture_output=True).stdout
 
 
-def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
+def test_erasing_a_prediction_keeps_to_one_model_and_covers_every_way_to_read_it(
     server, shared_deployment, loans, retrained, name
 ):
     secret = f"surname-of-{name}"
@@ -51,8 +59,13 @@ def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
     (first,) = server.http.post(**keyed).json()["explanations"]
     server.http.post(f"/v1/models/{retrained}/trees/1/explanations", **request)
     (bystander,) = server.explain(loans, [ROW], prediction_ids=[f"{name}-2"])
+    for dry_run in (True, False):
+        unclear = server.http.post("/v1/erasures", json={"prediction_id": name, "dry_run": dry_run, **WHY})
+        problem(unclear, 409, "several_models")
+        assert unclear.json()["models"] == [loans, retrained]
+    other = server.post("/v1/erasures", prediction_id=name, model=retrained, **WHY)["tombstone"]
     assert server.post("/v1/erasures", prediction_id=name, dry_run=True, **WHY) == {
-        "erased": 2,
+        "erased": 1,
         "held": 0,
         "tombstone": None,
     }
@@ -61,18 +74,24 @@ def test_erasing_a_prediction_covers_every_model_and_every_way_to_read_it(
 
     erasure = server.post("/v1/erasures", prediction_id=name, **WHY)
     stone = erasure["tombstone"]
-    assert (erasure["erased"], stone["reason"], stone["criteria"]) == (2, WHY["reason"], {"prediction_id": name})
+    assert (erasure["erased"], stone["reason"], stone["criteria"]) == (1, WHY["reason"], {"prediction_id": name})
     by_id = [f"/{first['id']}{suffix}" for suffix in ("", "/replay", "/bundle")]
-    for path in (*by_id, f"?prediction_id={name}", f"/export?prediction_id={name}"):
+    for path in (*by_id, f"?model={loans}&prediction_id={name}", f"/export?model={loans}&prediction_id={name}"):
         assert tombstone_at(server.http.get(f"/v1/explanations{path}"), "explanation_erased") == stone
     assert tombstone_at(server.http.post(**keyed), "explanation_erased") == stone
+    hashes = f"SELECT request_sha256 FROM idempotency_keys WHERE first_id = '{first['id']}'"
+    assert shared_deployment.query(hashes) == [(None,)]
     assert server.get("/v1/explanations", since=first["created_at"])["items"] == [bystander]
     assert stone in server.get("/v1/tombstones")["items"]
     assert not on_disk(shared_deployment, stored)
     assert server.post("/v1/erasures", prediction_id=name, **WHY) == {"erased": 0, "held": 0, "tombstone": None}
 
     later = server.explain(loans, [ROW], prediction_ids=[name])
-    assert server.get("/v1/explanations", prediction_id=name) == {"items": later, "next": None, "tombstones": [stone]}
+    assert server.get("/v1/explanations", prediction_id=name) == {
+        "items": later,
+        "next": None,
+        "tombstones": [other, stone],
+    }
 
 
 def test_erasing_by_age_keeps_the_newer_and_other_models(server, loans, name):
@@ -173,7 +192,7 @@ def test_a_failed_jobs_error_and_table_can_be_purged(server, shared_deployment, 
     person = f"Jane-of-{name}"
     table = samples.loan_csv() + f"{person},1\n".encode()
     failed = [server.finish(server.submit(model, data=table)) for model in (name, f"{name}-again")]
-    assert all(person in job["error"]["detail"] for job in failed)
+    assert on_disk(shared_deployment, person) == (shared_deployment.backend == "sqlite")
 
     purge = server.post(f"/v1/jobs/{failed[0]['id']}/purge", **WHY)
     assert purge["jobs"] == [job["id"] for job in failed]
@@ -188,3 +207,123 @@ def test_a_failed_jobs_error_and_table_can_be_purged(server, shared_deployment, 
     bad_model = server.finish(server.submit(name, b"not a model"))
     server.post(f"/v1/jobs/{bad_model['id']}/purge", **WHY)
     assert server.http.get(f"/v1/models/{loans}/trees/1/tables/data").content == samples.loan_csv()
+
+
+@pytest.mark.parametrize(
+    ("last_row", "place"),
+    [
+        (b"Roe-4471,1", "Row 62 "),
+        (b"30,Roe-4471,0.1,own,north", "row 62, column 'income'"),
+        (b'30,"4,471",0.1,own,north', "row 62, column 'income'"),
+        (b'30,"44,71",0.4471,own,north', "row 62, column 'income'"),
+    ],
+)
+def test_a_jobs_error_gives_the_place_of_a_bad_cell_and_not_the_cell(server, name, last_row, place):
+    detail = server.finish(server.submit(name, data=samples.loan_csv(60) + last_row + b"\n"))["error"]["detail"]
+    assert place in detail and "71" not in detail
+
+
+def test_a_new_database_is_its_owners_alone_in_a_directory_that_is_not(deployment):
+    deployment.settings["data_dir"].mkdir(mode=0o755)
+    deployment.host(workers=0)
+    files = [file for file in deployment.settings["data_dir"].iterdir() if file.suffix != ".lock"]
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
+
+
+@pytest.fixture
+def idle(lasting_deployment, once):
+    """A server with the models `m` and `n`, and no worker."""
+
+    def start():
+        deployment = lasting_deployment("idle")
+        working = deployment.host()
+        for model in "mn":
+            working.distil(model, config={"algorithm": "cart", "stability_runs": 0, "proxy_rows": 0})
+        working.kill()
+        return deployment, deployment.host(workers=0)
+
+    return once("idle", start)
+
+
+def send(server, ids, model="m", **headers):
+    form = {"options": json.dumps({"id_column": "id"})}
+    return server.http.post(
+        f"/v1/models/{model}/trees/1/batches", files={"data": file_of(ids)}, data=form, headers=headers
+    )
+
+
+def run(deployment, submission):
+    working = deployment.host()
+    job = working.finish(submission)
+    working.kill()
+    return job["status"], job["batch"]["explained"], [row["prediction_id"] for row in job["batch"]["first_rejections"]]
+
+
+def has_upload(deployment, ids):
+    sha256 = hashlib.sha256(file_of(ids)).hexdigest()
+    return any(deployment.query(f"SELECT 1 FROM {table} WHERE sha256 = '{sha256}'") for table in ("files", "job_files"))
+
+
+def test_an_id_goes_from_a_queued_batch_with_the_upload_and_does_not_come_back(idle, name):
+    (deployment, server), ids = idle, ["first", name, "last", name]
+    submission = send(server, ids, **{"Idempotency-Key": name})
+    hold = server.post("/v1/holds", prediction_id=name, **WHY)
+    problem(server.http.post("/v1/erasures", json={"prediction_id": name, **WHY}), 409, "on_hold")
+    server.post(f"/v1/holds/{hold['id']}/release")
+
+    erasure = server.post("/v1/erasures", prediction_id=name, **WHY)
+    assert (erasure["erased"], erasure["waiting_rows"], "unread_batches" in erasure) == (0, 2, False)
+    [(part,)] = deployment.query("SELECT content FROM batch_parts")
+    assert [bool(row[2]) for row in json.loads(unpacked(part))] == [True, False, True, False]
+    assert not has_upload(deployment, ids) and not on_disk(deployment, file_of(ids).splitlines()[2])
+    assert tombstone_at(send(server, ids, **{"Idempotency-Key": name}), "explanation_erased") == erasure["tombstone"]
+
+    assert run(deployment, submission) == ("succeeded", 2, [name, name])
+    assert server.get("/v1/explanations", prediction_id=name)["items"] == []
+    assert run(deployment, send(server, [name])) == ("succeeded", 1, [])
+
+
+def test_a_file_that_is_still_being_read_drops_the_id_later(idle, name, monkeypatch):
+    monkeypatch.setattr(request_erasure, "_READING_SECONDS", 0)
+    monkeypatch.setattr(request_erasure, "_read", lambda *_: None)
+    (deployment, server), ids = idle, [name, "other"]
+    submission = send(server, ids)
+    assert server.post("/v1/erasures", prediction_id=name, **WHY)["unread_batches"] == [submission.json()["id"]]
+    assert run(deployment, submission) == ("succeeded", 1, [name])
+    assert not has_upload(deployment, ids)
+
+
+def test_a_part_that_a_worker_has_in_hand_is_not_stored_with_an_erased_id(idle, name):
+    deployment, server = idle
+    submission = send(server, [name, "other"])
+    (made,) = server.explain("n", [ROW], prediction_ids=[name], black_box=False)
+    problem(server.http.post("/v1/erasures", json={"prediction_id": name, **WHY}), 409, "several_models")
+    with deployment.database() as database:
+        part = batches.claim_part(database, submission.json()["id"], unclaimed=True)
+        server.post("/v1/erasures", prediction_id=name, model="m", **WHY)
+        own = {"ids": [new_id(now())], "prediction_ids": [name], "labels": [None], "supersedes": [None]}
+        answers = Answers(
+            model="m",
+            version=1,
+            created_at=now(),
+            created_by=None,
+            bodies=[b"{}"],
+            disagreements=0,
+            read_row=dict,
+            **own,
+        )
+        result = batches.PartResult(answers=answers, row_numbers=[2], rejections=[], tally=Tally(explained=1))
+        batches.store_part(database, submission.json()["id"], part.position, result)
+    assert run(deployment, submission) == ("succeeded", 1, [name])
+    assert server.get("/v1/explanations", prediction_id=name)["items"] == [made]
+
+
+def test_an_ended_batch_leaves_neither_its_upload_nor_a_hash_of_it(idle, name):
+    deployment, server = idle
+    run(deployment, finished := send(server, [name], **{"Idempotency-Key": name}))
+    assert not has_upload(deployment, [name])
+    server.post(f"/v1/jobs/{send(server, [name, 'other']).json()['id']}/cancel")
+    assert server.post("/v1/erasures", prediction_id=name, **WHY)["erased"] == 1
+    assert not has_upload(deployment, [name, "other"])
+    hashes = f"SELECT request_sha256 FROM idempotency_keys WHERE first_id = '{finished.json()['id']}'"
+    assert deployment.query(hashes) == [(None,)]

@@ -27,8 +27,9 @@ def test_a_hold_stops_every_way_to_delete_and_retention_waits_for_its_release(se
     whole = client.hold("Inquiry", model=name)
     refused(f"/v1/jobs/{failed['id']}/purge")
     sweep = {"before": "2999-01-01", "model": name, **WHY}
-    assert server.post("/v1/erasures", **sweep) == {"erased": 0, "held": 3, "tombstone": None}
+    assert server.post("/v1/erasures", skip_held=True, **sweep) == {"erased": 0, "held": 3, "tombstone": None}
     assert client.release_hold(whole.id, reason="Closed") == client.release_hold(whole.id)
+    refused("/v1/erasures", **sweep)
     assert server.post("/v1/erasures", dry_run=True, **sweep) == {"erased": 2, "held": 1, "tombstone": None}
     assert hold in client.holds(active=True)
     assert "Dispute 114" in server.http.get(f"/models/{name}/controls").text

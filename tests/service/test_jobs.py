@@ -72,7 +72,7 @@ def test_an_evaluation_file_takes_the_place_of_the_holdout(server, name):
     [
         ({"model": b"not a model"}, "invalid_model", "ONNX"),
         ({"data": samples.loan_table().drop(columns="debt").to_csv().encode()}, "invalid_data", "debt"),
-        ({"data": b"age,income,debt,home\n" + b"30,40,0.5,own\n" * 99 + b"30,lots,0.5,own\n"}, "invalid_data", "lots"),
+        ({"data": b"age,income,debt,home\n" + b"30,40,0.5,own\n" * 99 + b"30,lots,0.5,own\n"}, "invalid_data", "101"),
         ({"evaluation": b"PAR1\x00\x01"}, "invalid_data", "Parquet"),
     ],
     ids=["model", "column", "cell", "evaluation"],

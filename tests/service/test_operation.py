@@ -75,7 +75,7 @@ def test_logs_tie_a_job_to_its_request_and_hold_no_values(deployment, name):
     job = server.finish(
         server.http.post(f"/v1/models/{name}/distillations", files=files, headers={"x-request-id": name})
     )
-    assert secret in job["error"]["detail"]
+    assert job["error"]["code"] == "invalid_data"
     server.explain(loans, [samples.ROW | {"home": secret}], prediction_ids=[secret])
     server.http.post(f"/v1/models/{loans}/trees/1/explanations", json={"instances": [samples.ROW | {"age": secret}]})
     server.http.get(f"/{secret}", params={"age": secret})

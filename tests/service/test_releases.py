@@ -75,6 +75,7 @@ def test_its_records_read_the_same_and_its_work_goes_on(deployment, release):
     if release != FIRST:
         batches = [server.get(expected[which], wait=280) for which in ("interrupted_batch", "queued_batch")]
         assert [(job["status"], job["batch"]["rows"]) for job in batches] == [("succeeded", 16), ("succeeded", 2)]
+        assert server.http.get("/v1/explanations?prediction_id=erased-while-queued").status_code == 410
         lines = server.http.get(f"{expected['interrupted_batch']}/explanations?format=jsonl").text.splitlines()
         assert [json.loads(line)["prediction_id"] for line in lines] == [f"part-{row}" for row in range(16)]
     require_a_whole_journal(deployment, server)
@@ -105,6 +106,10 @@ def test_each_of_its_explanations_has_the_same_bytes_replays_and_is_proved(deplo
         assert verify_bundle(server.get(f"{path}/bundle"), [TEST_KEY.public])["mismatches"] == []
     retry = {"json": expected["retries"]["requests"]["second"], "headers": {"Idempotency-Key": "second"}}
     assert server.http.post("/v1/models/loans/trees/live/explanations", **retry).text == expected["retries"]["second"]
+    retry = {"json": expected["retries"]["requests"]["first"], "headers": {"Idempotency-Key": "first"}}
+    assert server.http.post("/v1/models/loans/trees/live/explanations", **retry).status_code == 410
+    forgotten = "SELECT first_id FROM idempotency_keys WHERE request_sha256 IS NULL"
+    assert deployment.query(forgotten) == [(expected["gone"][0].rpartition("/")[2],)]
     export = server.http.get("/v1/explanations/export?format=signed").content
     assert verify_export(export.splitlines(keepends=True), [TEST_KEY.public])["faults"] == []
     del expected["checkpoint"]["unsigned"]

@@ -17,6 +17,7 @@ from .errors import TreestillError as TreestillError
 from .limits import Limits as Limits
 from .limits import size_in_words as size_in_words
 from .sent_document import SentDocument as SentDocument
+from .wording import cells_withheld as cells_withheld
 from .wording import counted as counted
 from .wording import listed as listed
 from .wording import percent as percent

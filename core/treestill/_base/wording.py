@@ -2,12 +2,30 @@
 
 import datetime
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
 _LONGEST_QUOTE = 80
 TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta)
+_ARE_CELLS_WITHHELD = ContextVar("are_cells_withheld", default=False)
+
+
+@contextmanager
+def cells_withheld() -> Iterator[None]:
+    """Quote no cell in the block's errors, since they will be stored where no erasure of a person finds them."""
+    token = _ARE_CELLS_WITHHELD.set(True)
+    try:
+        yield
+    finally:
+        _ARE_CELLS_WITHHELD.reset(token)
+
+
+def telling(words: str, otherwise: str = "the value") -> str:
+    """Every part of an error that tells a table's cell goes through here."""
+    return otherwise if _ARE_CELLS_WITHHELD.get() else words
 
 
 def quoted(value: Any) -> str:

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from treestill._base.arrays import Columns, Floats
 from treestill._base.errors import ConfigError, DataError
-from treestill._base.wording import listed, quoted
+from treestill._base.wording import listed, quoted, telling
 from treestill._inputs.tables.names import suggestion
 from treestill._tree.document import Feature, TaskKind
 from treestill._tree.encoding import factorize
@@ -100,7 +100,8 @@ def _numeric(name: str, values: Floats) -> Feature:
     if len(present):
         low, high = float(present.min()), float(present.max())
         if max(-low, high) > LARGEST_MAGNITUDE:
-            raise DataError(f"Column '{name}' holds {max(low, high, key=abs)}. Numbers must be finite and below 1e60.")
+            cell = telling(str(max(low, high, key=abs)), "a huge number")
+            raise DataError(f"Column '{name}' holds {cell}. Numbers must be finite and below 1e60.")
         spread = np.sort(present[:: 1 + len(present) // _ROWS_FOR_A_MEDIAN])
         feature["range"], feature["typical"] = [low, high], float(spread[len(spread) // 2])
     return feature

@@ -1,4 +1,8 @@
-"""Release 0.3: evaluations are numbered."""
+"""Release 0.3: evaluations are numbered, and erasures reach idempotency keys and batches."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 from alembic import op
@@ -6,16 +10,40 @@ from alembic import op
 revision = "0009"
 down_revision = "0008"
 
+Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+Moment = sa.DateTime(timezone=True)
+
 _NUMBER_EVALUATIONS = """
 UPDATE evaluations SET position = numbered.place
 FROM (SELECT id, row_number() OVER (PARTITION BY version_id ORDER BY {}) AS place FROM evaluations) AS numbered
 WHERE numbered.id = evaluations.id
 """
+# Explanations that were made together share all of their ids but the last six digits.
+_TOMBSTONE = """
+SELECT min(tombstone_id) FROM {1} WHERE kind = 'explanation' AND subject BETWEEN {0} AND substr({0}, 1, 26) || 'ffffff'
+"""
+_OF_A_REQUEST = _TOMBSTONE.format("first_id", "erasures")
+_OF_A_BATCH = _TOMBSTONE.format("part.first_id", "batch_results AS part, erasures")
+_FORGET_ERASED_REQUESTS = f"""
+UPDATE idempotency_keys SET request_sha256 = NULL, tombstone_id = erased.stone FROM (
+    SELECT first_id, coalesce(({_OF_A_REQUEST}), ({_OF_A_BATCH} AND part.job_id = sent.first_id)) AS stone
+    FROM idempotency_keys AS sent
+) AS erased WHERE erased.first_id = idempotency_keys.first_id AND erased.stone IS NOT NULL
+"""
+_ERASED_MEANWHILE = """
+SELECT jobs.id, jobs.version, tombstones.criteria FROM jobs JOIN tombstones ON tombstones.created_at >= jobs.created_at
+WHERE jobs.kind = 'batch' AND jobs.status IN ('queued', 'running')
+AND tombstones.kind = 'explanation' AND coalesce(tombstones.model, jobs.model) = jobs.model
+"""
+_OF_ENDED_BATCHES = "job_id IN (SELECT id FROM jobs WHERE kind = 'batch' AND status NOT IN ('queued', 'running'))"
 
 
 def upgrade() -> None:
     _number_evaluations()
     _index_histories()
+    _salt_request_hashes()
+    _bar_erased_ids()
+    _release_ended_batches()
 
 
 def _number_evaluations() -> None:
@@ -37,3 +65,62 @@ def _number_evaluations() -> None:
 def _index_histories() -> None:
     wanted = sa.text("kind IN ('alias_move', 'gate_run', 'approval')")
     op.create_index("journal_model_idx", "journal", ["model"], postgresql_where=wanted, sqlite_where=wanted)
+
+
+def _salt_request_hashes() -> None:
+    """The table is made anew, since Postgres would keep the old rows on disk."""
+    connection = op.get_bind()
+    op.rename_table("idempotency_keys", "unsalted_keys")
+    if connection.dialect.name == "postgresql":
+        op.execute("ALTER INDEX idempotency_keys_pkey RENAME TO unsalted_keys_pkey")
+    salted = op.create_table(
+        "idempotency_keys",
+        sa.Column("owner", Name, nullable=False),
+        sa.Column("key", Name, nullable=False),
+        sa.Column("request_sha256", Name),
+        sa.Column("result", sa.Text, nullable=False),
+        sa.Column("created_at", Moment, nullable=False),
+        sa.Column("first_id", Name, nullable=False),
+        sa.Column("tombstone_id", Name),
+        sa.PrimaryKeyConstraint("owner", "key", name="idempotency_keys_pkey"),
+    )
+    old = sa.table("unsalted_keys", *(sa.column(column.name, column.type) for column in list(salted.c)[:5]))
+    query, last = sa.select(old).order_by(old.c.owner, old.c.key).limit(2000), ("", "")
+    while rows := connection.execute(query.where(sa.tuple_(old.c.owner, old.c.key) > last)).all():
+        connection.execute(salted.insert(), [_salted(**row._asdict()) for row in rows])
+        last = rows[-1].owner, rows[-1].key
+    op.drop_table("unsalted_keys")
+    op.create_index("idempotency_keys_first_id_idx", "idempotency_keys", ["first_id"])
+    op.create_index("batch_results_first_id_idx", "batch_results", ["first_id"])
+    op.execute(_FORGET_ERASED_REQUESTS)
+
+
+def _salted(key: str, request_sha256: str, result: str, **rest: object) -> dict[str, object]:
+    return rest | {
+        "key": hashlib.sha256(key.encode()).hexdigest(),
+        "request_sha256": hashlib.sha256(f"{key}{request_sha256}".encode()).hexdigest(),
+        "result": result,
+        "first_id": next(iter(json.loads(result)["ids"]), ""),
+    }
+
+
+def _bar_erased_ids() -> None:
+    barred = op.create_table(
+        "batch_erasures",
+        sa.Column("job_id", Name, sa.ForeignKey("jobs.id", name="batch_erasures_job_id_fkey"), nullable=False),
+        sa.Column("prediction_id", Name, nullable=False),
+        sa.PrimaryKeyConstraint("job_id", "prediction_id", name="batch_erasures_pkey"),
+    )
+    pairs = set()
+    for job_id, version, text in op.get_bind().execute(sa.text(_ERASED_MEANWHILE)):
+        criteria = json.loads(text)
+        if criteria.keys() - {"version"} == {"prediction_id"} and criteria.get("version", version) == version:
+            pairs.add((job_id, criteria["prediction_id"]))
+    op.bulk_insert(barred, [{"job_id": job_id, "prediction_id": erased} for job_id, erased in pairs])
+
+
+def _release_ended_batches() -> None:
+    uploads = f"SELECT sha256 FROM job_files WHERE {_OF_ENDED_BATCHES}"
+    long_ago = sa.bindparam("long_ago", datetime(1970, 1, 1, tzinfo=UTC), Moment)
+    op.execute(sa.text(f"UPDATE files SET touched_at = :long_ago WHERE sha256 IN ({uploads})").bindparams(long_ago))
+    op.execute(f"DELETE FROM job_files WHERE {_OF_ENDED_BATCHES}")

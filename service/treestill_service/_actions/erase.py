@@ -1,6 +1,6 @@
 """Erases explanations, purges tables and withdraws versions. The records stay, and each act leaves a tombstone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -12,13 +12,13 @@ from treestill_service._base.problems import Problem
 from treestill_service._store import deletion
 from treestill_service._store.aliases import aliases_of
 from treestill_service._store.database import Database
-from treestill_service._store.files import collect_files
-from treestill_service._store.holds import held_explanations, on_hold
+from treestill_service._store.files import collect_files, collect_released
 from treestill_service._store.job_lists import find_job
 from treestill_service._store.jobs import files_of, hold_submissions
 from treestill_service._store.lookup import Search
 from treestill_service._store.tombstones import cover, gone, raise_tombstone, tombstone_of
 from treestill_service._store.versions import find_version, lock_model
+from treestill_service._store.waiting_rows import OpenBatch, rows_with_id
 
 
 class Sweep(NamedTuple):
@@ -33,40 +33,38 @@ def erase_explanations(
     criteria: dict[str, Any],
     warrant: Warrant,
     goes_on: Callable[[], bool] = lambda: True,
+    batches: Sequence[OpenBatch] = (),
 ) -> Sweep:
-    """Erase in short transactions, so that serving goes on. If it breaks off, asking again finishes it.
+    """Erase all that is not held, in short transactions, so that serving goes on. Asking again finishes it.
 
-    A sweep by age skips what is held. A request that names what is held is refused.
+    The search's prediction id goes from `batches` first, so that none can store it behind the search.
     """
-    if _names_its_subject(search):
-        count_erasable(database, search)
     count, held, stone = 0, 0, None
+    if batches and search.prediction_id is not None:
+        with deletion.deleting(database) as connection:
+            stone = raise_tombstone(connection, "explanation", search.model, criteria, warrant)
+            for batch in batches:
+                deletion.bar_from_batch(connection, batch, search.prediction_id)
+            deletion.delete_request_hashes(connection, [batch.id for batch in batches], stone.id)
+        for batch in batches:
+            for position in set(rows_with_id(database, batch.id, search.prediction_id)):
+                with database.write() as connection:
+                    deletion.delete_barred_rows(connection, batch.id, position)
     for ids in takewhile(lambda _: goes_on(), search.ids(database)):
         with deletion.deleting(database) as connection:
             erased, skipped = deletion.delete_explanation_bodies(connection, ids)
             if erased:
                 stone = stone or raise_tombstone(connection, "explanation", search.model, criteria, warrant)
                 cover(connection, stone, erased)
+                deletion.delete_request_hashes(connection, erased, stone.id)
         count, held = count + len(erased), held + skipped
+    # The upload of a batch that failed or was cancelled can have the row, though no explanation does.
+    uploads = collect_released(database)
     if stone is not None:
         _remove_traces(database, stone)
+    elif uploads:
+        database.forget_deleted()
     return Sweep(count, held, stone)
-
-
-def count_erasable(database: Database, search: Search) -> Sweep:
-    """Answer as `erase_explanations` would, and erase nothing."""
-    count, held = 0, 0
-    for ids in search.ids(database):
-        with database.read() as connection:
-            holds = held_explanations(connection, ids)
-        if holds and _names_its_subject(search):
-            raise on_hold(f"Explanation {min(holds)}", holds[min(holds)])
-        count, held = count + len(ids) - len(holds), held + len(holds)
-    return Sweep(count, held, None)
-
-
-def _names_its_subject(search: Search) -> bool:
-    return search.id is not None or search.prediction_id is not None
 
 
 def purge_tables(
@@ -100,12 +98,13 @@ def purge_job(database: Database, principal: Principal, job_id: str, warrant: Wa
                 409, "job_not_failed", f"Only a failed job has an error, and this one is {job.status}. {cure}"
             )
         hashes = sorted({sha256 for role, sha256 in files_of(connection, job.id).items() if role != "model"})
-        purged = deletion.delete_job_errors(connection, hashes, principal)
+        purged = deletion.delete_job_errors(connection, hashes, principal, job.id)
         criteria = {"job_id": job.id, "sha256": hashes}
         stone = tombstone_of(connection, "table", job.id) or raise_tombstone(
             connection, "table", job.model, criteria, warrant
         )
         cover(connection, stone, purged)
+    collect_released(database)
     _remove_traces(database, stone, hashes)
     return purged, stone
 

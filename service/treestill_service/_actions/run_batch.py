@@ -5,6 +5,7 @@ import gc
 import itertools
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +22,12 @@ from treestill_service._serving.catalogue import ServedVersion, ready_to_serve
 from treestill_service._store import batches, jobs
 from treestill_service._store.batches import Part
 from treestill_service._store.database import Connection
+from treestill_service._store.files import collect_released, release_files
 from treestill_service._store.jobs import Run
 from treestill_service._store.queue import queue_for
 from treestill_service._store.reason_tables import load_reason_table
 from treestill_service._store.versions import load_version
+from treestill_service._store.waiting_rows import erased_ids
 
 if TYPE_CHECKING:
     from treestill._inputs import Shares
@@ -46,8 +49,7 @@ class BatchRequest(BaseModel):
 
 def _work(workshop: Workshop, run: Run) -> None:
     with _explainer(workshop, run) as explainer:
-        batch = _progress(workshop, run.job_id)
-        if batch.rows is None and not _cut_into_parts(workshop, run, explainer):
+        if not _read_file(workshop, run, explainer):
             return
         while (batch := _progress(workshop, run.job_id)).rows_left:
             workshop.report(batch.progress, _EXPLAINING)
@@ -56,6 +58,27 @@ def _work(workshop: Workshop, run: Run) -> None:
                 _explain(workshop, run.job_id, explainer, part)
             else:
                 time.sleep(_PAUSE_SECONDS)  # Another worker is committing the last part.
+
+
+def _only_read(workshop: Workshop, run: Run) -> None:
+    with _explainer(workshop, run) as explainer:
+        _read_file(workshop, run, explainer)
+    with workshop.database.write() as connection:
+        if jobs.requeue(connection, run, blameless=True):
+            queue_for(workshop.database).announce(connection, run.job_id)
+
+
+def _read_file(workshop: Workshop, run: Run, explainer: PartExplainer) -> bool:
+    """A row can be erased from a part and not from the upload, so the upload goes as soon as there are parts."""
+    if _progress(workshop, run.job_id).rows is None and not _cut_into_parts(workshop, run, explainer):
+        return False
+    with workshop.database.write() as connection:
+        release_files(connection, run.job_id)
+        has_erasures = bool(erased_ids(connection, run.job_id))
+    collect_released(workshop.database)
+    if has_erasures:
+        workshop.database.forget_deleted()
+    return True
 
 
 def _commit(connection: Connection, run: Run, _made: None) -> Outcome:
@@ -82,6 +105,8 @@ def _share_commit(_connection: Connection, _run: Run, _made: None) -> Outcome:
 
 
 BATCH_KIND = JobKind(name=BATCH, lane="short", work=_work, commit=_commit, resumes=True, lighter="lower calls")
+# Reads a batch's file and hands the job back, for an erasure that cannot wait for a worker.
+READING_KIND = replace(BATCH_KIND, work=_only_read)
 SHARE_KIND = JobKind(name="share", lane="short", work=_share_work, commit=_share_commit, resumes=True)
 
 

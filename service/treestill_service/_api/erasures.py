@@ -6,6 +6,7 @@ from fastapi import Request
 from pydantic import BaseModel, Field, model_validator
 
 from treestill_service._actions import erase
+from treestill_service._actions.request_erasure import Erasure, request_erasure
 from treestill_service._base.documents import Tombstone
 from treestill_service._base.names import DEFAULT_REF, NAME_PATTERN
 from treestill_service._base.principals import Warrant
@@ -44,9 +45,12 @@ class ErasureRequest(RemovalRequest):
     prediction_id: ShortText | None = Field(None, examples=["loan-1042"])
     id: ShortText | None = Field(None, description="One explanation's own id.")
     before: Time | None = Field(None, description="Stored before this time.")
-    model: str | None = Field(None, pattern=NAME_PATTERN, description="By default, every model that the key may see.")
+    model: str | None = Field(
+        None, pattern=NAME_PATTERN, description="Needed if several models have the prediction id."
+    )
     version: VersionNumber | None = None
     dry_run: bool = Field(False, description="Only count them.")
+    skip_held: bool = Field(False, description="Let a sweep by age pass over what is under a legal hold.")
 
     @model_validator(mode="after")
     def _refuse_to_erase_everything(self) -> Self:
@@ -55,12 +59,6 @@ class ErasureRequest(RemovalRequest):
         if self.version is not None and self.model is None:
             raise ValueError("'version' needs 'model'")
         return self
-
-
-class Erasure(BaseModel):
-    erased: int = Field(description="How many were erased or, in a dry run, would be.", examples=[2])
-    held: int = Field(description="How many a sweep by age skipped, because they are under a legal hold.")
-    tombstone: Tombstone | None = Field(description="Null if nothing was erased.")
 
 
 class Removal(BaseModel):
@@ -73,7 +71,7 @@ class JobPurge(BaseModel):
     tombstone: Tombstone
 
 
-@router.post("/v1/erasures", responses=problems(400, 404, 409, 413, 415))
+@router.post("/v1/erasures", response_model_exclude_defaults=True, responses=problems(400, 404, 409, 413, 415))
 def erase_explanations(request: Request, principal: MayAdminister, body: ErasureRequest) -> Erasure:
     """Erase explanations for good, by prediction id or by age. Each answers 410 afterwards."""
     database = runtime_of(request).database
@@ -83,12 +81,9 @@ def erase_explanations(request: Request, principal: MayAdminister, body: Erasure
             require_model(connection, body.model)
     exact = body.model_dump(include={"id", "prediction_id", "model", "version"})
     search = Search(principal=principal, until=body.before, **exact)
-    if body.dry_run:
-        return Erasure(**erase.count_erasable(database, search)._asdict())
-    criteria = body.model_dump(mode="json", exclude={"reason", "dry_run", "model"}, exclude_none=True)
-    return Erasure(
-        **erase.erase_explanations(database, search, criteria, Warrant(principal.name, body.reason))._asdict()
-    )
+    criteria = body.model_dump(mode="json", include={"id", "prediction_id", "before", "version"}, exclude_none=True)
+    warrant, manner = Warrant(principal.name, body.reason), body.model_dump(include={"dry_run", "skip_held"})
+    return request_erasure(runtime_of(request), search, criteria, warrant, **manner)
 
 
 @router.post(f"{VERSION_PATH}/purge", responses=_PROBLEMS)
@@ -115,7 +110,7 @@ def withdraw_version(
 
 @router.post("/v1/jobs/{id}/purge", responses=problems(400, 404, 409, 413, 415))
 def purge_job(request: Request, principal: MayAdminister, job_id: RecordId, body: RemovalRequest) -> JobPurge:
-    """Delete a failed job's error, which can quote cells, and its tables unless a version or another job uses them."""
+    """Delete a failed job's error, and its tables unless a version or another job uses them."""
     warrant = Warrant(principal.name, body.reason)
     purged, stone = erase.purge_job(runtime_of(request).database, principal, job_id, warrant)
     return JobPurge(jobs=purged, tombstone=stone)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from treestill._base import cells_withheld
 from treestill_service._base.logs import log
 from treestill_service._base.problems import problem_of
 from treestill_service._jobs.children import Workshop
@@ -45,7 +46,8 @@ class JobKind(Generic[Made]):
 
 
 def run_job(workshop: Workshop, kind: JobKind[Made], run: Run) -> None:
-    made = kind.work(workshop, run)
+    with cells_withheld():
+        made = kind.work(workshop, run)
     workshop.report(WORK_SHARE, PUBLISHING)
     through_outages(lambda: _commit(workshop.database, kind, run, made))
 

@@ -42,9 +42,9 @@ class Worker:
 
     def run(self) -> None:
         slots = {kind.lane: self._settings.workers * _SLOTS_PER_WORKER[kind.lane] for kind in self._kinds.values()}
-        self._queue.consume(self._handle, slots, self._stopping)
+        self._queue.consume(self.handle, slots, self._stopping)
 
-    def _handle(self, job_id: str) -> None:
+    def handle(self, job_id: str) -> None:
         """If this fails part-way, the job falls silent and the housekeeper queues it again."""
         if self._stopping.is_set():
             return

@@ -19,6 +19,7 @@ from treestill_service._store.explanations import select_explanations
 from treestill_service._store.jobs import IS_SHOWN, UNFINISHED, Lane, queued_jobs
 from treestill_service._store.tables import batch_parts, batch_results, explanations, jobs
 from treestill_service._store.versions import Version
+from treestill_service._store.waiting_rows import erased_ids, without_ids
 
 _REJECTIONS_SHOWN = 20
 _RESULTS_AT_ONCE = 20
@@ -41,7 +42,7 @@ class PartResult:
 
 
 class _TooLate(Exception):
-    """Another worker has stored the part, or the job has ended."""
+    """Another worker has stored the part, one of its ids has been erased, or the job has ended."""
 
 
 def find_batch(connection: sa.Connection, job_id: str) -> Batch:
@@ -71,6 +72,7 @@ def pack_rows(rows: Sequence[Sequence[Any]]) -> bytes:
 
 
 def insert_part(connection: sa.Connection, job_id: str, position: int, content: bytes) -> None:
+    content = without_ids(content, erased_ids(connection, job_id))
     connection.execute(batch_parts.insert(), {"job_id": job_id, "position": position, "claims": 0, "content": content})
 
 
@@ -84,7 +86,8 @@ def claim_part(database: Database, job_id: str, *, unclaimed: bool) -> Part | No
             return None
         claim = batch_parts.update().where(ours, parts.position == position).values(claims=parts.claims + 1)
         content = connection.execute(claim.returning(parts.content)).scalar_one()
-    return Part(position, orjson.loads(unpacked(content)))
+        erased = erased_ids(connection, job_id)
+    return Part(position, orjson.loads(unpacked(without_ids(content, erased))))
 
 
 def store_part(database: Database, job_id: str, position: int, result: PartResult) -> None:
@@ -99,6 +102,8 @@ def store_part(database: Database, job_id: str, position: int, result: PartResul
         lock = sa.select(jobs.c.id).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED)).with_for_update()
         if connection.scalar(lock) is None or not connection.execute(batch_parts.delete().where(the_part)).rowcount:
             raise _TooLate
+        if not erased_ids(connection, job_id).isdisjoint(result.answers.prediction_ids):
+            raise _TooLate  # The part stays, and comes round again without that row.
         kept = {
             "first_id": next(iter(result.answers.ids), None),
             "row_numbers": result.row_numbers,

@@ -8,22 +8,33 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import sqlalchemy as sa
 
+from treestill_service._base.ids import id_after
 from treestill_service._base.principals import Principal
 from treestill_service._base.problems import Problem
 from treestill_service._store.artefacts import delete_personal_artefacts
 from treestill_service._store.columns import visible_to
-from treestill_service._store.database import Database
+from treestill_service._store.database import Database, upsert
 from treestill_service._store.drift_blocks import forget_counts
 from treestill_service._store.drift_tables import drift_blocks, drift_cursors
-from treestill_service._store.holds import held_explanations, hold_on_models, hold_on_version, on_hold
+from treestill_service._store.holds import (
+    held_explanations,
+    hold_on_models,
+    hold_on_prediction,
+    hold_on_version,
+    on_hold,
+)
 from treestill_service._store.jobs import UNFINISHED
 from treestill_service._store.journal.entries import forget_salts
 from treestill_service._store.journal.sealing import lock_journal
 from treestill_service._store.tables import (
     artefact_bodies,
+    batch_erasures,
+    batch_parts,
+    batch_results,
     evaluations,
     explanation_bodies,
     explanation_labels,
+    idempotency_keys,
     job_files,
     jobs,
     version_bodies,
@@ -31,6 +42,7 @@ from treestill_service._store.tables import (
     versions,
 )
 from treestill_service._store.versions import Version
+from treestill_service._store.waiting_rows import OpenBatch, erased_ids, without_ids
 
 _PURGED_ERROR = {"code": "table_purged", "detail": "This message could quote the table, and was purged with it."}
 _IS_TABLE = version_files.c.role != "model"
@@ -54,6 +66,36 @@ def delete_explanation_bodies(connection: sa.Connection, ids: Collection[str]) -
     forget_salts(connection, "explanation", deleted)
     forget_counts(connection, deleted)
     return deleted, len(held)
+
+
+def delete_request_hashes(connection: sa.Connection, ids: Collection[str], tombstone_id: str) -> None:
+    """Forget the requests that made these explanations or batches: a hash would confirm a guess at an erased cell."""
+    firsts = {*ids, *(id_after(one, 0) for one in ids)}
+    batches = connection.scalars(sa.select(batch_results.c.job_id).where(batch_results.c.first_id.in_(firsts)))
+    keys = idempotency_keys.c
+    theirs = idempotency_keys.update().where(keys.first_id.in_({*firsts, *batches}), keys.tombstone_id.is_(None))
+    connection.execute(theirs.values(request_sha256=None, tombstone_id=tombstone_id))
+
+
+def refuse_held_row(connection: sa.Connection, batch: OpenBatch, prediction_id: str) -> None:
+    if hold_id := hold_on_prediction(connection, batch.model, prediction_id):
+        raise on_hold(f"A row with this id in the batch {batch.id}", hold_id)
+
+
+def bar_from_batch(connection: sa.Connection, batch: OpenBatch, prediction_id: str) -> None:
+    """Once this commits, the batch stores no row with this id. It too locks the job's row to store or cut a part."""
+    refuse_held_row(connection, batch, prediction_id)
+    unfinished = sa.select(jobs.c.id).where(jobs.c.id == batch.id, jobs.c.status.in_(UNFINISHED))
+    if connection.scalar(unfinished.with_for_update()):
+        bar = upsert(connection, batch_erasures).values(job_id=batch.id, prediction_id=prediction_id)
+        connection.execute(bar.on_conflict_do_nothing())
+
+
+def delete_barred_rows(connection: sa.Connection, job_id: str, position: int) -> None:
+    the_part = sa.and_(batch_parts.c.job_id == job_id, batch_parts.c.position == position)
+    if content := connection.scalar(sa.select(batch_parts.c.content).where(the_part).with_for_update()):
+        kept = without_ids(content, erased_ids(connection, job_id))
+        connection.execute(batch_parts.update().where(the_part).values(content=kept))
 
 
 def stored_tables(connection: sa.Connection, version: Version) -> list[str]:
@@ -85,9 +127,12 @@ def delete_tables(
     return users
 
 
-def delete_job_errors(connection: sa.Connection, tables: Collection[str], principal: Principal) -> list[str]:
-    """Replace the errors, which can quote cells, of the jobs that failed on these tables. Returns their ids."""
-    failed = jobs.update().where(_was_sent(tables), jobs.c.status == "failed", visible_to(principal, jobs.c.model))
+def delete_job_errors(
+    connection: sa.Connection, tables: Collection[str], principal: Principal, job_id: str | None = None
+) -> list[str]:
+    """Replace the errors of one job and of those that failed on these tables. Returns their ids."""
+    which = sa.or_(_was_sent(tables), jobs.c.id == job_id)
+    failed = jobs.update().where(which, jobs.c.status == "failed", visible_to(principal, jobs.c.model))
     purged = connection.execute(failed.values(error=_PURGED_ERROR).returning(jobs.c.id, jobs.c.model)).all()
     if hold_id := hold_on_models(connection, {job.model for job in purged}):
         raise on_hold("A job that failed on this table", hold_id)

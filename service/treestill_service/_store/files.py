@@ -5,7 +5,7 @@ import hashlib
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -18,6 +18,7 @@ from treestill_service._store.tables import file_chunks, files, job_files, jobs,
 _CHUNK_BYTES = 2**20
 # Long enough for a waiting writer to wake and take its turn.
 _PAUSE_SECONDS = 0.002
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +79,16 @@ def fetch_file(database: Database, sha256: str, destination: Path) -> Path:
     with destination.open("wb") as copy:
         copy.writelines(read_file(database, sha256))
     return destination
+
+
+def release_files(connection: sa.Connection, job_id: str) -> None:
+    """Let a job's uploads be collected with no grace, and keep no hash of them."""
+    hashes = connection.scalars(job_files.delete().filter_by(job_id=job_id).returning(job_files.c.sha256)).all()
+    connection.execute(files.update().where(files.c.sha256.in_(hashes)).values(touched_at=_LONG_AGO))
+
+
+def collect_released(database: Database) -> int:
+    return collect_files(database, (now() - _LONG_AGO) / 2)
 
 
 def collect_files(database: Database, grace: timedelta, only: str | None = None) -> int:

@@ -89,6 +89,13 @@ def hold_on_models(connection: sa.Connection, models: Collection[str]) -> str | 
     return connection.scalar(_ON_A_WHOLE_MODEL.where(holds.c.model.in_(models)).limit(1))
 
 
+def hold_on_prediction(connection: sa.Connection, model: str, prediction_id: str) -> str | None:
+    """Return a hold that would cover an explanation with this id."""
+    named = sa.select(holds.c.id).where(_IN_FORCE, holds.c.prediction_id == prediction_id)
+    of_the_model = sa.or_(holds.c.model.is_(None), holds.c.model == model)
+    return hold_on_models(connection, [model]) or connection.scalar(named.where(of_the_model).limit(1))
+
+
 def hold_on_version(connection: sa.Connection, model: str, version: int) -> str | None:
     """A held explanation is of no use without its version."""
     stored = sa.exists().where(explanation_bodies.c.id == explanations.c.id)

@@ -5,11 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
+from treestill_service._base.batches import BATCH
 from treestill_service._base.documents import Job
 from treestill_service._base.ids import new_id, new_id_above, now
 from treestill_service._base.problems import Problem
 from treestill_service._store.database import take_turn
-from treestill_service._store.tables import batch_parts, job_files, jobs
+from treestill_service._store.files import release_files
+from treestill_service._store.tables import batch_erasures, batch_parts, job_files, jobs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 # Each lane has slots of its own, so that short work never waits behind long.
@@ -175,14 +177,18 @@ def requeue(connection: sa.Connection, run: Run | Pulse, *, blameless: bool) -> 
 
 
 def _finish(connection: sa.Connection, which: sa.ColumnElement[bool], status: Status, **values: Any) -> bool:
-    """A job takes its shares and its waiting rows with it."""
+    """A batch takes its shares, its upload and its waiting rows with it."""
     ending = jobs.update().values(lease=None, stage=None, finished_at=now())
-    job_id = connection.scalar(ending.where(which).values(status=status, **values).returning(jobs.c.id))
-    if job_id is not None:
-        connection.execute(batch_parts.delete().where(batch_parts.c.job_id == job_id))
-        shares = sa.and_(jobs.c.parent_id == job_id, jobs.c.status.in_(UNFINISHED))
+    job = connection.execute(
+        ending.where(which).values(status=status, **values).returning(jobs.c.id, jobs.c.kind)
+    ).first()
+    if job is not None and job.kind == BATCH:
+        release_files(connection, job.id)
+        for table in (batch_parts, batch_erasures):
+            connection.execute(table.delete().where(table.c.job_id == job.id))
+        shares = sa.and_(jobs.c.parent_id == job.id, jobs.c.status.in_(UNFINISHED))
         connection.execute(ending.where(shares).values(status="cancelled"))
-    return job_id is not None
+    return job is not None
 
 
 def _change(connection: sa.Connection, which: sa.ColumnElement[bool], **values: Any) -> bool:

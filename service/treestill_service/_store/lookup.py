@@ -104,6 +104,10 @@ class Search:
         later = self._query().join(journal, its_own).add_columns(journal.c.seq).where(journal.c.seq > seq)
         return later.order_by(journal.c.seq)
 
+    def models(self, database: Database) -> set[str]:
+        with database.read() as connection:
+            return set(connection.scalars(self._query().with_only_columns(explanations.c.model).distinct()))
+
     def ids(self, database: Database) -> Iterator[list[str]]:
         return ([row.id for row in rows] for rows in self._batches(database))
 

@@ -106,6 +106,8 @@ def _exclusive_transaction(database: Database) -> Iterator[sa.Connection]:
     # Switching to WAL does not wait for other connections, so it needs a lock of its own.
     with database.path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        if not database.path.exists():  # The directory may be anyone's to read. SQLite's other files take this mode.
+            database.path.touch(mode=0o600)
         with database.read() as connection:
             _refuse_if_anothers(connection)
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")

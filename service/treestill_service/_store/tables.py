@@ -66,6 +66,7 @@ jobs = sa.Table(
 )
 
 # What was uploaded for a job. These rows keep the files only while the job is unfinished.
+# A batch's row goes once its file has been read, since the hash would confirm a guess at an erased cell.
 job_files = sa.Table(
     "job_files",
     metadata,
@@ -85,13 +86,21 @@ batch_parts = sa.Table(
     sa.Index(None, "job_id", "claims", "position"),
 )
 
+# The prediction ids that were erased while a batch was unfinished, and that it must not store.
+batch_erasures = sa.Table(
+    "batch_erasures",
+    metadata,
+    required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
+    required("prediction_id", Name, primary_key=True),
+)
+
 # What became of a part. Its explanations' ids run on from `first_id`, one for each of `row_numbers`.
 batch_results = sa.Table(
     "batch_results",
     metadata,
     required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
     required("position", sa.Integer, primary_key=True),
-    sa.Column("first_id", Name),
+    sa.Column("first_id", Name, index=True),
     required("row_numbers", Json),
     required("rejections", Json),
 )
@@ -281,15 +290,18 @@ explanation_links = sa.Table(
     required("supersedes", Name, index=True),
 )
 
-# `owner` is the API key's name, or empty. `result` says which records the first request made.
+# `owner` is the API key's name, or empty. `key` is the hash of the client's, which salts `request_sha256`.
+# `result` says which records the first request made. When any is erased, the tombstone takes the hash's place.
 idempotency_keys = sa.Table(
     "idempotency_keys",
     metadata,
     required("owner", Name, primary_key=True),
     required("key", Name, primary_key=True),
-    required("request_sha256", Name),
+    sa.Column("request_sha256", Name),
     required("result", Json),
     required("created_at", Moment),
+    required("first_id", Name, index=True),
+    sa.Column("tombstone_id", Name),
 )
 
 # One act of erasure: who, when, why, and what was asked for.

@@ -7,6 +7,7 @@ import numpy as np
 
 from treestill._base.arrays import Columns, Mask, take
 from treestill._base.errors import DataError, ModelError
+from treestill._base.wording import telling
 from treestill._inputs.blackbox.description import split_choice
 from treestill._inputs.blackbox.feeding import Feeder, Outputs
 from treestill._inputs.tables.column import Table
@@ -19,7 +20,8 @@ def sample_rows(table: Table, usable: Mask) -> Columns:
     """Return rows spread over the whole table, which may be sorted."""
     rows = np.flatnonzero(usable if table.infinite is None else usable & ~table.infinite)
     if not len(rows):
-        raise DataError(" ".join(["The model cannot take any row of the table.", *table.warnings]))
+        why = telling(" ".join(table.warnings), "Each has a level that its encoder refuses, a gap, or an infinity.")
+        raise DataError(f"The model cannot take any row of the table. {why}".rstrip())
     return take(table.columns, rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(np.intp)])
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from treestill._base.arrays import Columns, Floats, Mask, Value
 from treestill._base.config import Config, Reading
 from treestill._base.errors import ConfigError, DataError
-from treestill._base.wording import counted, listed, pasteable, quoted
+from treestill._base.wording import counted, listed, pasteable, quoted, telling
 from treestill._inputs.blackbox.answers import ROUNDING, AnswerReader
 from treestill._inputs.blackbox.description import Classes
 from treestill._inputs.blackbox.meaning import Meaning
@@ -66,7 +66,8 @@ def check_scores(table: Table, names: Sequence[str], reading: Reading, classes: 
         refuse(pd.isna(cells), place, "the score is blank", "Remove the rows that the model did not score.")
         if reading == "labels" and classes:
             unknown = ~pd.Series(cells).isin([*map(str, classes)]).to_numpy()
-            refuse(unknown, place, f"{quoted(cells[unknown.argmax()])} is no class", f"They are {listed(classes)}.")
+            cell = telling(quoted(cells[unknown.argmax()]))
+            refuse(unknown, place, f"{cell} is no class", f"They are {listed(classes)}.")
         elif reading == "labels" and len(set(cells)) > _MOST_LABELS:
             raise ConfigError(f"Config key 'reading': {place} has over {_MOST_LABELS} values, too many for labels.")
         elif reading in ("probabilities", "positive_probability"):
@@ -75,7 +76,8 @@ def check_scores(table: Table, names: Sequence[str], reading: Reading, classes: 
                 f"Divide percentages by 100. For points or amounts, set the config {pasteable(reading='values')} "
                 "without classes."
             )
-            refuse(outside, place, f"{cells[outside.argmax()]:.6g} is not a probability from 0 to 1", cure)
+            cell = telling(f"{cells[outside.argmax()]:.6g}")
+            refuse(outside, place, f"{cell} is not a probability from 0 to 1", cure)
     if reading == "probabilities":
         sums = _matrix(table.extra, names).sum(axis=1)
         off = np.abs(sums - 1) > _SUM_WITHIN

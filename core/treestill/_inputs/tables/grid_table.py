@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 
 from treestill._base.errors import DataError
-from treestill._base.wording import counted, quoted
+from treestill._base.wording import counted, quoted, telling
 from treestill._inputs.tables.grid import (
     ROWS_SEARCHED,
     Grid,
@@ -154,7 +154,8 @@ class _BodyReader:
             "Put quotes around cells that hold the separator, and remove notes and cut rows."
         )
         if not self._request.in_chunks:
-            raise DataError(f"Row {number}, which starts with {quoted(row[0])}, {fault}")
+            start = telling(f", which starts with {quoted(row[0])},", "")
+            raise DataError(f"Row {number}{start} {fault}")
         self._broken[number] = f"It {fault}"
 
     def _is_note(self, row: GridRow) -> bool:

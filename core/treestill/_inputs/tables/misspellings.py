@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from treestill._base.arrays import Columns
 from treestill._base.errors import DataError
-from treestill._base.wording import quoted
+from treestill._base.wording import quoted, telling
 from treestill._inputs.tables.column import Column, Table
 from treestill._inputs.tables.spellings import MISSING
 from treestill._tree.document import Feature
@@ -35,7 +35,7 @@ class Misspelling(NamedTuple):
         return "differs from a known level only in case, spaces or zeros, so the model would misread it. Respell it"
 
     def __str__(self) -> str:
-        return f"{quoted(self.text)} {self.complaint}{f' as {quoted(self.meant)}' if self.meant else ''}."
+        return f"{telling(quoted(self.text))} {self.complaint}{f' as {quoted(self.meant)}' if self.meant else ''}."
 
 
 class Spellcheck:

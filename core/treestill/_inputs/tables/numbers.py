@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treestill._base.arrays import Floats, Mask
-from treestill._base.wording import pasteable, quoted
+from treestill._base.wording import pasteable, quoted, telling
 from treestill._inputs.tables import spellings
 from treestill._inputs.tables.column import Column
 from treestill._inputs.tables.levels import NUMBER_TYPES
@@ -123,11 +123,12 @@ class Notation:
 
     def learn(self, body: Body, name: str, cells: NumberCells) -> None:
         for mark, other in spellings.OTHER_MARK.items():
-            if not self._declared and (telling := cells.fits[mark] & ~cells.fits[other]).any():
-                self._votes[mark] += int(telling.sum())
-                index = _first(telling)
-                self._reasons.setdefault(mark, f"{body.place(name, index)} has {quoted(body.value(name, index))}")
-                if (telling & cells.matching(f"[{other}]")).any():
+            if not self._declared and (decisive := cells.fits[mark] & ~cells.fits[other]).any():
+                self._votes[mark] += int(decisive.sum())
+                index = _first(decisive)
+                cell = telling(quoted(body.value(name, index)), "one")
+                self._reasons.setdefault(mark, f"{body.place(name, index)} has {cell}")
+                if (decisive & cells.matching(f"[{other}]")).any():
                     self._grouping.add((name, other))
 
     def doubtful(self, name: str, cells: NumberCells) -> Mask:
@@ -175,8 +176,9 @@ def _refuse_other_readings(body: Body, name: str, cells: NumberCells, notation: 
         raise body.fault(name, _first(misfits), complaint)
     if (doubtful := notation.doubtful(name, cells)).any():
         index = _first(doubtful)
+        readings = telling(spellings.either_reading(cells.text[index].as_py()), "could be a fraction or thousands")
         complaint = (
-            f"{spellings.either_reading(cells.text[index].as_py())}. Remove the thousands separators, or give the "
+            f"{readings}. Remove the thousands separators, or give the "
             f"decimal mark in the config: {pasteable(decimal='.')} or {pasteable(decimal=',')}"
         )
         raise body.fault(name, index, complaint)

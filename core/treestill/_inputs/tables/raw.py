@@ -8,7 +8,7 @@ from typing import Any
 from treestill._base.config import Config
 from treestill._base.errors import DataError, LimitError
 from treestill._base.limits import Limits, size_in_words
-from treestill._base.wording import quoted
+from treestill._base.wording import quoted, telling
 from treestill._inputs.tables.names import loose_name
 
 # An Arrow array where a column has one type, or a NumPy array of objects where each cell has its own.
@@ -71,7 +71,7 @@ class Body:
         return cell.as_py() if hasattr(cell, "as_py") else cell
 
     def fault(self, name: str, index: int, complaint: str) -> DataError:
-        return DataError(f"In {self.place(name, index)}: {quoted(self.value(name, index))} {complaint}.")
+        return DataError(f"In {self.place(name, index)}: {telling(quoted(self.value(name, index)))} {complaint}.")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from treestill._base.errors import DataError
-from treestill._base.wording import counted, quoted
+from treestill._base.wording import counted, quoted, telling
 from treestill._inputs.tables.names import nearest_name, refuse_duplicates, suggestion
 from treestill._inputs.tables.raw import Body, RawTable, Request
 
@@ -26,7 +26,7 @@ def open_records(records: Iterable[Any], request: Request) -> RawTable:
     count, has_gaps = 0, False
     for count, record in enumerate(records, 1):
         if not isinstance(record, Mapping):
-            raise DataError(f"Row {count} is {quoted(record)}, not a record. {RECORDS_CURE}")
+            raise DataError(f"Row {count} is {telling(quoted(record), 'a bare value')}, not a record. {RECORDS_CURE}")
         if record.keys() != columns.keys():
             has_gaps = count > 1
             request.check_shape(columns=len(columns.keys() | record.keys()))

@@ -11,6 +11,7 @@ _NOISE = [
     r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
     r"\S+\.(?:cc|cpp|h|hpp):\d+ (?:[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])?|\w+)",
     r"(?<![\w'])(?:/[\w.+-]+){2,}(?::\d+)?",
+    r"\b(?:idx|indice) ?= ?-?\d+",  # An index that is out of range can be a cell.
 ]
 _UNKNOWN_OPERATOR = re.compile(r"([\w.]*):(\w+)\(-?\d+\) is not a registered|No Op registered for (\w+)")
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\((\d+)\)")

@@ -33,6 +33,8 @@ __all__ = ["ApiError", "Client"]
 Ref = int | str
 Time = datetime | str
 
+_ONE_PER_ROW = ("instances", "prediction_ids", "production_scores", "metadata", "supersedes")
+
 
 class Client(Governing):
     """Every refusal raises `ApiError`. No retry stores anything twice.
@@ -164,7 +166,7 @@ class Client(Governing):
         metadata: Sequence[Mapping[str, Any] | None] | None = None,
         supersedes: Sequence[str | None] | None = None,
     ) -> list[Explanation]:
-        """Explain rows, which the server stores. None and NaN are missing values."""
+        """Explain rows, which the server stores. None and NaN are missing values. Too much work is sent in parts."""
         body = _given(
             instances=instances,
             prediction_ids=prediction_ids,
@@ -178,7 +180,7 @@ class Client(Governing):
             supersedes=supersedes,
         )
         path, key = _path("models", name, "trees", ref, "explanations"), idempotency_key or str(uuid.uuid4())
-        return cast(list[Explanation], self._transport.send("POST", path, json=body, key=key)["explanations"])
+        return self._explain_in_parts(path, body, key)
 
     def submit_batch(
         self,
@@ -214,9 +216,13 @@ class Client(Governing):
         """The model's table in force, or the earlier one with this hash."""
         return ReasonCodes.model_validate(self._get(_path("models", name, "reason-codes"), sha256=sha256))
 
-    def set_reason_codes(self, name: str, codes: Sequence[Mapping[str, Any]]) -> ReasonCodes:
+    def set_reason_codes(
+        self, name: str, codes: Sequence[Mapping[str, Any]], *, worded_for: str | int | None = None
+    ) -> ReasonCodes:
         path = _path("models", name, "reason-codes")
-        return ReasonCodes.model_validate(self._transport.send("PUT", path, json={"codes": codes}))
+        return ReasonCodes.model_validate(
+            self._transport.send("PUT", path, json=_given(codes=codes, worded_for=worded_for))
+        )
 
     def explanation(self, explanation_id: str) -> Explanation:
         return cast(Explanation, self._get(_path("explanations", explanation_id)))
@@ -240,6 +246,19 @@ class Client(Governing):
 
     def bundle(self, explanation_id: str) -> Bundle:
         return cast(Bundle, self._get(_path("explanations", explanation_id, "bundle")))
+
+    def _explain_in_parts(self, path: str, body: dict[str, Any], key: str) -> list[Explanation]:
+        """The server checks every row before it refuses them for their work, so no part is left to fail on one."""
+        try:
+            return cast(list[Explanation], self._transport.send("POST", path, json=body, key=key)["explanations"])
+        except ApiError as error:
+            if not (size := error.problem.get("most_instances")):
+                raise
+        explanations = []
+        for start in range(0, len(body["instances"]), size):
+            part = body | {name: body[name][start : start + size] for name in _ONE_PER_ROW if name in body}
+            explanations += self._explain_in_parts(path, part, str(uuid.uuid5(uuid.NAMESPACE_URL, f"{key} {start}")))
+        return explanations
 
     def _upload(self, path: str, files: Mapping[str, File | None], fields: Mapping[str, Any]) -> Any:
         texts = {

@@ -11,7 +11,9 @@ from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from treestill import distill
+from treestill._assess import verify_bundle
 from treestill._assess.bundle import verify_bundle
+from treestill_service.client import Client
 
 ROW = samples.ROW | {"debt": 0.9, "income": 60}
 WAYS_OUT = {"target": "repaid", "mutable": {"debt": {}, "income": {}, "age": {}}}
@@ -27,7 +29,7 @@ def test_the_service_answers_as_the_library_does_and_replays_it(server, client, 
     [own] = distill(samples.loan_model(), tmp_path / "loans.csv", **samples.QUICK).explain([ROW], **asked)
     [served] = client.explain(loans, [ROW], prediction_ids=[name], **asked)
     assert {field: served[field] for field in own} == own
-    assert (served["format"], len(served["counterfactuals"]) > 0) == (2, True)
+    assert (served["format"], len(served["counterfactuals"]) > 0) == (3, True)
     [kserve] = server.post(f"/v1/models/{loans}:explain", instances=[list(ROW.values())], calls=300)["explanations"]
     assert kserve["attributions"] == served["attributions"]
 
@@ -121,17 +123,44 @@ def test_after_a_purge_the_proxy_answers_alone_on_every_server(deployment):
     ]
 
 
-def test_a_large_request_runs_out_of_time_without_failing_and_lets_single_rows_by(shared_deployment, loans):
-    server = shared_deployment.host(workers=0, attribution_seconds=1.5, cached_proxy_bytes=1)
+def test_too_much_work_is_refused_at_once_and_the_client_splits_it(shared_deployment, loans, name):
+    server = shared_deployment.host(workers=0, max_request_calls=1000, cached_proxy_bytes=1)
+    rows, ids = [*samples.loan_rows(11), ROW | {"income": 10**6}], [f"{name}-{at}" for at in range(12)]
+    refused = server.http.post(
+        f"/v1/models/{loans}/trees/1/explanations",
+        json={"instances": rows[:11], "prediction_ids": ids[:11], "calls": 200},
+    )
+    assert "/batches" in problem(refused, 413, "limit_exceeded")
+    assert (refused.json()["most_instances"], server.get("/v1/explanations", prediction_id=ids[0])["items"]) == (5, [])
+    with Client(server.url) as client:
+        made, again = (client.explain(loans, rows, prediction_ids=ids, calls=200, idempotency_key=name) for _ in "12")
+    assert ([one["prediction_id"] for one in made], again) == (ids, made)
+    assert [one["attributions"] for one in made] == [
+        server.explain(loans, [row], calls=200)[0]["attributions"] for row in rows
+    ]
+    server.kill()
+
+
+def test_a_large_request_lets_single_rows_by(server, loans):
     server.explain(loans, [ROW])
     with ThreadPoolExecutor(1) as threads:
-        large, passed = threads.submit(server.explain, loans, samples.loan_rows(500), calls=20_000), 0
+        large, passed = threads.submit(server.explain, loans, samples.loan_rows(60), calls=20_000), 0
         while not large.done():
             passed += server.explain(loans, [ROW], calls=20)[0]["attributions"]["calls"] > 0
-    first, *_, last = large.result()
-    assert (first["attributions"]["calls"] > 0, last["attributions"]["calls"], passed > 3) == (True, 0, True)
-    assert any("ran out of time" in warning for warning in last["warnings"])
-    server.kill()
+    assert passed > 3 and all(one["attributions"]["calls"] > 19_000 for one in large.result())
+
+
+def test_a_table_says_what_it_is_worded_for(server, client, name):
+    server.distil(name)
+    refused = server.http.put(f"/v1/models/{name}/reason-codes", json={"codes": CODES, "worded_for": "denied"})
+    problem(refused, 422, "invalid_config")
+    texts = []
+    for worded_for in ("default", "repaid"):
+        assert client.set_reason_codes(name, CODES[:1], worded_for=worded_for).worded_for == worded_for
+        [made] = client.explain(name, [ROW], reasons_for="default")
+        texts += [code["text"] for code in made["reason_codes"] if code["code"] == "MONEY"]
+        assert client.replay(made["id"])["match"] and verify_bundle(client.bundle(made["id"]))["match"]
+    assert texts[0] == "Debt is <high>" and texts[1].endswith("raises the probability of 'default'")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from tests.service.runaway_models import greedy_model, looping_model
 from tests.service.watching import all_end, begin_request, job_of, mid_job, model_processes
 from tests.support import samples
+from tests.support.api import problem
 from tests.support.deployment import eventually
 from tests.support.marks import on_sqlite
 
@@ -41,16 +42,19 @@ def test_only_its_own_query_fails(deployment):
     def answers(name):
         return server.explain(name, [samples.ROW])[0]["black_box"] is not None
 
+    def trap(name):
+        body = {"instances": [TRAP], "prediction_ids": ["trap"]}
+        return server.http.post(f"/v1/models/{name}/trees/1/explanations", json=body)
+
     assert answers("sound")
     with ThreadPoolExecutor(1) as threads:
-        stuck = threads.submit(server.explain, "loops", [TRAP])
+        stuck = threads.submit(trap, "loops")
         eventually(lambda: len(model_processes(server)) == 2)
         assert answers("sound")
         assert not stuck.done()
-    for [failed], cause in ((stuck.result(), "time limit"), (server.explain("greedy", [TRAP]), "memory")):
-        assert (failed["black_box"], failed["agrees"]) == (None, None)
-        assert any(cause in warning for warning in failed["warnings"])
-        assert server.get(f"/v1/explanations/{failed['id']}") == failed
+    problem(stuck.result(), 503, "model_timeout")
+    problem(trap("greedy"), 422, "model_memory")
+    assert server.get("/v1/explanations", prediction_id="trap")["items"] == []
     assert all(map(answers, models))
 
     eventually(lambda: len(model_processes(server)) == 2)
@@ -81,13 +85,13 @@ def test_queries_that_wait_together_get_their_own_answers_and_their_own_failures
         server.explain("greedy", [samples.ROW], black_box=False)  # By now the others have reached the model's line.
         assert server.explain("other", [samples.ROW])[0]["black_box"]  # This takes the waiting model's place.
         model.resume()
-        answers = [json.load(connection.getresponse())["explanations"] for connection in waiting]
+        answers = [json.load(connection.getresponse()) for connection in waiting]
         all_end([model])
-        return [[one["black_box"] and one["black_box"]["output"][0] for one in answer] for answer in answers]
+        return [one.get("code") or [made["black_box"]["output"][0] for made in one["explanations"]] for one in answers]
 
     expected = [pytest.approx([samples.loan_score(row) for row in rows], abs=1e-5) for rows in sound]
     assert ask_together(sound) == expected
-    assert ask_together([*sound[:4], [TRAP], *sound[4:]]) == [*expected[:4], [None], *expected[4:]]
+    assert ask_together([*sound[:4], [TRAP], *sound[4:]]) == [*expected[:4], "model_memory", *expected[4:]]
 
 
 def test_cancelling_and_the_time_limit_stop_the_work(deployment):

@@ -92,7 +92,7 @@ class PartExplainer:
             facts = self._explainer.facts(typed, asked, oracle)
             bodies = self._explainer.format.wording(asked.table).explanations(facts)
         question = replace(
-            self._question, instances=typed.rows if rows else [], prediction_ids=[row.id for row in rows]
+            self._question, instances=[list(row.values) for row in rows], prediction_ids=[row.id for row in rows]
         )
         answers = write_up(self.version, question, iter(bodies))
         warn_of_second_rows(self._database, [answers])

@@ -28,7 +28,9 @@ class Instances:
         return len(self.cells)
 
     def row(self, at: int) -> Row:
-        return dict(zip(self._reader.names, self.cells[at], strict=True))
+        """A file's whole numbers become floats, as a request's do."""
+        cells = (float(cell) if type(cell) is int else cell for cell in self.cells[at])
+        return dict(zip(self._reader.names, cells, strict=True))
 
     @cached_property
     def rows(self) -> list[Row]:

@@ -131,6 +131,7 @@ def test_an_omitted_ref_means_the_live_version_or_else_the_newest_that_stands(se
         assert client.version(name).version == client.explain(name, [ROW])[0]["version"] == explained["version"]
         return explained["version"], explained.get("alias")
 
+    assert not server.post(f"{model}/trees/2/gates", checks=[{"metric": "drift.drifted", "max": 0}])["passed"]
     assert meant() == (2, None)
     before = ids.now()
     server.post(f"{model}/trees/2/gates", checks=FAILS)

@@ -17,10 +17,21 @@ def default_ref(connection: sa.Connection, model: str, as_of: datetime | None = 
     pointing = connection.scalars(moves.where(alias_moves.c.version.is_not(None))).all()
     if pointing and (alias := live_alias(pointing, protected_aliases(connection, model, as_of))):
         return alias
-    passed = _last(gate_runs.c.passed, place_of("gate_run", gate_runs.c.id), as_of)
-    decision = _last(approvals.c.decision, approvals.c.position, as_of)
-    number = newest_version(connection, model, as_of, passed.is_not(False), decision.is_distinct_from("rejected"))
-    return None if number is None else str(number)
+    decision = sa.select(approvals.c.decision).where(approvals.c.version_id == versions.c.id, _by(approvals, as_of))
+    last = decision.order_by(approvals.c.position.desc()).limit(1).scalar_subquery()
+    for version in connection.execute(_newest_first(model, as_of).where(last.is_distinct_from("rejected"))).all():
+        if not _has_failed(connection, version.id, as_of):
+            return str(version.version)
+    return None
+
+
+def _has_failed(connection: sa.Connection, version_id: int, as_of: datetime | None) -> bool:
+    """Drift is a fault of the rows. If it counted, finding it would turn the next look to a version without any."""
+    own = sa.select(gate_runs.c.result).where(gate_runs.c.version_id == version_id, _by(gate_runs, as_of))
+    for result in connection.scalars(own.order_by(place_of("gate_run", gate_runs.c.id).desc())).all():
+        if statuses := [check["status"] for check in result["checks"] if not check["metric"].startswith("drift.")]:
+            return "failed" in statuses
+    return False
 
 
 def protected_aliases(connection: sa.Connection, model: str, as_of: datetime | None = None) -> list[str]:
@@ -28,26 +39,23 @@ def protected_aliases(connection: sa.Connection, model: str, as_of: datetime | N
     return list(connection.scalars(_last_of_each_alias(alias_policies, model, as_of).where(asks)))
 
 
-def newest_version(
-    connection: sa.Connection, model: str, as_of: datetime | None, *conditions: sa.ColumnElement[bool]
-) -> int | None:
-    """Return the number of the newest that meets the conditions, and had not been withdrawn."""
+def newest_version(connection: sa.Connection, model: str, as_of: datetime) -> int | None:
+    return connection.scalar(_newest_first(model, as_of).limit(1))
+
+
+def _newest_first(model: str, as_of: datetime | None) -> sa.Select[Any]:
+    """Select the versions that had been published, and not withdrawn."""
     subject = versions.c.model + "/" + sa.cast(versions.c.version, sa.Text)
     withdrawn = sa.select(erasures).join(tombstones).where(erasures.c.kind == "version", erasures.c.subject == subject)
-    fitting = sa.select(versions.c.version).where(
-        versions.c.model == model, _by(versions, as_of), ~withdrawn.where(_by(tombstones, as_of)).exists(), *conditions
+    kept = sa.select(versions.c.version, versions.c.id).where(
+        versions.c.model == model, _by(versions, as_of), ~withdrawn.where(_by(tombstones, as_of)).exists()
     )
-    return connection.scalar(fitting.order_by(versions.c.version.desc()).limit(1))
+    return kept.order_by(versions.c.version.desc())
 
 
 def _last_of_each_alias(table: sa.Table, model: str, as_of: datetime | None) -> sa.Select[Any]:
     last = sa.select(sa.func.max(table.c.id)).where(table.c.model == model, _by(table, as_of)).group_by(table.c.alias)
     return sa.select(table.c.alias).where(table.c.id.in_(last))
-
-
-def _last(column: sa.Column[Any], order: sa.ColumnElement[Any], as_of: datetime | None) -> sa.ScalarSelect[Any]:
-    own = sa.select(column).where(column.table.c.version_id == versions.c.id, _by(column.table, as_of))
-    return own.order_by(order.desc()).limit(1).scalar_subquery()
 
 
 def _by(table: sa.Table, as_of: datetime | None) -> sa.ColumnElement[bool]:

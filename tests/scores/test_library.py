@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
+from tests.blackbox.models import pasted_configs
 from tests.support import samples
 from treestill import ConfigError, DataError, ModelError, distill
 from treestill._assess import Gate, judge
@@ -131,9 +132,13 @@ def test_it_takes_a_model_or_scores():
         distill(None, FEATURES.assign(risk=RISK), score_columns=["rsk"])
 
 
-def test_columns_that_were_worked_out_from_the_score_are_named():
+def test_columns_that_were_worked_out_from_the_score_are_asked_about():
     table = FEATURES.assign(risk=RISK, decision=np.where(RISK > 0.6, "no", "yes"), points=(600 - 50 * POINTS).round())
 
-    warnings = distill(None, table, score_columns=["risk"], **QUICK).warnings
+    with pytest.raises(ConfigError) as raised:
+        distill(None, table, score_columns=["risk"], **QUICK)
 
-    assert [warning.split("'")[1] for warning in warnings if "follows 'risk'" in warning] == ["decision", "points"]
+    assert (raised.value.code, pasted_configs(str(raised.value))) == (
+        "needs_hint",
+        [{"inputs": {"input": list(FEATURES)}}],
+    )

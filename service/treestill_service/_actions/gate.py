@@ -65,7 +65,7 @@ def judge_body(
         return judged(failure=str(problem))
     except TreestillError as error:
         return judged(failure=_without_cells(error, before, body))
-    return judged(found)
+    return judged(diff=found)
 
 
 def _without_cells(error: TreestillError, before: Version, after: VersionBody) -> str:

@@ -1,6 +1,6 @@
 """A black box that is known only by the scores in a table. Nothing can be asked of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from treestill._base.arrays import Columns, Floats
 from treestill._base.config import Config
 from treestill._base.errors import NO_MODEL_FILE, ConfigError, DataError, ModelError
 from treestill._base.limits import Limits
-from treestill._base.wording import listed, pasteable, quoted
+from treestill._base.wording import listed, pasteable
 from treestill._inputs.blackbox.evidence import Evidence
 from treestill._inputs.blackbox.mapping import find_columns, possible_features
 from treestill._inputs.blackbox.scores import check_scores, meaning_of_scores, score_columns_as
@@ -62,11 +62,13 @@ def connect_scores(data: Any, config: Config, limits: Limits) -> tuple[BlackBox,
     if not columns:
         raise DataError(f"The table has no features beside {listed(scores)}. Add the columns that the model was given.")
     table = replace(table, columns={column.name: table.columns[column.name] for column in columns})
+    if not given:
+        _refuse_restated_scores(table, scores)
     evidence = Evidence(
         {name: table.extra[name][:, None] for name in scores}, column_names=scores if scores[1:] else None
     )
     signature, guesses = sign(columns, {_INPUT: list(table.columns)}, raw.names, table, evidence, meaning, config)
-    warnings = [*table.warnings, *guesses, *([] if given else _guessed_inputs(table, scores, unusable))]
+    warnings = [*table.warnings, *guesses, *([] if given else [_guessed_inputs(table, unusable)])]
     return ScoredBox(signature.model_copy(update={"score_columns": scores})), replace(table, warnings=warnings)
 
 
@@ -103,16 +105,23 @@ def _identifiers(columns: Columns, config: Config) -> list[str]:
     return [feature["name"] for feature in describe_features(texts)[0] if feature.get("opaque")]
 
 
-def _guessed_inputs(table: Table, scores: Sequence[str], unusable: Sequence[str]) -> Iterator[str]:
+def _refuse_restated_scores(table: Table, scores: Sequence[str]) -> None:
+    """A decision or a band would be given as the reason for its own score, by a tree that fits perfectly."""
+    twins = [name for name, cells in table.columns.items() if any(_restates(cells, table.extra[own]) for own in scores)]
+    if twins and len(table.columns) > 1:
+        others = [name for name in table.columns if name not in twins] or ["COLUMN"]
+        raise ConfigError(
+            f"The score is followed exactly by {listed(twins)}. What was worked out from it, as a decision or a band "
+            f"is, is no reason for it. Name the columns that the model reads, as in the config "
+            f"{pasteable(inputs={_INPUT: others})}",
+            "needs_hint",
+        )
+
+
+def _guessed_inputs(table: Table, unusable: Sequence[str]) -> str:
     cure = f"name the model's own, as in the config {pasteable(inputs={_INPUT: ['COLUMN', 'COLUMN']})}"
-    for name, cells in table.columns.items():
-        if twin := next((score for score in scores if _restates(cells, table.extra[score])), None):
-            yield (
-                f"Column {quoted(name)} follows {quoted(twin)} exactly. If it was worked out from the score, as a "
-                f"decision or a band is, it is no reason for it and it flatters the tree: remove it, or {cure}"
-            )
     left_out = f" Left out as free text or identifiers: {listed(unusable)}." if unusable else ""
-    yield (
+    return (
         f"Nothing says which columns the model reads, so it is assumed to read {listed(table.columns)}.{left_out} "
         f"A reason may name any of these. If it reads fewer, {cure}"
     )

@@ -11,7 +11,6 @@ from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from treestill import distill
-from treestill._assess import verify_bundle
 from treestill._assess.bundle import verify_bundle
 from treestill_service.client import Client
 

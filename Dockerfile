@@ -22,7 +22,7 @@ ENV PATH=/opt/treestill/bin:$PATH \
     TREESTILL_HOST=0.0.0.0
 USER 10001
 WORKDIR /home/treestill
-RUN python -m treestill_service._runtime.warm_up
+RUN python -m treestill_service._app.warm_up
 VOLUME /data
 EXPOSE 8000
 ENTRYPOINT ["treestill"]

@@ -11,7 +11,7 @@ demo: $(UV)
 # The source and the kernels are compiled first, so that the tests' many processes do not each do it.
 test: $(UV)
 	$(RUN) python -m compileall -q core service migrations
-	$(RUN) python -m treestill_service._runtime.warm_up
+	$(RUN) python -m treestill_service._app.warm_up
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # KServe needs an older pandas than ours, so uv gives each client an environment of its own.

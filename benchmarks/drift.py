@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from treestill import distill
-from treestill._assess.drift.histograms import RowCounter, make_histograms
-from treestill._assess.drift.judging import DriftJudge
-from treestill._assess.rows import Rows
+from treestill._drift.histograms import RowCounter, make_histograms
+from treestill._drift.judging import DriftJudge
 from treestill._entry.result import Distillation, sources_of
-from treestill._inputs.schema import describe_features
+from treestill._report.rows import Rows
+from treestill._tables.schema import describe_features
 from treestill._tree.frozen import FrozenTree
 
 _TOWNS = np.array([f"town {number}" for number in range(300)], object)

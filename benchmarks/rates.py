@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from treestill import distill
-from treestill._assess.copies import Repeats
-from treestill._assess.decisions import decision_rates
-from treestill._assess.groups import groupings
-from treestill._assess.metrics import Yardstick
-from treestill._assess.outliers import find_outliers
-from treestill._assess.rows import Rows, Scored
 from treestill._entry.tree import frozen_of
+from treestill._report.copies import Repeats
+from treestill._report.decisions import decision_rates
+from treestill._report.groups import groupings
+from treestill._report.metrics import Yardstick
+from treestill._report.outliers import find_outliers
+from treestill._report.rows import Rows, Scored
 
 
 def score(rows):

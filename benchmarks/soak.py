@@ -23,7 +23,7 @@ import psutil
 from tests.support import samples
 from tests.support.deployment import Deployment, eventually
 from tests.support.postgres import Cluster
-from treestill._evidence import SigningKey
+from treestill._evidence.signatures import SigningKey
 
 BATCH_ROWS = 1500
 # Attempts are not capped, since every death here is the benchmark's doing. Small parts make many commits.

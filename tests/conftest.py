@@ -47,7 +47,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(items):
     """The files that start processes are the slowest, so no worker should be left with one at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in ("service", "governance", "pages"))
+    items.sort(key=lambda item: item.path.parent.name not in ("app", "platform", "cli", "pages", "governance"))
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from treestill import Limits
 from treestill._base.config import Config
-from treestill._inputs.blackbox.connecting import connect
+from treestill._blackbox.connecting import connect
 
 # name: R package, table, outcome, black box, columns left out
 TABLES = {

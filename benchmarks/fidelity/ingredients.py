@@ -5,10 +5,10 @@ import time
 from benchmarks.fidelity.peers import LEAVES, MIN_LEAF
 from treestill import Limits
 from treestill._base.config import Config
-from treestill._fit.auto.recipe import Recipe
+from treestill._blackbox.connecting import connect
 from treestill._fit.fitting import fit_tree
-from treestill._inputs.blackbox.connecting import connect
-from treestill._inputs.schema import Schema, describe_features
+from treestill._fit.tuning.sizing import Recipe
+from treestill._tables.schema import Schema, describe_features
 
 # What is left out: the config keys and the recipe that do it.
 VARIANTS = {

@@ -15,7 +15,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 
 from tests.support.deployment import Deployment, Server, eventually
 from tests.support.postgres import Cluster, free_port
-from treestill._evidence import SigningKey
+from treestill._evidence.signatures import SigningKey
 
 FEATURES = 12
 

@@ -9,8 +9,8 @@ import psutil
 
 from tests.support.deployment import COMMAND, Server
 from tests.support.postgres import free_port
-from treestill_service._base.ids import new_ids, now
-from treestill_service._store.answers import Answers, store_answers
+from treestill_service._explanations.queries.storing import Answers, store_answers
+from treestill_service._platform.ids import new_ids, now
 
 _ROWS = 5000
 

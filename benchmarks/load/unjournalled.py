@@ -3,8 +3,8 @@
 import re
 
 from treestill_service.__main__ import main
-from treestill_service._serving.notary import Notary
-from treestill_service._store import answers
+from treestill_service._explanations.queries import storing as answers
+from treestill_service._journal.notary import Notary
 
 if __name__ == "__main__":
     without, count = re.subn(r", entries AS \(.*?\n\)\n", "\n", answers._POSTGRES_INSERT, flags=re.DOTALL)  # noqa: SLF001

@@ -6,7 +6,4 @@ exports do, so that a process which only serves a stored tree, or only runs a mo
 
 import lazy_loader
 
-from treestill._base.old_modules import answer_to_old_names as _answer_to_old_names
-
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-_answer_to_old_names()

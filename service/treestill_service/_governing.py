@@ -5,16 +5,8 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from treestill_service._base.governance import (
-    AliasPolicy,
-    Approval,
-    Decision,
-    EntryKind,
-    Hold,
-    JournalEntry,
-    Retention,
-    SigningKeyRecord,
-)
+from treestill_service._governance.shapes import AliasPolicy, Approval, Decision, Hold, Retention
+from treestill_service._journal.shapes import EntryKind, JournalEntry, SigningKeyRecord
 from treestill_service._transport import Transport, api_path, given
 
 _FOLLOW_SECONDS = 30

@@ -14,7 +14,7 @@ import httpx
 import orjson
 
 from treestill._base import ConfigError, DataError, TreestillError
-from treestill_service._base.addresses import without_credentials
+from treestill_service._platform.addresses import without_credentials
 
 File = str | os.PathLike[str] | bytes
 

@@ -7,26 +7,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self, cast
 
-from treestill._assess import Bundle, FidelityReport, checked_report
+from treestill._evidence import Bundle
 from treestill._explain import Replay
-from treestill_service._base.batches import format_of as _format_of
-from treestill_service._base.documents import (
+from treestill._report import FidelityReport, checked_report
+from treestill_service._batches.shapes import format_of as _format_of
+from treestill_service._drift.shapes import VersionDrift
+from treestill_service._explanations.shapes import Explanation, ReasonCodes
+from treestill_service._governing import Governing
+from treestill_service._platform.jobs.shapes import Job
+from treestill_service._platform.names import DEFAULT_REF
+from treestill_service._transport import DEFAULT_URL, ApiError, File, Transport
+from treestill_service._transport import api_path as _path
+from treestill_service._transport import given as _given
+from treestill_service._versions.shapes import (
     AliasMove,
-    Explanation,
-    Job,
     ModelSummary,
-    ReasonCodes,
     StoredEvaluation,
     VersionDiff,
     VersionDocument,
     VersionSummary,
 )
-from treestill_service._base.drift import VersionDrift
-from treestill_service._base.names import DEFAULT_REF
-from treestill_service._governing import Governing
-from treestill_service._transport import DEFAULT_URL, ApiError, File, Transport
-from treestill_service._transport import api_path as _path
-from treestill_service._transport import given as _given
 
 __all__ = ["ApiError", "Client"]
 

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from treestill._base.config import Config
 from treestill._base.limits import Limits
-from treestill._inputs.blackbox.connecting import connect
+from treestill._blackbox.connecting import connect
 
 ZOO = Path(__file__).parents[1] / "data" / "onnx-zoo"
 REPORTED = Path(__file__).parents[1] / "data" / "cases"

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from tests.blackbox.models import FRAME, answers, pasted_configs
 from treestill import ConfigError, Limits, distill
-from treestill._inputs.tables.instances import InstanceReader
+from treestill._tables.instances import InstanceReader
 
 ARRAY = FRAME.to_numpy(np.float32)
 LABELS = np.array(["low", "mid", "high"])[np.digitize(FRAME.a, [-0.4, 0.4])]

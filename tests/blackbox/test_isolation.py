@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 from tests.blackbox.models import FRAME, answers, build, node, row_sums, tensor
 from treestill import LimitError, Limits, ModelError
 from treestill._base.config import Config
-from treestill._inputs.blackbox.connecting import connect
+from treestill._blackbox.connecting import connect
 
 ORDINARY = {name: np.ones(1) for name in "abc"}
 HUGE = {name: np.full(1, 1e15) for name in "abc"}
@@ -224,7 +224,7 @@ def test_external_tensors_are_refused_wherever_they_are(place):
 def test_the_runtime_could_not_read_the_file_either(tmp_path):
     (tmp_path / "private").mkdir()
     (tmp_path / "private" / "notes.txt").write_text("1234")
-    script = "import sys; from treestill._inputs.blackbox.child.loading import start_session as load;"
+    script = "import sys; from treestill._blackbox.child.loading import start_session as load;"
     script += "load(sys.stdin.buffer.read())"
     result = subprocess.run(
         [sys.executable, "-c", script], input=hidden_in("initializer"), capture_output=True, cwd=tmp_path

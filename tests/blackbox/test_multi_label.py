@@ -9,7 +9,7 @@ from sklearn.multioutput import MultiOutputClassifier
 
 from tests.blackbox.models import FRAME, answers, pasted_configs, reported_files
 from treestill import ConfigError, Limits
-from treestill._inputs.blackbox.onnx_box import reopen
+from treestill._blackbox.onnx_box import reopen
 
 ARRAY = FRAME.to_numpy(np.float32)
 

@@ -8,8 +8,8 @@ from onnx import TensorProto, helper
 from tests.blackbox.models import FRAME, answers, build, node, reported_files, row_sums, tensor
 from tests.support.samples import QUICK
 from treestill import DataError, Limits, distill
-from treestill._inputs.blackbox.onnx_box import reopen
-from treestill._inputs.blackbox.signature import Signature
+from treestill._blackbox.onnx_box import reopen
+from treestill._blackbox.signature import Signature
 
 ROW = {"temp": 2.04, "speed": -2.56, "wear": 0.42}
 

@@ -5,10 +5,10 @@ import pytest
 from tests.blackbox.models import CASES, answers, pasted_configs, zoo_files
 from treestill import ConfigError, Limits, ModelError, distill
 from treestill._base.config import Config
-from treestill._inputs.blackbox.onnx_box import reopen
-from treestill._inputs.blackbox.signature import Signature
-from treestill._inputs.tables.instances import InstanceReader
-from treestill._inputs.tables.reading import read_table
+from treestill._blackbox.onnx_box import reopen
+from treestill._blackbox.signature import Signature
+from treestill._tables.instances import InstanceReader
+from treestill._tables.reading import read_table
 
 REFUSALS = {
     "refuse_not_onnx": ["not an ONNX model", "pickle", "Export"],

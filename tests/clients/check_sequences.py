@@ -6,9 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.service.test_schemathesis import CHECKS, CONFIG
+from tests.app.test_schemathesis import CHECKS, CONFIG
 from tests.support.marks import on_postgres
-from treestill_service._http.parameters import VERSION_PATH
+from treestill_service._platform.http.parameters import VERSION_PATH
 
 MODEL = {"name": "$response.body#/model"}
 VERSION = MODEL | {"ref": "$response.body#/version"}

@@ -6,7 +6,8 @@ import pytest
 import rfc8785
 
 from tests.evidence import rfc9162
-from treestill._evidence import canonical, merkle
+from treestill._evidence import merkle
+from treestill._evidence.digests import canonical
 
 # The test leaves of the Certificate Transparency project, and the root of each beginning of them.
 LEAVES = ["", "00", "10", "2021", "3031", "40414243", "5051525354555657", "606162636465666768696a6b6c6d6e6f"]

@@ -16,7 +16,7 @@ from treestill._entry.tree import frozen_of
 from treestill._explain.codes import ReasonTable
 from treestill._explain.explainer import Asked, Explainer, Oracle
 from treestill._explain.replaying import replay
-from treestill._inputs.tables.instances import InstanceReader
+from treestill._tables.instances import InstanceReader
 
 RNG = np.random.default_rng(0)
 PLAN = RNG.choice(["basic", "plus", "pro"], 600)

@@ -12,7 +12,7 @@ from tests.support.evaluate_tree import apply_link
 from tests.support.versions import CLASSES, KINDS, as_probabilities, curved, quickly, table, two_regimes
 from treestill import DataError
 from treestill._entry.tree import frozen_of
-from treestill._explain.format_1 import Format1
+from treestill._explain.released.format_1 import Format1
 from treestill._explain.shapes import ExplanationBody
 
 ROW = {"a": 0.5, "b": 0.6, "c": -0.8, "kind": "x"}

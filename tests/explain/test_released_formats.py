@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.versions import table
 from treestill import DataError, Distillation, Limits
-from treestill._assess.bundle import verify_bundle
+from treestill._evidence.bundle import verify_bundle
 
 FORMATS = Path(__file__).parents[1] / "data" / "formats"
 

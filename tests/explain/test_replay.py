@@ -9,11 +9,11 @@ import rfc8785
 
 from tests.support.versions import KINDS, quickly, table
 from treestill import DataError, Limits
-from treestill._assess.bundle import make_bundle, verify_bundle
 from treestill._entry.tree import frozen_of
-from treestill._explain.format_1 import Format1
+from treestill._evidence.bundle import make_bundle, verify_bundle
+from treestill._explain.released.format_1 import Format1
 from treestill._explain.replaying import replay
-from treestill._inputs.tables.instances import InstanceReader
+from treestill._tables.instances import InstanceReader
 
 INSTANCE = {"A": "0.5", "b": None, "c": 30, "kind": "x", "customer": 2**60}
 

@@ -9,17 +9,18 @@ from unittest import mock
 import psycopg
 import pytest
 
-from tests.service.make_release_databases import RELEASES
-from tests.service.test_releases import restore
+from tests.app.make_release_databases import RELEASES
+from tests.app.test_releases import restore
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.deployment import eventually
 from tests.support.marks import on_both_databases, on_postgres
 from tests.support.samples import QUICK, ROW
-from treestill_service._base import ids
-from treestill_service._base.problems import Problem
-from treestill_service._store import answers, deletion
-from treestill_service._store.versions import find_version
+from treestill_service._explanations.queries import storing as answers
+from treestill_service._governance.queries import deletion
+from treestill_service._platform import ids
+from treestill_service._platform.problems import Problem
+from treestill_service._versions.queries.versions import find_version
 
 pytestmark = on_both_databases
 

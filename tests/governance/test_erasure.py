@@ -6,17 +6,17 @@ import subprocess
 
 import pytest
 
-from tests.service.make_release_databases import file_of
+from tests.app.make_release_databases import file_of
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from tests.support.samples import ROW
-from treestill_service._actions import request_erasure
-from treestill_service._base.batches import Tally
-from treestill_service._base.ids import new_id, now
-from treestill_service._store import batches
-from treestill_service._store.answers import Answers
-from treestill_service._store.bodies import unpacked
+from treestill_service._batches import queries as batches
+from treestill_service._batches.shapes import Tally
+from treestill_service._explanations.queries.storing import Answers
+from treestill_service._governance import erasure_requests as request_erasure
+from treestill_service._platform.database.bodies import unpacked
+from treestill_service._platform.ids import new_id, now
 from treestill_service._transport import ApiError
 
 pytestmark = on_both_databases

@@ -2,9 +2,9 @@
 
 import threading
 
-from treestill_service._actions import retain
-from treestill_service._base.governance import Retention
-from treestill_service._base.ids import now
+from treestill_service._governance import erasing as retain
+from treestill_service._governance.shapes import Retention
+from treestill_service._platform.ids import now
 
 
 def test_a_period_that_is_set_again_is_applied_again_and_a_failure_stops_no_other_model(monkeypatch):

@@ -12,7 +12,7 @@ from tests.support.api import problem
 from tests.support.keys import Keys
 from tests.support.marks import on_both_databases, on_sqlite
 from treestill_service._app.assembly import create_app
-from treestill_service._http.access import guards_of
+from treestill_service._platform.access.guards import guards_of
 
 SCOPES = ["read", "explain", "distill", "approve"]
 # None of these tells anything about a model, a job or a person.

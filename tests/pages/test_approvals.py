@@ -9,8 +9,8 @@ from tests.pages.configs import BARE, FAILING, PASSING
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
-from treestill_service._base.documents import Job
 from treestill_service._cli.outcomes import as_junit, exit_status
+from treestill_service._platform.jobs.shapes import Job
 from treestill_service._transport import ApiError
 from treestill_service.client import Client
 
@@ -57,7 +57,7 @@ def test_a_protected_alias_moves_only_to_what_passed_and_was_approved(guarded, s
 
     tomorrow = datetime.now(UTC) + timedelta(days=1)
     reviewer.approve(name, 1, expires_at=tomorrow)
-    with mock.patch("treestill_service._store.policies.now", lambda: tomorrow):
+    with mock.patch("treestill_service._governance.queries.policies.now", lambda: tomorrow):
         assert "expired" in objection()
     reviewer.approve(name, 1, "rejected", comment="<b>No</b>")
     assert "rejected" in objection()

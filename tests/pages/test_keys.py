@@ -7,9 +7,9 @@ import pytest
 from tests.support.api import problem
 from tests.support.marks import on_both_databases, on_sqlite
 from treestill._base.errors import ConfigError
-from treestill_service._runtime.server import require_keys_to_listen
-from treestill_service._serving.keyring import Keyring
-from treestill_service._store.keys import create_key
+from treestill_service._app.server import require_keys_to_listen
+from treestill_service._platform.access.keyring import Keyring
+from treestill_service._platform.access.queries import create_key
 
 
 @on_both_databases

@@ -13,12 +13,12 @@ import treestill
 import treestill_service
 from tests.pages.reading import words
 from treestill import TreestillError
-from treestill._inputs.blackbox import mapping, meaning
-from treestill._inputs.blackbox.evidence import Evidence
-from treestill._inputs.blackbox.scores import check_scores
-from treestill._inputs.tables.text import ENCODING_CURE
-from treestill_service._web.hints import chosen_config, hint_of
-from treestill_service._web.messages import for_people
+from treestill._blackbox import mapping, meaning
+from treestill._blackbox.evidence import Evidence
+from treestill._blackbox.scores import check_scores
+from treestill._tables.text import ENCODING_CURE
+from treestill_service._platform.web.hints import chosen_config, hint_of
+from treestill_service._platform.web.messages import for_people
 
 REQUEST = re.compile(r"\b(GET|PUT|POST|PATCH|DELETE) |curl|/v1/\w")
 
@@ -31,7 +31,11 @@ def spelt(node):
 def sentences_in(package):
     """Every text of the source that is no docstring, and ends as a sentence does."""
     for path in Path(package.__file__).parent.rglob("*.py"):
-        nodes = [] if {"_cli", "_api", "_web"} & set(path.parts) else list(ast.walk(ast.parse(path.read_text())))
+        nodes = (
+            []
+            if {"_cli", "routes", "pages", "web"} & {*path.parts, path.stem}
+            else list(ast.walk(ast.parse(path.read_text())))
+        )
         skipped = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
         skipped |= {id(part) for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
         texts = (node for node in nodes if isinstance(node, ast.Constant | ast.JoinedStr) and id(node) not in skipped)

@@ -8,8 +8,8 @@ import pytest
 from tests.pages.reading import EXPLAIN, fields, values_of, words
 from tests.support import samples
 from tests.support.marks import on_both_databases
-from treestill._inputs import Doubt, read_typed
-from treestill._inputs.tables.column import Column
+from treestill._tables.by_hand import Doubt, read_typed
+from treestill._tables.column import Column
 
 INCOME, RATIO, RATE = (12900, 246500), (0, 1.5), (0, 100)
 

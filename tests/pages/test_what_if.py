@@ -6,7 +6,7 @@ import math
 import pandas as pd
 
 from tests.pages.reading import fields, values_of, words
-from tests.service.runaway_models import looping_model
+from tests.platform.runaway_models import looping_model
 from tests.support import samples
 from tests.support.marks import on_both_databases
 

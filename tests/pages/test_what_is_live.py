@@ -12,8 +12,8 @@ from tests.pages.configs import BARE, FAILING, PASSING
 from tests.pages.reading import values_of, words
 from tests.support import samples
 from tests.support.marks import on_both_databases, on_sqlite
-from treestill_service._base.standing import live_alias
-from treestill_service._store import tables
+from treestill_service._platform.database import tables
+from treestill_service._versions.standing import live_alias
 
 
 def distil_twice(server, name):

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tests.auto.test_properties import awkward_table, random_black_box
+from tests.fit.test_properties import awkward_table, random_black_box
 from tests.support.layout import LAYOUT_FAULTS
 from treestill import distill
 from treestill._entry.tree import frozen_of

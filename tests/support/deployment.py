@@ -15,8 +15,8 @@ from tests.support.api import Api
 from tests.support.forked import Forked
 from tests.support.in_process import Host, run_command
 from tests.support.postgres import free_port
-from treestill_service._base.settings import Settings
-from treestill_service._store.database import Database
+from treestill_service._platform.database.connections import Database
+from treestill_service._platform.settings import Settings
 
 COMMAND = [sys.executable, "-m", "treestill_service"]
 

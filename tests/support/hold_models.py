@@ -10,5 +10,5 @@ def wait_before_loading(event, arguments):
         time.sleep(0.02)
 
 
-if "treestill._inputs.blackbox.child" in sys.orig_argv:
+if "treestill._blackbox.child" in sys.orig_argv:
     sys.addaudithook(wait_before_loading)

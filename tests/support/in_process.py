@@ -17,18 +17,20 @@ from unittest import mock
 from tests.support.api import Api
 from treestill_service.__main__ import main
 from treestill_service._app.assembly import create_app
-from treestill_service._base.logs import configure_logs
-from treestill_service._base.scratch import place_sockets
-from treestill_service._base.settings import Settings
-from treestill_service._runtime.lifetime import Runtime
-from treestill_service._runtime.server import http_server
+from treestill_service._app.lifetime import Runtime
+from treestill_service._app.server import http_server
+from treestill_service._platform.logs import configure_logs
+from treestill_service._platform.scratch import place_sockets
+from treestill_service._platform.settings import Settings
 
 
 @cache
 def prepare_this_process():
     configure_logs(Settings(log_level="warning"))
     place_sockets()
-    multiprocessing.set_forkserver_preload(["treestill_service._app.preload", "tests.support.loaded_kernels"])
+    multiprocessing.set_forkserver_preload(
+        ["treestill_service._app.preload", "treestill_service._cli", "tests.support.loaded_kernels"]
+    )
     with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[2]), OMP_NUM_THREADS="1"):
         multiprocessing.forkserver.ensure_running()
 

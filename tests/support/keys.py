@@ -6,9 +6,9 @@ import uuid
 import httpx
 
 from tests.support.deployment import eventually
-from treestill_service._base.settings import Settings
-from treestill_service._store.keys import create_key
-from treestill_service._store.migration import open_database
+from treestill_service._app.migration import open_database
+from treestill_service._platform.access.queries import create_key
+from treestill_service._platform.settings import Settings
 
 
 class Keys:

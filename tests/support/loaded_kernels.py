@@ -1,7 +1,7 @@
 """Imported by a test process's fork server, so that its jobs and servers do not each load libraries and kernels."""
 
 import tests.support.forked  # noqa: F401
-import treestill_service._store.procrastinate_queue  # noqa: F401
+import treestill_service._platform.jobs.queue.postgres  # noqa: F401
 from tests.support import versions
 
 for model, config in map(versions.KINDS.get, ("regression", "binary")):

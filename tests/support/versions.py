@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from treestill import Limits, distill
-from treestill._assess.version import RunningVersion
 from treestill._base.config import Config
+from treestill._blackbox.connecting import connect
 from treestill._entry.tree import frozen_of
-from treestill._inputs.blackbox.connecting import connect
+from treestill._report.version import RunningVersion
 
 QUICK = {"algorithm": "slim", "max_leaves": 4, "stability_runs": 0, "proxy_rows": 3000}
 CLASSES = ["repaid", "default"]

@@ -2,8 +2,8 @@ import pytest
 
 from treestill._base.config import Config
 from treestill._base.limits import Limits
-from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.reading import read_table
+from treestill._tables.column import Column
+from treestill._tables.reading import read_table
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 
 from treestill import DataError, Limits
 from treestill._base.config import Config
-from treestill._inputs.tables.raw import Request
-from treestill._inputs.tables.sources import open_table
+from treestill._tables.raw import Request
+from treestill._tables.sources import open_table
 
 
 def workbook(*rows):

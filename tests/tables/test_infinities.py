@@ -8,9 +8,9 @@ from tests.blackbox.models import reported_files
 from tests.support.samples import QUICK
 from treestill import DataError, Limits, distill
 from treestill._base.config import Config
-from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.reading import read_table
-from treestill._inputs.tables.row_stream import RowStream
+from treestill._tables.column import Column
+from treestill._tables.reading import read_table
+from treestill._tables.row_stream import RowStream
 
 BARE = QUICK | {"proxy_rows": 0, "synthetic_rows": 0}
 ROWS = pd.DataFrame({"a": np.r_[np.inf, np.arange(198.0), -np.inf]})

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from treestill import DataError, LimitError, Limits
-from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.instances import InstanceReader
+from treestill._tables.column import Column
+from treestill._tables.instances import InstanceReader
 
 READER = InstanceReader(
     [

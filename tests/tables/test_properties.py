@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from treestill import Limits, TreestillError
-from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.instances import InstanceReader
+from treestill._tables.column import Column
+from treestill._tables.instances import InstanceReader
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)

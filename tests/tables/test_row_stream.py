@@ -14,8 +14,8 @@ import pytest
 from treestill._base.config import Config
 from treestill._base.errors import DataError, LimitError
 from treestill._base.limits import Limits
-from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.row_stream import RowStream
+from treestill._tables.column import Column
+from treestill._tables.row_stream import RowStream
 
 COLUMNS = [Column(name="x", type="float"), Column(name="n", type="integer"), Column(name="home", type="text")]
 
@@ -48,7 +48,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_format_gives_the_same_rows_across_chunks(stream, form, monkeypatch):
     for size in ("grid_table._CELLS_PER_CHUNK", "records._CELLS_PER_CHUNK", "parquet._CHUNK_ROWS"):
-        monkeypatch.setattr(f"treestill._inputs.tables.{size}", 60)
+        monkeypatch.setattr(f"treestill._tables.{size}", 60)
     random, count = np.random.default_rng(0), 500
     frame = pd.DataFrame({"id": [f"{row:07}" for row in range(count)], "x": random.normal(size=count).round(3)})
     frame = frame.assign(n=random.integers(9, size=count), home=random.choice(["007", 'a,"b"\nc'], count))

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from treestill._inputs.tables.census import Census
-from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.misspellings import Spellcheck
+from treestill._tables.census import Census
+from treestill._tables.column import Column
+from treestill._tables.misspellings import Spellcheck
 
 COLUMNS = [Column(name="x", type="float"), Column(name="home", type="text", known_levels=["rent", "own", "A", "07"])]
 FEATURES = [

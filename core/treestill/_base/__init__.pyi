@@ -1,6 +1,5 @@
 from .arrays import Columns as Columns
 from .arrays import Floats as Floats
-from .arrays import Row as Row
 from .arrays import take as take
 from .config import MOST_ATTRIBUTION_CALLS as MOST_ATTRIBUTION_CALLS
 from .config import READING_WORDS as READING_WORDS

@@ -1,44 +1,46 @@
 """From a black box and a table to a tree, its fidelity report and its provenance."""
 
 import copy
+import hashlib
 import os
+import platform
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from treestill._assess.drift.histograms import histograms_of
-from treestill._assess.gathering import gather
-from treestill._assess.refits import await_all, originals_of
-from treestill._assess.report import fidelity_report
-from treestill._assess.rows import Rows, count_rows
-from treestill._assess.rules import read_rules
-from treestill._assess.shapes import FidelityReport, checked_report
-from treestill._assess.unchecked import unchecked_findings
-from treestill._assess.verdict import one_label_warnings
+import pandas as pd
+
+from treestill._attribute.preparing import Prepared, check_attribution_config, prepare_attributions
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError, LimitError
 from treestill._base.limits import Limits
-from treestill._entry.provenance import file_sha256, library_versions, table_sha256
+from treestill._blackbox.connecting import connect
+from treestill._blackbox.onnx_box import reopen
+from treestill._blackbox.scored_box import read_with_answers
+from treestill._blackbox.signature import BlackBox, Signature
+from treestill._drift.histograms import histograms_of
 from treestill._entry.result import Distillation, Sources
 from treestill._entry.tree import Tree, frozen_of
-from treestill._explain.preparing import Prepared, check_attribution_config, prepare_attributions
 from treestill._fit.fitting import fit_tree
 from treestill._fit.growth.threads import meanwhile, one_blas_thread
 from treestill._fit.positive import sign_warnings
-from treestill._inputs.blackbox.connecting import connect
-from treestill._inputs.blackbox.onnx_box import reopen
-from treestill._inputs.blackbox.scored_box import read_with_answers
-from treestill._inputs.blackbox.signature import BlackBox, Signature
-from treestill._inputs.groups import group_features
-from treestill._inputs.schema import FeatureGroup, Schema, describe_features, require_columns
-from treestill._inputs.tables.column import Table
-from treestill._inputs.tables.names import match_names
+from treestill._report.gathering import gather
+from treestill._report.refits import await_all, originals_of
+from treestill._report.report import fidelity_report
+from treestill._report.rows import Rows, count_rows
+from treestill._report.rules import read_rules
+from treestill._report.shapes import FidelityReport, checked_report
+from treestill._report.verdict import one_label_warnings, unchecked_findings
+from treestill._tables.column import Table
+from treestill._tables.groups import group_features
+from treestill._tables.names import match_names
+from treestill._tables.schema import FeatureGroup, Schema, describe_features, require_columns
 from treestill._tree.frozen import FrozenTree
 
 Progress = Callable[[float, str], None]
-
 # The share of the whole job at which each stage starts and ends.
 _STAGES = {
     "reading the inputs": (0.0, 0.1),
@@ -47,6 +49,7 @@ _STAGES = {
     "fitting the proxy": (0.5, 0.7),
     "measuring fidelity": (0.7, 0.98),
 }
+_LIBRARIES = ("treestill", "numpy", "scipy", "numba", "scikit-learn", "pandas", "pyarrow", "onnx", "onnxruntime")
 
 
 def distill(
@@ -267,3 +270,29 @@ def _written_out(
     if prepared is not None:
         settings |= {"attribution_calls": prepared.report["calls"], "proxy_rows": prepared.report["proxy_rows"]}
     return settings | {key: value for key, value in inferred.items() if value and settings[key] is None}
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def file_sha256(source: Any) -> str | None:
+    """Return the hash of a file given by its path or its bytes, and None for anything else."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return hashlib.sha256(source).hexdigest()
+    if not isinstance(source, str | os.PathLike):
+        return None
+    with Path(source).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def table_sha256(source: Any, table: Table) -> str:
+    """Return the hash of a table's file or, if it came from memory, of the columns that were read."""
+    if (of_file := file_sha256(source)) is not None:
+        return of_file
+    digest = hashlib.sha256()
+    for name, values in (table.extra | table.columns).items():
+        digest.update(repr(name).encode())
+        digest.update(pd.util.hash_array(values).tobytes())
+    return digest.hexdigest()

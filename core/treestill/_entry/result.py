@@ -9,20 +9,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from treestill._assess.drift.histograms import Histograms
-from treestill._assess.shapes import FidelityReport
+from treestill._attribute.counterfactuals.request import CounterfactualRequest
+from treestill._attribute.preparing import Prepared
+from treestill._attribute.walks import Walker
 from treestill._base.errors import DataError
 from treestill._base.limits import Limits
+from treestill._blackbox.signature import BlackBox, Signature
+from treestill._drift.histograms import Histograms
 from treestill._entry.tree import Tree, frozen_of
 from treestill._explain.codes import ReasonTable
 from treestill._explain.explainer import Asked, Explainer, Oracle
-from treestill._explain.preparing import Prepared
 from treestill._explain.reasons import DIRECTIONS
 from treestill._explain.shapes import ExplanationBody
-from treestill._explain.walks import Walker
-from treestill._explain.wishes import CounterfactualRequest
-from treestill._inputs.blackbox.signature import BlackBox, Signature
-from treestill._inputs.tables.instances import InstanceReader
+from treestill._report.shapes import FidelityReport
+from treestill._tables.instances import InstanceReader
 from treestill._tree.document import Label
 
 _NOT_KEPT = "The black box was not asked, as it was not kept when this result was pickled."

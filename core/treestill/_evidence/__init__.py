@@ -1,4 +1,4 @@
-"""Proof of origin: the journal's Merkle tree, its signatures, and checking them with no server."""
+"""Bundles, the journal's Merkle tree and signatures, and checking them offline."""
 
 import lazy_loader
 

@@ -1,3 +1,7 @@
+from .bundle import Bundle as Bundle
+from .bundle import make_bundle as make_bundle
+from .bundle import verify_bundle as verify_bundle
+from .bundle import with_parts as with_parts
 from .digests import canonical as canonical
 from .digests import leaf_of as leaf_of
 from .digests import salted as salted
@@ -11,7 +15,6 @@ from .merkle import inclusion_spans as inclusion_spans
 from .merkle import joined as joined
 from .merkle import root_of as root_of
 from .proofs import HISTORY as HISTORY
-from .proofs import Proof as Proof
 from .proofs import Proven as Proven
 from .proofs import whole_sha256 as whole_sha256
 from .signatures import Checkpoint as Checkpoint

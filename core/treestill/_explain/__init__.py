@@ -1,4 +1,4 @@
-"""The full explanation of one row, and its replay."""
+"""From rows to facts to words, and the replay of each format."""
 
 import lazy_loader
 

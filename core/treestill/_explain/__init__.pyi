@@ -1,5 +1,3 @@
-from .attributor import Ask as Ask
-from .attributor import Attributor as Attributor
 from .codes import Code as Code
 from .codes import ReasonTable as ReasonTable
 from .comparing import Comparer as Comparer
@@ -7,13 +5,9 @@ from .explainer import TARGET_ALREADY_MET as TARGET_ALREADY_MET
 from .explainer import Asked as Asked
 from .explainer import Explainer as Explainer
 from .explainer import Oracle as Oracle
-from .facts import Facts as Facts
-from .facts import Review as Review
 from .figures import attribution_figures as attribution_figures
 from .figures import counterfactual_words as counterfactual_words
 from .figures import review_words as review_words
-from .format_3 import Format3 as Format3
-from .levers import changed_row as changed_row
 from .reasons import DIRECTIONS as DIRECTIONS
 from .reasons import Reasoner as Reasoner
 from .replaying import attribute_again as attribute_again
@@ -23,11 +17,3 @@ from .shapes import Attributions as Attributions
 from .shapes import ExplanationBody as ExplanationBody
 from .shapes import Mismatch as Mismatch
 from .shapes import Replay as Replay
-from .stored import BACKGROUND_FORMAT as BACKGROUND_FORMAT
-from .stored import PROXY_FORMAT as PROXY_FORMAT
-from .stored import dump_attributor as dump_attributor
-from .stored import dump_background as dump_background
-from .stored import load_attributor as load_attributor
-from .stored import load_background as load_background
-from .walks import Walker as Walker
-from .wishes import CounterfactualRequest as CounterfactualRequest

@@ -13,7 +13,7 @@ from treestill._base.arrays import Value
 from treestill._base.errors import ConfigError
 from treestill._base.sent_document import SentDocument
 from treestill._base.wording import listed, quoted
-from treestill._inputs.tables.names import suggestion
+from treestill._tables.names import suggestion
 from treestill._tree.document import Label
 from treestill._tree.encoding import level_of
 

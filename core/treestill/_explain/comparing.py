@@ -6,7 +6,7 @@ import numpy as np
 
 from treestill._base.arrays import Floats, Mask
 from treestill._base.errors import DataError
-from treestill._explain.trust import Trust
+from treestill._explain.shapes import Trust
 from treestill._tree.frozen import FrozenTree
 
 Score = float | Sequence[float]

@@ -6,21 +6,21 @@ from functools import cache
 
 import numpy as np
 
+from treestill._attribute.attributor import Ask, Attributor, Corrector
+from treestill._attribute.counterfactuals.request import CounterfactualRequest
+from treestill._attribute.counterfactuals.search import CounterfactualSearch
+from treestill._attribute.walks import Walker
 from treestill._base.arrays import Columns, Floats, Mask, Row, take
 from treestill._base.config import MOST_ATTRIBUTION_CALLS
 from treestill._base.errors import NO_MODEL_FILE, DataError, ModelError
-from treestill._explain.attributor import Ask, Attributor, Corrector
 from treestill._explain.codes import ReasonTable
 from treestill._explain.comparing import Score
-from treestill._explain.counterfactuals import CounterfactualSearch
 from treestill._explain.facts import Facts, Remarks
 from treestill._explain.format_3 import Format3
-from treestill._explain.trust import Trust
-from treestill._explain.walks import Walker
-from treestill._explain.wishes import CounterfactualRequest
-from treestill._inputs.tables.column import Column
-from treestill._inputs.tables.instances import Instances
-from treestill._inputs.tables.misspellings import Spellcheck
+from treestill._explain.shapes import Trust
+from treestill._tables.column import Column
+from treestill._tables.instances import Instances
+from treestill._tables.misspellings import Spellcheck
 from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from treestill._attribute.counterfactuals.request import Counterfactual
 from treestill._base.wording import listed
 from treestill._explain.reasons import SURE_ERRORS, background_words, spell_value
-from treestill._explain.shapes import Counterfactual
 from treestill._tree.frozen import FrozenTree
 
 _REVIEW_CAUSES = {

@@ -5,15 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from treestill._attribute.attributed import NONE, Attributed, Legend, Review, Scale
 from treestill._base.arrays import Columns, Floats
 from treestill._explain.codes import ReasonTable
 from treestill._explain.comparing import Comparer
-from treestill._explain.facts import NONE, Attributed, Facts, Legend, Remarks, Review, figures_type
+from treestill._explain.facts import Facts, Remarks, figures_type
 from treestill._explain.format_3_words import Wording
 from treestill._explain.ranking import Ranker
 from treestill._explain.reasons import MOST_REASONS, Reasoner
-from treestill._explain.scales import Scale
-from treestill._explain.trust import Trust, doubt_of
+from treestill._explain.shapes import Trust, doubt_of
 from treestill._tree.document import Label
 from treestill._tree.encoding import Encoded
 from treestill._tree.flat import Account

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from treestill._attribute.attributed import NONE, STANDINGS, Legend, Review
 from treestill._explain.codes import ReasonTable
-from treestill._explain.facts import NONE, STANDINGS, Facts, Legend, Review
+from treestill._explain.facts import Facts
 from treestill._explain.reasons import (
     DIRECTIONS,
     SURE_ERRORS,
@@ -21,8 +22,15 @@ from treestill._explain.reasons import (
     spell_value,
     two_digits,
 )
-from treestill._explain.shapes import Attributions, Effect, ExplanationBody, ReasonCode, ReviewCause
-from treestill._explain.trust import Trust, leaf_fidelity
+from treestill._explain.shapes import (
+    Attributions,
+    Effect,
+    ExplanationBody,
+    ReasonCode,
+    ReviewCause,
+    Trust,
+    leaf_fidelity,
+)
 from treestill._tree.document import Label
 from treestill._tree.encoding import level_of
 from treestill._tree.flat import Account

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treestill._attribute.attributed import NONE, Legend, Review, cells_of
 from treestill._base.arrays import Columns, Floats, Indices, Mask
 from treestill._explain.codes import ReasonTable
-from treestill._explain.facts import NONE, Legend, Review, cells_of
 from treestill._explain.reasons import DIRECTIONS, MOST_REASONS, NEGLIGIBLE, NEGLIGIBLE_SHARE, SURE_ERRORS
 
 _DOUBTFUL = Review.UNFAMILIAR | Review.UNMIXABLE | Review.UNACCOUNTED

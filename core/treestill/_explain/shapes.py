@@ -1,13 +1,27 @@
-"""An explanation's body and its replay, as plain dictionaries."""
+"""An explanation's body and its replay, and the part of a fidelity report that they draw on, as plain dictionaries."""
 
-from typing import Annotated, Any, Literal, NotRequired
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, NotRequired, cast
 
 from pydantic import Field
-from typing_extensions import TypedDict
+from typing_extensions import ReadOnly, TypedDict
 
+from treestill._attribute.attributed import Standing
+from treestill._attribute.counterfactuals.request import Counterfactual
 from treestill._base.arrays import Value
 from treestill._tree.document import Label
 from treestill._tree.explanation import Answer, TreeExplanation
+
+ReviewCause = Literal[
+    "unanswered",
+    "unfamiliar",
+    "unmixable",
+    "unaccounted",
+    "production_differs",
+    "tree_disagrees",
+    "withheld",
+    "no_reason",
+]
 
 
 class LeafFidelity(TypedDict):
@@ -27,9 +41,6 @@ class Production(Answer):
     """The score that production gave. `matches` says if the model file gives the same; null if it was not run."""
 
     matches: bool | None
-
-
-Standing = Literal["low", "typical", "high"]
 
 
 class Effect(TypedDict):
@@ -75,26 +86,6 @@ class ReasonCode(TypedDict):
     certain: bool
 
 
-ReviewCause = Literal[
-    "unanswered",
-    "unfamiliar",
-    "unmixable",
-    "unaccounted",
-    "production_differs",
-    "tree_disagrees",
-    "withheld",
-    "no_reason",
-]
-Change = TypedDict("Change", {"feature": str, "from": Value, "to": Value})
-
-
-class Counterfactual(TypedDict):
-    """Changes to the row, and what the black box answered to the changed row."""
-
-    changes: list[Change]
-    black_box: Answer
-
-
 class ExplanationBody(TreeExplanation):
     """`reasons_for` is the class or direction that `reasons` argue for, and `reason_features` their features."""
 
@@ -129,3 +120,55 @@ class Replay(TypedDict):
     checked: list[str]
     mismatches: list[Mismatch]
     note: str
+
+
+class LeafTrust(TypedDict):
+    leaf: int
+    holdout: ReadOnly[Mapping[str, object] | None]
+    weak: bool
+    weak_reason: str | None
+    radius: list[float] | None
+
+
+class FeatureTrust(TypedDict):
+    feature: str
+    n: int
+    confirmed: float
+    doubtful: bool
+
+
+class _Reasons(TypedDict):
+    by_feature: ReadOnly[Sequence[FeatureTrust]]
+
+
+class _Verdict(TypedDict):
+    grade: ReadOnly[str]
+
+
+class _Fitting(TypedDict):
+    confusion: NotRequired[list[list[int]]]
+
+
+class Trust(TypedDict):
+    train: ReadOnly[_Fitting]
+    spread: list[float]
+    never_negative: NotRequired[list[bool]]
+    score_columns: NotRequired[list[str]]
+    tolerance: list[float] | None
+    leaves: ReadOnly[Sequence[LeafTrust]]
+    reasons: ReadOnly[_Reasons | None]
+    verdict: ReadOnly[_Verdict]
+
+
+def doubt_of(trial: FeatureTrust) -> str:
+    return (
+        f"The reason that names '{trial['feature']}' may be the tree's and not the black box's: where it was the "
+        f"leading reason, the black box bore it out on {round(trial['confirmed'] * trial['n'])} of {trial['n']} rows."
+    )
+
+
+def leaf_fidelity(leaf: LeafTrust) -> LeafFidelity | None:
+    if leaf["holdout"] is None:
+        return None
+    figures = {name: value for name, value in leaf["holdout"].items() if name in LeafFidelity.__annotations__}
+    return cast(LeafFidelity, figures | {"weak": leaf["weak"]})

@@ -9,10 +9,7 @@ import numpy as np
 from treestill._base.arrays import Columns, Floats, Indices
 from treestill._base.config import Config
 from treestill._base.errors import DataError
-from treestill._fit.algorithms.catalogue import grow_published
 from treestill._fit.auto.fit import grow_auto
-from treestill._fit.auto.recipe import Recipe
-from treestill._fit.auto.sizing import CurvePoint
 from treestill._fit.auto.stand_ins import stand_ins
 from treestill._fit.growth.design import Design
 from treestill._fit.growth.freeze import freeze
@@ -22,7 +19,9 @@ from treestill._fit.growth.synthetic import add_synthetic_rows
 from treestill._fit.growth.threads import one_blas_thread
 from treestill._fit.leaves.linear import linear_terms
 from treestill._fit.positive import level_on_logs, require_positive
-from treestill._inputs.schema import LARGEST_MAGNITUDE, Schema
+from treestill._fit.published.catalogue import grow_published
+from treestill._fit.tuning.sizing import CurvePoint, Recipe
+from treestill._tables.schema import LARGEST_MAGNITUDE, Schema
 from treestill._tree.encoding import encode
 from treestill._tree.frozen import FrozenTree
 from treestill._tree.links import apply_link

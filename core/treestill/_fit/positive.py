@@ -9,7 +9,7 @@ from treestill._base.errors import ConfigError
 from treestill._base.wording import percent
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
-from treestill._inputs.schema import Schema
+from treestill._tables.schema import Schema
 from treestill._tree.frozen import FrozenTree
 
 

@@ -2,7 +2,6 @@
 
 from xml.etree.ElementTree import Element
 
-from treestill._assess.shapes import FidelityReport
 from treestill._base.errors import DataError
 from treestill._render.branches import branches, condition_words, leaf_conditions
 from treestill._render.diagram_labels import SIZE, VALUES_COLUMN, Line, card_lines, shared_lines
@@ -13,6 +12,7 @@ from treestill._render.stamp import Stamp
 from treestill._render.svg import BLUE, FAINT, INK, MUTED, ORANGE, PALE_BLUE, RULE, add, markup, picture
 from treestill._render.text import leaf_headline, tree_headline
 from treestill._render.widths import text_width
+from treestill._report.shapes import FidelityReport
 from treestill._tree.frozen import FrozenTree
 
 _SHARE_BAR_WIDTH = 70

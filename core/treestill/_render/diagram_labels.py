@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from treestill._assess.shapes import LeafReport
 from treestill._base.wording import counted, percent
 from treestill._render.branches import RuleCondition, admits_no_value, routes
 from treestill._render.effects import leading_terms
@@ -13,6 +12,7 @@ from treestill._render.scales import leading_score, output_parts, scale_words, s
 from treestill._render.spelling import signed, visible
 from treestill._render.svg import INK, MUTED, ORANGE
 from treestill._render.widths import shortened, text_width, wrapped
+from treestill._report.shapes import LeafReport
 from treestill._tree.conditions import exact_number, level_set
 from treestill._tree.document import Node
 from treestill._tree.explanation import mean_output

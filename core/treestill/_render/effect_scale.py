@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from treestill._assess.shapes import FidelityReport
 from treestill._render.effects import Curve
+from treestill._report.shapes import FidelityReport
 
 Ends = tuple[float, float]
 

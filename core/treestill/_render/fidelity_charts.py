@@ -4,11 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from treestill._assess.shapes import FidelityReport, SizeCurve
 from treestill._base.arrays import Floats, Mask
 from treestill._render.figure import Chart, new_chart, tick_words
 from treestill._render.metrics import METRICS
 from treestill._render.svg import BLUE, INK, MUTED, ORANGE, side_by_side
+from treestill._report.shapes import FidelityReport, SizeCurve
 from treestill._tree.frozen import FrozenTree
 
 MOST_PANELS = 6

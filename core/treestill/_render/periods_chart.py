@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
-from treestill._assess.drift.judging import LEAST_PSI
-from treestill._assess.drift.shapes import Drift, DriftPeriod
+from treestill._drift.judging import LEAST_PSI
+from treestill._drift.shapes import Drift, DriftPeriod
 from treestill._render.figure import new_chart, tick_words
 from treestill._render.svg import BLUE, INK, MUTED, ORANGE, RULE
 

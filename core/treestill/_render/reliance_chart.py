@@ -5,11 +5,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from treestill._assess.section_shapes import EffectCurve, Reliance
 from treestill._base.arrays import Floats
 from treestill._render.spelling import rounded, visible
 from treestill._render.svg import BLUE, FAINT, MUTED, ORANGE, RULE, add, markup, picture
 from treestill._render.widths import shortened, text_width
+from treestill._report.section_shapes import EffectCurve, Reliance
 from treestill._tree.frozen import FrozenTree
 
 MOST_CURVES = 60

@@ -5,7 +5,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from treestill._assess.shapes import FidelityReport, only_class
 from treestill._render.bars import MOST_BARS, bar_chart
 from treestill._render.effect_chart import MOST_SERIES
 from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
@@ -20,6 +19,7 @@ from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import link_words, score_names
 from treestill._render.templating import template_environment
 from treestill._render.tree_on_page import tree_figure
+from treestill._report.shapes import FidelityReport, only_class
 from treestill._tree.frozen import FrozenTree
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treestill._assess.shapes import FidelityReport, LeafReport
 from treestill._render.branches import condition_words, node_conditions, side_condition
 from treestill._render.effect_chart import MOST_SERIES, effect_chart
 from treestill._render.effect_scale import shared_extent, usual_ranges, without_tails
@@ -13,6 +12,7 @@ from treestill._render.formulas import preparation, term_words
 from treestill._render.points import Points, Table
 from treestill._render.scales import output_parts, scale_words, share_of_rows
 from treestill._render.spelling import rounded
+from treestill._report.shapes import FidelityReport, LeafReport
 from treestill._tree.document import Node, Stump, Term
 from treestill._tree.explanation import mean_output
 from treestill._tree.frozen import FrozenTree

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from treestill._assess.shapes import FidelityReport, Metrics
-from treestill._assess.verdict import GOOD_RECALL
-from treestill._assess.weakness import LEAST_ROWS_TO_JUDGE
 from treestill._base.wording import counted, percent
+from treestill._report.leaves import LEAST_ROWS_TO_JUDGE
+from treestill._report.shapes import FidelityReport, Metrics
+from treestill._report.verdict import GOOD_RECALL
 
 _MOST_DRIVERS = 6
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from treestill._assess.shapes import FidelityReport
+from treestill._report.shapes import FidelityReport
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from treestill._assess.shapes import FidelityReport
 from treestill._render.branches import branches, condition_words
 from treestill._render.diagram import draw_tree
 from treestill._render.scales import output_parts, share_of_rows
 from treestill._render.templating import template_environment
+from treestill._report.shapes import FidelityReport
 from treestill._tree.explanation import mean_output
 from treestill._tree.frozen import FrozenTree
 

@@ -1,1 +1,1 @@
-"""Joins the API and the web view, neither of which knows the other."""
+"""Joins the features into a server and a worker."""

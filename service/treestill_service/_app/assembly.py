@@ -1,5 +1,6 @@
 """Puts the routes together."""
 
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -8,16 +9,52 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 
-from treestill_service._api import ROUTERS
-from treestill_service._api.express import Express
-from treestill_service._http.access import guards_of
-from treestill_service._http.errors import KSERVE, MEDIA_TYPE, ProblemDocument, answer_error
-from treestill_service._http.middleware import Observer
-from treestill_service._http.origins import LocalOnly
-from treestill_service._runtime.lifetime import Runtime
-from treestill_service._web.layout import error_page
-from treestill_service._web.pages import PAGE_ROUTERS
+from treestill_service._app.lifetime import Runtime
+from treestill_service._explanations.routes.explaining import Express
+from treestill_service._platform.access.guards import guards_of
+from treestill_service._platform.access.origins import LocalOnly
+from treestill_service._platform.http.errors import KSERVE, MEDIA_TYPE, ProblemDocument, answer_error
+from treestill_service._platform.http.middleware import Observer
+from treestill_service._platform.web.layout import error_page
 
+# Each of these modules has a `router`. They are matched in this order, so the busiest come first.
+_ROUTES = (
+    "_explanations.routes.explaining",
+    "_explanations.routes.kserve",
+    "_versions.routes.predictions",
+    "_explanations.routes.lookups",
+    "_explanations.routes.audit",
+    "_versions.routes.versions",
+    "_governance.routes.aliases",
+    "_versions.routes.evaluations",
+    "_drift.routes",
+    "_governance.routes.gates",
+    "_versions.routes.downloads",
+    "_governance.routes.erasures",
+    "_governance.routes.approvals",
+    "_governance.routes.holds",
+    "_journal.routes",
+    "_exports.routes",
+    "_distillations.routes",
+    "_batches.routes",
+    "_platform.jobs.routes",
+    "_explanations.routes.reason_codes",
+    "_app.health",
+)
+_PAGES = (
+    "_governance.pages.models",
+    "_governance.pages.reviewing",
+    "_distillations.pages",
+    "_batches.pages",
+    "_app.job_pages",
+    "_explanations.pages.explaining",
+    "_explanations.pages.stored",
+    "_explanations.pages.what_if",
+    "_versions.pages",
+    "_drift.pages",
+    "_platform.access.pages",
+    "_platform.web.assets",
+)
 _KEY_SCHEME = {
     "type": "http",
     "scheme": "bearer",
@@ -59,9 +96,9 @@ def create_app(runtime: Runtime | None) -> FastAPI:
         # Treestill makes no outbound call, whatever the environment asks of FastAPI.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.runtime, app.state.error_page = runtime, error_page
-    for router in (*ROUTERS, *PAGE_ROUTERS):
-        app.include_router(router)
+    app.state.service, app.state.error_page = runtime, error_page
+    for module in (*_ROUTES, *_PAGES):
+        app.include_router(import_module(f"treestill_service.{module}").router)
     if runtime is not None:
         app.add_middleware(Express)
         app.add_middleware(LocalOnly, keyring=runtime.keyring)

@@ -3,9 +3,9 @@
 # ruff: noqa: F401
 import numba
 
-import treestill_service._actions.job_kinds
-import treestill_service._cli  # A child imports its parent's main module again.
-from treestill._assess import diff, evaluate
+import treestill_service._app.lifetime
+from treestill._diff import diff
+from treestill._drift import evaluate
 from treestill._entry import run_distillation
 
 # The first compiled call in a process sets the compiler up, which takes most of a second.

@@ -3,15 +3,14 @@
 import io
 import sys
 import traceback
-from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from treestill._base import TreestillError
 from treestill_service._cli import approving, browsing, demo, distill, drifting, evidence, explain, keys, service
-from treestill_service._cli.exits import COULD_NOT_RUN
+from treestill_service._cli.options import COULD_NOT_RUN
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(service.commands)
@@ -33,12 +32,11 @@ def _treestill(show_version: Annotated[bool, typer.Option("--version", help="Pri
         raise typer.Exit
 
 
-def run(create_app: Callable[..., Any]) -> None:
-    """The commands that serve find `create_app` as their context's `obj`."""
+def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no failure.
     try:
-        app(prog_name="treestill", obj=create_app)
+        app(prog_name="treestill")
     except TreestillError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(COULD_NOT_RUN)

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from treestill._base import ConfigError
-from treestill_service._cli.files import read_settings
-from treestill_service._cli.options import ApiKey, AsJson, Url
+from treestill_service._cli.options import ApiKey, AsJson, Url, read_settings
 
 commands = typer.Typer()
 

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treestill_service._base.names import DEFAULT_REF
-from treestill_service._cli.files import read_settings
-from treestill_service._cli.options import ApiKey, AsJson, Url
+from treestill_service._cli.options import ApiKey, AsJson, Url, read_settings
+from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
-    from treestill_service._base.documents import VersionSummary
+    from treestill_service._versions.shapes import VersionSummary
 
 commands = typer.Typer()
 

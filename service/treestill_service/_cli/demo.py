@@ -8,9 +8,8 @@ from typing import Any
 import typer
 
 from treestill._base import TreestillError
-from treestill_service._base.settings import Settings
-from treestill_service._cli.files import read_settings
-from treestill_service._cli.options import ApiKey, DatabaseUrl, DataDir, Host, Port
+from treestill_service._cli.options import ApiKey, DatabaseUrl, DataDir, Host, Port, read_settings
+from treestill_service._platform.settings import Settings
 
 commands = typer.Typer()
 
@@ -32,7 +31,6 @@ _WAYS_OUT = {
 
 @commands.command()
 def demo(
-    context: typer.Context,
     host: Host = None,
     port: Port = None,
     data_dir: DataDir = None,
@@ -42,7 +40,7 @@ def demo(
     """Start the service, distil a bundled loan model through its API, show the result, and keep serving."""
     from rich.console import Console
 
-    from treestill_service._runtime import server
+    from treestill_service._app import server
 
     settings = Settings.load(host=host, port=port, data_dir=data_dir, database_url=database_url)
     quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "warning"}
@@ -55,7 +53,7 @@ def demo(
             failures.append(error)
             os.kill(os.getpid(), signal.SIGTERM)
 
-    server.serve(settings.model_copy(update={"workers": settings.workers or 1, **quiet}), context.obj, when_ready=tour)
+    server.serve(settings.model_copy(update={"workers": settings.workers or 1, **quiet}), when_ready=tour)
     Console(stderr=True).show_cursor()  # Ctrl-C can end the progress bar's thread before it does so.
     if failures:
         raise failures[0]

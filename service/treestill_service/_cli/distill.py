@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from treestill._base import ConfigError, TreestillError
-from treestill_service._base.names import DEFAULT_REF
-from treestill_service._cli.exits import COULD_NOT_RUN
-from treestill_service._cli.files import read_pairs, read_settings
 from treestill_service._cli.mlflow_registry import RegisteredModel, fetch, is_mlflow_uri
-from treestill_service._cli.options import ApiKey, Url
+from treestill_service._cli.options import COULD_NOT_RUN, ApiKey, Url, read_pairs, read_settings
+from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
-    from treestill._assess import FidelityReport
-    from treestill_service._base.documents import Job, VersionDocument
+    from treestill._report import FidelityReport
+    from treestill_service._platform.jobs.shapes import Job
+    from treestill_service._versions.shapes import VersionDocument
     from treestill_service.client import Client
 
 commands = typer.Typer()

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treestill._base import ConfigError, DataError, percent
-from treestill_service._base.names import DEFAULT_REF
-from treestill_service._cli.exits import CHECK_FAILED
-from treestill_service._cli.files import read_settings
-from treestill_service._cli.options import ApiKey, AsJson, Url
+from treestill_service._cli.options import CHECK_FAILED, ApiKey, AsJson, Url, read_settings
+from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
-    from treestill._assess import Drift, DriftRate
+    from treestill._drift import Drift, DriftRate
 
 commands = typer.Typer()
 
@@ -37,7 +35,7 @@ def drift(
     api_key: ApiKey = None,
 ) -> None:
     """Compare a version's stored explanations, or a table, with its reference rows. Exits 1 if they have drifted."""
-    from treestill._assess import Gate, judge
+    from treestill._gate import Gate, judge
     from treestill_service._cli.outcomes import checks_text
     from treestill_service._cli.printing import json_text
     from treestill_service.client import Client

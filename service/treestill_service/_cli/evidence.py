@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treestill._base import DataError
-from treestill_service._base.settings import Settings
-from treestill_service._cli.exits import CHECK_FAILED
-from treestill_service._cli.files import read_document
-from treestill_service._cli.options import AsJson, DatabaseUrl, DataDir
+from treestill_service._cli.options import CHECK_FAILED, AsJson, DatabaseUrl, DataDir, read_document
+from treestill_service._platform.settings import Settings
 
 if TYPE_CHECKING:
     from treestill._evidence import Checkpoint, PublicKey
-    from treestill_service._actions.audit_journal import AuditReport
+    from treestill_service._journal.audit import AuditReport
 
 commands = typer.Typer()
 
@@ -32,8 +30,7 @@ def verify(
 
     Without --public-key its origin is unchecked. Exits 1 on a mismatch, and 2 if the file is neither.
     """
-    from treestill._assess import verify_bundle
-    from treestill._evidence import is_signed_export
+    from treestill._evidence import is_signed_export, verify_bundle
     from treestill_service._cli.printing import json_text, verification_text
 
     keys = [_public_key(path) for path in public_keys or ()]
@@ -57,9 +54,9 @@ def audit(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Check every record in a database against its signed journal. Exits 1, and names what was changed, if any was."""
-    from treestill_service._actions.audit_journal import audit_database
+    from treestill_service._app.migration import open_as_it_is
     from treestill_service._cli.printing import json_text
-    from treestill_service._store.migration import open_as_it_is
+    from treestill_service._journal.audit import audit_database
 
     keys, kept = [_public_key(path) for path in public_keys], [_checkpoint(path) for path in checkpoints or ()]
     with contextlib.closing(open_as_it_is(Settings.load(data_dir=data_dir, database_url=database_url))) as database:
@@ -76,9 +73,8 @@ def rotate_signing_key(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Hand the journal over to a new signing key, and print its public key."""
-    from treestill_service._actions.rotate_key import rotate_key
-    from treestill_service._serving.signing_key import own_key_file, read_key
-    from treestill_service._store.migration import open_as_it_is
+    from treestill_service._app.migration import open_as_it_is
+    from treestill_service._journal.notary import own_key_file, read_key, rotate_key
 
     settings = Settings.load(data_dir=data_dir, database_url=database_url)
     with contextlib.closing(open_as_it_is(settings)) as database:

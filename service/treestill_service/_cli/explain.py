@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treestill._base import ConfigError, TreestillError
-from treestill_service._base.names import DEFAULT_REF
 from treestill_service._cli.browsing import Name, Ref
-from treestill_service._cli.files import read_pairs, read_settings
-from treestill_service._cli.options import ApiKey, AsJson, Url
+from treestill_service._cli.options import ApiKey, AsJson, Url, read_pairs, read_settings
+from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
     from treestill._tree import FrozenTree
-    from treestill_service._base.documents import VersionDocument
+    from treestill_service._versions.shapes import VersionDocument
     from treestill_service.client import Client
 
 commands = typer.Typer()
@@ -65,9 +64,9 @@ def explain(
     api_key: ApiKey = None,
 ) -> None:
     """Explain rows, which the server stores, or show the stored explanations of a prediction."""
+    from treestill_service._cli.batches import read_rows
     from treestill_service._cli.explanation_text import explanation_text
     from treestill_service._cli.printing import json_text
-    from treestill_service._cli.rows import read_rows
     from treestill_service.client import Client
 
     if (values and rows) or not (values or rows or prediction_id):

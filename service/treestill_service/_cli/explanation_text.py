@@ -5,17 +5,10 @@ from collections.abc import Iterator
 
 from treestill._base import counted
 from treestill._explain import attribution_figures, counterfactual_words, review_words
-from treestill._render import (
-    leaf_fidelity_words,
-    rounded,
-    score_names,
-    signed,
-    value_words,
-    visible,
-)
+from treestill._render import leaf_fidelity_words, rounded, score_names, signed, value_words, visible
 from treestill._tree import Answer, FrozenTree
-from treestill_service._base.documents import Explanation
 from treestill_service._cli.printing import table_text, wrapped
+from treestill_service._explanations.shapes import Explanation
 
 _MOST_CONTRIBUTIONS = 10
 

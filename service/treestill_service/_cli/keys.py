@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 import typer
 
 from treestill._base import ConfigError
-from treestill_service._base.ids import timestamp
-from treestill_service._base.settings import Settings
 from treestill_service._cli.options import DatabaseUrl, DataDir
+from treestill_service._platform.ids import timestamp
+from treestill_service._platform.settings import Settings
 
 if TYPE_CHECKING:
-    from treestill_service._store.database import Database
+    from treestill_service._platform.database.connections import Database
 
 commands = typer.Typer(name="keys", help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -33,8 +33,8 @@ def create(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
-    from treestill_service._base.principals import Scope
-    from treestill_service._store.keys import create_key
+    from treestill_service._platform.access.principals import Scope
+    from treestill_service._platform.access.queries import create_key
 
     scopes, models = _split(scope), _split(model or [])
     for unknown in set(scopes) - set(get_args(Scope)):
@@ -55,7 +55,7 @@ def list_keys(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from treestill_service._store.keys import all_keys
+    from treestill_service._platform.access.queries import all_keys
 
     with _opened(data_dir=data_dir, database_url=database_url) as database:
         keys = [
@@ -77,7 +77,7 @@ def list_keys(
 @commands.command()
 def revoke(name: KeyName, data_dir: DataDir = None, database_url: DatabaseUrl = None) -> None:
     """End a key and its browser sessions, on every server, for good."""
-    from treestill_service._store.keys import revoke_key
+    from treestill_service._platform.access.queries import revoke_key
 
     _check_names(name)
     with _changing_keys(data_dir=data_dir, database_url=database_url) as database:
@@ -90,7 +90,7 @@ def _split(values: list[str]) -> list[str]:
 
 
 def _check_names(*names: str) -> None:
-    from treestill_service._base.names import NAME_PATTERN, NAME_RULE
+    from treestill_service._platform.names import NAME_PATTERN, NAME_RULE
 
     for name in names:
         if not re.fullmatch(NAME_PATTERN, name):
@@ -98,7 +98,7 @@ def _check_names(*names: str) -> None:
 
 
 def _opened(**flags: Any) -> contextlib.closing["Database"]:
-    from treestill_service._store.migration import open_database
+    from treestill_service._app.migration import open_database
 
     return contextlib.closing(open_database(Settings.load(**flags)))
 
@@ -106,7 +106,7 @@ def _opened(**flags: Any) -> contextlib.closing["Database"]:
 @contextlib.contextmanager
 def _changing_keys(**flags: Any) -> Iterator["Database"]:
     """End only once every running server's copy of the keys has expired."""
-    from treestill_service._serving.keyring import FRESH_SECONDS
+    from treestill_service._platform.access.keyring import FRESH_SECONDS
 
     with _opened(**flags) as database:
         yield database

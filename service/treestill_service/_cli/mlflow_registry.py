@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from treestill._base import ConfigError, LimitError, ModelError, TreestillError, listed
-from treestill_service._base.addresses import scrubbed, without_credentials
+from treestill_service._platform.addresses import scrubbed, without_credentials
 
 _URI = re.compile(r"models:/(?P<name>[^/]+)(?:/(?P<version>[0-9]+)|@(?P<alias>[^/@]+))")
 _LARGEST_ONNX_FILE = 2**31 - 1

@@ -3,11 +3,12 @@
 import re
 from xml.etree import ElementTree
 
-from treestill._assess import CheckResult, FidelityReport, only_class
+from treestill._gate import CheckResult
 from treestill._render import leaf_fidelity_words, rounded, visible
-from treestill_service._base.documents import Job
-from treestill_service._cli.exits import CHECK_FAILED, COULD_NOT_RUN
+from treestill._report import FidelityReport, only_class
+from treestill_service._cli.options import CHECK_FAILED, COULD_NOT_RUN
 from treestill_service._cli.printing import json_text, table_text
+from treestill_service._platform.jobs.shapes import Job
 
 _HEADINGS = ("Status", "Metric", "Bound", "Value", "Detail")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@#]")

@@ -11,16 +11,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from treestill._assess import Bundle, FidelityReport
 from treestill._base import counted
+from treestill._evidence import Bundle
 from treestill._explain import Replay
-from treestill._render import (
-    METRICS,
-    tree_text,
-    visible,
-)
+from treestill._render import METRICS, tree_text, visible
+from treestill._report import FidelityReport
 from treestill._tree import FrozenTree
-from treestill_service._base.documents import VersionDocument
+from treestill_service._versions.shapes import VersionDocument
 
 _WIDEST = 120
 

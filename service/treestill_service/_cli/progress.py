@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from treestill._base import TreestillError
-from treestill_service._base.documents import Job
+from treestill_service._platform.jobs.shapes import Job
 from treestill_service.client import Client
 
 _WIDTH = 20

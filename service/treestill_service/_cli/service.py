@@ -4,15 +4,14 @@ import contextlib
 
 import typer
 
-from treestill_service._base.settings import Settings
 from treestill_service._cli.options import DatabaseUrl, DataDir, Host, Port, PulseFile, Workers
+from treestill_service._platform.settings import Settings
 
 commands = typer.Typer()
 
 
 @commands.command()
 def serve(
-    context: typer.Context,
     host: Host = None,
     port: Port = None,
     data_dir: DataDir = None,
@@ -20,11 +19,9 @@ def serve(
     workers: Workers = None,
 ) -> None:
     """Serve the API and the web view, and run jobs unless --workers is 0."""
-    from treestill_service._runtime import server
+    from treestill_service._app import server
 
-    server.serve(
-        Settings.load(host=host, port=port, data_dir=data_dir, database_url=database_url, workers=workers), context.obj
-    )
+    server.serve(Settings.load(host=host, port=port, data_dir=data_dir, database_url=database_url, workers=workers))
 
 
 @commands.command()
@@ -32,7 +29,7 @@ def worker(
     database_url: DatabaseUrl = None, data_dir: DataDir = None, workers: Workers = None, pulse_file: PulseFile = None
 ) -> None:
     """Run jobs for the servers that share this database."""
-    from treestill_service._runtime.working import work
+    from treestill_service._app.lifetime import work
 
     if database_url is None and data_dir is None:
         raise typer.BadParameter("A worker needs the database of the server it works for.", param_hint="--database-url")
@@ -42,7 +39,7 @@ def worker(
 @commands.command()
 def migrate(database_url: DatabaseUrl = None, data_dir: DataDir = None) -> None:
     """Bring the database up to this release's schema. serve and worker do so too, as they start."""
-    from treestill_service._store.migration import open_database, revision_of
+    from treestill_service._app.migration import open_database, revision_of
 
     settings = Settings.load(database_url=database_url, data_dir=data_dir)
     with contextlib.closing(open_database(settings)) as database, database.read() as connection:

@@ -17,7 +17,7 @@ from treestill._base.errors import DataError
 from treestill._entry.estimators.inputs import as_matrix, as_table, class_names, column_names, named, typed_columns
 from treestill._entry.tree import Tree, frozen_of
 from treestill._fit.fitting import fit_tree
-from treestill._inputs.schema import Schema, describe_features
+from treestill._tables.schema import Schema, describe_features
 from treestill._tree.document import Feature, TaskKind
 from treestill._tree.encoding import is_plain_numbers
 from treestill._tree.measures import Measures

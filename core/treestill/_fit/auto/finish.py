@@ -1,10 +1,10 @@
 """Carries the chosen tree over to all rows: gives each node its own, and moves its splits to where they fit best."""
 
 from treestill._base.arrays import Indices
-from treestill._fit.auto.losses import Loss
-from treestill._fit.auto.thresholds import retuned_cut
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
+from treestill._fit.tuning.losses import Loss
+from treestill._fit.tuning.thresholds import retuned_cut
 
 # A threshold with fewer digits may add this share to the error below it.
 _SLACK = 5e-4

@@ -7,15 +7,14 @@ import numpy as np
 from treestill._base.arrays import Indices
 from treestill._base.config import Config
 from treestill._fit.auto.linear import exact_linear_leaf
-from treestill._fit.auto.losses import Loss
-from treestill._fit.auto.recipe import Recipe
-from treestill._fit.auto.rounding import rounded
 from treestill._fit.auto.separate import READABLE_LEAVES, SeparateLeaves
-from treestill._fit.auto.sizing import CurvePoint, Validation
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
 from treestill._fit.scorecard.fit import Scorecard
+from treestill._fit.tuning.losses import Loss
+from treestill._fit.tuning.rounding import rounded
+from treestill._fit.tuning.sizing import CurvePoint, Recipe, Validation
 from treestill._tree.frozen import FrozenTree
 
 _WEIGHT_OF_A_REAL_ROW = 2.0

@@ -6,14 +6,14 @@ from typing import Protocol
 import numpy as np
 
 from treestill._base.arrays import Floats
-from treestill._fit.auto.descent import minimise
-from treestill._fit.auto.losses import CAUTION, Loss, Quadratic
 from treestill._fit.growth.design import Design
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit, Term, term_values
 from treestill._fit.leaves.base import LeafModel
-from treestill._fit.sparse.candidates import Candidates
-from treestill._fit.sparse.selection import Budget, ridge_share, select_terms
+from treestill._fit.leaves.sparse.candidates import Candidates
+from treestill._fit.leaves.sparse.selection import Budget, ridge_share, select_terms
+from treestill._fit.tuning.descent import minimise
+from treestill._fit.tuning.losses import CAUTION, Loss, Quadratic
 
 _ROUNDS_FROM_COLD = 2
 _MOST_FAILED_ROUNDS = 2

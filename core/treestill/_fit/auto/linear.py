@@ -1,10 +1,10 @@
 """Recognises a black box that is a linear or logistic model, and recovers its coefficients."""
 
-from treestill._fit.auto.losses import Loss
 from treestill._fit.growth.design import Design
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
 from treestill._fit.leaves.linear import linear_terms
+from treestill._fit.tuning.losses import Loss
 
 # The share of the variance that a float32 model's own rounding can leave.
 _EXACT_FIT = 1e-8

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from treestill._base.arrays import Floats
-from treestill._fit.auto.knot_moves import moved_hinges, moved_steps
 from treestill._fit.auto.leaves import SparseFitter
-from treestill._fit.auto.level_sets import with_disjoint_sets, without_absent_levels
-from treestill._fit.auto.rounding import rounded
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit, Term, term_values
-from treestill._fit.sparse.knots import SLACK, with_short_knots
-from treestill._fit.sparse.selection import LEAST_OWN_SHARE
+from treestill._fit.leaves.sparse.candidates import SLACK, with_short_knots
+from treestill._fit.leaves.sparse.selection import LEAST_OWN_SHARE
+from treestill._fit.tuning.rounding import rounded
+from treestill._fit.tuning.terms import moved_hinges, moved_steps, with_disjoint_sets, without_absent_levels
 
 _MOST_KNOT_ROUNDS = 4
 _WORTH_ANOTHER_ROUND = 0.95

@@ -7,13 +7,13 @@ import numpy as np
 
 from treestill._base.arrays import Indices
 from treestill._fit.auto.leaves import Fitter
-from treestill._fit.auto.losses import Loss
 from treestill._fit.auto.plans import Region
 from treestill._fit.growth.node import Cut
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.screening import estimate_gains
 from treestill._fit.growth.search import best_cut
 from treestill._fit.growth.terms import LeafFit
+from treestill._fit.tuning.losses import Loss
 
 _CUTS_PER_REGION = 5
 _QUANTILES = 32

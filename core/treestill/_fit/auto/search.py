@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from treestill._base.config import Config
 from treestill._fit.auto.leaves import Fitter
-from treestill._fit.auto.losses import Loss
 from treestill._fit.auto.plans import Plan, Region, best_plans
 from treestill._fit.auto.regions import Regions
-from treestill._fit.auto.thresholds import retuned_cut
 from treestill._fit.growth.grower import Progress, grow
 from treestill._fit.growth.node import Cut, Node
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
+from treestill._fit.tuning.losses import Loss
+from treestill._fit.tuning.thresholds import retuned_cut
 
 _FULL_EFFORT = 1e9
 _MOST_PASSES = 200

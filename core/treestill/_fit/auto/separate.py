@@ -3,18 +3,17 @@
 from treestill._base.config import Config
 from treestill._fit.auto import finish
 from treestill._fit.auto.leaves import Fitter, NamedFitter, SparseFitter
-from treestill._fit.auto.losses import Loss
 from treestill._fit.auto.plans import Plan
 from treestill._fit.auto.polish import readable, refined
-from treestill._fit.auto.recipe import Recipe
 from treestill._fit.auto.search import Search
-from treestill._fit.auto.sizing import CLOSE_IF_FREE, CLOSE_IF_SET, CurvePoint, Validation, reason_to_stop
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
 from treestill._fit.leaves.catalogue import leaf_model
-from treestill._fit.sparse.selection import READABLE_TERMS, Budget
+from treestill._fit.leaves.sparse.selection import READABLE_TERMS, Budget
+from treestill._fit.tuning.losses import Loss
+from treestill._fit.tuning.sizing import CLOSE_IF_FREE, CLOSE_IF_SET, CurvePoint, Recipe, Validation, reason_to_stop
 
 READABLE_LEAVES = 8
 _SEARCH_SHARE_OF_THE_TIME = 0.5

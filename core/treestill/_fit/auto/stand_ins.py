@@ -10,7 +10,7 @@ import numpy as np
 from treestill._base.arrays import Columns, Floats, spread_of, take
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.synthetic import standardised_ranks
-from treestill._inputs.schema import LARGEST_MAGNITUDE
+from treestill._tables.schema import LARGEST_MAGNITUDE
 
 _PROBES = 500
 _MOST_SUSPECTS = 60

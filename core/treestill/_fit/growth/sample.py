@@ -8,7 +8,7 @@ import numpy as np
 
 from treestill._base.arrays import Floats, Indices, spread_of
 from treestill._base.config import Config
-from treestill._inputs.schema import Schema, require_columns
+from treestill._tables.schema import Schema, require_columns
 from treestill._tree.document import Link
 
 _SMALLEST_PROBABILITY = 1e-7

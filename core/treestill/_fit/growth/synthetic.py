@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from treestill._base.arrays import Columns, Floats, Indices, Mask
 from treestill._fit.growth.gram import REORDER
 from treestill._fit.growth.sample import Sample
-from treestill._inputs.schema import LARGEST_MAGNITUDE
+from treestill._tables.schema import LARGEST_MAGNITUDE
 
 _Places = NDArray[np.float32]
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from treestill._base.config import Config
 from treestill._fit.leaves.base import LeafModel, term_budget
 from treestill._fit.leaves.lasso import LassoLeaf, PolynomialLeaf
-from treestill._fit.leaves.linear import ConstantLeaf, LinearLeaf
-from treestill._fit.leaves.ridge import RidgeLeaf
-from treestill._fit.leaves.sparse import SparseLeaf
+from treestill._fit.leaves.linear import ConstantLeaf, LinearLeaf, RidgeLeaf
+from treestill._fit.leaves.sparse.leaf import SparseLeaf
 from treestill._fit.leaves.splines import GamLeaf, SplineLeaf
 
 _WITH_TERMS: dict[str | None, Callable[[int | None], LeafModel]] = {

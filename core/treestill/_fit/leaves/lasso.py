@@ -10,8 +10,13 @@ from treestill._fit.growth.design import Design
 from treestill._fit.growth.gram import REORDER
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit, Term
-from treestill._fit.leaves.linear import linear_terms, numbers_with_more_values
-from treestill._fit.leaves.standardised import Standardised, centred_gram, usable_terms
+from treestill._fit.leaves.linear import (
+    Standardised,
+    centred_gram,
+    linear_terms,
+    numbers_with_more_values,
+    usable_terms,
+)
 
 # As shares of the least penalty that sets every slope to 0.
 _PENALTIES = np.logspace(0, -4, 100)

@@ -9,8 +9,13 @@ from treestill._base.arrays import Floats, Indices, Mask
 from treestill._fit.growth.design import Design
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit, Term
-from treestill._fit.leaves.linear import LinearLeaf, linear_terms, numbers_with_more_values, select_forward
-from treestill._fit.leaves.standardised import Standardised
+from treestill._fit.leaves.linear import (
+    LinearLeaf,
+    Standardised,
+    linear_terms,
+    numbers_with_more_values,
+    select_forward,
+)
 
 # A small node gets fewer knots, as a spline with a column for nearly every row would only join the dots.
 _ROWS_PER_COLUMN = 3

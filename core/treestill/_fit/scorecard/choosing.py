@@ -7,12 +7,12 @@ import numpy as np
 
 from treestill._base.arrays import Floats, Indices
 from treestill._fit.growth.gram import factor
+from treestill._fit.leaves.sparse.candidates import Layout
+from treestill._fit.leaves.sparse.moves import NO_SLOT, Prices, best_move
+from treestill._fit.leaves.sparse.selection import CHANCE_GAIN, EXACT_FIT, LEAST_OWN_SHARE, ridge_share
+from treestill._fit.leaves.sparse.updating import Fit, enter, leave
 from treestill._fit.scorecard.card import Card, Entry
 from treestill._fit.scorecard.problem import Problem
-from treestill._fit.sparse.candidates import Layout
-from treestill._fit.sparse.moves import NO_SLOT, Prices, best_move
-from treestill._fit.sparse.selection import CHANCE_GAIN, EXACT_FIT, LEAST_OWN_SHARE, ridge_share
-from treestill._fit.sparse.updating import Fit, enter, leave
 from treestill._tree.document import KNOTTED_BASES
 
 _MOST_PRODUCTS = 4_000_000

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from treestill._base.arrays import Floats, Mask
-from treestill._fit.auto.descent import curvature_grams, minimise
-from treestill._fit.auto.losses import Loss
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
 from treestill._fit.scorecard.card import Card
 from treestill._fit.scorecard.choosing import inverse_of
+from treestill._fit.tuning.descent import curvature_grams, minimise
+from treestill._fit.tuning.losses import Loss
 
 # A ridge this many times a coefficient's own curvature holds it at 0.
 _PINNED = 1e8

@@ -5,9 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from treestill._base.config import DEFAULT_SIZE, Config
-from treestill._fit.auto.losses import Loss
-from treestill._fit.auto.recipe import Recipe
-from treestill._fit.auto.sizing import CLOSE_IF_FREE, CLOSE_IF_SET, CurvePoint, Validation, reason_to_stop
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
@@ -16,6 +13,8 @@ from treestill._fit.scorecard.classes import with_fewer_classes
 from treestill._fit.scorecard.inherited import card_of
 from treestill._fit.scorecard.search import Limits, Manner, Search
 from treestill._fit.scorecard.writing import with_short_knots, written_out
+from treestill._fit.tuning.losses import Loss
+from treestill._fit.tuning.sizing import CLOSE_IF_FREE, CLOSE_IF_SET, CurvePoint, Recipe, Validation, reason_to_stop
 from treestill._tree.frozen import FrozenTree
 
 # Time and memory grow with the square of the size, and nobody reads a tree that is larger.

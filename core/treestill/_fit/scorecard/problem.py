@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from treestill._base.arrays import Floats, Indices
-from treestill._fit.auto.losses import Quadratic
 from treestill._fit.growth.node import Cut
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import Term
+from treestill._fit.leaves.sparse.candidates import Candidates
+from treestill._fit.leaves.sparse.products import squared_norms, term_products
 from treestill._fit.scorecard.card import Card, centred_values, write_centred
 from treestill._fit.scorecard.sums import candidate_products
-from treestill._fit.sparse.candidates import Candidates
-from treestill._fit.sparse.products import squared_norms, term_products
+from treestill._fit.tuning.losses import Quadratic
 
 Place = frozenset[tuple[Cut, str]]
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from treestill._fit.auto.losses import Loss
 from treestill._fit.growth.node import Cut
 from treestill._fit.growth.sample import Sample
+from treestill._fit.leaves.sparse.candidates import Candidates
 from treestill._fit.scorecard import tuning
 from treestill._fit.scorecard.card import Card, Entry
 from treestill._fit.scorecard.choosing import Allowance, chosen, price_of_a_term
 from treestill._fit.scorecard.problem import Place, Problem, place_of
 from treestill._fit.scorecard.proposals import Proposer
 from treestill._fit.scorecard.solving import solved
-from treestill._fit.sparse.candidates import Candidates
+from treestill._fit.tuning.losses import Loss
 
 _ROUNDS_FROM_COLD = 3
 _OLD_CUTS_TRIED_AGAIN = 2

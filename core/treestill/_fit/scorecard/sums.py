@@ -5,7 +5,7 @@ from numba import njit
 
 from treestill._base.arrays import Floats, Indices
 from treestill._fit.growth.gram import REORDER
-from treestill._fit.sparse.candidates import NUMBER, Layout
+from treestill._fit.leaves.sparse.candidates import NUMBER, Layout
 
 
 @njit(cache=True, nogil=True, fastmath=REORDER)

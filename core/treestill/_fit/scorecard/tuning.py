@@ -3,15 +3,14 @@
 from collections import defaultdict
 
 from treestill._base.arrays import Floats
-from treestill._fit.auto.knot_moves import moved_hinge, moved_step
-from treestill._fit.auto.level_sets import with_disjoint_sets, without_absent_levels
-from treestill._fit.auto.losses import Loss, Quadratic
-from treestill._fit.auto.thresholds import retuned_cut
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
+from treestill._fit.leaves.sparse.candidates import SLACK, filled
 from treestill._fit.scorecard.card import Card, Entry
 from treestill._fit.scorecard.solving import least_squares
-from treestill._fit.sparse.knots import SLACK, filled
+from treestill._fit.tuning.losses import Loss, Quadratic
+from treestill._fit.tuning.terms import moved_hinge, moved_step, with_disjoint_sets, without_absent_levels
+from treestill._fit.tuning.thresholds import retuned_cut
 
 
 def with_moved_cuts(

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from treestill._fit.auto.losses import Loss
-from treestill._fit.auto.rounding import reach_of_rounding, shortest
-from treestill._fit.auto.thresholds import row_losses
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import term_values
+from treestill._fit.leaves.sparse.candidates import SLACK, filled, reading_order, short_knot
 from treestill._fit.scorecard.card import Card, Entry
-from treestill._fit.sparse.knots import SLACK, filled, reading_order, short_knot
+from treestill._fit.tuning.losses import Loss
+from treestill._fit.tuning.rounding import reach_of_rounding, shortest
+from treestill._fit.tuning.thresholds import row_losses
 
 
 def with_short_knots(sample: Sample, loss: Loss, card: Card, kept: frozenset[Entry]) -> Card:

@@ -1,0 +1,11 @@
+from .attributor import Ask as Ask
+from .attributor import Attributor as Attributor
+from .counterfactuals.moves import changed_row as changed_row
+from .counterfactuals.request import CounterfactualRequest as CounterfactualRequest
+from .stored import BACKGROUND_FORMAT as BACKGROUND_FORMAT
+from .stored import PROXY_FORMAT as PROXY_FORMAT
+from .stored import dump_attributor as dump_attributor
+from .stored import dump_background as dump_background
+from .stored import load_attributor as load_attributor
+from .stored import load_background as load_background
+from .walks import Walker as Walker

@@ -1,0 +1,1 @@
+"""The fewest and smallest changes that get a row another answer."""

@@ -1,0 +1,1 @@
+"""The proxy: a model of the black box whose Shapley values can be looked up."""

@@ -1,0 +1,95 @@
+"""Notices a column that holds a category's own numbers or names where the model was trained on others."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from treestill._base.arrays import Columns, Floats
+from treestill._base.errors import ConfigError, DataError
+from treestill._base.wording import listed, pasteable, quoted
+from treestill._blackbox.description import InputDescription
+
+_MOST_LEVELS_SHOWN = 60
+_RARE = 5  # A table that has levels with fewer rows than this is likely to lack some others altogether.
+
+
+def check_codes(
+    inputs: Sequence[InputDescription], fed: Mapping[str, Sequence[str]], columns: Columns
+) -> dict[str, str]:
+    """Refuse codes that do not line up. Return a warning for each column that could be numbered either way."""
+    doubts = {}
+    for name, codes, are_all in _coded(inputs, fed, columns):
+        held, counts = np.unique(columns[name][~np.isnan(columns[name])], return_counts=True)
+        if len(held) < 2 or (held % 1).any():
+            continue
+        facts = (
+            f"The model knows column {quoted(name)} by the codes {listed(codes, 8)}, and the table holds "
+            f"{len(held):,} values from {held[0]:g} to {held[-1]:g}."
+        )
+        if _are_misnumbered(codes, held, counts):
+            absent = listed([code for code in codes if code not in held], 8)
+            raise ConfigError(f"{facts} It never holds {absent}. {_cure(name, held)}", "needs_hint")
+        ranks_fit = 0 <= codes[0] <= codes[-1] < len(held) <= held[-1]
+        if not are_all and ranks_fit and (held[0] > 0 or counts.min() >= _RARE):
+            doubts[name] = (
+                f"{facts} Until their numbering is confirmed, this version passes no gate. {_cure(name, held)}"
+            )
+    return doubts
+
+
+def _coded(
+    inputs: Sequence[InputDescription], fed: Mapping[str, Sequence[str]], columns: Columns
+) -> Iterator[tuple[str, list[int], bool]]:
+    """Yield each number column with its codes, and whether they are all: an encoder lists all, and trees only some."""
+    for described in inputs:
+        for position, name in enumerate(fed.get(described["name"], ())):
+            usage, cells = described["usage"].get(str(position), {}), columns[name]
+            levels = usage.get("levels", [])
+            if cells.dtype == object:
+                if described["dtype"] == "object":
+                    _require_known_levels(name, levels, set(cells.tolist()) - {None})
+            elif levels and all(level.removeprefix("-").isdecimal() for level in levels):
+                yield name, sorted(map(int, levels)), True
+            elif "codes" in usage and "cuts" not in usage:
+                yield name, usage["codes"], False
+
+
+def _require_known_levels(name: str, levels: list[str], held: set[str]) -> None:
+    """Very many levels are identifiers, of which a later table may well have none."""
+    if not 1 < len(levels) <= _MOST_LEVELS_SHOWN:
+        return
+    absent = {level.strip().casefold(): level for level in levels if level not in held}
+    respelled = sorted({absent[key] for cell in held.difference(levels) if (key := cell.strip().casefold()) in absent})
+    if respelled:
+        fault = f"Column {quoted(name)} has {listed(respelled, 12)} only in another case or with spaces"
+    elif len(held) > 1 and held.isdisjoint(levels):
+        fault = f"Column {quoted(name)} has none of the model's levels, {listed(levels, 12)}"
+    else:
+        return
+    raise DataError(f"{fault}, so the model would take its rows for unknown. Spell them as it does.", "needs_hint")
+
+
+def _are_misnumbered(codes: list[int], held: Floats, counts: np.ndarray) -> bool:
+    """A table may lack a level, and may have a new one. It takes both, and more than chance would give."""
+    absent, beyond = np.setdiff1d(codes, held), (held > codes[-1]) | (held < codes[0])
+    if not len(absent) or not beyond.any():
+        return False
+    if len(absent) > len(codes) / 2 and counts[beyond].sum() > counts.sum() / 2:
+        return True
+    is_complete = counts.min() >= _RARE
+    is_run = held[-1] - held[0] == len(held) - 1
+    if codes[0] == 0 and codes[-1] < len(held) <= held[-1]:  # Their ranks would have every code.
+        return bool(is_complete or (held[0] == 1 and is_run))
+    return bool(is_run and held[0] == 0 and absent.tolist() == [len(held)] and codes[0] == 1 and is_complete)
+
+
+def _cure(name: str, held: Floats) -> str:
+    text = "A model that was trained on a pandas category takes each level's position, from 0."
+    if len(held) > _MOST_LEVELS_SHOWN:
+        return f"{text} List the levels in the order of training, under the config key 'levels'."
+    ranked = pasteable(levels={name: [str(int(value)) for value in held]})
+    cure = f"{text} List the levels in the order of training, as in the config {ranked}"
+    if held[0] < 0 or held[-1] > _MOST_LEVELS_SHOWN:
+        return cure
+    own = pasteable(levels={name: [str(value) for value in range(int(held[-1]) + 1)]})
+    return f"{cure}; or, if it was trained on these very numbers, {own}"

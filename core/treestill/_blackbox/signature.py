@@ -1,0 +1,96 @@
+"""What is known about a black box: the columns it takes and the meaning of its answers."""
+
+from types import TracebackType
+from typing import Any, Literal, Protocol, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from treestill._base.arrays import Columns, Floats
+from treestill._base.config import Reading
+from treestill._base.wording import listed
+from treestill._tables.column import Column
+from treestill._tree.document import TaskKind
+
+ColumnOrder = Literal["names", "config", "graph", "earlier_version", "guess"]
+
+
+class Signature(BaseModel):
+    """How a table feeds the model, and how its outputs are read. Stored with each version."""
+
+    model_config = ConfigDict(frozen=True)
+
+    columns: list[Column]
+    task: TaskKind
+    classes: list[str] | list[int] | None
+    output_names: list[str] = Field(description="One name for each column of a prediction.")
+    inputs: dict[str, list[str]] = Field(description="The columns that feed each ONNX input.")
+    outputs: list[str] = Field(description="The ONNX outputs that are explained.")
+    reading: Reading
+    ignored_columns: list[str] = Field(description="Columns of the table that the model never sees.")
+    model_classes: list[str] | list[int] | None = Field(default=None, description="The model's own, in its order.")
+    checked_outputs: list[str] = Field(default=[], description="Scores that must be finite for a label to count.")
+    row_by_row: bool = Field(default=False, description="The model gives right answers only to one row at a time.")
+    unused_inputs: dict[str, list[str]] = Field(
+        default={}, description="Inputs that cannot reach the explained outputs, and any columns that are theirs."
+    )
+    full_row: list[str] = Field(default=[], description="With unused inputs: every input's columns, in their order.")
+    score_columns: list[str] = Field(default=[], description="Where a table holds the answers of a model with no file.")
+    column_order: ColumnOrder | None = Field(default=None, description="What shows that `inputs` is right.")
+    doubtful_codes: list[str] = Field(
+        default=[], description="Columns that may be numbered otherwise than in training."
+    )
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """One that an earlier release pickled lacks the newer fields."""
+        super().__setstate__(type(self).model_construct(**state["__dict__"]).__getstate__())
+
+    @property
+    def unconfirmed(self) -> str | None:
+        """What was only guessed about how the model is fed, and the cure. The tree may be of another function."""
+        if self.column_order == "guess":
+            return (
+                "nothing confirms the order of the model's columns: list them in the order of training under the "
+                "config key 'inputs', and distil again"
+            )
+        if self.doubtful_codes:
+            return (
+                f"nothing confirms the codes of {listed(self.doubtful_codes)}: list the levels in the order of "
+                "training under the config key 'levels', and distil again"
+            )
+        return None
+
+    @property
+    def unused_columns(self) -> list[str]:
+        """The columns that feed only unused inputs. Earlier releases took them for features, so callers name them."""
+        names = dict.fromkeys(name for own, columns in self.unused_inputs.items() for name in columns or [own])
+        features = {column.name for column in self.columns}
+        return [name for name in names if name not in features]
+
+    @property
+    def has_plain_scores(self) -> bool:
+        """Whether the score columns hold what a production score does: values, or probabilities in class order."""
+        own, named = list(map(str, self.model_classes or ())), list(map(str, self.classes or ()))
+        is_reordered = own != named and set(own) == set(named)
+        return self.reading in ("values", "probabilities", "positive_probability") and not is_reordered
+
+
+class BlackBox(Protocol):
+    """A model that can be asked about rows. Leaving its `with` block closes it."""
+
+    signature: Signature
+
+    def predict(self, columns: Columns) -> Floats:
+        """Return (rows, outputs): values, or probabilities in class order, one-hot for labels.
+
+        A row is NaN where the model's answer is not finite, and where the signature says that the model cannot
+        take it. Safe to call from several threads. Raises `ModelError`.
+        """
+
+    def close(self) -> None:
+        """Release the model. Called from another thread, this ends a running `predict` with an error."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()

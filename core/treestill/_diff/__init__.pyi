@@ -1,0 +1,2 @@
+from .diffing import diff as diff
+from .shapes import Diff as Diff

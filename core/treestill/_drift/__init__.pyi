@@ -1,0 +1,12 @@
+from .evaluation import evaluate as evaluate
+from .histograms import HISTOGRAMS_FORMAT as HISTOGRAMS_FORMAT
+from .histograms import Histograms as Histograms
+from .histograms import RowCounter as RowCounter
+from .histograms import Tally as Tally
+from .histograms import histograms_from_table as histograms_from_table
+from .histograms import usual_shares as usual_shares
+from .judging import DriftJudge as DriftJudge
+from .shapes import Drift as Drift
+from .shapes import DriftPeriod as DriftPeriod
+from .shapes import DriftRate as DriftRate
+from .shapes import Evaluation as Evaluation

@@ -1,0 +1,1 @@
+"""The formats of earlier releases. Stored explanations replay by them, so nothing here may change."""

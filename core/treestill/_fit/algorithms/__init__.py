@@ -1,1 +1,0 @@
-"""The published algorithms, each a strategy for the one grower."""

@@ -1,0 +1,1 @@
+"""Leaves with a few terms, chosen from many."""

@@ -1,0 +1,1 @@
+"""The published algorithms, each a strategy of the one grower."""

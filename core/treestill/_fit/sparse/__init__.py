@@ -1,1 +1,0 @@
-"""Sparse leaves: a few one-feature terms, chosen from many candidates."""

@@ -1,5 +1,0 @@
-"""Tables and black boxes, read as the model needs them."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

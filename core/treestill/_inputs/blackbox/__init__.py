@@ -1,1 +1,0 @@
-"""Connects a model to a table, and asks it about rows."""

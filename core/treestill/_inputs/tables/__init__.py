@@ -1,1 +1,0 @@
-"""Reads tables and single rows into the columns and types that a model needs."""

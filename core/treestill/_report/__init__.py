@@ -1,0 +1,5 @@
+"""A version's fidelity report, and what it says of the black box."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Reading a table, or the instances of a request, as a model needs them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,11 @@
+from .by_hand import Doubt as Doubt
+from .by_hand import named_cells as named_cells
+from .by_hand import read_number as read_number
+from .by_hand import read_typed as read_typed
+from .census import Census as Census
+from .census import Shares as Shares
+from .column import FileRow as FileRow
+from .instances import InstanceReader as InstanceReader
+from .instances import Instances as Instances
+from .misspellings import Spellcheck as Spellcheck
+from .row_stream import RowStream as RowStream

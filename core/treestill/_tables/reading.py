@@ -1,0 +1,160 @@
+"""Reads a table into the columns and types that a model needs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treestill._base.arrays import Columns
+from treestill._base.config import Config
+from treestill._base.errors import ConfigError, DataError
+from treestill._base.limits import Limits
+from treestill._base.wording import counted, listed, quoted
+from treestill._tables.column import Column, Table
+from treestill._tables.levels import Levels, missing_warning, number_level
+from treestill._tables.names import absent_columns, match_names
+from treestill._tables.numbers import NumberCells, read_numbers
+from treestill._tables.raw import Body, Cells, RawTable, Request
+from treestill._tables.sources import open_table
+
+
+def read_table(source: Any, columns: Sequence[Column], config: Config, limits: Limits) -> Table:
+    """Read a path, data frame, array or list of records for a model whose columns are known."""
+    names = [column.name for column in columns]
+    levels = {level for column in columns for level in column.known_levels or ()}
+    raw = open_table(source, Request(names, config, limits, levels=levels))
+    found, warnings = find_features(raw, names)
+    extra = match_names(_extra_names(config), raw.names)
+    warnings += [
+        f"The table has no column {quoted(name)}, so the figures that need it are left out."
+        for name in _extra_names(config)
+        if name not in extra
+    ]
+    table = convert(raw, load(raw, found | extra), columns, list(extra), config)
+    return replace(table, warnings=warnings + table.warnings)
+
+
+def find_features(raw: RawTable, names: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Return the table's name for each feature, and warnings about what that assumed."""
+    warnings = []
+    found = match_names(names, raw.names, exported=True)
+    if raw.headerless and len(found) < len(names) == len(raw.names):
+        if len(names) > 1 and not raw.is_array:
+            raise DataError(f"The table has no header to say which column is which. Add one, with {listed(names)}.")
+        found = dict(zip(names, raw.names, strict=True))
+        warnings.append(f"The table has no header, so its columns were taken to be {listed(names)}, in that order.")
+    elif respelled := [f"{quoted(own)} as {quoted(name)}" for name, own in found.items() if own != name]:
+        warnings.append(f"Some columns were read under another name: {', '.join(respelled[:30])}.")
+    if absent := [name for name in names if name not in found]:
+        raise DataError(f"{absent_columns(absent, raw.names, found.values())} Add or rename what the model needs.")
+    return found, warnings
+
+
+def _extra_names(config: Config) -> list[str]:
+    return list(dict.fromkeys([*(config.group_by or []), *([] if config.target is None else [config.target])]))
+
+
+def find_extra_columns(raw: RawTable, config: Config) -> dict[str, str]:
+    """Return the table's name for each `group_by` and `target` column, all of which it must have."""
+    found = match_names(_extra_names(config), raw.names)
+    for name in _extra_names(config):
+        if name not in found:
+            key = "target" if name == config.target else "group_by"
+            raise ConfigError(f"Config key '{key}': {absent_columns([name], raw.names, ())}")
+    return found
+
+
+def load(raw: RawTable, found: Mapping[str, str]) -> Body:
+    """Load the table's columns `found.values()`, under the names `found.keys()`."""
+    body = raw.load(list(dict.fromkeys(found.values())))
+    if not len(body.row_numbers):
+        raise DataError("The table has no rows below its header.")
+    return replace(body, cells={name: body.cells[own] for name, own in found.items()})
+
+
+def convert(raw: RawTable, body: Body, columns: Sequence[Column], extra: Sequence[str], config: Config) -> Table:
+    numbers = read_numbers(body, [c for c in columns if c.type != "text"], config.decimal, raw.semicolons)
+    typed: Columns = {}
+    warnings = list(body.warnings)
+    for column in columns:
+        if column.type == "text":
+            typed[column.name] = _read_text(body, column, raw.padded)
+        elif column.type == "boolean":
+            typed[column.name] = np.where(np.isnan(numbers[column.name]), np.array(None), numbers[column.name] == 1)
+        else:
+            typed[column.name] = numbers[column.name]
+        warnings += _warnings(column, typed[column.name])
+    infinite = np.zeros(len(body.row_numbers), dtype=bool)
+    for name, values in numbers.items():
+        if (found := np.isinf(values)).any():
+            typed[name] = np.where(found, np.nan, values)
+            infinite |= found
+            warnings.append(
+                f"Column {quoted(name)} is infinite in {counted(int(found.sum()), 'row')}, first in row "
+                f"{body.row_numbers[int(found.argmax())]}. A tree takes only finite numbers, so such rows are left "
+                "out. To have them explained, cap the column before the model."
+            )
+    others = {name: typed[name] if name in typed else _read_extra(raw, body, name, config) for name in extra}
+    return Table(typed, others, warnings, body.row_numbers, infinite if infinite.any() else None)
+
+
+def infer_column(name: str, cells: Cells) -> Column:
+    """Choose a type where no model says which: numbers if every cell is one, and otherwise text."""
+    parsed = NumberCells(cells)
+    if parsed.booleans.any():
+        is_typed = all(isinstance(value, bool | np.bool_ | None) for value in distinct_cells(cells)[1])
+        return Column(name=name, type="boolean" if is_typed else "text")
+    is_text = parsed.text is not None and (parsed.words().any() or parsed.matching("^0[0-9]+$").any())
+    return Column(name=name, type="text" if is_text else "float")
+
+
+def _read_extra(raw: RawTable, body: Body, name: str, config: Config) -> Any:
+    column = infer_column(name, body.cells[name])
+    if np.isinf(NumberCells(body.cells[name]).numbers).any():  # The model does not read it, so it costs no rows.
+        column = Column(name=name, type="text")
+    return convert(raw, body, [column], [], config).columns[name]
+
+
+def distinct_cells(cells: Cells) -> tuple[Any, Sequence[Any]]:
+    """Return an index for each cell, and the values that they point to."""
+    if isinstance(cells, np.ndarray):
+        return np.arange(len(cells)), list(cells)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(pa.large_string() if cells.type.value_type == pa.string() else cells.type.value_type)
+    try:
+        values = pc.unique(cells)
+        return np.array(pc.index_in(cells, values)), values.to_pylist()
+    except pa.ArrowNotImplementedError:
+        return np.arange(len(cells)), cells.to_pylist()
+
+
+def _read_text(body: Body, column: Column, padded: bool) -> Any:
+    levels = Levels(column)
+    codes, values = distinct_cells(body.cells[column.name])
+    spelled = np.empty(len(values), dtype=object)
+    for code, value in enumerate(values):
+        try:
+            spelled[code] = levels.spell(value, padded)
+        except ValueError:
+            raise body.fault(column.name, int((codes == code).argmax()), "is not text. Give one string") from None
+    return spelled[codes]
+
+
+def _warnings(column: Column, values: Any) -> list[str]:
+    missing = np.isnan(values) if column.is_number else np.equal(values, np.array(None))
+    warnings = []
+    if missing.any() and not column.accepts_missing:
+        warnings.append(missing_warning(column, int(missing.sum())))
+    elif missing.all() and len(values) > 1:
+        warnings.append(f"Column {quoted(column.name)} is empty in every row.")
+    if column.known_levels:
+        levels = Levels(column)
+        counts = Counter(values[~missing].tolist())
+        spelled = {value if isinstance(value, str) else number_level(value): count for value, count in counts.items()}
+        if unknown := {level: count for level, count in spelled.items() if levels.is_unknown(level)}:
+            warnings.append(levels.unknown_warning(unknown))
+    return warnings

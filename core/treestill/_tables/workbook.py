@@ -1,0 +1,96 @@
+"""Opens a worksheet of an xlsx workbook."""
+
+import warnings
+import zipfile
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+
+from treestill._base.errors import ConfigError, DataError, TreestillError
+from treestill._base.wording import listed, pasteable, quoted
+from treestill._tables.blank_cells import BlankCells
+from treestill._tables.grid import Grid, Rows, first_rows
+from treestill._tables.grid_header import expected_names_in
+from treestill._tables.grid_table import open_grid
+from treestill._tables.raw import RawTable, Request
+
+
+def open_workbook(path: Path, request: Request) -> RawTable:
+    with _reading(), zipfile.ZipFile(path) as archive:
+        request.check_size(sum(member.file_size for member in archive.infolist()), "unpacks to")
+        if "xl/workbook.xml" not in archive.namelist():
+            raise DataError(
+                "The table is a zip archive but not an xlsx workbook. Unpack it, or save it as xlsx or CSV."
+            )
+    with _workbook(path) as workbook:
+        sheet = _choose_sheet(workbook, request)
+        has_others = len(workbook.worksheets) > 1 and request.config.sheet is None
+        with zipfile.ZipFile(path) as archive:
+            blanks = BlankCells(archive, sheet)
+    grid = Grid(partial(_rows, path, sheet, blanks), np.concatenate, _objects, separated=False)
+    notes = [f"The workbook has several sheets, and {quoted(sheet)} was read."] if has_others else []
+    return open_grid(grid, request, notes)
+
+
+def _objects(cells: Sequence[Any]) -> Any:
+    return np.array(cells, dtype=object)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except TreestillError:
+        raise
+    except Exception as error:  # A damaged workbook fails in zipfile, the XML parser or anywhere in openpyxl.
+        raise DataError("The xlsx workbook is damaged or incomplete. Save it again, or save it as CSV.") from error
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    with _reading(), path.open("rb") as file:  # Given a path, openpyxl would judge it by its suffix.
+        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which hold no cells.
+            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        with closing(workbook):
+            yield workbook
+
+
+def _rows(path: Path, sheet: str, blanks: BlankCells) -> Rows:
+    with _workbook(path) as workbook:
+        yield from blanks.filled(_sheet_rows(workbook[sheet]))
+
+
+def _sheet_rows(sheet: Any) -> Generator[list[Any], None, None]:
+    sheet.reset_dimensions()  # Some writers declare a range that leaves rows out.
+    for row in sheet.iter_rows(values_only=True):
+        yield ["" if cell is None else cell for cell in row]
+
+
+def _choose_sheet(workbook: Any, request: Request) -> str:
+    titles = [sheet.title for sheet in workbook.worksheets]
+    if request.config.sheet is not None:
+        if request.config.sheet not in titles:
+            raise ConfigError(
+                f"Config key 'sheet': the workbook has no sheet {quoted(request.config.sheet)}, only {listed(titles)}."
+            )
+        return request.config.sheet
+    scores = {sheet.title: _score(sheet, request) for sheet in workbook.worksheets}
+    best = [title for title in titles if scores[title] == max(scores.values())]
+    if len(best) > 1 and scores[best[0]][0]:
+        raise ConfigError(
+            f"The workbook has tables on the sheets {listed(best)}. Set the config {pasteable(sheet=best[0])}",
+            "needs_hint",
+        )
+    return best[0]
+
+
+def _score(sheet: Any, request: Request) -> tuple[bool, bool, int, bool]:
+    rows = [row for _, row in first_rows(_sheet_rows(sheet))]
+    names = max((expected_names_in(row, request.expected_keys) for row in rows), default=0)
+    is_table = sum(len(row) - row.count("") > 1 for row in rows) > 2
+    return bool(rows), sheet.sheet_state == "visible", names, is_table

@@ -1,0 +1,90 @@
+"""A process's background work and its orderly end, be it a server's or a worker's."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+from treestill._base import ConfigError
+from treestill_service._app.migration import open_database
+from treestill_service._batches.job import BATCH_KIND, SHARE_KIND
+from treestill_service._distillations.job import DISTILLATION
+from treestill_service._explanations.ledger import Ledger
+from treestill_service._governance.erasing import keep_sweeping
+from treestill_service._journal.notary import Notary
+from treestill_service._platform.database.connections import DatabaseError
+from treestill_service._platform.jobs.housekeeping import Housekeeper
+from treestill_service._platform.jobs.kinds import JobKind
+from treestill_service._platform.jobs.worker import Worker
+from treestill_service._platform.logs import configure_logs, log
+from treestill_service._platform.scratch import place_sockets, writable_cache_home
+from treestill_service._platform.service import Service
+from treestill_service._platform.settings import Settings
+from treestill_service._versions.black_boxes import BlackBoxes
+from treestill_service._versions.catalogue import Catalogue
+
+JOB_KINDS: list[JobKind[Any]] = [DISTILLATION, BATCH_KIND, SHARE_KIND]
+
+
+class Runtime(Service):
+    """Opens and migrates the database. Within its `with` block, jobs run and the journal is sealed."""
+
+    def __init__(self, settings: Settings, *, signer: bool = True) -> None:
+        database = open_database(settings)
+        notary, catalogue = Notary(settings, database, signer=signer), Catalogue(settings, database)
+        super().__init__(settings, database, notary, catalogue, Ledger(database), BlackBoxes(settings, database))
+
+    def __enter__(self) -> Self:
+        parts = (self.settings, self.database, self.queue, self.stopping)
+        housekeeper = Housekeeper(*parts)
+        loops: list[Callable[[], None]] = [
+            housekeeper.rescue_jobs,
+            housekeeper.collect_litter,
+            housekeeper.forget_deleted,
+            housekeeper.watch_disks,
+            self._seal,
+            self._sweep,
+        ]
+        if self.settings.workers:
+            loops.append(Worker(*parts, JOB_KINDS).run)
+        self._threads = [threading.Thread(target=loop, name=loop.__qualname__) for loop in loops]
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.stopping.set()
+        self.analyses.close()
+        self[BlackBoxes].close()
+        for thread in self._threads:
+            thread.join()
+        self[Notary].try_to_seal()
+        self.database.close()
+
+    def _seal(self) -> None:
+        self[Notary].keep_sealing(self.stopping)
+
+    def _sweep(self) -> None:
+        keep_sweeping(self.database, self.stopping)
+
+
+def work(settings: Settings) -> None:
+    """Run jobs until SIGTERM or Ctrl-C, then drain."""
+    if not settings.workers:
+        raise ConfigError("A worker with --workers 0 would do nothing. Give it 1 or more.")
+    configure_logs(settings)
+    runtime = Runtime(settings, signer=False)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: runtime.stopping.set())
+    place_sockets()
+    with writable_cache_home(), runtime:
+        log.info("working", workers=settings.workers)
+        while not runtime.stopping.is_set():
+            if settings.pulse_file:
+                with contextlib.suppress(DatabaseError, OSError):
+                    runtime.database.ping()
+                    settings.pulse_file.touch()
+            time.sleep(1)  # Waiting on the event could deadlock with the handler that sets it.
+    log.info("stopped")

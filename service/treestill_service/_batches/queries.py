@@ -1,0 +1,234 @@
+"""A batch's parts and results. Any worker may explain any part: the one that deletes it stores it, so only one does."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import orjson
+import sqlalchemy as sa
+
+from treestill._tables import FileRow
+from treestill_service._batches.shapes import BATCH, Batch, Rejection, Tally
+from treestill_service._drift.shapes import Selection
+from treestill_service._explanations.queries.lookup import Search
+from treestill_service._explanations.queries.stored import select_explanations
+from treestill_service._explanations.queries.storing import Answers, insert_answers, prepare_answers
+from treestill_service._platform.database.bodies import packed, unpacked
+from treestill_service._platform.database.columns import visible_to
+from treestill_service._platform.database.connections import Database
+from treestill_service._platform.database.tables import (
+    batch_erasures,
+    batch_parts,
+    batch_results,
+    explanations,
+    job_files,
+    jobs,
+)
+from treestill_service._platform.ids import id_after, position_in
+from treestill_service._platform.jobs.queries import IS_SHOWN, UNFINISHED, Lane, queued_jobs
+from treestill_service._versions.queries.versions import Version
+
+_ERASED = "Its id was erased while the row waited."
+_PARTS_AT_ONCE = 20
+_REJECTIONS_SHOWN = 20
+_RESULTS_AT_ONCE = 20
+_LATEST_BATCHES = 2_000
+
+
+class OpenBatch(NamedTuple):
+    """Until its file `is_read`, nobody knows which ids it has."""
+
+    id: str
+    model: str
+    is_read: bool
+
+
+def open_batches(database: Database, search: Search) -> list[OpenBatch]:
+    """Return the unfinished batches of a search's models and version."""
+    exact = {name: value for name in ("model", "version") if (value := getattr(search, name)) is not None}
+    is_read = ~sa.exists().where(job_files.c.job_id == jobs.c.id)
+    query = sa.select(jobs.c.id, jobs.c.model, is_read).filter_by(kind=BATCH, **exact).order_by(jobs.c.id)
+    with database.read() as connection:
+        rows = connection.execute(
+            query.where(jobs.c.status.in_(UNFINISHED), visible_to(search.principal, jobs.c.model))
+        )
+        return [OpenBatch(*row) for row in rows]
+
+
+def rows_with_id(database: Database, job_id: str, prediction_id: str) -> Iterator[int]:
+    """Yield, for each waiting row with this id, the position of its part."""
+    parts, last, spelt = batch_parts.c, -1, orjson.dumps(prediction_id).decode()
+    query = sa.select(parts.position, parts.content).where(parts.job_id == job_id).order_by(parts.position)
+    while True:
+        with database.read() as connection:
+            some = connection.execute(query.where(parts.position > last).limit(_PARTS_AT_ONCE)).all()
+        if not some:
+            return
+        for last, content in some:
+            if spelt in (text := unpacked(content)):
+                rows = (FileRow(*row) for row in orjson.loads(text))
+                yield from (last for row in rows if row.id == prediction_id and not row.fault)
+
+
+def erased_ids(connection: sa.Connection, job_id: str) -> set[str]:
+    return set(connection.scalars(sa.select(batch_erasures.c.prediction_id).filter_by(job_id=job_id)))
+
+
+def without_ids(content: bytes, erased: Collection[str]) -> bytes:
+    """Return a part in which the rows with these ids have no cells, and are rejected."""
+    if not erased:
+        return content
+    rows = (FileRow(*row) for row in orjson.loads(unpacked(content)))
+    kept = (FileRow(row.number, row.id, fault=_ERASED) if row.id in erased else row for row in rows)
+    return packed(orjson.dumps(list(map(tuple, kept))))
+
+
+class Part(NamedTuple):
+    position: int
+    rows: list[Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartResult:
+    """`answers` are for the rows of `row_numbers`."""
+
+    answers: Answers
+    row_numbers: list[int]
+    rejections: list[Rejection]
+    tally: Tally
+
+
+class _TooLate(Exception):
+    """Another worker has stored the part, one of its ids has been erased, or the job has ended."""
+
+
+def find_batch(connection: sa.Connection, job_id: str) -> Batch:
+    return Batch.model_validate(connection.scalar(sa.select(jobs.c.outcome).where(jobs.c.id == job_id))["batch"])
+
+
+def score_output_of(database: Database, job_id: str) -> int:
+    with database.read() as connection:
+        return int(connection.scalar(sa.select(jobs.c.request).where(jobs.c.id == job_id)).get("score_output", 0))
+
+
+def members_of(batch: Batch) -> dict[str, Any]:
+    """Return what a batch adds to its job's document."""
+    return {"batch": batch.model_dump(mode="json")}
+
+
+def update_batch(connection: sa.Connection, job_id: str, batch: Batch, **columns: Any) -> None:
+    connection.execute(jobs.update().where(jobs.c.id == job_id).values(outcome=members_of(batch), **columns))
+
+
+def delete_parts(connection: sa.Connection, job_id: str) -> None:
+    connection.execute(batch_parts.delete().where(batch_parts.c.job_id == job_id))
+
+
+def pack_rows(rows: Sequence[Sequence[Any]]) -> bytes:
+    return packed(orjson.dumps(list(map(tuple, rows))))
+
+
+def insert_part(connection: sa.Connection, job_id: str, position: int, content: bytes) -> None:
+    content = without_ids(content, erased_ids(connection, job_id))
+    connection.execute(batch_parts.insert(), {"job_id": job_id, "position": position, "claims": 0, "content": content})
+
+
+def claim_part(database: Database, job_id: str, *, unclaimed: bool) -> Part | None:
+    """Take the first of the least claimed parts. So one that a dead worker had comes round again, after the others."""
+    parts, ours = batch_parts.c, batch_parts.c.job_id == job_id
+    waiting = sa.select(parts.position).where(ours, parts.claims == 0 if unclaimed else sa.true())
+    with database.write() as connection:
+        first = waiting.order_by(parts.claims, parts.position).limit(1).with_for_update(skip_locked=True)
+        if (position := connection.scalar(first)) is None:
+            return None
+        claim = batch_parts.update().where(ours, parts.position == position).values(claims=parts.claims + 1)
+        content = connection.execute(claim.returning(parts.content)).scalar_one()
+        erased = erased_ids(connection, job_id)
+    return Part(position, orjson.loads(unpacked(without_ids(content, erased))))
+
+
+def store_part(database: Database, job_id: str, position: int, result: PartResult) -> None:
+    """Store a part's explanations, unless that is too late."""
+    prepared = prepare_answers(result.answers)
+    the_part = sa.and_(batch_parts.c.job_id == job_id, batch_parts.c.position == position)
+    with contextlib.suppress(_TooLate), database.write() as connection:
+        if not connection.scalar(sa.select(sa.exists().where(the_part))):
+            return  # Also after a commit whose answer was lost.
+        insert_answers(connection, prepared)
+        # The job's row is locked last, so that workers insert side by side. No cancellation can come between.
+        lock = sa.select(jobs.c.id).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED)).with_for_update()
+        if connection.scalar(lock) is None or not connection.execute(batch_parts.delete().where(the_part)).rowcount:
+            raise _TooLate
+        if not erased_ids(connection, job_id).isdisjoint(result.answers.prediction_ids):
+            raise _TooLate  # The part stays, and comes round again without that row.
+        kept = {
+            "first_id": next(iter(result.answers.ids), None),
+            "row_numbers": result.row_numbers,
+            "rejections": [rejection.model_dump() for rejection in result.rejections],
+        }
+        connection.execute(batch_results.insert(), {"job_id": job_id, "position": position, **kept})
+        batch = _added(find_batch(connection, job_id), result)
+        update_batch(connection, job_id, batch, progress=batch.progress, last_fruitful_attempt=jobs.c.attempts)
+
+
+def _added(batch: Batch, result: PartResult) -> Batch:
+    counts = {name: getattr(batch, name) + count for name, count in result.tally}
+    rejections = sorted([*batch.first_rejections, *result.rejections], key=lambda rejection: rejection.row)
+    return batch.model_copy(update=counts | {"first_rejections": rejections[:_REJECTIONS_SHOWN]})
+
+
+def rows_chosen_by_class(connection: sa.Connection, version: Version, selection: Selection) -> Counter[str]:
+    """Count, by class, the rows of the latest batches of this time that passed over other classes."""
+    query = sa.select(jobs.c.outcome).filter_by(model=version.model, version=version.version, kind=BATCH)
+    if selection.since:
+        query = query.where(sa.or_(jobs.c.finished_at.is_(None), jobs.c.finished_at >= selection.since))
+    if selection.until:
+        query = query.where(jobs.c.created_at < selection.until)
+    chosen: Counter[str] = Counter()
+    for outcome in connection.scalars(query.order_by(jobs.c.id.desc()).limit(_LATEST_BATCHES)):
+        if (batch := Batch.model_validate(outcome["batch"])).skipped:
+            chosen[str(batch.options.only)] += batch.explained
+    return chosen
+
+
+def could_use_a_share(connection: sa.Connection, job_id: str, least_parts: int) -> bool:
+    """Whether enough parts are unclaimed, and no share is waiting for a worker already."""
+    parts = sa.select(batch_parts.c.position).where(batch_parts.c.job_id == job_id, batch_parts.c.claims == 0)
+    return (
+        connection.scalar(queued_jobs().where(jobs.c.parent_id == job_id).limit(1)) is None
+        and connection.scalar(parts.offset(least_parts - 1).limit(1)) is not None
+    )
+
+
+def is_anyone_waiting(connection: sa.Connection, lane: Lane) -> bool:
+    return connection.scalar(queued_jobs().where(IS_SHOWN, jobs.c.lane == lane).limit(1)) is not None
+
+
+def explained_rows(database: Database, job_id: str) -> Iterator[list[tuple[int, str]]]:
+    """Yield, part by part in the file's order, each row's number and body. Those that are erased are left out."""
+    key = explanations.c.id
+    for first_id, numbers in _results(database, job_id, batch_results.c.first_id, batch_results.c.row_numbers):
+        if numbers:
+            with database.read() as connection:
+                ours = select_explanations().where(key >= first_id, key < id_after(first_id, len(numbers)))
+                rows = connection.execute(ours.order_by(key)).all()
+            yield [(numbers[position_in(row.id)], row.body) for row in rows if row.body is not None]
+
+
+def rejected_rows(database: Database, job_id: str) -> Iterator[list[dict[str, Any]]]:
+    return (rejections for (rejections,) in _results(database, job_id, batch_results.c.rejections) if rejections)
+
+
+def _results(database: Database, job_id: str, *columns: sa.Column[Any]) -> Iterator[Sequence[Any]]:
+    """No connection is held between the rows."""
+    position, last = batch_results.c.position, -1
+    query = sa.select(position, *columns).where(batch_results.c.job_id == job_id).order_by(position)
+    while True:
+        with database.read() as connection:
+            rows = connection.execute(query.where(position > last).limit(_RESULTS_AT_ONCE)).all()
+        if not rows:
+            return
+        yield from (row[1:] for row in rows)
+        last = rows[-1].position

@@ -1,0 +1,1 @@
+"""Drift over stored explanations."""

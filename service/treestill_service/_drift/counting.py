@@ -1,0 +1,153 @@
+"""Counts a version's stored explanations for drift, each once. It runs in a child, and only when drift is asked for."""
+
+import contextlib
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import orjson
+
+from treestill._base import DataError
+from treestill._blackbox import Signature
+from treestill._drift import RowCounter, Tally
+from treestill._tables import InstanceReader, Instances
+from treestill_service._drift import queries as store
+from treestill_service._drift.queries import Block, Member
+from treestill_service._drift.shapes import Selection
+from treestill_service._explanations.queries.stored import bodies_of
+from treestill_service._journal.queries.entries import journal_size
+from treestill_service._platform.database.connections import Connection
+from treestill_service._platform.ids import hour_of
+from treestill_service._platform.jobs.children import Workshop
+from treestill_service._versions.queries.versions import Version
+
+# An erasure, or a time that falls inside a block, has at most this many explanations read again.
+BLOCK_SIZE = 2_000
+
+
+@dataclass(frozen=True)
+class Counted:
+    """`pending` explanations must still be counted before `blocks` are whole."""
+
+    blocks: list[Block]
+    pending: int
+
+
+class ExplanationCounter:
+    """Reads about `budget` explanations at most. What it has counted is kept, so the next one goes on from there."""
+
+    def __init__(self, workshop: Workshop, version: Version, counter: RowCounter, budget: float) -> None:
+        self._database, self._version, self._counter, self._budget = workshop.database, version, counter, budget
+        self._columns = Signature.model_validate(version.signature).columns
+        self._reader = InstanceReader(self._columns, workshop.settings.limits)
+
+    def count(self, selection: Selection) -> Counted:
+        """Count all that was sealed before this call."""
+        with self._database.read() as connection:
+            sealed = journal_size(connection)
+        while self._budget > 0 and self._advance(sealed):
+            pass
+        with self._database.snapshot() as connection:
+            blocks = store.blocks_touching(connection, self._version, selection)
+            reached = store.counted_up_to(connection, self._version)
+            # They are counted in order, so those of other times stand in the way.
+            is_behind = store.count_members(connection, self._version, reached, sealed, selection)
+            pending = is_behind and store.count_members(connection, self._version, reached, sealed, Selection())
+        ready = []
+        for block in blocks:
+            if not block.is_within(selection):  # Such a count is not kept, so it cannot be left to the next request.
+                ready.append(self._part_of(block, selection))
+            elif block.tally is not None:
+                ready.append(block)
+            elif self._budget > 0:
+                ready.append(self._refill(block))
+            else:
+                pending += block.size
+        return Counted(ready, pending)
+
+    def _advance(self, sealed: int) -> bool:
+        """Count the next explanations, and say whether there may be more."""
+        with self._database.read() as connection:
+            start = store.counted_up_to(connection, self._version)
+            members = store.next_members(connection, self._version, start, sealed, BLOCK_SIZE)
+        if start >= sealed:
+            return False
+        by_hour = defaultdict(list)
+        for member in members:
+            by_hour[hour_of(member.id)].append(member)
+        made = [self._block_of(own) for own in by_hour.values()]
+        with store.changing_blocks(self._database, self._version) as connection:
+            if store.counted_up_to(connection, self._version) == start:  # Otherwise another counter was quicker.
+                for block, read in made:
+                    self._append(
+                        connection, replace(block, tally=None) if store.any_erased(connection, read) else block
+                    )
+                store.move_cursor(connection, self._version, members[-1].seq if len(members) == BLOCK_SIZE else sealed)
+        return True
+
+    def _append(self, connection: Connection, block: Block) -> None:
+        """Add to the hour's last block if there is room, so that frequent requests do not make many small ones."""
+        last = store.last_block(connection, self._version, block.hour)
+        if last and last.tally is not None and block.tally is not None and last.size + block.size <= BLOCK_SIZE:
+            block = replace(
+                block,
+                first_seq=last.first_seq,
+                first_id=min(last.first_id, block.first_id),
+                last_id=max(last.last_id, block.last_id),
+                size=last.size + block.size,
+                left_out=last.left_out + block.left_out,
+                tally=Tally.total(map(Tally.from_bytes, (last.tally, block.tally))).to_bytes(),
+            )
+        store.save_block(connection, self._version, block)
+
+    def _refill(self, stale: Block) -> Block:
+        block, read = self._block_of(self._members_of(stale))
+        with store.changing_blocks(self._database, self._version) as connection:
+            if not store.any_erased(connection, read):
+                store.refill_block(connection, self._version, block)
+        return block
+
+    def _part_of(self, block: Block, selection: Selection) -> Block:
+        low, high = store.id_range(selection)
+        members = [member for member in self._members_of(block) if low <= member.id < high]
+        return self._block_of(members)[0] if members else replace(block, size=0, left_out=0, tally=b"")
+
+    def _members_of(self, block: Block) -> list[Member]:
+        with self._database.read() as connection:
+            return store.members_of(connection, self._version, block)
+
+    def _block_of(self, members: list[Member]) -> tuple[Block, list[str]]:
+        """Return the block, and the ids of those members that had not been erased."""
+        seqs, ids = zip(*members, strict=True)
+        self._budget -= len(ids)
+        with self._database.read() as connection:
+            bodies = bodies_of(connection, ids)
+        rows = [row for body in bodies.values() if (row := self._row_of(body))]
+        tally = Tally.total([])
+        if rows:
+            cells, outputs = zip(*rows, strict=True)
+            tally = self._counter.count(Instances(cells, self._reader).columns, np.array(outputs))
+        block = Block(
+            hour=hour_of(ids[0]),
+            first_seq=min(seqs),
+            last_seq=max(seqs),
+            first_id=min(ids),
+            last_id=max(ids),
+            size=len(ids),
+            left_out=len(bodies) - len(rows),
+            tally=tally.to_bytes(),
+        )
+        return block, list(bodies)
+
+    def _row_of(self, body: str) -> tuple[Any, list[float]] | None:
+        """Return the row and its output, unless it was no new decision of its time. Damage must not stop the count."""
+        with contextlib.suppress(DataError, ValueError, LookupError, TypeError, AttributeError):
+            stored = orjson.loads(body)
+            is_what_if = (stored.get("metadata") or {}).get("what_if") in (True, "true")
+            if not (stored.get("retrospective") or stored.get("supersedes") or is_what_if):
+                answer, width = stored.get("black_box") or stored.get("production"), len(stored["surrogate"]["output"])
+                return self._reader.read([stored["instance"]]).cells[0], answer["output"] if answer else [
+                    np.nan
+                ] * width
+        return None

@@ -1,0 +1,1 @@
+"""Making, storing, finding and replaying explanations."""

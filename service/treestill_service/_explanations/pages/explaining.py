@@ -1,0 +1,176 @@
+"""The form that explains one row, and stores it as a decision."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Query, Request, Response
+
+from treestill._base import TreestillError
+from treestill._tables import Doubt, read_number
+from treestill_service._explanations.explaining import Question, explain
+from treestill_service._explanations.pages.row_form import (
+    RowForm,
+    pasted_entries,
+    posted_entries,
+    row_form,
+    typical_entries,
+)
+from treestill_service._explanations.queries.stored import last_bodies, read_explanation
+from treestill_service._platform.access.guards import MayExplain, MayRead
+from treestill_service._platform.database.connections import Database
+from treestill_service._platform.http.parameters import ModelName, Ref, ShortText
+from treestill_service._platform.http.routing import page_router, service_of
+from treestill_service._platform.problems import problem_of
+from treestill_service._platform.web.forms import ROW_FORM_BYTES, new_token, read_fields, sent_once
+from treestill_service._platform.web.layout import page, redirect
+from treestill_service._versions.catalogue import Catalogue, ServedVersion
+from treestill_service._versions.live_view import place_of
+
+router = page_router()
+_PATH = "/models/{name}/trees/{ref}/explain"
+
+
+@dataclass(frozen=True)
+class DecisionId:
+    """`earlier` is the explanation that the `question` is about, if it is about one."""
+
+    text: str = ""
+    question: str | None = None
+    earlier: str | None = None
+    supersedes: str | None = None
+
+
+def decision_id(database: Database, served: ServedVersion, instance: Any, posted: Mapping[str, str]) -> DecisionId:
+    """`instance` is None while the row cannot be read."""
+    text = posted.get("prediction_id", "").strip()
+    if len(text) > 256 or "\x00" in text:
+        return DecisionId(text, "A prediction id has at most 256 characters, and no NUL.")
+    if not text or instance is None:
+        return DecisionId(text)
+    with database.read() as connection:
+        body = last_bodies(connection, served.stored.model, [text]).get(text)
+    if body is None or _is_same_row(served, (earlier := orjson.loads(body))["instance"], instance):
+        return DecisionId(text)
+    if posted.get("reuse") == f"replace {earlier['id']}":
+        return DecisionId(text, supersedes=earlier["id"])
+    if posted.get("reuse") == f"beside {earlier['id']}":
+        return DecisionId(text)
+    return DecisionId(text, "This id already has a decision, on other values. What is this row?", earlier["id"])
+
+
+def _is_same_row(served: ServedVersion, earlier: Any, instance: Any) -> bool:
+    try:
+        return served.reader.read([earlier]).rows == served.reader.read([instance]).rows
+    except TreestillError:  # It was for a version with other features.
+        return False
+
+
+@dataclass(frozen=True)
+class ScoreField:
+    key: str
+    label: str
+    text: str
+    question: str | None
+
+
+@dataclass(frozen=True)
+class ScoreForm:
+    """`scores` is None if the fields are all empty, or while any has a question."""
+
+    fields: list[ScoreField]
+    scores: list[float] | None
+
+
+def score_form(served: ServedVersion, posted: Mapping[str, str]) -> ScoreForm:
+    labels = {f"score-{index}": label for index, label in enumerate(_labels(served))}
+    texts = {key: posted.get(key, "").strip() for key in labels}
+    read = {key: read_number(text) for key, text in texts.items()} if any(texts.values()) else {}
+    questions = {key: one.words for key, one in read.items() if isinstance(one, Doubt)}
+    fields = [ScoreField(key, label, texts[key], questions.get(key)) for key, label in labels.items()]
+    scores = [one for one in read.values() if not isinstance(one, Doubt)]
+    return ScoreForm(fields, scores if scores and not questions else None)
+
+
+def _labels(served: ServedVersion) -> list[str]:
+    tree = served.tree
+    if served.stored.model_sha256:
+        return []
+    if tree.classes:
+        return [f"Probability of “{label}”" for label in tree.classes[tree.task == "binary" :]]
+    return [f"Output “{name}”" for name in tree.document["outputs"]]
+
+
+@router.get(_PATH)
+async def show_row_form(
+    request: Request,
+    principal: MayRead,
+    _: MayExplain,
+    name: ModelName,
+    ref: Ref,
+    paste: bool = False,
+    earlier: Annotated[ShortText | None, Query(alias="from")] = None,
+) -> Response:
+    """Show the fields, or the box for JSON. Never both, so that what is visible is what is sent."""
+    served = await service_of(request)[Catalogue].find(name, ref)
+    if earlier is not None:
+        stored = await asyncio.to_thread(read_explanation, service_of(request).database, earlier, principal.may_see)
+        return redirect(f"/explanations/{stored['id']}/what-if")
+    if paste:
+        return page(request, "paste.html", version=served.stored, pasted="", error=None)
+    return await _form(request, served, row_form(served, typical_entries(served)), DecisionId(), origin="typical")
+
+
+@router.post(_PATH)
+async def explain_row(request: Request, principal: MayRead, _: MayExplain, name: ModelName, ref: Ref) -> Response:
+    service = service_of(request)
+    served = await service[Catalogue].find(name, ref)
+    posted = await read_fields(request, ROW_FORM_BYTES)
+    if "row" in posted:
+        return await _filled_in(request, served, posted["row"])
+    form = await asyncio.to_thread(row_form, served, posted_entries(served, posted))
+    named = await asyncio.to_thread(decision_id, service.database, served, form.instance, posted)
+    given = score_form(served, posted)
+    if form.instance is None or named.question or any(field.question for field in given.fields):
+        return await _form(request, served, form, named, 422, given=given)
+    question = Question(
+        instances=[form.instance],
+        asked_by=principal.name,
+        prediction_ids=[named.text or None],
+        production_scores=[given.scores] if given.scores else None,
+        supersedes=[named.supersedes] if named.supersedes else None,
+    )
+    key = sent_once(principal, posted, [name, served.stored.version, form.instance, named.text, given.scores])
+    try:
+        (stored,) = await explain(service, name, str(served.stored.version), question, key=key)
+    except TreestillError as error:
+        problem = problem_of(error)
+        detail = problem.detail.removeprefix("instances[0]: ")
+        return await _form(request, served, form, named, problem.status, error=detail, given=given)
+    return redirect(f"/explanations/{orjson.loads(stored)['id']}")
+
+
+async def _filled_in(request: Request, served: ServedVersion, pasted: str) -> Response:
+    try:
+        entries, left_out = await asyncio.to_thread(pasted_entries, served, pasted)
+    except TreestillError as error:
+        problem = problem_of(error)
+        return page(request, "paste.html", problem.status, version=served.stored, pasted=pasted, error=problem.detail)
+    form = await asyncio.to_thread(row_form, served, entries)
+    return await _form(request, served, form, DecisionId(), origin="pasted", left_out=left_out)
+
+
+async def _form(
+    request: Request, served: ServedVersion, form: RowForm, named: DecisionId, status: int = 200, **shown: Any
+) -> Response:
+    shown = {
+        "error": None,
+        "origin": None,
+        "left_out": [],
+        "token": new_token(),
+        "given": score_form(served, {}),
+    } | shown
+    shown |= await asyncio.to_thread(place_of, service_of(request).database, served.stored)
+    return page(request, "explain.html", status, version=served.stored, fields=form.fields, named=named, **shown)

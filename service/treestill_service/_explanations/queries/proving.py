@@ -1,0 +1,95 @@
+"""Gathers the journal's proof for one explanation, its version, and that version's history."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill._evidence import HISTORY, Checkpoint, Proven, PublicKey, signed_by
+from treestill_service._journal.queries import tree
+from treestill_service._journal.queries.entries import BATCH, Entry, entry_document, find_entries, fits_record
+from treestill_service._journal.queries.records import KINDS, Record
+from treestill_service._platform.database.evidence_tables import IS_HISTORY, journal
+from treestill_service._platform.problems import Problem
+from treestill_service._versions.queries.versions import Version
+
+
+def history_of(connection: sa.Connection, version: Version) -> list[Record]:
+    """Return the moves of aliases to and from a version, its gate runs and its approvals, each oldest first.
+
+    The journal says which there are, so that none can be left out by deleting or editing its row.
+    """
+    # A move's entry does not name the version that the alias left.
+    may_concern = sa.or_(journal.c.kind == "alias_move", journal.c.version == version.version)
+    query = sa.select(journal).where(IS_HISTORY, journal.c.model == version.model, may_concern)
+    entries, history = connection.execute(query.order_by(journal.c.id)).all(), []
+    for kind in HISTORY.values():
+        of_kind = [entry for entry in entries if entry.kind == kind]
+        for start in range(0, len(of_kind), BATCH):
+            history += _records_of(connection, of_kind[start : start + BATCH])
+    return [one for one in history if version.version in map(one.fields.get, ("version", "previous_version"))]
+
+
+def _records_of(connection: sa.Connection, entries: list[Entry]) -> list[Record]:
+    records = KINDS[entries[0].kind].find(connection, [entry.subject for entry in entries])
+    for entry in entries:
+        if entry.subject not in records or not fits_record(entry, records[entry.subject]):
+            raise tree.JournalDamaged(f"The {entry.kind} {entry.subject} of the journal has been deleted or edited.")
+    return [records[entry.subject] for entry in entries]
+
+
+def history_members(history: list[Record]) -> dict[str, Any]:
+    return {name: [record.fields for record in history if record.kind == kind] for name, kind in HISTORY.items()}
+
+
+def prove(
+    connection: sa.Connection, explanation_id: str, version: Version, history: list[Record], key: PublicKey
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return a proof that lacks only its `contents`, and what that is to claim of the journal."""
+    own = [*KINDS["explanation"].find(connection, [explanation_id]).values()]
+    records = [*own, *KINDS["version"].find(connection, [version.subject]).values(), *history]
+    found = (find_entries(connection, record.kind, [record.subject]).get(record.subject) for record in records)
+    entries = [entry for entry in found if entry is not None]
+    if len(entries) < len(history) + 2:
+        raise tree.JournalDamaged("The explanation or its version is not in the journal.")
+    checkpoint = tree.last_checkpoint(connection, signed=True)
+    if checkpoint is not None:
+        _require_no_gap(connection, entries[1].seq or 1, checkpoint["size"])
+    if (
+        checkpoint is None
+        or not signed_by([key], "checkpoint", checkpoint)
+        or any(entry.seq is None or entry.seq > checkpoint["size"] for entry in entries)
+    ):
+        cure = "Try again when the database takes writes. If it does, the server's log says why."
+        raise Problem(409, "cannot_sign", f"The journal could not be signed up to these records. {cure}")
+    items = [_proven(connection, *pair, checkpoint) for pair in zip(entries, records, strict=True)]
+    first = tree.first_signed_checkpoint(connection, entries[0].seq)
+    proof = {
+        "checkpoint": checkpoint,
+        "explanation": items[0],
+        "version": items[1],
+        "history": items[2:],
+        "first_signed": first
+        and {"checkpoint": first, "path": tree.inclusion_path(connection, entries[0].seq, first["size"])},
+        "public_key": key.pem,
+    }
+    return proof, {"root": checkpoint["root"], "entries": [entry.seq for entry in entries]}
+
+
+def _require_no_gap(connection: sa.Connection, first: int, last: int) -> None:
+    """A record may have been deleted together with its entry."""
+    if (
+        first <= last
+        and connection.scalar(sa.select(sa.func.count()).where(journal.c.seq.between(first, last))) != last - first + 1
+    ):
+        raise tree.JournalDamaged("Entries have been deleted from the journal.")
+
+
+def _proven(connection: sa.Connection, entry: Entry, record: Record, checkpoint: Checkpoint) -> Proven:
+    return {
+        "entry": dict(entry_document(entry)),
+        "record": record.fields,
+        "salt": entry.salt,
+        "body": None if record.body is None else record.body.decode(),
+        "body_salt": None if record.body is None else entry.body_salt,
+        "path": tree.inclusion_path(connection, entry.seq, checkpoint["size"]),
+    }

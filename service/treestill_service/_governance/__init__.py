@@ -1,0 +1,1 @@
+"""Gates, approvals, promotion, holds and erasure."""

@@ -1,0 +1,176 @@
+"""The models, one model round its live version, its records, and a version's page."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Request, Response
+from markupsafe import Markup
+
+from treestill_service._governance.queries import decisions as histories
+from treestill_service._governance.queries import policies
+from treestill_service._governance.queries.decisions import model_moves, version_records
+from treestill_service._governance.queries.holds import list_holds
+from treestill_service._governance.shapes import AliasPolicy
+from treestill_service._journal.notary import Notary
+from treestill_service._journal.queries.tombstones import tombstone_of
+from treestill_service._journal.queries.tree import last_checkpoint
+from treestill_service._platform.access.guards import MayRead
+from treestill_service._platform.access.principals import Principal
+from treestill_service._platform.database.connections import Connection
+from treestill_service._platform.database.paging import Window
+from treestill_service._platform.http.parameters import ModelName, Paging, Ref, VersionNumber
+from treestill_service._platform.http.routing import page_router, service_of
+from treestill_service._platform.jobs.queries import open_jobs
+from treestill_service._platform.problems import Problem
+from treestill_service._platform.web.forms import new_token
+from treestill_service._platform.web.layout import page
+from treestill_service._versions.catalogue import Catalogue
+from treestill_service._versions.drawing import drawn_report
+from treestill_service._versions.live_view import LiveView, live_views, place_of
+from treestill_service._versions.queries.lists import find_model, list_models, list_versions, version_rows
+from treestill_service._versions.queries.standings import moves_in_force, standings
+from treestill_service._versions.queries.versions import require_model
+from treestill_service._versions.standing import LIVE_ALIASES, Standing
+
+VERSIONS_PER_PAGE = 20
+_RECENT, _HOLDS = Window(5, None), Window(100, None)
+router = page_router()
+Chosen = Annotated[VersionNumber | None, Query()]
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a form was not acted on, and what was typed in it."""
+
+    heading: str
+    problem: Problem
+    entries: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Target:
+    """An alias that could move to the version under review. It is at `version` now."""
+
+    alias: str
+    version: int | None
+    shortfalls: list[str]
+
+
+def model_page(
+    request: Request,
+    principal: Principal,
+    name: str,
+    number: int | None = None,
+    window: Window | None = None,
+    refusal: Refusal | None = None,
+) -> Response:
+    """`number` is the version to review: by default the live one, or else the latest."""
+    service = service_of(request)
+    with service.database.snapshot() as connection:
+        (view,) = live_views(connection, [find_model(connection, name)])
+        versions = list_versions(connection, name, window or Window(VERSIONS_PER_PAGE, None), newest_first=True)
+        rules, moves = policies.alias_policies_of(connection, name), moves_in_force(connection, [name])
+        number = number or (view.shown and view.shown.version)
+        numbers = {
+            number or 0,
+            view.model.latest_version or 0,
+            *view.model.aliases.values(),
+            *(item.version for item in versions.items),
+        }
+        known = {one.version: one for one in standings(connection, [(name, one) for one in numbers]).values()}
+        if number and number not in known:
+            raise Problem(404, "version_not_found", f"Model '{name}' has no version {number}.")
+        aliases = sorted({*view.model.aliases, *filter(lambda alias: _asks_anything(rules[alias]), rules)})
+        shown = {
+            "versions": versions,
+            "known": known,
+            "aliases": [(alias, rules.get(alias), moves.get((name, alias))) for alias in aliases],
+            "moves": histories.model_moves(connection, name, _RECENT),
+            "review": number and _review(connection, view, known[number], aliases, rules),
+            "holds": list_holds(connection, principal, _HOLDS, active=True, model=name),
+            "retention": policies.retention_of(connection, name),
+            "checkpoint": last_checkpoint(connection, signed=True),
+            "is_signing": service[Notary].key is not None,
+            "jobs": open_jobs(connection, principal, name),
+        }
+    status = refusal.problem.status if refusal else 200
+    return page(request, "model.html", status, name=name, view=view, window=window, refusal=refusal, **shown)
+
+
+def _review(
+    connection: Connection, view: LiveView, standing: Standing, aliases: list[str], rules: dict[str, AliasPolicy]
+) -> dict[str, Any]:
+    name, number, pointing = standing.model, standing.version, view.model.aliases
+    offered = aliases if view.live or LIVE_ALIASES[0] in aliases else [LIVE_ALIASES[0], *aliases]
+    targets = [
+        Target(
+            alias, pointing.get(alias), policies.shortfalls(connection, rules[alias], number) if alias in rules else []
+        )
+        for alias in offered
+        if pointing.get(alias) != number
+    ]
+    kinds = histories.VERSION_RECORDS
+    return {
+        "standing": standing,
+        "version": version_rows(connection, [(name, number)])[name, number],
+        "tombstone": tombstone_of(connection, "version", f"{name}/{number}"),
+        "records": {kind: histories.version_records(connection, kind, name, number, _RECENT) for kind in kinds},
+        "targets": targets,
+        "token": new_token(),
+    }
+
+
+def _asks_anything(policy: AliasPolicy) -> bool:
+    return policy.require_gate or policy.require_approval
+
+
+@router.get("/")
+def show_models(request: Request, principal: MayRead, paging: Paging) -> Response:
+    with service_of(request).database.snapshot() as connection:
+        listed = paging.page(list_models(connection, principal, paging))
+        views, jobs = live_views(connection, listed["items"]), open_jobs(connection, principal)
+    return page(request, "models.html", views=views, older=listed["next"], jobs=jobs)
+
+
+@router.get("/models/{name}")
+def show_model(
+    request: Request, principal: MayRead, name: ModelName, paging: Paging, version: Chosen = None
+) -> Response:
+    limit = paging.limit if "limit" in request.query_params else VERSIONS_PER_PAGE
+    return model_page(request, principal, name, version, Window(limit, paging.cursor))
+
+
+@router.get("/models/{name}/controls")
+def show_controls(request: Request, principal: MayRead, name: ModelName) -> Response:
+    """An address from when the controls had a page of their own. It answers as it did, without a redirect."""
+    return model_page(request, principal, name)
+
+
+@router.get("/models/{name}/history")
+def show_history(
+    request: Request,
+    _: MayRead,
+    name: ModelName,
+    paging: Paging,
+    of: Literal["moves", "gates", "decisions", "evaluations"] = "moves",
+    version: Chosen = None,
+) -> Response:
+    with service_of(request).database.read() as connection:
+        require_model(connection, name)
+        if of == "moves":
+            part, version = model_moves(connection, name, paging), None
+        elif version and version_rows(connection, [(name, version)]):
+            part = version_records(connection, of, name, version, paging)
+        else:
+            raise Problem(404, "version_not_found", f"Choose one of the versions of '{name}' on its page.")
+    return page(request, "history.html", name=name, kind=of, number=version, listed=paging.page(part))
+
+
+@router.get("/models/{name}/trees/{ref}")
+async def show_report(request: Request, _: MayRead, name: ModelName, ref: Ref, reused: bool = False) -> Response:
+    service = service_of(request)
+    served = await service[Catalogue].find(name, ref)
+    place = await asyncio.to_thread(place_of, service.database, served.stored)
+    report = Markup(await drawn_report(served, place["standing"], whole_file=False))
+    return page(request, "version.html", version=served.stored, report=report, reused=reused, **place)

@@ -1,0 +1,104 @@
+"""What an alias asks of a version, and how long explanations are kept. Each change is a row, and the last holds."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill._gate import Gate
+from treestill_service._governance.shapes import AliasPolicy, Retention
+from treestill_service._journal.queries.entries import enter, place_of
+from treestill_service._platform.database.evidence_tables import alias_policies, retention_policies
+from treestill_service._platform.database.tables import aliases, gate_runs, versions
+from treestill_service._platform.ids import now, timestamp
+from treestill_service._versions.queries.standings import standing_decision
+from treestill_service._versions.queries.versions import lock_model, require_model
+
+_AUTHORSHIP = {"created_at", "created_by"}
+
+
+def alias_policies_of(connection: sa.Connection, model: str) -> dict[str, AliasPolicy]:
+    last = sa.select(sa.func.max(alias_policies.c.id)).filter_by(model=model).group_by(alias_policies.c.alias)
+    rows = connection.execute(sa.select(alias_policies).where(alias_policies.c.id.in_(last)).order_by("alias"))
+    return {row.alias: AliasPolicy.model_validate(row._asdict()) for row in rows}
+
+
+def alias_policy(connection: sa.Connection, model: str, alias: str) -> AliasPolicy:
+    require_model(connection, model)
+    return alias_policies_of(connection, model).get(alias) or AliasPolicy(model=model, alias=alias)
+
+
+def set_alias_policy(connection: sa.Connection, policy: AliasPolicy) -> AliasPolicy:
+    lock_model(connection, policy.model)
+    if _differ(alias_policy(connection, policy.model, policy.alias), policy):
+        enter(connection, "alias_policy", _append(connection, alias_policies, policy))
+    return alias_policy(connection, policy.model, policy.alias)
+
+
+def retentions(connection: sa.Connection) -> dict[str, Retention]:
+    last = sa.select(sa.func.max(retention_policies.c.id)).group_by(retention_policies.c.model)
+    rows = connection.execute(sa.select(retention_policies).where(retention_policies.c.id.in_(last)))
+    return {row.model: Retention.model_validate(row._asdict()) for row in rows}
+
+
+def retention_of(connection: sa.Connection, model: str) -> Retention:
+    require_model(connection, model)
+    return retentions(connection).get(model) or Retention(model=model)
+
+
+def set_retention(connection: sa.Connection, retention: Retention) -> Retention:
+    lock_model(connection, retention.model)
+    if _differ(retention_of(connection, retention.model), retention):
+        enter(connection, "retention_policy", _append(connection, retention_policies, retention))
+    return retention_of(connection, retention.model)
+
+
+def passed_last_gate(connection: sa.Connection, model: str, version: int) -> bool | None:
+    """None means that there has been no run."""
+    return next((run.passed for run in _runs_newest_first(connection, model, version)), None)
+
+
+def _runs_newest_first(connection: sa.Connection, model: str, version: int) -> Sequence[sa.Row[Any]]:
+    runs = sa.select(*gate_runs.c["gate", "passed", "baseline_version"]).join(versions)
+    own = runs.where(versions.c.model == model, versions.c.version == version)
+    return connection.execute(own.order_by(place_of("gate_run", gate_runs.c.id).desc())).all()
+
+
+def _gate_shortfall(connection: sa.Connection, policy: AliasPolicy, version: int) -> str | None:
+    """A pass that rests on a comparison counts only if that was with the version that the alias would leave."""
+    current = connection.scalar(sa.select(aliases.c.version).filter_by(model=policy.model, alias=policy.alias))
+    runs = [run for run in _runs_newest_first(connection, policy.model, version) if policy.gate in (None, run.gate)]
+    if not runs:
+        return "it has not been judged by " + ("a gate" if policy.gate is None else "the policy's gate")
+    if not runs[0].passed:
+        return "it failed its last gate"
+    for run in takewhile(lambda run: run.passed, runs):
+        if current in (None, version, run.baseline_version) or not Gate.parse(run.gate).rests_on_a_baseline:
+            return None
+    return f"it has not passed its gate with version {current}, which it would replace, as the baseline"
+
+
+def shortfalls(connection: sa.Connection, policy: AliasPolicy, version: int) -> list[str]:
+    """Say what a version lacks, as clauses."""
+    lacking = []
+    if policy.require_gate and (shortfall := _gate_shortfall(connection, policy, version)):
+        lacking.append(shortfall)
+    if policy.require_approval:
+        standing = standing_decision(connection, policy.model, version)
+        if standing is None:
+            lacking.append("it has not been approved")
+        elif standing.decision == "rejected":
+            lacking.append("it has been rejected")
+        elif standing.expires_at is not None and standing.expires_at <= now():
+            lacking.append(f"its approval expired at {timestamp(standing.expires_at)}")
+    return lacking
+
+
+def _differ(current: AliasPolicy | Retention, wanted: AliasPolicy | Retention) -> bool:
+    return current.model_dump(exclude=_AUTHORSHIP) != wanted.model_dump(exclude=_AUTHORSHIP)
+
+
+def _append(connection: sa.Connection, table: sa.Table, policy: AliasPolicy | Retention) -> int:
+    row = dict(policy) | {"created_at": now()}
+    return int(connection.execute(table.insert().values(row).returning(table.c.id)).scalar_one())

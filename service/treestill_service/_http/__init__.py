@@ -1,1 +1,0 @@
-"""What the API and the web view share: access, reading a request, paging and errors."""

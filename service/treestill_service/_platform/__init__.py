@@ -1,0 +1,1 @@
+"""What every feature stands on: settings, the database, jobs, HTTP, access and the frame of a page."""

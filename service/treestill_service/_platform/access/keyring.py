@@ -1,0 +1,52 @@
+"""What each key may do, held in memory so that checking one costs no query."""
+
+import math
+import time
+
+from treestill_service._platform.access.principals import Principal
+from treestill_service._platform.access.queries import all_keys
+from treestill_service._platform.database.connections import Database
+from treestill_service._platform.grouping import Grouper
+
+# A server trusts its copy this long. `treestill keys` waits as long, so its change holds everywhere once it returns.
+FRESH_SECONDS = 0.5
+FIRST_KEY = "Make one with `treestill keys create NAME --scope admin`, on the same database."
+
+
+class Keyring:
+    """`by_hash` and `by_name` hold the keys that are not revoked.
+
+    `required` turns true with the first key and stays so: revoking the last one must not open the server.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self.required = False
+        self.by_hash: dict[str, Principal] = {}
+        self.by_name: dict[str, Principal] = {}
+        self._database = database
+        self._fresh_until = -math.inf
+        self._reloader: Grouper[None, None] = Grouper(self._reload_for)
+        self.reload()
+
+    async def refresh(self) -> None:
+        if time.monotonic() > self._fresh_until:
+            await self._reloader.submit(None)
+
+    def reload(self) -> None:
+        started = time.monotonic()
+        rows = all_keys(self._database)
+        live = [row for row in rows if row.revoked_at is None]
+        self.by_name = {
+            row.name: Principal(
+                name=row.name, scopes=frozenset(row.scopes), models=row.models and frozenset(row.models)
+            )
+            for row in live
+        }
+        self.by_hash = {row.sha256: self.by_name[row.name] for row in live}
+        self.required = self.required or bool(rows)
+        self._fresh_until = started + FRESH_SECONDS
+
+    def _reload_for(self, waiting: list[None]) -> list[None]:
+        if time.monotonic() > self._fresh_until:
+            self.reload()
+        return waiting

@@ -1,0 +1,1 @@
+"""Connections, the schema, and what is stored for every feature."""

@@ -1,0 +1,1 @@
+"""Reading requests and sending errors, for routes and pages alike."""

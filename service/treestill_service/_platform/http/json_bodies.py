@@ -1,0 +1,139 @@
+"""Reads JSON from a request strictly, and refuses what would cost too much to hold, to check or to store."""
+
+import asyncio
+from typing import Any
+
+import orjson
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from treestill._base import size_in_words
+from treestill_service._platform.problems import Problem
+from treestill_service._platform.settings import Settings
+
+MOST_DEPTH = 64
+# An empty list or object takes the memory of about this many numbers.
+_VALUES_PER_BRACKET = 10
+_BYTES_ON_THE_LOOP = 2**16
+
+
+def declared_length(request: Request) -> int:
+    return int(request.headers.get("content-length", 0))
+
+
+async def read_json(request: Request, *, needs_media_type: bool = True) -> Any:
+    """Parse the body into the request's own cache, where FastAPI finds it. An empty one is None."""
+    settings: Settings = request.app.state.service.settings
+    body = request._body = await _receive(request, settings)  # noqa: SLF001
+    if not body:
+        return None
+    media_type = request.headers.get("content-type", "" if needs_media_type else "application/json")
+    if media_type.partition(";")[0].strip().lower() != "application/json":
+        raise Problem(415, "unsupported_media_type", "Send the body with 'Content-Type: application/json'.")
+    is_small = len(body) <= _BYTES_ON_THE_LOOP
+    document = _parse_body(body, settings) if is_small else await asyncio.to_thread(_parse_body, body, settings)
+    request._json = document  # noqa: SLF001
+    return document
+
+
+def parse_json(text: bytes, what: str) -> Any:
+    """For a form's field, which the form's own limits keep short."""
+    document = _loads(text, what)
+    _require_within_limits(document, text, what, len(text))
+    return document
+
+
+def too_long(what: str, length: int, limit: int) -> Problem:
+    cure = "Shorten it, or raise TREESTILL_MAX_TEXT_CHARACTERS."
+    return Problem(413, "limit_exceeded", f"{what} has {length:,} characters, and the limit is {limit:,}. {cure}")
+
+
+async def _receive(request: Request, settings: Settings) -> bytes:
+    """Values are counted by their punctuation as they arrive, since parsing them is what takes the memory."""
+    if declared_length(request) > settings.max_request_bytes:
+        raise _too_large(settings)
+    chunks, size, values = [], 0, 0
+    try:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            size += len(chunk)
+            values += chunk.count(b",") + _VALUES_PER_BRACKET * _brackets(chunk)
+            if size > settings.max_request_bytes:
+                raise _too_large(settings)
+            if values > settings.max_request_values:
+                raise _too_many_values(settings)
+    except ClientDisconnect:
+        raise Problem(400, "incomplete_request", "The connection closed before the body had arrived.") from None
+    return b"".join(chunks)
+
+
+def _parse_body(body: bytes, settings: Settings) -> Any:
+    document = _loads(body, "The body")
+    if isinstance(document, dict) and isinstance(instances := document.get("instances"), list):
+        settings.limits.check_instances(len(instances))
+    _require_within_limits(document, body, "The body", settings.max_text_characters)
+    return document
+
+
+def _loads(text: bytes, what: str) -> Any:
+    try:
+        return orjson.loads(text.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        hint = "JSON is UTF-8, quotes its names, and has null where Python has NaN."
+        raise Problem(422, "invalid_json", f"{what} is not valid JSON: {error}. {hint}") from None
+
+
+class _PastLimit(Exception):
+    """Gathers the way to the fault, last step first. Without a `length` the fault is the depth."""
+
+    def __init__(self, length: int | None = None) -> None:
+        self.length = length
+        self.steps: list[str | int] = []
+
+
+def _require_within_limits(document: Any, text: bytes, what: str, longest: int) -> None:
+    if not isinstance(document, dict | list) or (len(text) <= longest and _brackets(text) <= MOST_DEPTH):
+        return
+    try:
+        _walk(document, MOST_DEPTH, longest)
+    except _PastLimit as fault:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step:.60}" for step in fault.steps[:-4:-1])
+        place = f" at '{''.join(steps).removeprefix('.')}'" if fault.steps else ""
+        if fault.length is not None:
+            raise too_long(f"{what} has text{place} that", fault.length, longest) from None
+        detail = f"{what} is too deeply nested{place}: the limit is {MOST_DEPTH} lists and objects. Flatten it."
+        raise Problem(422, "invalid_data", detail) from None
+
+
+def _walk(container: Any, depth_left: int, longest: int) -> None:
+    if not depth_left:
+        raise _PastLimit
+    is_object = type(container) is dict
+    if is_object and (length := max(map(len, container), default=0)) > longest:
+        raise _PastLimit(length)
+    for step, value in container.items() if is_object else enumerate(container):
+        kind = type(value)
+        try:
+            if kind is dict or kind is list:
+                _walk(value, depth_left - 1, longest)
+            elif kind is str and len(value) > longest:
+                raise _PastLimit(len(value))
+        except _PastLimit as fault:
+            fault.steps.append(step)
+            raise
+
+
+def _brackets(text: bytes) -> int:
+    return text.count(b"[") + text.count(b"{")
+
+
+def _too_large(settings: Settings) -> Problem:
+    limit = size_in_words(settings.max_request_bytes)
+    cure = "Send fewer instances at a time, or raise TREESTILL_MAX_REQUEST_BYTES."
+    return Problem(413, "limit_exceeded", f"The body is larger than the limit of {limit}. {cure}")
+
+
+def _too_many_values(settings: Settings) -> Problem:
+    limit = f"{settings.max_request_values:,} values, a list or an object counting as {_VALUES_PER_BRACKET}"
+    cure = "Send fewer instances at a time, or raise TREESTILL_MAX_REQUEST_VALUES."
+    return Problem(413, "limit_exceeded", f"The body is past the limit of {limit}. {cure}")

@@ -1,0 +1,1 @@
+"""Heavy work, in children that can be killed."""

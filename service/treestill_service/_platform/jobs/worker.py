@@ -1,0 +1,150 @@
+"""Takes jobs from the queue and watches over each: its progress, its time limit, its cancellation and its crashes."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import structlog
+
+from treestill_service._platform.database.connections import Database, DatabaseError
+from treestill_service._platform.jobs import queries as jobs
+from treestill_service._platform.jobs.children import Child, ChildDied
+from treestill_service._platform.jobs.kinds import PUBLISHING, JobKind, run_job
+from treestill_service._platform.jobs.queries import Run
+from treestill_service._platform.jobs.queue.interface import Queue
+from treestill_service._platform.logs import log
+from treestill_service._platform.problems import Problem, problem_of
+from treestill_service._platform.settings import Settings
+
+_BEAT_SECONDS = 0.4
+# A distillation uses two cores by itself. A batch uses one, and a second through its share.
+_SLOTS_PER_WORKER = {"long": 1, "short": 2}
+
+
+class Worker:
+    """Runs jobs in each lane's slots, until `stopping` is set and they have drained."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        queue: Queue,
+        stopping: threading.Event,
+        kinds: Iterable[JobKind[Any]],
+    ) -> None:
+        self._kinds = {kind.name: kind for kind in kinds}
+        self._settings = settings
+        self._database = database
+        self._queue = queue
+        self._stopping = stopping
+
+    def run(self) -> None:
+        slots = {kind.lane: self._settings.workers * _SLOTS_PER_WORKER[kind.lane] for kind in self._kinds.values()}
+        self._queue.consume(self.handle, slots, self._stopping)
+
+    def handle(self, job_id: str) -> None:
+        """If this fails part-way, the job falls silent and the housekeeper queues it again."""
+        if self._stopping.is_set():
+            return
+        with self._database.write() as connection:
+            run = jobs.claim_job(connection, job_id)
+        if run is None:
+            return
+        with structlog.contextvars.bound_contextvars(job_id=job_id, request_id=run.request_id, model=run.model):
+            log.info("job_started", attempt=run.attempt)
+            try:
+                self._supervise(run)
+            except ChildDied as death:
+                log.warning("job_process_died", status=death.status)
+                if death.suggests_memory or run.tries < self._settings.job_attempts:
+                    self._retry(run, blameless=False)
+                else:
+                    self._fail(run, _keeps_exiting(death))
+            except Exception as error:
+                problem = problem_of(error)
+                if problem.passing or self._may_outlive(run, problem):
+                    self._retry(run, blameless=problem.code == "shutting_down")
+                else:
+                    self._fail(run, problem)
+
+    def _supervise(self, run: Run) -> None:
+        settings, kind = self._settings, self._kinds[run.kind]
+        if run.tries > settings.job_attempts:
+            raise _keeps_crashing(settings.job_attempts, kind.lighter)
+        child = Child(settings, run_job, kind, run)
+        deadline, drained_by, seen = time.monotonic() + settings.job_seconds, math.inf, child.progress
+        with _Pulse(self._database, run, child) as pulse, child:
+            while not child.poll(0.1):
+                # Publishing ends the lease too, and ends by itself if the lease was lost before.
+                if pulse.lost.is_set() and child.progress[1] != PUBLISHING:
+                    log.info("job_released")
+                    return
+                if kind.resumes and child.progress != seen:
+                    deadline, seen = time.monotonic() + settings.job_seconds, child.progress
+                if time.monotonic() > deadline:
+                    raise _out_of_time(settings.job_seconds, kind.lighter)
+                if self._stopping.is_set():
+                    drained_by = min(drained_by, time.monotonic() + settings.drain_seconds)
+                    if time.monotonic() >= drained_by:
+                        raise Problem(503, "shutting_down", "The worker is shutting down.")
+
+    def _may_outlive(self, run: Run, problem: Problem) -> bool:
+        """A job that has stored half its rows is not given up because the system killed its model once."""
+        resumes = run.kind in self._kinds and self._kinds[run.kind].resumes
+        return resumes and problem.code == "model_crashed" and run.tries < self._settings.job_attempts
+
+    def _retry(self, run: Run, *, blameless: bool) -> None:
+        with self._database.write() as connection:
+            if not jobs.requeue(connection, run, blameless=blameless):
+                return
+            self._queue.announce(connection, run.job_id)
+        log.warning("job_requeued", counted=not blameless)
+
+    def _fail(self, run: Run, problem: Problem) -> None:
+        with self._database.write() as connection:
+            if not jobs.fail(connection, run, problem, started=run.tries <= self._settings.job_attempts):
+                return
+        log.warning("job_failed", code=problem.code)
+
+
+class _Pulse:
+    """Records a run's progress from a thread of its own, and notices when the job is no longer the run's."""
+
+    def __init__(self, database: Database, run: Run, child: Child[None]) -> None:
+        self.lost = threading.Event()
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._beat, args=(database, run, child))
+
+    def __enter__(self) -> "_Pulse":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    def _beat(self, database: Database, run: Run, child: Child[None]) -> None:
+        while not self._ended.wait(_BEAT_SECONDS):
+            try:
+                with database.write() as connection:
+                    if not jobs.beat(connection, run, *child.progress):
+                        self.lost.set()
+            except DatabaseError:
+                continue  # The work goes on through an outage.
+
+
+def _keeps_crashing(attempts: int, lighter: str) -> Problem:
+    cure = f"The usual cause is too little memory: give the worker more, or {lighter}."
+    return Problem(422, "job_crashed", f"The job lost its process or its worker in each of {attempts} tries. {cure}")
+
+
+def _keeps_exiting(death: ChildDied) -> Problem:
+    cure = "The worker's standard error says why."
+    return Problem(422, "job_crashed", f"The job's process exited with status {death.status} in its last try. {cure}")
+
+
+def _out_of_time(seconds: float, lighter: str) -> Problem:
+    cure = f"Raise TREESTILL_JOB_SECONDS, or {lighter}."
+    return Problem(422, "time_limit", f"The job was stopped at its time limit of {seconds:g} seconds. {cure}")

@@ -1,0 +1,66 @@
+"""The one place where an error becomes a status, a stable code and a message."""
+
+import errno
+import sqlite3
+from typing import Any
+
+import psycopg
+import sqlalchemy.exc
+
+from treestill._base import LimitError, TreestillError
+from treestill_service._platform.logs import log_failure
+from treestill_service._platform.metrics import STORAGE_FULL
+from treestill_service._platform.settings import naming_variables
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OUTAGES = (
+    sqlalchemy.exc.OperationalError,
+    sqlalchemy.exc.InterfaceError,
+    sqlalchemy.exc.TimeoutError,
+    psycopg.OperationalError,
+    psycopg.errors.ReadOnlySqlTransaction,  # As on a former primary, in the middle of a failover.
+    psycopg.errors.IdleInTransactionSessionTimeout,
+)
+
+
+class Problem(TreestillError):
+    """A refusal by the service. `extra` adds members to the problem document."""
+
+    def __init__(self, status: int, code: str, detail: str, extra: dict[str, Any] | None = None) -> None:
+        super().__init__(detail, code)
+        self.status = status
+        self.detail = detail.encode(errors="replace").decode()  # A quoted cell may not be valid Unicode.
+        self.extra = extra or {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem, (self.status, self.code, self.detail, self.extra)
+
+    @property
+    def passing(self) -> bool:
+        """Whether the same request may succeed if it is sent again later."""
+        return self.status in (429, 503)
+
+
+def problem_of(error: BaseException) -> Problem:
+    """Say what a client is told of `error`. One that was not foreseen is logged, and its message withheld."""
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, TreestillError):
+        return Problem(
+            413 if isinstance(error, LimitError) else 422, error.code, naming_variables(str(error)), error.fields
+        )
+    drivers_error = getattr(error, "orig", error)
+    if _is_full_disk(drivers_error):
+        log_failure("storage_full", error)
+        STORAGE_FULL.inc()
+        return Problem(507, "storage_full", "The server's disk is full, so this was not stored. Free space, and retry.")
+    if isinstance(error, _OUTAGES) or isinstance(drivers_error, _OUTAGES):
+        return Problem(503, "database_unavailable", "The database is not answering. Try again in a few seconds.")
+    log_failure("unexpected_error", error)
+    return Problem(500, "internal_error", "Treestill met an unexpected error. The server's log says where.")
+
+
+def _is_full_disk(error: object) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+    return isinstance(error, psycopg.errors.DiskFull) or (isinstance(error, OSError) and error.errno in _NO_ROOM)

@@ -1,0 +1,70 @@
+"""Turns a template into a page, with the headers that every page sends."""
+
+from datetime import UTC, datetime
+from http import HTTPStatus
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import FileSystemLoader
+
+from treestill._base import listed, size_in_words
+from treestill._render import template_environment, value_words
+from treestill_service._platform.problems import Problem
+from treestill_service._platform.web.hints import hint_of
+from treestill_service._platform.web.messages import for_people, way_on
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self' data:; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    # With "no-referrer", a browser would send our own forms with a null Origin.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_FOR_PROGRAMS = ("/v1/", "/healthz", "/readyz", "/metrics")
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    asked = {"principal": request.scope.get("principal"), "method": request.method}
+    html = _templates.get_template(template).render(asked, **values)
+    return HTMLResponse(html, status, _HEADERS)
+
+
+def redirect(path: str) -> Response:
+    return RedirectResponse(path, HTTPStatus.SEE_OTHER)
+
+
+def accepts_pages(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
+def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> Response | None:
+    """Return None where a problem document is due. Some HTTP libraries ask for HTML too, so the API sends none."""
+    path = request.scope["path"]
+    is_opened_in_a_browser = request.headers.get("sec-fetch-dest") == "document"
+    is_page = is_opened_in_a_browser or (accepts_pages(request) and not path.startswith(_FOR_PROGRAMS))
+    if problem.status == HTTPStatus.UNAUTHORIZED and is_page:
+        query = request.scope["query_string"].decode("latin-1")
+        return redirect("/sign-in?" + urlencode({"next": quote(path) + (f"?{query}" if query else "")}))
+    if not is_page:
+        return None
+    title, request_id = HTTPStatus(problem.status).phrase, request.scope.get("request_id")
+    response = page(request, "error.html", problem.status, title=title, problem=problem, request_id=request_id)
+    response.headers.update(headers)
+    return response
+
+
+def _moment(moment: datetime | str) -> str:
+    known = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    return f"{known.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+_templates = template_environment(FileSystemLoader(sorted(Path(__file__).parents[2].glob("_*/**/templates"))))
+_templates.filters |= {"listed": listed, "moment": _moment, "size": size_in_words, "value": value_words}
+_templates.filters["for_people"] = for_people
+_templates.globals |= {"RELEASE": version("treestill"), "hint_of": hint_of, "way_on": way_on}

@@ -1,1 +1,0 @@
-"""Starts and stops the service's processes."""

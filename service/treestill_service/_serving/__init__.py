@@ -1,1 +1,0 @@
-"""What keeps explanations fast: parsed trees, live black boxes and grouped commits."""

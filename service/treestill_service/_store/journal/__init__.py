@@ -1,1 +1,0 @@
-"""The journal: an entry for each record, sealed into a signed Merkle tree."""

@@ -1,0 +1,106 @@
+"""The standing of many versions at once, in a few queries however many they are."""
+
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from treestill_service._governance.shapes import Approval
+from treestill_service._journal.queries.entries import place_of
+from treestill_service._platform.database.connections import Database
+from treestill_service._platform.database.drift_tables import drift_cursors
+from treestill_service._platform.database.evidence_tables import approvals
+from treestill_service._platform.database.tables import (
+    alias_moves,
+    aliases,
+    evaluations,
+    explanations,
+    gate_runs,
+    version_bodies,
+    versions,
+)
+from treestill_service._platform.ids import now
+from treestill_service._versions.queries.versions import Version
+from treestill_service._versions.standing import DriftFinding, Standing
+
+_APPROVALS = sa.select(approvals, versions.c.model, versions.c.version).join(versions)
+Numbered = tuple[str, int]
+# Matched in the stored text, so that years of evaluations need not be parsed. A quote inside a string is escaped.
+_IS_POOR = sa.type_coerce(evaluations.c.result, sa.Text).contains('"grade":"poor"')
+_OWN_EXPLANATIONS = explanations.c.model == versions.c.model, explanations.c.version == versions.c.version
+
+
+def standing_decision(connection: sa.Connection, model: str, version: int) -> Approval | None:
+    query = _APPROVALS.where(versions.c.model == model, versions.c.version == version)
+    row = connection.execute(query.order_by(approvals.c.position.desc()).limit(1)).first()
+    return None if row is None else approval_document(row)
+
+
+def standing_decisions(connection: sa.Connection, version_ids: Collection[int]) -> dict[int, Approval]:
+    later = approvals.alias()
+    overruled = sa.exists().where(later.c.version_id == approvals.c.version_id, later.c.position > approvals.c.position)
+    rows = connection.execute(_APPROVALS.where(approvals.c.version_id.in_(version_ids), ~overruled))
+    return {row.version_id: approval_document(row) for row in rows}
+
+
+def approval_document(row: sa.Row[Any]) -> Approval:
+    return Approval.model_validate(row._asdict())
+
+
+def moves_in_force(connection: sa.Connection, models: list[str]) -> dict[tuple[str, str], sa.Row[Any]]:
+    """Return the last move of each alias that is set, by model and alias."""
+    query = sa.select(alias_moves).join(aliases).where(aliases.c.model.in_(models)).order_by(aliases.c.alias)
+    return {(row.model, row.alias): row for row in connection.execute(query)}
+
+
+def _last(column: sa.Column[Any], order: sa.ColumnElement[Any]) -> sa.ScalarSelect[Any]:
+    own = sa.select(column).where(column.table.c.version_id == versions.c.id)
+    return own.order_by(order.desc()).limit(1).scalar_subquery()
+
+
+_FACTS = sa.select(
+    versions.c.id,
+    versions.c.model,
+    versions.c.version,
+    versions.c.summary,
+    (~sa.exists().where(version_bodies.c.version_id == versions.c.id)).label("withdrawn"),
+    _last(gate_runs.c.passed, place_of("gate_run", gate_runs.c.id)).label("passed_last_gate"),
+    sa.exists().where(gate_runs.c.version_id == versions.c.id, ~gate_runs.c.passed).label("ever_failed_gate"),
+    _last(evaluations.c.result, evaluations.c.position).label("evaluation"),
+    sa.exists().where(evaluations.c.version_id == versions.c.id, _IS_POOR).label("ever_scored_poor"),
+    sa.exists().where(*_OWN_EXPLANATIONS).label("has_explanations"),
+    drift_cursors.c.finding.label("drift"),
+    drift_cursors.c.found_at.label("drift_found_at"),
+).outerjoin_from(versions, drift_cursors)
+
+
+def standings(connection: sa.Connection, wanted: Collection[Numbered]) -> dict[Numbered, Standing]:
+    """`wanted` are models' names with versions' numbers. Those that do not exist are left out."""
+    rows = connection.execute(_FACTS.where(sa.tuple_(versions.c.model, versions.c.version).in_(list(wanted)))).all()
+    decisions = standing_decisions(connection, [row.id for row in rows])
+    found = {}
+    for row in rows:
+        facts = row._asdict()
+        evaluation = facts.pop("evaluation") or {}
+        found[row.model, row.version] = Standing(
+            grade=facts.pop("summary")["grade"],
+            decision=decisions.get(facts.pop("id")),
+            last_evaluation_grade=evaluation.get("verdict", {}).get("grade"),
+            last_evaluation_drifted=bool((evaluation.get("drift") or {}).get("drifted")),
+            **facts,
+        )
+    return found
+
+
+def standing_of(database: Database, version: Version) -> Standing:
+    with database.read() as connection:
+        (standing,) = standings(connection, [(version.model, version.version)]).values()
+    return standing
+
+
+def keep_drift_finding(database: Database, version: Version, finding: DriftFinding | None) -> None:
+    """Measuring drift takes a child process, so lists show what was last found."""
+    with database.write() as connection:
+        connection.execute(
+            drift_cursors.update().filter_by(version_id=version.id).values(finding=finding, found_at=now())
+        )

@@ -1,1 +1,0 @@
-"""The web view: server-rendered pages for people who would rather look than read JSON."""

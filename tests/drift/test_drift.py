@@ -1,0 +1,148 @@
+"""Drift over stored explanations."""
+
+import gzip
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from unittest import mock
+
+import pytest
+
+from tests.app.make_release_databases import RELEASES
+from tests.app.test_releases import restore
+from tests.support.api import problem
+from tests.support.marks import on_both_databases
+from tests.support.samples import loan_rows, loan_table
+from treestill_service._drift import measuring as measure_drift
+from treestill_service._explanations import explaining
+
+MONDAY = datetime(2026, 3, 2, 9, tzinfo=UTC)
+NO_DRIFT = [{"metric": "drift.drifted", "max": 0}]
+
+
+def poorer(count, seed):
+    return [row | {"income": row["income"] / 2} for row in loan_rows(count, seed)]
+
+
+def explain_at(server, name, moment, rows, **options):
+    with mock.patch.object(explaining, "now", lambda: moment):
+        return server.explain(name, rows, calls=0, **options)
+
+
+def with_budget(rows):
+    return mock.patch.object(measure_drift, "_MOST_ROWS_PER_REQUEST", rows)
+
+
+@on_both_databases
+def test_the_counts_follow_late_commits_periods_and_erasures(server, shared_deployment, client, name):
+    server.distil(name)
+    path, tuesday, later = f"/v1/models/{name}/trees/1/drift", MONDAY + timedelta(days=2), timedelta(minutes=10)
+    explain_at(server, name, tuesday, poorer(200, 2), prediction_ids=["gone"] * 50 + [None] * 150)
+    with ThreadPoolExecutor() as both:
+        assert [found["n"] for found in both.map(server.get, [path, path])] == [200, 200]
+
+    # These commit after the count, with earlier ids.
+    [first, *_] = explain_at(server, name, MONDAY, loan_rows(150, 3))
+    assert server.get(path)["n"] == 350
+    explain_at(server, name, MONDAY + later, loan_rows(50, 4), black_box=False)
+    for options in [
+        {"supersedes": [first["id"]]},
+        {"metadata": [{"what_if": True}]},
+        {"as_of": datetime.now(UTC).isoformat()},
+    ]:
+        explain_at(server, name, MONDAY, poorer(1, 5), **options)
+    whole = server.get(path)
+    assert (whole["n"], whole["output"]["n"], whole["left_out"], whole["step"]) == (400, 350, 3, "day")
+    assert [(one["start"][:10], one["n"], one["drifted_features"]) for one in whole["periods"]] == [
+        ("2026-03-02", 200, []),
+        ("2026-03-04", 200, ["income"]),
+    ]
+    with with_budget(0):  # Nothing is read again.
+        assert server.get(path) == whole
+    assert client.drift(name, since=MONDAY + later, until="2026-03-03")["n"] == 50
+    assert client.drift(name, until=MONDAY + later)["n"] == 150
+
+    server.post("/v1/erasures", prediction_id="gone", model=name, reason="Asked to")
+    own = f"FROM drift_blocks JOIN versions ON id = version_id WHERE model = '{name}'"
+    assert shared_deployment.query(f"SELECT size {own} AND tally IS NULL") == [(200,)]
+    kept = client.drift(name, since=tuesday)
+    csv = loan_table(200, 2).assign(income=lambda rows: rows["income"] / 2)[50:].to_csv(index=False).encode()
+    evaluated = client.evaluate(name, csv)["drift"]
+    assert (kept["n"], {key: kept[key] for key in evaluated}) == (150, evaluated)
+
+    server.post(f"/v1/models/{name}/trees/1/purge", reason="Retention")
+    assert server.get(path)["n"] == 350
+    server.post(f"/v1/models/{name}/trees/1/withdraw", reason="Retired")
+    assert shared_deployment.query(f"SELECT size {own}") == []
+    problem(server.http.get(path), 410, "version_withdrawn")
+
+
+def test_a_backlog_a_gate_the_command_and_the_page(server, client, treestill, name, tmp_path):
+    server.distil(name)
+    path = f"/v1/models/{name}/trees/1"
+    assert "Nothing to compare" in server.http.get(f"{path.removeprefix('/v1')}/drift").text
+    assert not server.post(f"{path}/gates", checks=NO_DRIFT)["passed"]
+    (tmp_path / "poorer.json").write_text(json.dumps(poorer(200, 2)))
+    checked = treestill("drift", name, "--data", tmp_path / "poorer.json")
+    assert (checked.returncode, checked.stdout.splitlines()[3].split()[:2]) == (1, ["DRIFTED", "income"])
+    [check] = server.post(f"{path}/gates", checks=NO_DRIFT)["checks"]
+    assert (check["value"], "of evaluation" in check["detail"]) == (1, True)
+
+    for seed in range(3):
+        explain_at(server, name, MONDAY, loan_rows(700, seed + 1))
+    explain_at(server, name, MONDAY + timedelta(days=9), poorer(200, 2))
+    with with_budget(1):
+        begun = server.get(f"{path}/drift", since="2026-03-10")
+        assert (begun["n"], begun["pending"]) == (0, 300)
+        assert "not the whole answer" in begun["summary"]
+        assert treestill("drift", name, "--since", "2026-03-10").returncode == 1
+    diluted = client.drift(name)
+    assert (diluted["drifted"], diluted["drifted_lately"]) == (False, True)
+    assert "day from 2026-03-11" in diluted["summary"]
+    assert treestill("drift", name, "--until", "2026-03-10").returncode == 0
+    (tmp_path / "gate.toml").write_text('[[checks]]\nmetric = "drift.features.age.psi"\nmax = 0.25')
+    assert treestill("drift", name, "--since", "2026-03-10", "--gate", tmp_path / "gate.toml").returncode == 0
+    assert server.post(f"{path}/gates", checks=NO_DRIFT, drift={"until": "2026-03-10"})["passed"]
+    assert not server.post(f"{path}/gates", checks=NO_DRIFT, drift={"since": "2026-03-10"})["passed"]
+
+    page = server.http.get(f"{path.removeprefix('/v1')}/drift?since=2026-03-10&until=&label=").text
+    assert ("✗ Drifted" in page, "Drift, rates and rows" in page, "income, beside the reference" in page) == (True,) * 3
+
+
+@pytest.mark.parametrize(
+    ("query", "words"), [("label=maybe", "'repaid', 'default'"), ("since=2026-03-02&until=2026-03-01", "before")]
+)
+def test_a_query_that_can_match_nothing_is_refused(server, loans, query, words):
+    assert words in problem(server.http.get(f"/v1/models/{loans}/trees/1/drift?{query}"), 422, "invalid_request")
+
+
+@pytest.mark.parametrize("purged_first", [False, True])
+def test_an_older_version_builds_its_histograms_from_its_table_or_says_why_not(deployment, purged_first):
+    release = min(RELEASES.iterdir())
+    restore(deployment, gzip.decompress((release / f"{deployment.backend}.gz").read_bytes()))
+    key = json.loads(gzip.decompress((release / f"{deployment.backend}.expected.json.gz").read_bytes()))["key"]
+    server, path = deployment.host(workers=0), "/v1/models/loans/trees/live"
+    server.http.headers["Authorization"] = f"Bearer {key}"
+    if not purged_first:
+        assert [server.get(f"{path}/drift")[count] for count in ("n", "reference_n")] == [1, 600]
+    server.post(f"/v1/jobs/{server.get('/v1/jobs', status='queued')['items'][0]['id']}/cancel")
+    server.post(f"{path}/purge", reason="Retention")
+
+    evaluation = server.http.post(f"{path}/evaluations", files={"data": json.dumps(poorer(200, 2)).encode()}).json()
+    if purged_first:
+        why = problem(server.http.get(f"{path}/drift"), 410, "table_purged")
+        assert (evaluation["drift"], evaluation["unavailable"]["drift"], "Distil the model" in why) == (None, why, True)
+    else:
+        assert evaluation["drift"]["features"][0]["feature"] == "income"
+        assert evaluation["drift"]["features_drifted"] == 1
+
+
+def test_a_batch_that_keeps_one_class_does_not_mark_the_version_as_drifted(server, shared_deployment, client, name):
+    server.distil(name)
+    server.explain(name, loan_rows(20, 3), calls=0)
+    client.wait(client.submit_batch(name, loan_table(400, 6).to_csv(index=False).encode(), only="default", calls=0))
+    whole, declines = client.drift(name), client.drift(name, label="default")
+    assert whole["drifted"] and "stored only their 'default' rows" in whole["warnings"][-1]
+    assert not declines["drifted"] and not declines["warnings"]
+    finding = f"SELECT finding FROM drift_cursors JOIN versions ON versions.id = version_id WHERE model = '{name}'"
+    assert shared_deployment.query(finding) == [(None,)]

@@ -1,0 +1,98 @@
+"""Postgres crashes, turns read-only or fills its disk. Clients are told so, and everything recovers by itself."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+
+from tests.platform.watching import mid_job
+from tests.support import samples
+from tests.support.api import problem
+from tests.support.deployment import Deployment, eventually
+from tests.support.marks import on_postgres
+from tests.support.postgres import Cluster
+
+
+def test_postgres_crashes_under_load(private_postgres, tmp_path):
+    with Deployment(tmp_path, private_postgres.url, forks=True) as deployment:
+        server, worker = deployment.serve(workers=0), deployment.worker()
+        server.distil("m")
+        acknowledged, refused, stop = [], [], threading.Event()
+
+        def ask():
+            while not stop.wait(0.02):
+                body = {"instances": [samples.ROW], "black_box": False}
+                response = server.http.post("/v1/models/m/trees/1/explanations", json=body)
+                (acknowledged if response.is_success else refused).append(response)
+
+        with ThreadPoolExecutor(3) as threads:
+            clients = [threads.submit(ask) for _ in range(3)]
+            try:
+                with deployment.holding_models():
+                    interrupted = server.submit("m", config=samples.QUICK | {"seed": 1})
+                    mid_job(worker)
+                    eventually(lambda: acknowledged)
+                    private_postgres.crash()
+                eventually(lambda: len(refused) > 20 and worker.events("worker_reconnecting"))
+                problem(server.http.get("/readyz"), 503, "database_unavailable")
+                problem(server.submit("m"), 503, "database_unavailable")
+                assert server.get("/healthz") == {"status": "ok"}
+                assert "treestill_database_up 0" in server.http.get("/metrics").text
+                before = len(acknowledged)
+                private_postgres.start()
+                eventually(lambda: len(acknowledged) > before + 20)
+            finally:
+                stop.set()
+            assert [client.result() for client in clients] == [None] * 3
+
+        assert before > 0
+        assert {(response.status_code, response.headers["retry-after"]) for response in refused} == {(503, "2")}
+        stored = {row.id for row in deployment.query("SELECT id FROM explanation_bodies")}
+        assert {response.json()["explanations"][0]["id"] for response in acknowledged} <= stored
+        assert server.get("/readyz") == {"status": "ok"}
+        assert server.finish(interrupted)["version"] == 2
+        assert server.distil("m", config=samples.QUICK | {"seed": 2})["version"] == 3
+
+
+def test_a_read_only_postgres_is_an_outage_until_some_host_takes_writes(private_postgres, tmp_path):
+    old = private_postgres
+    with Cluster(follows=old) as new:
+        # The standby comes first, so the first host that answers is the wrong one.
+        url = f"postgresql://treestill@127.0.0.1:{new.port},127.0.0.1:{old.port}/postgres"
+        with Deployment(tmp_path, url, forks=True) as deployment:
+            server = deployment.serve()
+            before = server.finish(server.submit("m", b"not a model"))
+
+            old.set_read_only(True)
+            eventually(lambda: server.http.get("/readyz").status_code == 503)
+            problem(server.submit("m"), 503, "database_unavailable")
+            assert "treestill_database_up 0" in server.http.get("/metrics").text
+            eventually(lambda: server.http.get(f"/v1/jobs/{before['id']}").json() == before)
+
+            old.set_read_only(False)
+            eventually(lambda: server.http.get("/readyz").is_success)
+            assert server.finish(server.submit("m", b"not a model"))["status"] == "failed"
+
+            old.set_read_only(True)
+            new.promote()
+            submission = eventually(lambda: (sent := server.submit("m")).is_success and sent)
+            assert server.finish(submission)["version"] == 1
+            assert "treestill_database_up 1" in server.http.get("/metrics").text
+            assert server.events("unexpected_error") == []
+        with psycopg.connect(new.url) as connection:
+            assert connection.execute("SELECT count(*) FROM versions").fetchone() == (1,)
+
+
+@on_postgres
+def test_an_upload_that_fills_the_databases_disk_is_named_and_removed(deployment):
+    """A trigger raises the error of a full disk at the third chunk."""
+    server = deployment.host(workers=0)
+    deployment.query(
+        "CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;"
+        "CREATE TRIGGER fill BEFORE INSERT ON file_chunks FOR EACH ROW WHEN (NEW.position = 2) EXECUTE FUNCTION fill()"
+    )
+
+    assert "disk is full" in problem(server.submit("m", os.urandom(3 * 2**20)), 507, "storage_full")
+    assert [deployment.query(f"SELECT 1 FROM {table}") for table in ("files", "file_chunks", "jobs")] == [[], [], []]
+    assert server.submit("m").status_code == 202

@@ -11,7 +11,7 @@ from treestill._fit.growth.terms import Term
 from treestill._fit.leaves.sparse.candidates import Candidates
 from treestill._fit.leaves.sparse.products import squared_norms, term_products
 from treestill._fit.scorecard.card import Card, centred_values, write_centred
-from treestill._fit.scorecard.sums import candidate_products
+from treestill._fit.scorecard.cell_sums import candidate_products
 from treestill._fit.tuning.losses import Quadratic
 
 Place = frozenset[tuple[Cut, str]]

@@ -12,7 +12,7 @@ from treestill._fit.growth.search import level_cut, order_levels
 from treestill._fit.growth.terms import Term
 from treestill._fit.leaves.sparse.candidates import GAPS, LEVELS, Candidates
 from treestill._fit.scorecard.card import centred_values
-from treestill._fit.scorecard.sums import cell_sums
+from treestill._fit.scorecard.cell_sums import cell_sums
 
 _BINS = 40
 _MOST_TERMS = 32

@@ -167,7 +167,7 @@ def test_a_daemon_pool_worker_can_start_a_child_and_leaves_its_parents_alone():
 UNGUARDED_SCRIPT = """
 import sys
 import numpy as np
-from treestill._inputs.blackbox.connecting import connect
+from treestill._blackbox.connecting import connect
 from treestill._base.config import Config
 from treestill._base.limits import Limits
 

@@ -40,13 +40,7 @@ class _Child:
         descriptors = [theirs.fileno(), their_lifeline.fileno(), model.fileno()]
         with theirs, their_lifeline:
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "treestill._inputs.blackbox.child",
-                    *map(str, [*descriptors, int(memory_bytes)]),
-                ],
+                [sys.executable, "-P", "-m", "treestill._blackbox.child", *map(str, [*descriptors, int(memory_bytes)])],
                 pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -92,8 +92,8 @@ def test_logs_tie_a_job_to_its_request_and_hold_no_values(deployment, name):
 def test_a_librarys_warning_or_lost_error_is_logged_without_what_it_quotes():
     program = """
 import asyncio, sys, warnings
-from treestill_service._base.logs import configure_logs
-from treestill_service._base.settings import Settings
+from treestill_service._platform.logs import configure_logs
+from treestill_service._platform.settings import Settings
 
 configure_logs(Settings(log_format="json"))
 warnings.warn(f"Cannot read the cell {sys.argv[1]}")

@@ -77,7 +77,7 @@ def test_too_many_instances():
 
 def test_serving_imports_no_file_reader():
     script = (
-        "import sys; from treestill._inputs import InstanceReader, reopen;"
+        "import sys; from treestill._tables import InstanceReader; from treestill._blackbox import reopen;"
         "print({'pandas', 'pyarrow', 'openpyxl', 'onnx', 'onnxruntime'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

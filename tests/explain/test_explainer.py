@@ -159,4 +159,4 @@ def test_odd_values_are_warned_of():
 def test_explaining_and_verifying_load_no_compiler():
     script = "import sys, treestill._evidence.bundle, treestill._gate.gate; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numba", "sklearn", "scipy", "onnx", "onnxruntime", "matplotlib"} & set(loaded)
+    assert not {"numba", "sklearn", "scipy", "onnx", "onnxruntime"} & set(loaded)

@@ -1,9 +1,7 @@
 import html
 import re
-from concurrent.futures import ThreadPoolExecutor
 from xml.etree.ElementTree import fromstring
 
-import matplotlib
 import numpy as np
 import pytest
 
@@ -123,11 +121,3 @@ def test_every_level_is_named_or_counted():
     many = names_on_the_axis(range(60))
     assert (many[0], many[-1], len(many)) == ("L59", "L0", 20)
     assert ", ".join(many).split(", ") == [f"L{index}" for index in reversed(range(60))]
-
-
-def test_threads_and_the_callers_settings_change_nothing():
-    cases = [explained(seed) for seed in range(6)]
-    alone = [waterfall_chart(*case) for case in cases]
-    with matplotlib.rc_context({"text.usetex": True, "font.size": 40}), ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(lambda case: waterfall_chart(*case), cases)) == alone
-        assert matplotlib.rcParams["font.size"] == 40

@@ -11,16 +11,26 @@ from numpy.typing import ArrayLike
 from treestill._base.arrays import Floats
 from treestill._render.effects import Curve
 from treestill._render.spelling import rounded, signed, visible
-from treestill._render.svg import BLUE, FAINT, INK, MUTED, ORANGE, RULE, add, markup, picture, side_by_side
-from treestill._render.widths import shortened, text_width
+from treestill._render.svg import (
+    BLUE,
+    FAINT,
+    GREEN,
+    INK,
+    MARKS,
+    MUTED,
+    ORANGE,
+    PURPLE,
+    RULE,
+    add,
+    add_text,
+    markup,
+    picture,
+    side_by_side,
+)
+from treestill._render.widths import text_width
 
-# A colour, dashes, and a mark's outline from its centre.
-_STYLES = [
-    (BLUE, None, "m-3,0a3,3 0 1 0 6,0a3,3 0 1 0 -6,0"),
-    (ORANGE, "5 3", "m-2.7,-2.7h5.4v5.4h-5.4z"),
-    ("#1d7a55", "1.5 2.5", "m0,-3.5l3.5,6h-7z"),
-    ("#7a3e9d", "7 2 1.5 2", "m0,3.5l3.5,-6h-7z"),
-]
+# A colour, dashes and a mark.
+_STYLES = [(BLUE, None, "circle"), (ORANGE, "5 3", "square"), (GREEN, "1.5 2.5", "up"), (PURPLE, "7 2 1.5 2", "down")]
 MOST_SERIES = len(_STYLES)
 _WIDTH, _LEFT, _TOP, _PLOT_HEIGHT, _INSET, _MISSING_WIDTH = 158, 44, 20, 72, 6, 16
 _NAMES_WIDTH, _LEVEL_HEIGHT, _MOST_LEVEL_ROWS, _LONE_ENDS = 150, 14, 20, 4
@@ -62,9 +72,9 @@ def effect_chart(curves: Sequence[Curve], series: dict[int, str], extent: tuple[
 def _panel(width: int, height: int, left: int, feature: str, scale: _Scale, title: str) -> Element:
     root = picture(width, _TOP + height + 20, title)
     add(root, "rect", x=left, y=_TOP, width=width - left - 2, height=height, fill=FAINT)
-    _text(root, feature, 2, _TOP - 6, "start", width - 4 - 58 * scale.is_own, 11, INK)
+    add_text(root, feature, 2, _TOP - 6, "start", width - 4 - 58 * scale.is_own, 11, INK)
     if scale.is_own:
-        _text(root, "own scale", width - 2, _TOP - 6, "end", 56, colour=ORANGE)
+        add_text(root, "own scale", width - 2, _TOP - 6, "end", 56, colour=ORANGE)
         add(root, "rect", x=left, y=_TOP, width=width - left - 2, height=height, fill="none", stroke=ORANGE)
     return root
 
@@ -78,7 +88,7 @@ def _numbers(curve: Curve, scores: list[int], scale: _Scale, title: str) -> Elem
     if curve.missing is not None:
         right -= _MISSING_WIDTH
         add(root, "path", d=f"M{right},{_TOP}V{bottom}", stroke="#fff", stroke_width=2)
-        _text(root, "?", right + _MISSING_WIDTH / 2, bottom + 12, "middle", _MISSING_WIDTH)
+        add_text(root, "?", right + _MISSING_WIDTH / 2, bottom + 12, "middle", _MISSING_WIDTH)
         for style, score in enumerate(scores):
             _mark(root, style, right + _MISSING_WIDTH / 2, scale.place(curve.missing[score], *span))
     if not len(curve.x):
@@ -93,8 +103,8 @@ def _numbers(curve: Curve, scores: list[int], scale: _Scale, title: str) -> Elem
     digits = next((count for count in range(3, 9) if rounded(first, count) != rounded(last, count)), 3)
     ends = "… " * curve.is_cut[0] + rounded(first, digits), rounded(last, digits) + " …" * curve.is_cut[1]
     start = max(min(_LEFT, right - sum(text_width(end, _SMALL) for end in ends) - 8), 2)
-    _text(root, ends[0], start, bottom + 12, "start", (right - 6) / 2)
-    _text(root, ends[1], right - 1, bottom + 12, "end", (right - 6) / 2)
+    add_text(root, ends[0], start, bottom + 12, "start", (right - 6) / 2)
+    add_text(root, ends[1], right - 1, bottom + 12, "end", (right - 6) / 2)
     return root
 
 
@@ -109,10 +119,10 @@ def _levels(curve: Curve, scores: list[int], scale: _Scale, title: str) -> Eleme
     add(root, "path", d=f"M{scale.place(0, *span):.1f},{_TOP}v{height}", stroke=RULE)
     for index, (x, words) in enumerate(scale.ticks(*span, apart=50)):
         anchor = "middle" if not index else "start" if x == span[0] else "end"
-        _text(root, words, x, _TOP + height + 12, anchor, 60)
+        add_text(root, words, x, _TOP + height + 12, anchor, 60)
     for index, (names, effects) in enumerate(rows):
         y = _TOP + (index + 0.5) * height / len(rows)
-        label = _text(root, _listed(names), left - 5, y + 3.5, "end", _NAMES_WIDTH)
+        label = add_text(root, _listed(names), left - 5, y + 3.5, "end", _NAMES_WIDTH)
         if len(names) > 1 and not len(label):
             add(label, "title", ", ".join(names))
         add(root, "path", d=f"M{left},{y:.1f}H{width - 2}", stroke="#fff")
@@ -151,7 +161,7 @@ def _key(name: str, style: int) -> str:
     root = picture(width + 52, 18, name)
     _line(root, style, [2, 36], [9, 9])
     _mark(root, style, 19, 9)
-    _text(root, name, 41, 13, "start", width, 11, INK)
+    add_text(root, name, 41, 13, "start", width, 11, INK)
     return markup(root)
 
 
@@ -169,15 +179,5 @@ def _line(root: Element, style: int, x: Sequence[float] | Floats, y: Sequence[fl
 
 
 def _mark(root: Element, style: int, x: float, y: float) -> None:
-    colour, _, outline = _STYLES[style]
-    add(root, "path", d=f"M{x:.1f},{y:.1f}{outline}", fill=colour)
-
-
-def _text(
-    root: Element, text: str, x: float, y: float, anchor: str, width: float, size: int = _SMALL, colour: str = MUTED
-) -> Element:
-    short = shortened(visible(text), width, size)
-    element = add(root, "text", short, x=float(x), y=float(y), text_anchor=anchor, font_size=size, fill=colour)
-    if short != visible(text):
-        add(element, "title", text)
-    return element
+    colour, _, mark = _STYLES[style]
+    add(root, "path", d=f"M{x:.1f},{y:.1f}{MARKS[mark]}", fill=colour)

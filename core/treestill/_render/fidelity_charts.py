@@ -1,13 +1,10 @@
 """The tree against the black box, and against smaller trees and simpler models."""
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from treestill._base.arrays import Floats, Mask
-from treestill._render.figure import Chart, new_chart, tick_words
 from treestill._render.metrics import METRICS
-from treestill._render.svg import BLUE, INK, MUTED, ORANGE, side_by_side
+from treestill._render.plot import DOTTED, Plot, Span, legend, padded, ticks
+from treestill._render.svg import BLUE, INK, MUTED, ORANGE, markup, picture, side_by_side
 from treestill._report.shapes import FidelityReport, SizeCurve
 from treestill._tree.frozen import FrozenTree
 
@@ -32,34 +29,33 @@ def _scatter_panel(tree: FrozenTree, report: FidelityReport, output: int) -> str
     # A regressor's ticks can be long numbers.
     width, margin, side = (320, 56, 246) if tree.classes else (366, 100, 232)
     x, y = black_box[:, output], surrogate[:, output]
-    with new_chart(width, side + 98, f"The tree’s {name} against the black box’s.") as chart:
-        axes = chart.axes(margin, 44, side, side)
-        if tree.classes:
-            agrees = tree.class_indices(black_box) == tree.class_indices(surrogate)
-            _scatter(axes, x, y, agrees, ("same class", "different class"), (0, 1))
-        else:
-            agrees = np.abs(x - y) <= (report["tolerance"] or [0.0] * len(names))[output]
-            ends = (min(x.min(), y.min()), max(x.max(), y.max())) if len(x) else (0, 1)
-            _scatter(axes, x, y, agrees, ("within tolerance", "beyond it"), ends)
-        if tree.cutoff is not None:
-            axes.axvline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":", label="cut-off")
-            axes.axhline(tree.cutoff, color=MUTED, linewidth=0.8, linestyle=":")
-        axes.set_title(chart.label(name, side), y=1)
-        tight = {"borderaxespad": 0, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1}
-        chart.figure.legend(loc="upper center", ncols=3, markerscale=1.6, **tight)
-        return chart.svg()
-
-
-def _scatter(axes: Axes, x: Floats, y: Floats, agrees: Mask, words: tuple[str, str], ends: tuple[float, float]) -> None:
-    room = (ends[1] - ends[0]) * 0.04 or abs(ends[0]) * 0.1 or 1
-    limits = ends[0] - room, ends[1] + room
-    axes.plot(limits, limits, color=INK, linewidth=0.8, zorder=3)
-    axes.plot(x[agrees], y[agrees], "o", color=BLUE, markersize=3.5, markeredgewidth=0, alpha=0.5, label=words[0])
-    axes.plot(x[~agrees], y[~agrees], "x", color=ORANGE, markersize=4.5, label=words[1])
-    axes.set(xlim=limits, ylim=limits, xlabel="Black box", ylabel="Tree")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(3 if max(map(abs, limits)) > 1e4 else 4, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(tick_words)
+    if tree.classes:
+        agrees, words = (
+            tree.class_indices(black_box) == tree.class_indices(surrogate),
+            ("same class", "different class"),
+        )
+    else:
+        agrees = np.abs(x - y) <= (report["tolerance"] or [0.0] * len(names))[output]
+        words = "within tolerance", "beyond it"
+    limits = padded([0, 1] if tree.classes or not len(x) else [*x, *y], 0.04)
+    root = picture(width, side + 98, f"The tree’s {name} against the black box’s.")
+    plot, marked = (
+        Plot(root, margin, 54, side, side, limits, limits),
+        ticks(limits, 2 if max(map(abs, limits)) > 1e4 else 4),
+    )
+    plot.x_axis(marked, "Black box")
+    plot.y_axis(marked, "Tree")
+    plot.title(name)
+    plot.marks(x[agrees], y[agrees], "dot", BLUE, opacity=0.5)
+    plot.marks(x[~agrees], y[~agrees], "cross", ORANGE)
+    plot.line(limits, limits, INK)
+    legend(root, 8, 14, words[0], BLUE, "dot")
+    legend(root, width - 214 + 70 * (not tree.classes), 14, words[1], ORANGE, "cross")
+    if tree.cutoff is not None:
+        plot.line(limits, [tree.cutoff] * 2, MUTED, DOTTED)
+        plot.line([tree.cutoff] * 2, limits, MUTED, DOTTED)
+        legend(root, width - 76, 14, "cut-off", MUTED, dashes=DOTTED)
+    return markup(root)
 
 
 def size_chart(report: FidelityReport) -> str:
@@ -73,43 +69,36 @@ def size_chart(report: FidelityReport) -> str:
     lowest = max(min(known, default=0), 0)
     room = max(1 - lowest, 0.01) * 0.12
     limits = lowest - room, 1 + room
-    panels = []
-    if curve:
-        with new_chart(370, 280, "R² by size of tree.") as chart:
-            _size_curve(_r2_axes(chart, limits), curve)
-            panels.append(chart.svg())
-    with new_chart(390, 280, "R² of the tree and of the challengers.") as chart:
-        axes = _r2_axes(chart, limits)
-        for place, (name, r2) in enumerate(models.items()):
-            marker, colour = ("s", MUTED) if name in rivals else ("o", BLUE)
-            axes.plot(place, max(r2, 0), marker, color=colour, markersize=8)
-            axes.annotate(METRICS["r2"].spell(r2), (place, max(r2, 0)), (0, 8), textcoords="offset points", ha="center")
-        axes.set_xlim(-0.5, max(len(models), 1) - 0.5)
-        axes.set_xticks(range(len(models)), list(models), color=INK)
-        axes.set_title(f"Challengers, on {ROW_WORDS[report['measured_on']]}", y=1.02)
-        return side_by_side([*panels, chart.svg()])
+    plot = _r2_plot(390, "R² of the tree and of the challengers.", (-0.5, max(len(models), 1) - 0.5), limits)
+    plot.x_axis(dict(enumerate(models)))
+    plot.title(f"Challengers, on {ROW_WORDS[report['measured_on']]}")
+    for place, (name, r2) in enumerate(models.items()):
+        plot.marks([place], [max(r2, 0)], *(("square", MUTED) if name in rivals else ("circle", BLUE)))
+        plot.label(place, max(r2, 0), METRICS["r2"].spell(r2))
+    return side_by_side([_size_curve(curve, limits) if curve else "", markup(plot.root)])
 
 
-def _r2_axes(chart: Chart, limits: tuple[float, float]) -> Axes:
-    axes = chart.axes(64, 46, chart.width - 72, 204, ylim=limits, ylabel="R² against the black box")
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits)
-    axes.set_yticks([tick for tick in ticks if max(limits[0], 0) <= tick <= 1 + 1e-9])
-    axes.grid(axis="y")
-    return axes
+def _r2_plot(width: int, title: str, across: Span, up: Span) -> Plot:
+    plot = Plot(picture(width, 280, title), 64, 30, width - 72, 204, across, up)
+    plot.y_axis(ticks((max(up[0], 0), 1), 5), "R² against the black box", grid=True)
+    return plot
 
 
-def _size_curve(axes: Axes, curve: SizeCurve) -> None:
+def _size_curve(curve: SizeCurve, limits: Span) -> str:
     points = [
         (point.get("size", point["leaves"]), max(r2, 0), point["chosen"])
         for point in curve["points"]
         if (r2 := point["r2"]) is not None
     ]
-    axes.plot([point[0] for point in points], [point[1] for point in points], ".-", color=BLUE, markersize=8)
-    for leaves, r2, chosen in points:
+    sizes, heights = [point[0] for point in points], [point[1] for point in points]
+    across = padded(sizes or [1], 0.09)
+    plot = _r2_plot(370, "R² by size of tree.", across, limits)
+    plot.x_axis(ticks(across, 8, least_step=1), "Splits plus terms" if "size" in curve["points"][0] else "Leaves")
+    plot.title(f"Trees of each size, on {ROW_WORDS[curve['measured_on']]}")
+    plot.line(sizes, heights, BLUE)
+    plot.marks(sizes, heights, "dot", BLUE)
+    for size, r2, chosen in points:
         if chosen:
-            axes.plot(leaves, r2, "o", color=INK, markersize=13, fillstyle="none")
-            axes.annotate("chosen", (leaves, r2), (0, 11), textcoords="offset points", ha="center")
-    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-    axes.margins(x=0.09)
-    axes.set_xlabel("Splits plus terms" if "size" in curve["points"][0] else "Leaves")
-    axes.set_title(f"Trees of each size, on {ROW_WORDS[curve['measured_on']]}", y=1.02)
+            plot.marks([size], [r2], "circle", INK, is_filled=False)
+            plot.label(size, r2, "chosen")
+    return markup(plot.root)

@@ -1,23 +1,20 @@
 """Drift over time."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
-
 from treestill._drift.judging import LEAST_PSI
 from treestill._drift.shapes import Drift, DriftPeriod
-from treestill._render.figure import new_chart, tick_words
-from treestill._render.svg import BLUE, INK, MUTED, ORANGE, RULE
+from treestill._render.plot import DASHED, DOTTED, Plot, legend, ticks
+from treestill._render.svg import BLUE, GREEN, INK, MUTED, ORANGE, PURPLE, RULE, markup, picture
 
-_WIDTH, _NARROW_WIDTH, _LEFT, _LEGEND, _LEGEND_LINE = 900, 350, 56, 230, 19
-_STYLES = ((BLUE, "o"), (ORANGE, "s"), ("#1d6b4a", "^"), ("#7a3e9d", "D"), ("#855c00", "v"))
-_STEP_DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "quarter": 91}
+_WIDTH, _NARROW_WIDTH, _LEFT, _LEGEND, _LEGEND_LINE = 900, 350, 62, 230, 19
+_STYLES = ((BLUE, "circle"), (ORANGE, "square"), (GREEN, "up"), (PURPLE, "diamond"), ("#855c00", "down"))
+_STEP_HOURS = {"hour": 1, "day": 24, "week": 7 * 24, "quarter": 91 * 24}
 _LEAST_DRAWN = 0.001
 
-_Values = Sequence[float | None]
+_Values = list[float | None]
 
 
 def drift_chart(drift: Drift, periods: Sequence[DriftPeriod], step: str, *, narrow: bool = False) -> str:
@@ -25,67 +22,74 @@ def drift_chart(drift: Drift, periods: Sequence[DriftPeriod], step: str, *, narr
 
     A `narrow` chart has each legend above its panel, and not beside it.
     """
-    times = [float(date2num(datetime.fromisoformat(period["start"]))) for period in periods]
-    whole = _NARROW_WIDTH if narrow else _WIDTH
-    days, width = _STEP_DAYS[step], whole - _LEFT - (24 if narrow else _LEGEND)
-    psi_entries = min(len(periods[0]["psi"]), len(_STYLES)) + 2
-    over_rates, over_psi = (2 * _LEGEND_LINE, psi_entries * _LEGEND_LINE) if narrow else (0, 0)
-    corner = (0, 1) if narrow else (1.01, 1)
-    with new_chart(whole, 490 + over_rates + over_psi, f"Drift, rates and rows, {step} by {step}.") as chart:
-        rows = chart.axes(_LEFT, 44, width, 56, ylabel="Rows", xlim=(times[0] - days, times[-1] + days))
-        rates = chart.axes(_LEFT, 120, width, 120, ylabel="Share", ylim=(-0.05, 1.05), sharex=rows)
-        top = chart.axes(_LEFT, 260 + over_rates, width, 220, ylabel="PSI", yscale="log", sharex=rows)
+    starts = [datetime.fromisoformat(period["start"]) for period in periods]
+    times = [(start - starts[0]).total_seconds() / 3600 / _STEP_HOURS[step] for start in starts]
+    whole, across = _NARROW_WIDTH if narrow else _WIDTH, (-1, times[-1] + 1)
+    width, psi, rates = whole - _LEFT - (34 if narrow else _LEGEND), _psi_lines(drift, periods), _rates(drift, periods)
+    over_psi, over_rates = narrow * (len(psi) + 1) * _LEGEND_LINE, narrow * len(rates) * _LEGEND_LINE
+    root = picture(whole, 480 + over_psi + over_rates, f"Drift, rates and rows, {step} by {step}.")
 
-        for name, (colour, marker) in zip(periods[0]["psi"], _STYLES, strict=False):
-            values = [period["psi"][name] for period in periods]
-            drifted = [name in period["drifted_features"] for period in periods]
-            _psi_line(top, times, values, drifted, chart.label(name, _LEGEND - 60), colour, marker)
-        if drift["output"]:
-            outputs = [period["output_psi"] for period in periods]
-            _psi_line(top, times, outputs, [period["output_drifted"] for period in periods], "The output", INK, "X")
-        top.axhline(LEAST_PSI, color=MUTED, linewidth=0.8, linestyle=":", label="No drift below this")
-        top.set_ylim(min(top.get_ylim()[0], LEAST_PSI / 12), max(top.get_ylim()[1], 1.2))
-        top.yaxis.set_major_formatter(tick_words)
-        top.yaxis.set_minor_locator(NullLocator())
+    def name(plot: Plot, room: int, line: int, words: str, colour: str, mark: str = "") -> None:
+        x, y = _LEFT if narrow else _LEFT + width + 14, plot.top - room + 10 + line * _LEGEND_LINE
+        legend(root, x, y, words, colour, mark, None if mark else DOTTED)
 
-        if agreement := drift["agreement"]:
-            agreed = [period["agreement"] for period in periods]
-            _rate_line(rates, times, agreed, agreement["reference"], "The tree agrees", BLUE, "o")
-        if decisions := drift["decisions"]:
-            moved = max(decisions["bins"], key=lambda one: (one["share"] - one["reference"], -one["reference"]))
-            watched = min(decisions["bins"], key=lambda one: one["reference"]) if len(decisions["bins"]) == 2 else moved
-            shares = [period.get("decisions", {}).get(watched["name"]) for period in periods]
-            words = chart.label(f"Class “{watched['name']}”", _LEGEND - 60)
-            _rate_line(rates, times, shares, watched["reference"], words, ORANGE, "s")
-        rates.yaxis.set_major_formatter(PercentFormatter(1))
+    logs = [math.log10(LEAST_PSI / 12), 0, *(log for _, own, _, _, _ in psi for log in own if log is not None)]
+    up = min(logs) - 0.1, max(logs) + 0.1
+    plot = Plot(root, _LEFT, 10 + over_psi, width, 220, across, up)
+    plot.y_axis({power: f"{10**power:g}" for power in ticks(up, 6, least_step=1)}, "PSI", grid=True)
+    plot.line(across, [math.log10(LEAST_PSI)] * 2, MUTED, DOTTED)
+    name(plot, over_psi, len(psi), "No drift below this", MUTED)
+    for line, (words, heights, drifted, colour, mark) in enumerate(psi):
+        plot.line(times, heights, colour)
+        plot.marks(times, heights, mark, colour, is_filled=False)
+        plot.marks(times, [height if has else None for height, has in zip(heights, drifted, strict=True)], mark, colour)
+        name(plot, over_psi, line, words, colour, mark)
 
-        rows.bar(times, [period["n"] for period in periods], days * 0.7, color=RULE)
-        rows.yaxis.set_major_locator(MaxNLocator(2, integer=True))
-        rows.yaxis.set_major_formatter(lambda count, _: f"{count / 1000:g}k" if count >= 1000 else f"{count:g}")
-        rows.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5 if narrow else 8))
-        rows.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        for panel in (top, rates):
-            panel.tick_params(labelbottom=False)
-            panel.xaxis.get_offset_text().set_visible(False)
-            panel.grid(axis="y")
-            if panel.lines:
-                panel.legend(loc="lower left" if narrow else "upper left", bbox_to_anchor=corner, borderaxespad=0)
-        return chart.svg()
+    plot = Plot(root, _LEFT, plot.top + 240 + over_rates, width, 120, across, (-0.05, 1.05))
+    plot.y_axis({0: "0%", 0.5: "50%", 1: "100%"}, "Share", grid=True)
+    for line, ((words, shares, reference), (colour, mark)) in enumerate(zip(rates, _STYLES, strict=False)):
+        plot.line(times, shares, colour)
+        plot.marks(times, shares, mark, colour)
+        plot.line(across, [reference] * 2, colour, DASHED)
+        name(plot, over_rates, line, words, colour, mark)
+
+    up = 0, max(period["n"] for period in periods) or 1
+    plot = Plot(root, _LEFT, plot.top + 140, width, 56, across, up)
+    plot.y_axis({n: f"{n / 1000:g}k" if n >= 1000 else f"{n:g}" for n in ticks(up, 2, least_step=1)}, "Rows")
+    for time, period in zip(times, periods, strict=True):
+        plot.box((time - 0.35, time + 0.35), (0, period["n"]), RULE)
+    dates: dict[float, str] = {}
+    for time, start in zip(times, starts, strict=True):
+        if not dates or plot.x(time) - plot.x(max(dates)) > 96:
+            dates[time] = start.strftime("%d %b %H:%M" if step == "hour" else "%Y-%m-%d")
+    plot.x_axis(dates)
+    return markup(root)
 
 
-def _psi_line(
-    axes: Axes, times: list[float], values: _Values, drifted: list[bool], label: str, colour: str, marker: str
-) -> None:
-    heights = [float("nan") if value is None else max(value, _LEAST_DRAWN) for value in values]
-    axes.plot(times, heights, color=colour, marker=marker, markerfacecolor="#fff", linewidth=1.2, label=label)
-    filled = [height if is_drifted else float("nan") for height, is_drifted in zip(heights, drifted, strict=True)]
-    axes.plot(times, filled, color=colour, marker=marker, linestyle="")
+def _psi_lines(drift: Drift, periods: Sequence[DriftPeriod]) -> list[tuple[str, _Values, list[bool], str, str]]:
+    """Return each line's name, its logarithms, where it has drifted, and its colour and mark."""
+
+    def log(psi: float | None) -> float | None:
+        return None if psi is None else math.log10(max(psi, _LEAST_DRAWN))
+
+    lines = [
+        (name, [log(one["psi"][name]) for one in periods], [name in one["drifted_features"] for one in periods], *style)
+        for name, style in zip(periods[0]["psi"], _STYLES, strict=False)
+    ]
+    if drift["output"]:
+        drifted = [period["output_drifted"] for period in periods]
+        lines.append(("The output", [log(period["output_psi"]) for period in periods], drifted, INK, "cross"))
+    return lines
 
 
-def _rate_line(
-    axes: Axes, times: list[float], values: _Values, reference: float | None, label: str, colour: str, marker: str
-) -> None:
-    heights = [float("nan") if value is None else value for value in values]
-    axes.plot(times, heights, color=colour, marker=marker, markersize=4, linewidth=1.2, label=label)
-    if reference is not None:
-        axes.axhline(reference, color=colour, linewidth=0.8, linestyle="--")
+def _rates(drift: Drift, periods: Sequence[DriftPeriod]) -> list[tuple[str, _Values, float | None]]:
+    """Return each line's name, its shares, and the share among the reference rows."""
+    lines = []
+    if agreement := drift["agreement"]:
+        lines.append(("The tree agrees", [period["agreement"] for period in periods], agreement["reference"]))
+    if decisions := drift["decisions"]:
+        moved = max(decisions["bins"], key=lambda one: (one["share"] - one["reference"], -one["reference"]))
+        watched = min(decisions["bins"], key=lambda one: one["reference"]) if len(decisions["bins"]) == 2 else moved
+        shares = [period.get("decisions", {}).get(watched["name"]) for period in periods]
+        lines.append((f"Class “{watched['name']}”", shares, watched["reference"]))
+    return lines

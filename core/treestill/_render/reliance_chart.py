@@ -1,4 +1,4 @@
-"""A feature's effect on the black box, beside its effect on the tree. Plain SVG, since a report has many of them."""
+"""A feature's effect on the black box, beside its effect on the tree."""
 
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
@@ -7,8 +7,8 @@ import numpy as np
 
 from treestill._base.arrays import Floats
 from treestill._render.spelling import rounded, visible
-from treestill._render.svg import BLUE, FAINT, MUTED, ORANGE, RULE, add, markup, picture
-from treestill._render.widths import shortened, text_width
+from treestill._render.svg import BLUE, FAINT, ORANGE, RULE, add, add_text, markup, picture
+from treestill._render.widths import text_width
 from treestill._report.section_shapes import EffectCurve, Reliance
 from treestill._tree.frozen import FrozenTree
 
@@ -66,7 +66,7 @@ def _lines(root: Element, values: Floats, own: Floats, imitated: Floats, labels:
     across = _LEFT + (_RIGHT - _LEFT) * (values - values[0]) / (values[-1] - values[0] or 1.0)
     for label, y in zip(labels, (_BOTTOM, _TOP), strict=True):
         add(root, "path", d=f"M{_LEFT},{y}H{_RIGHT}", stroke=RULE if y == _BOTTOM else FAINT)
-        _text(root, label, _LEFT - 5, y + 3, "end", _LEFT - 6)
+        add_text(root, label, _LEFT - 5, y + 3, "end", _LEFT - 6, _SIZE)
     for shares, colour, dashes in ((own, BLUE, None), (imitated, ORANGE, "5 3")):
         points = " ".join(f"{x:.1f},{_BOTTOM - (_BOTTOM - _TOP) * y:.1f}" for x, y in zip(across, shares, strict=True))
         add(root, "path", d=f"M{points}", fill="none", stroke=colour, stroke_width=2, stroke_dasharray=dashes)
@@ -79,7 +79,7 @@ def _dots(root: Element, levels: list[str], own: Floats, imitated: Floats, label
     for place, index in enumerate(np.argsort(-own, kind="stable")):
         y = _TOP + _LEVEL_HEIGHT * place
         add(root, "path", d=f"M{left},{y}H{_RIGHT}", stroke=FAINT)
-        _text(root, levels[index], left - 7, y + 4, "end", left - 8)
+        add_text(root, levels[index], left - 7, y + 4, "end", left - 8, _SIZE)
         one, other = (float(left + (_RIGHT - left) * shares[index]) for shares in (own, imitated))
         add(root, "rect", x=one - 3, y=y - 3, width=6, height=6, rx=3, fill=BLUE)
         add(root, "rect", x=other - 5, y=y - 5, width=10, height=10, rx=5, fill="none", stroke=ORANGE, stroke_width=1.5)
@@ -89,11 +89,4 @@ def _dots(root: Element, levels: list[str], own: Floats, imitated: Floats, label
 def _ends(root: Element, labels: list[str], y: int, left: int = _LEFT) -> None:
     start = max(min(left, _RIGHT - round(sum(text_width(label, _SIZE) for label in labels)) - 6), _LEFT)
     for label, x, anchor in zip(labels, (start, _RIGHT), ("start", "end"), strict=True):
-        _text(root, label, x, y, anchor, (_RIGHT - _LEFT) / 2 - 2)
-
-
-def _text(root: Element, text: str, x: int, y: int, anchor: str, width: float) -> None:
-    short = shortened(visible(text), width, _SIZE)
-    element = add(root, "text", short, x=x, y=y, text_anchor=anchor, font_size=_SIZE, fill=MUTED)
-    if short != visible(text):
-        add(element, "title", text)
+        add_text(root, label, x, y, anchor, (_RIGHT - _LEFT) / 2 - 2, _SIZE)

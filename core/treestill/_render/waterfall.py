@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
-from matplotlib.ticker import MaxNLocator
-
-from treestill._render.figure import SIZE, new_chart, tick_words
+from treestill._render.plot import SIZE, Plot, padded, ticks
 from treestill._render.scales import leading_score, scale_words
 from treestill._render.spelling import rounded, signed, value_words, visible
-from treestill._render.svg import BLUE, INK, MUTED, ORANGE, PALE_ORANGE
+from treestill._render.svg import BLUE, INK, MUTED, ORANGE, PALE_ORANGE, add_text, markup, picture
 from treestill._render.widths import shortened, text_width
 from treestill._tree.frozen import FrozenTree
 
@@ -40,31 +38,24 @@ def waterfall_chart(
     figures = [first, *map(signed, effects), last]
     width, pitch, thickness = (_NARROW_WIDTH, _NARROW_ROW, 0.32) if narrow else (_WIDTH, _ROW, 0.6)
     left, right = (36, 36) if narrow else (max(text_width(name, SIZE) for name in names) + 20, 100)
-    with new_chart(width, len(names) * pitch + 62, f"Contributions to {scale}, from {first} to {last}.") as chart:
-        axes = chart.axes(left, 48, width - left - right, len(names) * pitch, ylim=(len(names) - 0.5, -0.5))
-        axes.use_sticky_edges = False
-        fills = [BLUE if effect >= 0 else PALE_ORANGE for effect in effects]
-        edges = [BLUE if effect >= 0 else ORANGE for effect in effects]
-        axes.barh(rows[1:-1], effects, left=totals[:-1], height=thickness, color=fills, edgecolor=edges)
-        if not narrow:  # They would cross the names.
-            axes.vlines(totals, rows[:-1], rows[1:], color=MUTED, linewidth=0.8, zorder=0.9)
-        axes.plot(ends, [0, rows[-1]], "D", color=INK, markersize=7)
-        for row, name, figure in zip(rows, names, figures, strict=True):
-            weight = "bold" if row in (0, rows[-1]) else "normal"
-            y = (48 + (len(names) - row - (0.22 if narrow else 0.65)) * pitch) / chart.height
-            if narrow:
-                label = chart.label(name, width - 1.15 * text_width(figure, SIZE) - 20)
-                chart.figure.text(2 / width, y, label)
-            chart.figure.text(1 - 8 / width, y, figure, ha="right", weight=weight)
-        named = {} if narrow else {row: chart.label(name, left) for row, name in enumerate(names)}
-        axes.set_yticks(list(named), list(named.values()), color=INK, size=SIZE)
-        axes.spines["left"].set_visible(not narrow)
-        axes.tick_params(axis="y", length=0, pad=8)
-        axes.xaxis.set_major_locator(MaxNLocator(3 if narrow else 5, steps=[1, 2, 5, 10]))
-        axes.xaxis.set_major_formatter(tick_words)
-        axes.set_xlabel(chart.label(scale, width - left - right))
-        axes.grid()
-        return chart.svg()
+    root = picture(width, len(names) * pitch + 62, f"Contributions to {scale}, from {first} to {last}.")
+    across = padded([*totals, *ends], 0.05)
+    plot = Plot(root, left, 14, width - left - right, len(names) * pitch, across, (len(names) - 0.5, -0.5))
+    plot.x_axis(ticks(across, 2 if narrow or digits > 4 else 4), scale, grid=True)
+    for row, total in enumerate([] if narrow else totals):  # They would cross the names.
+        plot.line([total, total], [row, row + 1], MUTED)
+    for row, (start, end) in enumerate(pairwise(totals), 1):
+        colours = (BLUE, BLUE) if end >= start else (PALE_ORANGE, ORANGE)
+        plot.box((start, end), (row - thickness / 2, row + thickness / 2), *colours)
+    plot.marks(ends, [0, rows[-1]], "diamond", INK)
+    heights = [14 + (row + (0.22 if narrow else 0.65)) * pitch for row in rows]
+    for y, name, figure in zip(heights, names, figures, strict=True):
+        x, anchor = (2, "start") if narrow else (left - 8, "end")
+        add_text(root, name, x, y, anchor, width - 1.15 * text_width(figure, SIZE) - 20, SIZE, INK)
+    for row, y, figure in zip(rows, heights, figures, strict=True):
+        text = add_text(root, figure, width - 8, y, "end", width, SIZE, INK)
+        text.set("font-weight", "bold" if row in (0, rows[-1]) else "normal")
+    return markup(root)
 
 
 def _steps(explanation: Mapping[str, Any], score: int) -> tuple[list[str], list[float]]:

@@ -141,11 +141,11 @@ def _directions(tree: FrozenTree, rows: Rows) -> Iterator[tuple[tuple[str, str |
 
 def _moves(tree: FrozenTree, matrix: Floats) -> Iterator[tuple[int, Floats]]:
     """Yield, per column that the tree uses, how much higher each row scores than with another row's value there."""
-    scores = tree.evaluator.run(matrix)[1]
+    scores = tree.score(matrix)[1]
     for name in effects_of(tree, matrix):
         column, swapped = tree.evaluator.column[name], matrix.copy()
         swapped[:, column] = np.roll(matrix[:, column], 1)
-        yield column, _per_output(tree, scores - tree.evaluator.run(swapped)[1])
+        yield column, _per_output(tree, scores - tree.score(swapped)[1])
 
 
 def _per_output(tree: FrozenTree, effect: Floats) -> Floats:

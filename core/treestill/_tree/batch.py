@@ -1,4 +1,4 @@
-"""Vectorised routing and scoring of an encoded matrix."""
+"""Applies one split, or one leaf's terms, to an encoded matrix."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -25,7 +25,7 @@ def basis_values(basis: Basis, values: Floats, knot: float = 0.0) -> Floats:
 
 
 class BatchEvaluator:
-    """Runs a tree on (rows, features) matrices with NumPy alone, so it never waits for a compiler."""
+    """Knows the column of each of a tree's features, and the code of each level."""
 
     def __init__(self, features: Sequence[Feature], nodes: Mapping[int, Node]) -> None:
         self.nodes = nodes
@@ -52,19 +52,6 @@ class BatchEvaluator:
         left[np.isnan(values)] = split["missing"] == "left"
         return left
 
-    def partition(self, matrix: Floats) -> Iterator[tuple[Node, Indices]]:
-        """Yield each leaf node that gets rows, with their indices."""
-        pending: list[tuple[Node, Indices]] = [(self.nodes[0], np.arange(len(matrix)))]
-        while pending:
-            node, rows = pending.pop()
-            if not len(rows):
-                continue
-            if "leaf" in node:
-                yield node, rows
-                continue
-            left = self.goes_left(node["split"], matrix[rows, self.column[node["split"]["feature"]]])
-            pending += [(self.nodes[node["right"]], rows[~left]), (self.nodes[node["left"]], rows[left])]
-
     def term_values(self, leaf: Leaf, matrix: Floats, rows: Indices) -> Iterator[Floats]:
         """Yield the basis values of each of the leaf's terms, on `rows`."""
         for term in leaf["terms"]:
@@ -78,15 +65,3 @@ class BatchEvaluator:
                 values[np.isnan(values)] = leaf["fill"][name]
                 low, high = leaf.get("bounds", {}).get(name, (-np.inf, np.inf))
                 yield basis_values(term["basis"], np.clip(values, low, high), term.get("knot", 0.0))
-
-    def run(self, matrix: Floats) -> tuple[Indices, Floats]:
-        """Return each row's leaf id and its (rows, scores) scores."""
-        leaves = np.empty(len(matrix), dtype=np.int64)
-        scores = np.empty((len(matrix), len(self.nodes[0]["mean_score"])))
-        for node, rows in self.partition(matrix):
-            leaf = node["leaf"]
-            total = np.tile(leaf["intercept"], (len(rows), 1))
-            for term, values in zip(leaf["terms"], self.term_values(leaf, matrix, rows), strict=True):
-                total += values[:, None] * term["coef"]
-            leaves[rows], scores[rows] = node["id"], total
-        return leaves, scores

@@ -9,6 +9,7 @@ from treestill._tree.flat import ABOVE, BELOW, IN, LINEAR, SQUARE, STEP, FlatTre
 
 def run_compiled(tree: FlatTree, matrix: Floats) -> tuple[Indices, Floats]:
     """Return each row's leaf id and its (rows, scores) scores."""
+    matrix = np.require(matrix, np.float64, ["C", "W"])  # One array type, so that the kernel is compiled once.
     return _run(tree.ids, tree.nodes, tree.terms, tree.level_flags, tree.intercepts, tree.coefs, matrix)
 
 

@@ -22,9 +22,8 @@ from treestill._tree.links import apply_link, choose_classes
 from treestill._tree.measures import Measures, measure
 from treestill._tree.validation import validate
 
-# Above any request to the service, so that serving never waits for a compile.
-_ROWS_WORTH_THE_COMPILER = 50_000
-_ROWS_EXPLAINED_AT_ONCE = 512
+# Up to this many rows are also scored without the compiler, which takes a second to load.
+ROWS_AT_ONCE = 512
 
 
 class FrozenTree:
@@ -88,8 +87,8 @@ class FrozenTree:
     def explain(self, data: Any) -> list[TreeExplanation]:
         """Return each row's path, rule, output, contributions and warnings."""
         records, explanations = to_rows(self.features, data), []
-        for start in range(0, len(records), _ROWS_EXPLAINED_AT_ONCE):
-            part = records[start : start + _ROWS_EXPLAINED_AT_ONCE]
+        for start in range(0, len(records), ROWS_AT_ONCE):
+            part = records[start : start + ROWS_AT_ONCE]
             rows = self.encoder({name: [record[name] for record in part] for name in self.feature_names}, len(part))
             account = self.flat.account(rows.matrix)
             explanations += self.wording.explanations(rows, account, apply_link(self.document["link"], account.scores))
@@ -112,13 +111,15 @@ class FrozenTree:
     def run(self, data: Any) -> tuple[Indices, Floats]:
         """Return each row's leaf id and outputs."""
         count, parts = encode_in_parts(self.features, data)
-        run = self.evaluator.run if count < _ROWS_WORTH_THE_COMPILER else self._run_compiled
         leaves, scores = np.empty(count, dtype=np.int64), np.empty((count, len(self.nodes[0]["mean_score"])))
         for rows, part in parts:
-            leaves[rows], scores[rows] = run(part)
+            leaves[rows], scores[rows] = self.score(part)
         return leaves, apply_link(self.document["link"], scores)
 
-    def _run_compiled(self, matrix: Floats) -> tuple[Indices, Floats]:
+    def score(self, matrix: Floats) -> tuple[Indices, Floats]:
+        """Return each encoded row's leaf id and its (rows, scores) scores."""
+        if 0 < len(matrix) <= ROWS_AT_ONCE:
+            return self.flat.account(matrix)[:2]
         from treestill._tree.compiled import run_compiled
 
         return run_compiled(self.flat, matrix)

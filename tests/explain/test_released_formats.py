@@ -2,13 +2,11 @@
 
 import json
 import lzma
-import pickle
 from pathlib import Path
 
 import pytest
 
-from tests.support.versions import table
-from treestill import DataError, Distillation, Limits
+from treestill import DataError
 from treestill._evidence.bundle import verify_bundle
 
 FORMATS = Path(__file__).parents[1] / "data" / "formats"
@@ -37,14 +35,3 @@ def test_a_format_that_this_release_does_not_know_is_refused_and_not_called_a_mi
     with pytest.raises(DataError, match="Upgrade Treestill") as refusal:
         verify_bundle(bundle)
     assert refusal.value.code == "unknown_format"
-
-
-def test_the_first_releases_pickles_open():
-    kept = pickle.loads(lzma.decompress((FORMATS / "objects-0.1.0.pickle.xz").read_bytes()))
-    assert isinstance(kept["distillation"], Distillation)
-    assert kept["distillation"].tree.sha256 == kept["sha256"]
-    assert kept["distillation"].signature.columns[0].name == "age"
-    assert kept["distillation"].explain([[None] * len(kept["distillation"].signature.columns)])[0]["reasons"]
-    assert (kept["limits"], type(kept["error"])) == (Limits(table_rows=5), DataError)
-    for estimator, predicted in kept["estimators"]:
-        assert estimator.predict(table(300).head(5)).tolist() == pytest.approx(predicted)

@@ -1,7 +1,7 @@
 """What is known about a black box: the columns it takes and the meaning of its answers."""
 
 from types import TracebackType
-from typing import Any, Literal, Protocol, Self
+from typing import Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -39,10 +39,6 @@ class Signature(BaseModel):
     doubtful_codes: list[str] = Field(
         default=[], description="Columns that may be numbered otherwise than in training."
     )
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """One that an earlier release pickled lacks the newer fields."""
-        super().__setstate__(type(self).model_construct(**state["__dict__"]).__getstate__())
 
     @property
     def unconfirmed(self) -> str | None:

@@ -64,7 +64,7 @@ class Distillation:
     config: dict[str, Any] = field(repr=False)
     provenance: dict[str, Any] = field(repr=False)
     signature: Signature = field(repr=False)
-    _sources: Sources | None = field(default=None, repr=False, compare=False)
+    _sources: Sources = field(repr=False, compare=False)
 
     def explain(
         self,
@@ -116,8 +116,7 @@ class Distillation:
 
 
 def sources_of(distillation: Distillation) -> Sources:
-    """One that an earlier release pickled has none."""
-    return distillation._sources or Sources()  # noqa: SLF001
+    return distillation._sources  # noqa: SLF001
 
 
 def _records(rows: Any) -> list[Any]:

@@ -109,18 +109,13 @@ def _reusable_twin(connection: Connection, run: Run, request: JobRequest, earlie
 
 def _fingerprint(files: dict[Role, str], request: JobRequest, inherited: dict[str, list[str]] | None = None) -> str:
     """Hash all that decides a tree: the files, the config with its defaults written out, and the release."""
-    resolved = _without_unset_additions(Config.parse(request.config).resolved().model_dump(mode="json"))
+    resolved = Config.parse(request.config).resolved().model_dump(mode="json")
     inputs = {"files": files, "config": resolved, "release": release_of("treestill")}
     if request.shape_from is not None:
         inputs["shape_from"] = str(request.shape_from)
     if inherited:
         inputs["inherited"] = list(inherited.values())
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
-
-
-def _without_unset_additions(config: dict[str, Any]) -> dict[str, Any]:
-    """Earlier versions must still be found, and an earlier release's command refuses a key that it does not know."""
-    return {key: value for key, value in config.items() if value is not None or key not in ("score_columns", "levels")}
 
 
 def _distil(workshop: Workshop, run: Run, request: JobRequest, earlier: Signature | None) -> _Draft:
@@ -147,7 +142,7 @@ def _distil(workshop: Workshop, run: Run, request: JobRequest, earlier: Signatur
         tree=distillation.tree.to_json(),
         fidelity=dict(distillation.fidelity),
         signature=distillation.signature.model_dump(mode="json"),
-        config=_without_unset_additions(distillation.config),
+        config=distillation.config,
         submitted_config=request.config,
         provenance={**distillation.provenance, "file_names": request.file_names},
         warnings=distillation.warnings,

@@ -10,7 +10,7 @@ import rfc8785
 from tests.support.versions import KINDS, quickly, table
 from treestill import DataError, Limits
 from treestill._entry.tree import frozen_of
-from treestill._evidence.bundle import make_bundle, verify_bundle
+from treestill._evidence.bundle import check_consistency, make_bundle
 from treestill._explain.released.format_1 import Format1
 from treestill._explain.replaying import replay
 from treestill._tables.instances import InstanceReader
@@ -74,9 +74,8 @@ def nudge(value):
 def test_an_untouched_explanation_matches(kind, options):
     stored = stored_explanation(kind, **options)
     assert replayed(kind, stored)["mismatches"] == []
-    outcome = verify_bundle(bundled(kind, stored))
+    outcome = check_consistency(bundled(kind, stored))
     assert outcome["match"]
-    assert "consistency, not origin" in outcome["note"]
 
 
 def test_a_change_to_any_computed_value_is_a_mismatch():
@@ -106,7 +105,9 @@ def test_the_black_box_is_checked_only_when_it_is_run_again():
 
 @pytest.mark.parametrize("instance", [INSTANCE | {"A": -0.5}, {"b": 1}, None])
 def test_new_hashes_do_not_hide_another_instance(instance):
-    assert not verify_bundle(bundled("regression", stored_explanation("regression") | {"instance": instance}))["match"]
+    assert not check_consistency(bundled("regression", stored_explanation("regression") | {"instance": instance}))[
+        "match"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_new_hashes_do_not_hide_another_instance(instance):
     ],
 )
 def test_an_edited_bundle_fails_its_hash(path):
-    outcome = verify_bundle(altered(bundled("regression", stored_explanation("regression")), path, nudge))
+    outcome = check_consistency(altered(bundled("regression", stored_explanation("regression")), path, nudge))
     assert (outcome["match"], outcome["mismatches"][0]["field"]) == (False, f"sha256.{path[0]}")
 
 
@@ -132,10 +133,10 @@ def test_the_hash_of_a_bundles_tree_is_the_versions_own():
 @pytest.mark.parametrize("document", [None, [], "text", {}, {"bundle_format": 2}])
 def test_what_is_not_a_bundle_is_refused(document):
     with pytest.raises(DataError, match="not an explanation bundle"):
-        verify_bundle(document)
+        check_consistency(document)
 
 
 def test_a_bundle_of_the_first_release_still_verifies():
     """Stored explanations must replay for years: their arithmetic and their wording may never change."""
     bundle = json.loads((Path(__file__).parent / "bundle-format-1.json").read_text(encoding="utf-8"))
-    assert verify_bundle(bundle)["mismatches"] == []
+    assert check_consistency(bundle)["mismatches"] == []

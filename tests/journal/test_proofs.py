@@ -81,8 +81,9 @@ def test_a_forgery_that_is_consistent_is_refused(books):
     ):
         forged = with_parts(bundle, **parts)
         assert not verify_bundle(forged, [books.key.public])["match"]
-        assert verify_bundle(forged)["match"] == (parts == {"proof": None})
-    assert not verify_bundle({name: part for name, part in bundle.items() if name != "proof"})["match"]
+        assert not verify_bundle(forged)["match"]
+    for gone in ({"proof"}, {"proof", "alias_history", "gate_runs", "approvals"}):
+        assert not verify_bundle({name: part for name, part in bundle.items() if name not in gone})["match"]
 
 
 def test_without_the_key_a_bundle_is_checked_with_its_own(books):

@@ -10,7 +10,7 @@ from tests.support.versions import version_of
 from treestill import Limits, Tree
 from treestill._diff.diffing import diff
 from treestill._drift.evaluation import evaluate
-from treestill._evidence.bundle import make_bundle, verify_bundle
+from treestill._evidence.bundle import check_consistency, make_bundle
 from treestill._explain.released.format_1 import Format1
 from treestill._tables.instances import InstanceReader
 
@@ -46,4 +46,4 @@ def test_every_figure_is_finite_and_every_explanation_verifies(seed):
             row, answer, warnings=warnings
         )
         bundle = json.dumps(make_bundle(stored, after.tree, after.report, columns), allow_nan=False)
-        assert verify_bundle(json.loads(bundle))["mismatches"] == []
+        assert check_consistency(json.loads(bundle))["mismatches"] == []

@@ -21,6 +21,7 @@ _ORIGIN_UNCHECKED = (
     "Its origin is unchecked. A match proves consistency, not origin, as anyone can make a consistent bundle. "
     "For origin, check it with the server's public key."
 )
+_FORMATS_BEFORE_PROOFS = (1, 2)  # A later explanation has never been bundled without a proof.
 _NO_PROOF = f"It has no proof, so nothing confirms its ids, its times or any history. {_ORIGIN_UNCHECKED}"
 
 
@@ -84,10 +85,10 @@ def verify_bundle(document: Any, keys: Sequence[PublicKey] = ()) -> Replay:
 
     Raises `DataError` if it is not a bundle at all.
     """
-    result = _check_consistency(document)
+    result = check_consistency(document)
     # Release 0.1 gave neither a history nor a proof, and 0.2 a null proof where it had none.
     had_proof = document["proof"] is not None if "proof" in document else any(name in document for name in HISTORY)
-    needs_proof = bool(keys) or had_proof
+    needs_proof = bool(keys) or had_proof or document["explanation"].get("format", 1) not in _FORMATS_BEFORE_PROOFS
     faults, meaning = _check_proof(document, keys) if needs_proof else ([], _NO_PROOF)
     unproved: list[Mismatch] = [{"field": part, "stored": None, "recomputed": why} for part, why in faults]
     return {
@@ -141,7 +142,8 @@ def _additions(bundle: Mapping[str, Any]) -> list[Fault]:
     return [(name, "No signature covers it.") for name in added]
 
 
-def _check_consistency(document: Any) -> Replay:
+def check_consistency(document: Any) -> Replay:
+    """Check the hashes and replay the explanation, whatever the proof."""
     bundle = _parse(_Replayable, document, "")
     mismatches: list[Mismatch] = []
     for name in BundleHashes.__annotations__:

@@ -2,10 +2,17 @@
 
 import pandas as pd
 import pytest
+from skl2onnx import to_onnx
+from skl2onnx.common.data_types import StringTensorType
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from tests.blackbox.models import FRAME, REPORTED, answers, pasted_configs, reported_files
 from tests.support.samples import QUICK, loan_model, loan_table
 from treestill import ConfigError, DataError, distill
+
+MANY = [f"job{index}" for index in range(100)]
 
 
 def warns(words, model, data, **config):
@@ -57,6 +64,23 @@ def test_a_table_that_spells_the_models_levels_otherwise_is_refused(respell):
     with pytest.raises(DataError) as raised:
         answers(loan_model(), rows.assign(home=rows["home"].map(respell)))
     assert raised.value.code == "needs_hint"
+
+
+@pytest.mark.parametrize(
+    ("levels", "respell"),
+    [([f"{month:02}" for month in range(1, 13)], lambda level: level.lstrip("0")), (MANY, "{} ".format)],
+)
+def test_so_is_one_that_lost_its_zeros_or_pads_very_many_levels(levels, respell):
+    rows = pd.DataFrame({"code": levels * 3})
+    pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(rows, range(len(rows)))
+    model = to_onnx(pipeline, initial_types=[("code", StringTensorType([None, 1]))])
+    respelled = rows.map(respell)
+
+    answers(model, pd.concat([rows, respelled.head(2)]))
+    for table in (respelled, pd.concat([respelled, rows.head(len(levels))])):
+        with pytest.raises(DataError) as raised:
+            answers(model, table)
+        assert raised.value.code == "needs_hint"
 
 
 def test_a_header_of_numbers_gets_a_cure_that_works():

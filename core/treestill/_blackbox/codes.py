@@ -1,15 +1,19 @@
 """Notices a column that holds a category's own numbers or names where the model was trained on others."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from treestill._base.arrays import Columns, Floats
 from treestill._base.errors import ConfigError, DataError
-from treestill._base.wording import listed, pasteable, quoted
+from treestill._base.wording import counted, listed, pasteable, quoted
 from treestill._blackbox.description import InputDescription
+from treestill._tables.column import Column
+from treestill._tables.misspellings import Spellcheck
 
 _MOST_LEVELS_SHOWN = 60
+_MANY_MISSPELT = 0.05
 _RARE = 5  # A table that has levels with fewer rows than this is likely to lack some others altogether.
 
 
@@ -47,22 +51,25 @@ def _coded(
             levels = usage.get("levels", [])
             if cells.dtype == object:
                 if described["dtype"] == "object":
-                    _require_known_levels(name, levels, set(cells.tolist()) - {None})
+                    _require_known_levels(name, levels, Counter(cell for cell in cells if cell is not None))
             elif levels and all(level.removeprefix("-").isdecimal() for level in levels):
                 yield name, sorted(map(int, levels)), True
             elif "codes" in usage and "cuts" not in usage:
                 yield name, usage["codes"], False
 
 
-def _require_known_levels(name: str, levels: list[str], held: set[str]) -> None:
-    """Very many levels are identifiers, of which a later table may well have none."""
-    if not 1 < len(levels) <= _MOST_LEVELS_SHOWN:
-        return
-    absent = {level.strip().casefold(): level for level in levels if level not in held}
-    respelled = sorted({absent[key] for cell in held.difference(levels) if (key := cell.strip().casefold()) in absent})
-    if respelled:
-        fault = f"Column {quoted(name)} has {listed(respelled, 12)} only in another case or with spaces"
-    elif len(held) > 1 and held.isdisjoint(levels):
+def _require_known_levels(name: str, levels: list[str], held: Counter[str]) -> None:
+    """Very many levels may be identifiers: a later table may have none of them, and a few may be alike by chance."""
+    are_few, misspelt = len(levels) <= _MOST_LEVELS_SHOWN, Counter[str]()
+    spellcheck = Spellcheck([Column(name=name, type="text", known_levels=levels)], [])
+    for cell, rows in held.items():
+        if (found := spellcheck.of_cell(name, cell)) and found.meant:
+            misspelt[found.meant] += rows
+    respelled = sorted(level for level, rows in misspelt.items() if rows > held[level])
+    if respelled and (are_few or misspelt.total() > _MANY_MISSPELT * held.total()):
+        which = listed(respelled, 12) if are_few else counted(len(respelled), "level")
+        fault = f"Column {quoted(name)} has {which} mostly in another case, or with other spaces or zeros"
+    elif are_few and len(levels) > 1 and len(held) > 1 and held.keys().isdisjoint(levels):
         fault = f"Column {quoted(name)} has none of the model's levels, {listed(levels, 12)}"
     else:
         return

@@ -142,3 +142,20 @@ def test_columns_that_were_worked_out_from_the_score_are_asked_about():
         "needs_hint",
         [{"inputs": {"input": list(FEATURES)}}],
     )
+
+
+@pytest.mark.parametrize("named", [{}, {"prohibited": ["sex"], "categorical": ["sex"]}])
+def test_a_column_for_groups_is_a_feature_only_if_the_scores_depend_on_it(named):
+    table = samples.loan_table(800)
+    noise = np.random.default_rng(0).normal(size=len(table))
+    table["sex"] = np.where(table["income"].rank(pct=True) + 0.2 * noise > 0.5, "m", "f")
+
+    result = distill(
+        data=table.assign(points=samples.loan_score(table)),
+        score_columns=["points"],
+        group_by=["sex", "home"],
+        **QUICK | named,
+    )
+
+    assert result.tree.feature_names == ["age", "income", "debt", "home", "region"]
+    assert len(result.fidelity["groups"]) == 2

@@ -27,6 +27,8 @@ from treestill._tables.sources import open_table
 _INPUT = "input"
 _LEAST_ROWS_TO_SUSPECT, _LEAST_ROWS_PER_BAND = 50, 10
 _SAME_RANKS = 0.999
+_MOST_ROWS_TESTED, _MOST_SCORES_TESTED = 5000, 3
+_LEAST_GAIN = 0.1  # A column that only moves with a feature helps a little too.
 
 
 class ScoredBox(BlackBox):
@@ -58,7 +60,10 @@ def connect_scores(data: Any, config: Config, limits: Limits) -> tuple[BlackBox,
     check_scores(table, scores, meaning.reading)
 
     unusable = [] if given else _identifiers(table.columns, config)
-    columns = [column for column in columns if column.name not in unusable]
+    usable = {name: cells for name, cells in table.columns.items() if name not in unusable}
+    groups = [] if given else [name for name in usable if name in map(extra.get, config.group_by or ())]
+    unread = _unread(groups, usable, [table.extra[name] for name in scores], config)
+    columns = [column for column in columns if column.name not in (*unusable, *unread)]
     if not columns:
         raise DataError(f"The table has no features beside {listed(scores)}. Add the columns that the model was given.")
     table = replace(table, columns={column.name: table.columns[column.name] for column in columns})
@@ -69,7 +74,8 @@ def connect_scores(data: Any, config: Config, limits: Limits) -> tuple[BlackBox,
     )
     signature, guesses = sign(columns, {_INPUT: list(table.columns)}, raw.names, table, evidence, meaning, config)
     warnings = [*table.warnings, *guesses, *([] if given else [_guessed_inputs(table, unusable)])]
-    return ScoredBox(signature.model_copy(update={"score_columns": scores})), replace(table, warnings=warnings)
+    facts = {"score_columns": scores, "unused_inputs": {name: [name] for name in unread}}
+    return ScoredBox(signature.model_copy(update=facts)), replace(table, warnings=warnings)
 
 
 def read_with_answers(source: Any, signature: Signature, config: Config, limits: Limits) -> Table:
@@ -103,6 +109,38 @@ def _identifiers(columns: Columns, config: Config) -> list[str]:
     declared = match_names(dict.fromkeys(config.categorical or ()), list(columns)).values()
     texts = {name: cells for name, cells in columns.items() if cells.dtype == object and name not in declared}
     return [feature["name"] for feature in describe_features(texts)[0] if feature.get("opaque")]
+
+
+def _unread(groups: Sequence[str], columns: Columns, scores: Sequence[Any], config: Config) -> list[str]:
+    """A column for `group_by`, such as sex, is no feature unless the scores depend on it, given all the others."""
+    if not groups or len(groups) == len(columns):
+        return []
+    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.model_selection import cross_val_predict
+
+    rows = np.random.default_rng(config.seed).permutation(len(scores[0]))[:_MOST_ROWS_TESTED]
+    if len(rows) < _LEAST_ROWS_TO_SUSPECT:
+        return list(groups)
+    numbers = pd.DataFrame({name: _as_numbers(cells[rows]) for name, cells in columns.items()})
+    targets = [_as_numbers(cells[rows]) for cells in scores[:_MOST_SCORES_TESTED]]
+
+    def errors(table: pd.DataFrame) -> Floats:
+        model = HistGradientBoostingRegressor(learning_rate=0.2, max_leaf_nodes=8, min_samples_leaf=5, random_state=0)
+        return np.sum([(cross_val_predict(model, table.to_numpy(), own, cv=3) - own) ** 2 for own in targets], axis=0)
+
+    unread: list[str] = []
+    best = errors(numbers)
+    for name in groups:  # One at a time, since two columns may say the same.
+        without = errors(numbers.drop(columns=[*unread, name]))
+        gains = without - best
+        if gains.mean() <= max(_LEAST_GAIN * best.mean(), 3 * gains.std() / np.sqrt(len(rows))):
+            unread, best = [*unread, name], without
+    return unread
+
+
+def _as_numbers(cells: Any) -> Floats:
+    numbers = pd.factorize(cells)[0] if cells.dtype == object else cells
+    return np.nan_to_num(numbers.astype(np.float64), nan=np.finfo(np.float32).min)
 
 
 def _refuse_restated_scores(table: Table, scores: Sequence[str]) -> None:

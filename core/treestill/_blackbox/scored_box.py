@@ -140,7 +140,7 @@ def _unread(groups: Sequence[str], columns: Columns, scores: Sequence[Any], conf
 
 def _as_numbers(cells: Any) -> Floats:
     numbers = pd.factorize(cells)[0] if cells.dtype == object else cells
-    return np.nan_to_num(numbers.astype(np.float64), nan=np.finfo(np.float32).min)
+    return np.nan_to_num(numbers.astype(np.float64), nan=float(np.finfo(np.float32).min))
 
 
 def _refuse_restated_scores(table: Table, scores: Sequence[str]) -> None:

@@ -3,11 +3,14 @@
 import contextlib
 import math
 import os
+import shutil
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import httpx
@@ -62,7 +65,7 @@ class Transport:
                     parts[role] = (role, file)
                     continue
                 try:
-                    parts[role] = (Path(file).name, opened.enter_context(Path(file).open("rb")))
+                    parts[role] = (Path(file).name, opened.enter_context(_as_one_file(Path(file))))
                 except OSError as error:
                     raise DataError(f"The {role} file {file} cannot be read: {error.strerror}.") from None
             return self.send("POST", path, files=parts, key=key)
@@ -163,3 +166,22 @@ def _infinite_at(value: Any) -> str | None:
         if (place := _infinite_at(item)) is not None:
             return f"[{key}]{place}" if isinstance(key, int) else f".{key}{place}"
     return None
+
+
+@contextlib.contextmanager
+def _as_one_file(path: Path) -> Iterator[IO[bytes]]:
+    """A folder of Parquet parts travels as a zip. It has no dates, so the same parts give the same bytes."""
+    with tempfile.TemporaryFile() if path.is_dir() else path.open("rb") as file:
+        if path.is_dir():
+            with zipfile.ZipFile(file, "w") as archive:
+                for part in sorted(filter(Path.is_file, path.rglob("*"))):
+                    member = zipfile.ZipInfo(part.relative_to(path).as_posix())
+                    with part.open("rb") as source:
+                        # Only Parquet is sent, lest a wrong path upload a person's other files.
+                        if source.read(4) == b"PAR1":
+                            source.seek(0)
+                            with archive.open(member, "w", force_zip64=True) as target:
+                                shutil.copyfileobj(source, target)
+                        else:
+                            archive.writestr(member, b"")
+        yield file

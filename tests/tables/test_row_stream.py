@@ -47,7 +47,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_format_gives_the_same_rows_across_chunks(stream, form, monkeypatch):
-    for size in ("grid_table._CELLS_PER_CHUNK", "records._CELLS_PER_CHUNK", "parquet._CHUNK_ROWS"):
+    for size in ("grid_table._CELLS_PER_CHUNK", "records._CELLS_PER_CHUNK", "parquet._CELLS_PER_CHUNK"):
         monkeypatch.setattr(f"treestill._tables.{size}", 60)
     random, count = np.random.default_rng(0), 500
     frame = pd.DataFrame({"id": [f"{row:07}" for row in range(count)], "x": random.normal(size=count).round(3)})

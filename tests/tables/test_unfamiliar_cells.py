@@ -35,7 +35,8 @@ def test_a_level_of_the_model_or_the_reference_or_a_new_one_is_none(cell):
 
 def excesses(numbers, homes=None, shares=None, matches=None):
     census = Census(COLUMNS, FEATURES)
-    census.add(list(zip(numbers, homes or ["rent"] * len(numbers), strict=True)), matches and (lambda: matches))
+    columns = {"x": np.array(numbers, dtype=float), "home": np.array(homes or ["rent"] * len(numbers), dtype=object)}
+    census.add(columns, matches and (lambda: matches))
     return [(found.column, found.oddity) for found in census.excesses(lambda: shares)]
 
 

@@ -1,20 +1,33 @@
 """The errors that Treestill raises. Each message names the cause and, where there is one, the cure."""
 
+from collections.abc import Callable
 from typing import Any
 
 NO_MODEL_FILE = "This version was distilled from scores in a table, with no model file to ask."
 
 
 class TreestillError(Exception):
-    """Base of every error raised on purpose. `code` and `fields` are stable: the service sends them to its clients."""
+    """Base of every error raised on purpose. `code` and `fields` are stable: the service sends them to its clients.
+
+    A `cure` is advice that only a program can follow, such as a config to send. It ends the message, and a page shows
+    the `cause` without it. `choices` are configs that would settle the matter, and `offered` the columns that they
+    may name. A `limit` names the field of `Limits` that could be raised, and ends the message's last sentence.
+    """
 
     code = "error"
 
     def __init__(self, message: str, code: str | None = None, **fields: Any) -> None:
-        super().__init__(message)
-        self.fields = fields
+        self.fields = ({"cause": message} if fields.get("cure") else {}) | fields
+        self._opening = message
+        super().__init__(self.worded("the limit {}".format))
         if code is not None:
             self.code = code
+
+    def worded(self, name_limit: Callable[[str], str]) -> str:
+        """Return the message for a reader who knows the limits by other names."""
+        if limit := self.fields.get("limit"):
+            return f"{self._opening}, or raise {name_limit(limit)}."
+        return f"{self._opening} {cure}" if (cure := self.fields.get("cure")) else self._opening
 
 
 class ConfigError(TreestillError, ValueError):

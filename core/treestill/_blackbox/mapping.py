@@ -267,8 +267,7 @@ def _may_be_an_index(name: str, raw: RawTable) -> bool:
     if name.lower() not in ("id", "no", "no.", "nr"):
         return bool(_PERHAPS_AN_INDEX.fullmatch(name))
     cells = NumberCells(load(raw, {name: name}).cells[name])
-    is_numeric = cells.text is None or cells.parse_plain()
-    return is_numeric and cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
+    return cells.is_plain and cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
 
 
 def _share_out(

@@ -281,14 +281,14 @@ def file_sha256(source: Any) -> str | None:
     """Return the hash of a file given by its path or its bytes, and None for anything else."""
     if isinstance(source, bytes | bytearray | memoryview):
         return hashlib.sha256(source).hexdigest()
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike) or Path(source).is_dir():
         return None
     with Path(source).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def table_sha256(source: Any, table: Table) -> str:
-    """Return the hash of a table's file or, if it came from memory, of the columns that were read."""
+    """Return the hash of a table's file or, if it came from memory or a folder, of the columns that were read."""
     if (of_file := file_sha256(source)) is not None:
         return of_file
     digest = hashlib.sha256()

@@ -12,7 +12,8 @@ from treestill._base.limits import Limits
 from treestill._base.wording import counted, listed, quoted
 from treestill._tables import spellings
 from treestill._tables.column import Column
-from treestill._tables.instances import InstanceReader
+from treestill._tables.instances import BadValue, read_cell
+from treestill._tables.levels import Levels
 from treestill._tables.names import match_names, nearest_name, suggestion
 from treestill._tree.conditions import exact_number
 from treestill._tree.document import Feature
@@ -38,9 +39,9 @@ def read_typed(column: Column, feature: Feature, text: str, *, is_sure: bool = F
     if column.type != "text" and (doubt := _number_doubt(column, feature, text.strip(), is_sure)):
         return doubt
     try:
-        value = InstanceReader([column], Limits()).read([[text]]).rows[0][column.name]
-    except DataError as error:
-        return Doubt(str(error).removeprefix(f"instances[0]: Feature {quoted(column.name)}: "))
+        value = read_cell(column, Levels(column), text)
+    except BadValue as fault:
+        return Doubt(f"{quoted(text)} {fault}.")
     return value if is_sure else _level_doubt(column, feature, text, level_of(value)) or value
 
 

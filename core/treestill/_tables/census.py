@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from treestill._base.arrays import Mask
+from treestill._base.arrays import Columns, Mask
 from treestill._base.errors import DataError
 from treestill._base.wording import counted, percent, quoted
 from treestill._tables.column import Column
 from treestill._tables.misspellings import Spellcheck
 from treestill._tree.document import Feature
-from treestill._tree.encoding import level_of
+from treestill._tree.encoding import factorize
 
 Oddity = Literal["missing", "unseen", "out_of_range", "tiny", "huge"]
 Key = tuple[str, Oddity]
@@ -62,12 +62,15 @@ class Census:
         self._misspelt: Counter[str] = Counter()
         self._rows = 0
 
-    def add(self, rows: Sequence[Sequence[Any]], matches: Callable[[], Sequence[bool | None]] | None = None) -> None:
+    def add(self, columns: Columns, matches: Callable[[], Sequence[bool | None]] | None = None) -> None:
         """`matches` says of each row if the black box gives it production's score, or None where it has none."""
-        self._rows += len(rows)
+        if not isinstance(columns, dict):
+            table = np.array(columns, dtype=object).reshape(-1, len(self._features)).T
+            columns = {feature["name"]: cells for feature, cells in zip(self._features, table, strict=True)}
+        self._rows += len(columns[self._features[0]["name"]])
         verdicts = None
-        for feature, cells in zip(self._features, zip(*rows, strict=True), strict=False):
-            for oddity, odd, among in self._oddities(feature, cells):
+        for feature in self._features:
+            for oddity, odd, among in self._oddities(feature, columns[feature["name"]]):
                 count = self._counts.setdefault((feature["name"], oddity), _Count())
                 count.odd += int(odd.sum())
                 count.among += among
@@ -104,11 +107,10 @@ class Census:
             )
             for column, oddity, cells, usual in excesses[:10]
         ]
-        cure = (
-            "That is far more than in the reference, so no row was stored. Check how the file was made. If this is "
-            "what production saw, give its scores, or accept the column (accept_columns, or --accept-column NAME)."
-        )
-        return DataError(" ".join([*sentences, cure]), "unlike_reference")
+        sentences.append("That is far more than in the reference, so no row was stored. Check how the file was made.")
+        sentences.append("If this is what production saw, give its scores, or accept the column.")
+        cure = "Name it in accept_columns, or with --accept-column NAME."
+        return DataError(" ".join(sentences), "unlike_reference", cure=cure)
 
     def _is_far_from_any(self, name: str, oddity: Oddity, count: _Count) -> bool:
         """Without the reference's shares, the tree still knows its median, and whether it had gaps at all."""
@@ -116,20 +118,22 @@ class Census:
             return count.odd == count.among and _is_far(count, 0.5)
         return _is_far(count, 0.5 if oddity in ("tiny", "huge") else 0)
 
-    def _oddities(self, feature: Feature, cells: Sequence[Any]) -> Iterator[tuple[Oddity, Mask, int]]:
-        missing = np.array([cell is None for cell in cells])
-        yield "missing", missing, len(cells)
+    def _oddities(self, feature: Feature, cells: Any) -> Iterator[tuple[Oddity, Mask, int]]:
         if feature["kind"] == "numeric":
-            yield from _odd_numbers(feature, np.array(cells, dtype=np.float64))
+            numbers = cells.astype(np.float64)
+            yield "missing", np.isnan(numbers), len(cells)
+            yield from _odd_numbers(feature, numbers)
             return
-        distinct = Counter(cells)
-        misspelt = {cell for cell in distinct if self._spellcheck.of_cell(feature["name"], cell)}
-        self._misspelt[feature["name"]] += sum(distinct[cell] for cell in misspelt)
+        codes, levels = factorize(cells)
+        yield "missing", codes < 0, len(cells)
+        # Each list ends in an entry for the gaps, whose code is -1.
+        misspelt = np.array([bool(self._spellcheck.of_cell(feature["name"], level)) for level in [*levels, None]])
+        self._misspelt[feature["name"]] += int(misspelt[codes].sum())
         if not feature.get("opaque"):
             # A misspelling costs its own row, and so need not stop the others.
             known = {None, *feature["levels"]}
-            unseen = {cell for cell in distinct.keys() - misspelt if level_of(cell) not in known}
-            yield "unseen", np.array([cell in unseen for cell in cells]), int((~missing).sum())
+            unseen = np.array([level not in known for level in [*levels, None]]) & ~misspelt
+            yield "unseen", unseen[codes], int((codes >= 0).sum())
 
 
 def _odd_numbers(feature: Feature, numbers: Any) -> Iterable[tuple[Oddity, Mask, int]]:

@@ -1,6 +1,6 @@
 """Opens tables that are already in memory: data frames, arrays, records and dicts of columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def is_array(data: Any) -> bool:
 
 def open_in_memory(data: Any, request: Request) -> RawTable:
     if isinstance(data, list | tuple) and not (data and is_array(data)):
-        return open_records(data, request)
+        return open_records(lambda: data, request)
     frame = as_frame(data)
     request.check_shape(*frame.shape)
     columns = {str(label).strip(): values for label, values in frame.items()}
@@ -34,10 +34,10 @@ def open_in_memory(data: Any, request: Request) -> RawTable:
     }
     columns = index | columns
 
-    def load(wanted: Sequence[str]) -> Body:
-        return Body({name: _cells(columns[name]) for name in wanted}, range(1, len(frame) + 1))
+    def chunks(features: Sequence[str], others: Sequence[str]) -> Iterator[Body]:
+        yield Body({name: _cells(columns[name]) for name in [*features, *others]}, range(1, len(frame) + 1))
 
-    return RawTable(list(columns), load, index_names=list(index), headerless=is_array(data), is_array=is_array(data))
+    return RawTable(list(columns), chunks, index_names=list(index), headerless=is_array(data), is_array=is_array(data))
 
 
 def as_frame(data: Any) -> pd.DataFrame:

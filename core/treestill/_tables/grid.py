@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from treestill._tables import spellings
 from treestill._tables.levels import number_level
@@ -22,15 +22,23 @@ class Unsplit(list[str]):
     """A line that could not be split into cells, as a row of one."""
 
 
+class Layout(NamedTuple):
+    """Where the table is: how many rows stand above its first, its width, and the positions of the wanted columns."""
+
+    start: int
+    width: int
+    wanted: Sequence[int]
+    header: GridRow | None
+
+
 @dataclass(frozen=True)
 class Grid:
     """Rows that can be read again from the start. Empty cells are empty strings."""
 
-    rows: Callable[[], Rows]
-    pack: Callable[[list[Sequence[Any]]], Cells]  # Chunks of one column, each from `pack_chunk`.
-    pack_chunk: Callable[[Sequence[Any]], Any]
+    rows: Callable[[Layout | None], Rows]  # Given a layout, it may yield many rows at once, as an Arrow table.
+    pack: Callable[[Sequence[Any]], Cells]
     separated: bool  # Cells are told apart by a separator, so a row of another length is a fault.
-    least_rows: Callable[[], int] = lambda: 0  # A quick count of the rows that are not blank, if there is one.
+    starts_quoted: bool = False  # Every line does.
 
 
 def is_filled(cell: Any) -> bool:

@@ -7,6 +7,7 @@ from treestill._tables import spellings
 from treestill._tables.grid import GridRow, NumberedRow, cell_name, is_filled, is_number
 from treestill._tables.names import loose_name
 
+_ROW_NAME = re.compile(r"[1-9]\d*(\.\d+)?")  # R calls a second copy of row 7 "7.1".
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -35,10 +36,17 @@ def expected_names_in(row: GridRow, keys: frozenset[str]) -> int:
     return len(keys.intersection(loose_name(word.strip()[:200]) for word in words))
 
 
-def has_bare_row_names(header: list[str], rows: list[GridRow]) -> bool:
-    """R's write.table starts each row with its number, and gives that column no place in the header."""
-    are_numbered = all(len(row) == len(header) + 1 and row[0] == str(number) for number, row in enumerate(rows, 1))
-    return len(rows) > 1 and are_numbered and any(is_filled(row[-1]) for row in rows)
+def has_bare_row_names(header: list[str], rows: list[GridRow], are_quoted: bool) -> bool:
+    """R's write.table starts each row with its name, and gives that column no place in the header.
+
+    A cell too many may as well be a stray separator, so the names must be R's own: 1, 2, 3, or numbers in quotes.
+    """
+    if not all(len(row) == len(header) + 1 for row in rows) or not any(is_filled(row[-1]) for row in rows):
+        return False
+    names = [row[0] for row in rows]
+    if are_quoted and len(set(names)) == len(names) and all(map(_ROW_NAME.fullmatch, names)):
+        return True
+    return len(rows) > 1 and names == [str(number + 1) for number in range(len(rows))]
 
 
 def _row_with_expected_names(rows: list[GridRow], is_full: list[bool], expected: frozenset[str]) -> int | None:

@@ -2,18 +2,20 @@
 
 import csv
 import re
-from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from typing import Any
+
+import pyarrow as pa
 
 from treestill._base.errors import DataError
-from treestill._base.wording import counted, quoted, telling
+from treestill._base.wording import counted, quoted
 from treestill._tables.grid import (
     ROWS_SEARCHED,
     Grid,
     GridRow,
+    Layout,
     Unsplit,
     cell_name,
     extent,
@@ -32,14 +34,14 @@ _ABOVE_THE_HEADER = "It is above the header, and looks like data. Move the heade
 
 
 def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTable:
-    sample = first_rows(grid.rows())
+    sample = first_rows(grid.rows(None))
     if not sample:
         raise DataError("The table is empty. It needs a header and rows.")
     start, has_header = find_start(sample, request.expected_keys)
     number, first = sample[start]
     header = _column_names(grid, [row for _, row in sample[start:]], has_header)
     names = [name for name in header if name]
-    request.check_shape(rows=grid.least_rows() - start - has_header, columns=len(names))
+    request.check_shape(columns=len(names))
     refuse_duplicates(header, f"The header in row {number}")
 
     warnings = list(notes)
@@ -53,22 +55,12 @@ def open_grid(grid: Grid, request: Request, notes: Sequence[str] = ()) -> RawTab
 
     def chunks(features: Sequence[str], others: Sequence[str] = ()) -> Iterator[Body]:
         reader = _BodyReader(grid, request, header, features, others)
-        if request.in_chunks and strays:
-            yield Body(
-                {name: grid.pack_chunk(()) for name in [*features, *others]},
-                [],
-                broken=dict.fromkeys(strays, _ABOVE_THE_HEADER),
-            )
+        if request.is_batch and strays:
+            nothing = {name: grid.pack(()) for name in [*features, *others]}
+            yield Body(nothing, [], broken=dict.fromkeys(strays, _ABOVE_THE_HEADER))
         yield from reader.read(number if has_header else number - 1, first if has_header else None, warnings)
 
-    def load(wanted: Sequence[str]) -> Body:
-        bodies, numbers = list(chunks(wanted)), array("q")
-        for body in bodies:
-            numbers.extend(body.row_numbers)
-        cells = {name: grid.pack([body.cells[name] for body in bodies]) for name in wanted}
-        return Body(cells, numbers, bodies[-1].warnings)
-
-    return RawTable(names, load, chunks, headerless=not has_header)
+    return RawTable(names, chunks, headerless=not has_header)
 
 
 def _column_names(grid: Grid, rows: list[GridRow], has_header: bool) -> list[str]:
@@ -76,7 +68,7 @@ def _column_names(grid: Grid, rows: list[GridRow], has_header: bool) -> list[str
     if not has_header:
         return positional_names(max(map(extent, rows)))
     header = [cell_name(cell) for cell in rows[0]]
-    return ["", *header] if grid.separated and has_bare_row_names(header, rows[1:]) else header
+    return ["", *header] if grid.separated and has_bare_row_names(header, rows[1:], grid.starts_quoted) else header
 
 
 class _BodyReader:
@@ -90,7 +82,7 @@ class _BodyReader:
         self._positions = {name: header.index(name) for name in [*features, *others]}
         self._feature_positions = [self._positions[name] for name in features]
         self._pending: list[GridRow] = []
-        self._numbers = array("q")
+        self._numbers: list[int] = []
         self._broken: dict[int, str] = {}
         self._flushed = 0
         self._chunk_rows = 2 * ROWS_SEARCHED + _CELLS_PER_CHUNK // self._width
@@ -98,9 +90,16 @@ class _BodyReader:
         self._repeated_headers = 0
 
     def read(self, skipped: int, header_row: GridRow | None, warnings: list[str]) -> Iterator[Body]:
-        with closing(self._grid.rows()) as rows:
-            for number, row in islice(enumerate(rows, 1), skipped, None):
-                if not (row and (is_filled(row[0]) or any(map(is_filled, row)))):
+        layout, number = Layout(skipped, self._width, [*self._positions.values()], header_row), 0
+        with closing(self._grid.rows(layout)) as rows:
+            for row in rows:
+                if isinstance(row, pa.Table):
+                    yield self._flush()
+                    yield self._run(row, number + 1)
+                    number += len(row)
+                elif (number := number + 1) <= skipped:
+                    continue
+                elif not (row and (is_filled(row[0]) or any(map(is_filled, row)))):
                     self._request.check_shape(rows=(number - skipped) // 4)  # Blank rows take time too.
                 elif row == header_row:
                     self._repeated_headers += 1
@@ -108,13 +107,19 @@ class _BodyReader:
                     if len(self._pending) + len(self._broken) >= self._chunk_rows:
                         yield self._flush(keep=ROWS_SEARCHED if len(self._pending) > ROWS_SEARCHED else 0)
                     self._add(row, number)
-        if self._request.in_chunks:  # Each row may be someone's decision, so what is not explained is rejected.
+        if self._request.is_batch:  # Each row may be someone's decision, so what is not explained is rejected.
             self._reject_totals()
             warnings = [*warnings, *self._skipped_rows()]
         else:
             self._drop_last_notes()
             warnings = [*warnings, *self._skipped_rows(), *self._drop_total()]
         yield replace(self._flush(), warnings=warnings)
+
+    def _run(self, run: Any, first: int) -> Body:
+        self._flushed += len(run)
+        self._request.check_shape(rows=self._flushed)
+        cells = {name: run[str(position)].combine_chunks() for name, position in self._positions.items()}
+        return Body(cells, range(first, first + len(run)))
 
     def _add(self, row: GridRow, number: int) -> None:
         if isinstance(row, Unsplit):
@@ -125,10 +130,13 @@ class _BodyReader:
             return
         if len(row) != self._width:
             if self._grid.separated and (len(row) < self._named_width or extent(row) > self._width):
-                self._refuse_ragged(row, number)
+                self._broken[number] = (
+                    f"It has {counted(len(row), 'cell')} where the header has {self._width}. Put quotes around cells "
+                    "that hold the separator, and remove notes, cut rows and R's row names."
+                )
                 return
             row = [*row[: self._width], *[""] * (self._width - len(row))]
-        if not (self._request.in_chunks or self._flushed or self._pending) and self._is_note(row):
+        if not (self._request.is_batch or self._flushed or self._pending) and self._is_note(row):
             self._notes.append(number)
         else:
             self._pending.append(row)
@@ -147,16 +155,6 @@ class _BodyReader:
             )
         if self._repeated_headers:
             yield f"The header is repeated in {counted(self._repeated_headers, 'row')}. Such rows are skipped."
-
-    def _refuse_ragged(self, row: GridRow, number: int) -> None:
-        fault = (
-            f"has {counted(len(row), 'cell')} where the header has {self._width}. "
-            "Put quotes around cells that hold the separator, and remove notes and cut rows."
-        )
-        if not self._request.in_chunks:
-            start = telling(f", which starts with {quoted(row[0])},", "")
-            raise DataError(f"Row {number}{start} {fault}")
-        self._broken[number] = f"It {fault}"
 
     def _is_note(self, row: GridRow) -> bool:
         positions = self._feature_positions
@@ -195,7 +193,7 @@ class _BodyReader:
         self._flushed += count + len(broken)
         self._request.check_shape(rows=self._flushed + keep)
         columns = list(zip(*self._pending[:count], strict=True)) or [()] * self._width
-        cells = {name: self._grid.pack_chunk(columns[position]) for name, position in self._positions.items()}
+        cells = {name: self._grid.pack(columns[position]) for name, position in self._positions.items()}
         body = Body(cells, self._numbers[:count], broken=broken)
         del self._pending[:count], self._numbers[:count]
         return body

@@ -73,7 +73,7 @@ class Instances:
         return warnings, refused
 
 
-class _BadValue(Exception):
+class BadValue(Exception):
     """Carries the end of a sentence about a value."""
 
 
@@ -157,8 +157,8 @@ class InstanceReader:
                 row.append(float(cell))
                 continue
             try:
-                row.append(_text(levels, cell) if column.type == "text" else _number(column, cell))
-            except _BadValue as fault:
+                row.append(read_cell(column, levels, cell))
+            except BadValue as fault:
                 raise DataError(f"Feature {quoted(column.name)}: {quoted(cell)} {fault}.") from None
         return row
 
@@ -170,11 +170,14 @@ def _plain_numbers(column: Column) -> tuple[float, float, tuple[type, ...]]:
     return low, high, types
 
 
-def _text(levels: Levels, cell: Any) -> Value:
+def read_cell(column: Column, levels: Levels, cell: Any) -> Value:
+    """Type a cell that stands alone, with no column around it to show its decimal mark."""
+    if column.type != "text":
+        return _number(column, cell)
     try:
         return levels.spell(cell)
     except ValueError:
-        raise _BadValue("is not text. Give one string") from None
+        raise BadValue(spellings.NOT_TEXT) from None
 
 
 def _number(column: Column, cell: Any) -> Value:
@@ -185,11 +188,11 @@ def _number(column: Column, cell: Any) -> Value:
     elif cell is None:
         return None
     else:
-        raise _BadValue(spellings.not_a_value(column))
+        raise BadValue(spellings.not_a_value(column))
     if math.isnan(number):
         return None
     if fault := spellings.number_fault(column, number):
-        raise _BadValue(fault)
+        raise BadValue(fault)
     return bool(number) if column.type == "boolean" else number
 
 
@@ -201,7 +204,7 @@ def _parse(column: Column, text: str) -> float:
         return spellings.BOOLEANS[word]
     numbers = spellings.readings(text)
     if not numbers:
-        raise _BadValue(spellings.not_a_value(column))
+        raise BadValue(spellings.not_a_value(column))
     if len(numbers) == 2 and "," in text:
-        raise _BadValue(f"{spellings.either_reading(text)}. Send it as a JSON number")
+        raise BadValue(f"{spellings.either_reading(text)}. Send it as a JSON number")
     return numbers["."] if "." in numbers else numbers[","]

@@ -3,160 +3,128 @@
 import contextlib
 import json
 import re
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, TextIO
 
-import ijson
-
 from treestill._base.errors import DataError, TreestillError
+from treestill._tables.files import File, open_text
 from treestill._tables.names import refuse_duplicates
 from treestill._tables.raw import RawTable, Request
-from treestill._tables.records import RECORDS_CURE, open_record_stream, open_records
-from treestill._tables.text import open_text
-
-Events = Iterator[tuple[str, Any]]
+from treestill._tables.records import RECORDS_CURE, open_records
 
 _BLOCK = 2**16
 _LINES_SEARCHED = 10
 _LONGEST_LINE = 2**22
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-# Text up to a place where it can be cut: its last complete string, or a comma after that.
-_WHOLE = re.compile(rf'(?:[^"]*+{_STRING})*+(?:[^"]*(?=,))?', re.DOTALL)
-# What Python writes or reads and ijson does not: its constants, half of an emoji, a huge number, and a last comma.
-# Such a value travels through ijson as a string that starts with `_RAW`, a character that no text may hold.
-_LAX = re.compile(rf"{_STRING}|NaN|-?Infinity|-?\d[\d.eE+-]*+|,(?=\s*\])", re.DOTALL)
-_RAW = "\ufdd0"
-_DIGITS_ALIKE = bytes.maketrans(b"123456789ED", b"000000000ed")
-_SIGNS_OF_LAXITY = (b"NaN", b"Infinity", b"\\ud", b"0" * 19, b"e000", b",]", _RAW.encode(), b"\\ufdd0")
+_FILLED = re.compile(r"[^ \t\r\n\x1e]")  # The last parts the records of RFC 7464.
 
 
-def open_json(path: Path, request: Request) -> RawTable:
-    if not request.in_chunks:
-        return open_records(_all_records(path, request), request)
-    with contextlib.closing(_by_line(path, request)) as lines:
-        opening = list(islice(lines, _LINES_SEARCHED))
-    with open_text(path, request.config.encoding) as file:
-        is_list = file.read(_BLOCK).lstrip().startswith("[")
-    is_lines = not is_list and len(opening) > 1 and 2 * sum(isinstance(line, dict) for line in opening) >= len(opening)
-    return open_record_stream(partial(_by_line if is_lines else _all_records, path, request), request)
+def open_json(file: File, request: Request) -> RawTable:
+    """A batch's JSON Lines are read by line, so that a broken one costs only itself."""
+    with open_text(file, request.config.encoding) as text:
+        is_list = text.read(_BLOCK).lstrip().startswith("[")
+    with contextlib.closing(_by_line(file, request)) as lines:
+        opening = list(islice(lines, _LINES_SEARCHED if request.is_batch and not is_list else 0))
+    is_lines = len(opening) > 1 and 2 * sum(isinstance(line, dict) for line in opening) >= len(opening)
+    return open_records(partial(_by_line if is_lines else _all_records, file, request), request)
 
 
-def _by_line(path: Path, request: Request) -> Generator[Any, None, None]:
+def _by_line(file: File, request: Request) -> Generator[Any, None, None]:
     """Yield the value of each line that is not blank, or None if it has none."""
-    with open_text(path, request.config.encoding) as file:
-        while line := file.readline(_LONGEST_LINE):
+    with open_text(file, request.config.encoding) as text:
+        while line := text.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE:
-                while (rest := file.readline(_BLOCK)) and not rest.endswith(("\n", "\r")):
+                while (rest := text.readline(_BLOCK)) and not rest.endswith(("\n", "\r")):
                     pass
-            if text := line.strip():
+            if line := line.strip():
                 try:
-                    value = json.loads(text, object_pairs_hook=_record)
+                    value = _DECODER.decode(line)
                 except (ValueError, RecursionError):
                     value = None
                 yield value
 
 
-def _all_records(path: Path, request: Request) -> Iterator[Any]:
-    try:
-        with open_text(path, request.config.encoding) as file:
-            yield from _records(_events(_standard_json(file)), request)
-        return
-    except TreestillError:
-        raise
-    except ijson.JSONError as error:
-        cause = str(error).partition("\n")[0].split("error: ")[-1].rstrip(".")
-        where = f" on line {_faulty_line(path, request)}"
-    except (RecursionError, ValueError):
-        cause, where = "A value is malformed, nested too deeply or has too many digits", ""
-    raise DataError(f"The table is not valid JSON{where}: {cause}. {RECORDS_CURE}")
+def _all_records(file: File, request: Request) -> Iterator[Any]:
+    with open_text(file, request.config.encoding) as text:
+        scanner = _Scanner(text, request)
+        try:
+            is_list = scanner.peek() == "["
+            values = (scanner.value() for _ in (scanner.entries("]") if is_list else iter(scanner.peek, "")))
+            opening = list(islice(values, 2))
+            yield from _unwrapped(opening[0]) if len(opening) == 1 else chain(opening, values)
+            if scanner.peek():
+                raise scanner.fault("there is more after its list")
+        except (TreestillError, UnicodeError):
+            raise
+        except (RecursionError, ValueError):
+            raise scanner.fault("a value is nested too deeply or has too many digits") from None
 
 
-def _records(events: Events, request: Request) -> Iterable[Any]:
-    first = next(events)
-    if first[0] == "start_array":
-        return _items_then_nothing(events, request)
-    values = (_value(event, events, request) for event in chain([first], events))
-    opening = list(islice(values, 2))
-    return _unwrapped(opening[0]) if len(opening) == 1 else chain(opening, values)
+class _Scanner:
+    """Gives Python's decoder each value that fits in a block, and takes larger lists and objects apart."""
 
+    def __init__(self, file: TextIO, request: Request) -> None:
+        self._file, self._request = file, request
+        self._text, self._at, self._lines_before, self._has_more = "", 0, 0, True
 
-def _items_then_nothing(events: Events, request: Request) -> Iterator[Any]:
-    items = (_value(event, events, request) for event in _until("end_array", events, request))
-    opening = list(islice(items, 2))
-    yield from _unwrapped(opening[0]) if len(opening) == 1 else chain(opening, items)
-    if next(events, None):
-        raise DataError(f"The table is not valid JSON: there is more after its list. {RECORDS_CURE}")
+    def peek(self) -> str:
+        """Move to the next character that is not blank, and return it. There is none at the end."""
+        while not (found := _FILLED.search(self._text, self._at)) or len(self._text) - found.start() < _BLOCK:
+            self._at = found.start() if found else len(self._text)
+            if not self._read(_BLOCK):
+                return found[0] if found else ""
+        self._at = found.start()
+        return found[0]
 
+    def value(self) -> Any:
+        first = self.peek()
+        while True:
+            try:
+                value, self._at = _DECODER.raw_decode(self._text, self._at)
+                return value
+            except json.JSONDecodeError as error:
+                if first == "[":
+                    return [self.value() for _ in self.entries("]")]
+                if first == "{":
+                    return _record([(self._key(), self.value()) for _ in self.entries("}")])
+                if first != '"' or "\n" in self._text[self._at :] or not self._read(len(self._text)):
+                    raise self.fault(error.msg.removesuffix(" at")) from None
 
-def _value(event: tuple[str, Any], events: Events, request: Request) -> Any:
-    kind, value = event
-    if kind == "start_array":
-        return [_value(item, events, request) for item in _until("end_array", events, request)]
-    if kind == "start_map":
-        keys = (json.loads(key[1:]) if key[:1] == _RAW else key for _, key in _until("end_map", events, request))
-        return _record([(key, _value(next(events), events, request)) for key in keys])
-    return json.loads(value[1:]) if kind == "string" and value.startswith(_RAW) else value
+    def entries(self, end: str) -> Iterator[None]:
+        """Stop at each entry of a list or an object, for the caller to read. A short one may be one row's cells."""
+        self._at += 1
+        limits, count = self._request.limits, 0
+        while self.peek() != end:
+            if (count := count + 1) > limits.table_columns:
+                self._request.check_shape(rows=count)
+            yield
+            if self.peek() != end:
+                self._expect(",")
+        self._at += 1
 
+    def fault(self, cause: str) -> DataError:
+        line = self._lines_before + self._text[: self._at + 1].rstrip().count("\n") + 1
+        return DataError(f"The table is not valid JSON on line {line}: {cause}. {RECORDS_CURE}")
 
-def _until(end: str, events: Events, request: Request) -> Events:
-    """Yield the event that starts each entry of a list or an object. A short one may be the cells of one row."""
-    most = max(request.limits.table_rows, request.limits.table_columns)
-    for count, event in enumerate(events):
-        if event[0] == end:
-            return
-        if count == most:
-            request.check_shape(rows=count + 1)
-        yield event
+    def _key(self) -> Any:
+        if self.peek() != '"':
+            raise self.fault("Expecting a name in double quotes")
+        key = self.value()
+        self._expect(":")
+        return key
 
+    def _expect(self, mark: str) -> None:
+        if self.peek() != mark:
+            raise self.fault(f"Expecting '{mark}'")
+        self._at += 1
 
-def _events(blocks: Iterable[bytes]) -> Events:
-    events: Events = ijson.basic_parse(ijson.from_iter(blocks), multiple_values=True, use_float=True)
-    return events
-
-
-def _standard_json(file: TextIO) -> Iterator[bytes]:
-    rest, more = "", True
-    while more:
-        block = file.read(max(_BLOCK, len(rest))).replace("\x1e", " ")  # It parts the records of RFC 7464.
-        # A last line end makes an unclosed string an error.
-        text, more = rest + (block or "\n"), bool(block)
-        cut = whole.end() if more and (whole := _WHOLE.match(text)) else len(text)
-        text, rest = text[:cut], text[cut:]
-        if text:
-            yield (_LAX.sub(_standard, text) if _may_be_lax(text) else text).encode()
-
-
-def _may_be_lax(text: str) -> bool:
-    outline = text.encode().translate(_DIGITS_ALIKE, b" \t\r\n+-")
-    return any(sign in outline for sign in _SIGNS_OF_LAXITY)
-
-
-def _standard(match: re.Match[str]) -> str:
-    token = match[0]
-    if token == ",":
-        return ""
-    return json.dumps(_RAW + token) if _may_be_lax(token) else token
-
-
-def _faulty_line(path: Path, request: Request) -> int:
-    """ijson names no line, so it is given the file again, a line at a time."""
-    number = 1
-
-    def lines(file: TextIO) -> Iterator[bytes]:
-        nonlocal number
-        ended = 0
-        for block in _standard_json(file):
-            for line in block.splitlines(keepends=True):
-                number, ended = ended + 1 if line.strip() else number, ended + line.endswith(b"\n")
-                yield line
-
-    with open_text(path, request.config.encoding) as file, contextlib.suppress(ijson.JSONError):
-        deque(_events(lines(file)), maxlen=0)
-    return number
+    def _read(self, size: int) -> bool:
+        if more := self._has_more and self._file.read(size):
+            self._lines_before += self._text.count("\n", 0, self._at)
+            self._text, self._at = self._text[self._at :] + more, 0
+        self._has_more = bool(more)
+        return self._has_more
 
 
 def _unwrapped(document: Any) -> Iterable[Any]:
@@ -188,3 +156,6 @@ def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(record) < len(pairs):
         refuse_duplicates([key for key, _ in pairs], "A record")
     return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_record)

@@ -28,9 +28,9 @@ class Levels:
 
     def __init__(self, column: Column) -> None:
         self._column = column
-        self._known = frozenset(column.known_levels or ())
+        self.known = frozenset(column.known_levels or ())
         # Spreadsheets and typed formats respell these two words, so their case means nothing.
-        self._booleans = {level.lower(): level for level in sorted(self._known) if level.lower() in ("true", "false")}
+        self._booleans = {level.lower(): level for level in sorted(self.known) if level.lower() in ("true", "false")}
 
     def spell(self, value: Any, padded: bool = False) -> str | None:
         """Return a cell as the text that the model is fed. Raises `ValueError` where it has no such form."""
@@ -52,19 +52,19 @@ class Levels:
         raise ValueError(value)
 
     def _spell_text(self, text: str, padded: bool) -> str | None:
-        if padded and text not in self._known:
+        if padded and text not in self.known:
             text = self._unpadded.get(text.strip(), text.strip())
-        if text in self._known:
+        if text in self.known:
             return text or None
         text.encode()  # Half a surrogate pair, which JSON can carry, is not text.
         return self._booleans.get(text.lower(), text) if text.strip() else None
 
     def _spell_number(self, number: Any) -> str:
         level = number_level(number)
-        return f"{level}.0" if level not in self._known and f"{level}.0" in self._known else level
+        return f"{level}.0" if level not in self.known and f"{level}.0" in self.known else level
 
     def is_unknown(self, level: str) -> bool:
-        return bool(self._known) and level not in self._known and level != self._column.missing_text
+        return bool(self.known) and level not in self.known and level != self._column.missing_text
 
     def unknown_warning(self, counts: Mapping[str, int]) -> str:
         """Name levels that the encoder does not know, given the rows of each, beside the nearest that it knows."""
@@ -72,7 +72,7 @@ class Levels:
         commonest = sorted(counts, key=lambda level: -counts[level])[:_LEVELS_COMPARED]
         twins = [level for level in commonest if self._twin(level)]
         # Very many levels are identifiers, and a warning is stored for good: it does not copy them.
-        are_many = len(counts) > 1 and max(len(counts), len(self._known)) > _MANY_LEVELS
+        are_many = len(counts) > 1 and max(len(counts), len(self.known)) > _MANY_LEVELS
         named = twins if are_many or column.identifiers else list(dict.fromkeys(twins + commonest))
         examples = "; ".join(map(self._beside_nearest, named[:_LEVELS_NAMED]))
         effect = "The model treats unknown levels alike" if column.accepts_unknown else "The model refuses such rows"
@@ -97,11 +97,11 @@ class Levels:
 
     @cached_property
     def _by_essence(self) -> dict[str | float, str]:
-        return {_essence(level): level for level in sorted(self._known)}
+        return {_essence(level): level for level in sorted(self.known)}
 
     @cached_property
     def _unpadded(self) -> dict[str, str]:
-        return {level.strip(): level for level in sorted(self._known)}
+        return {level.strip(): level for level in sorted(self.known)}
 
 
 def _essence(level: str) -> str | float:

@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from treestill._base.arrays import Columns
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError
 from treestill._base.limits import Limits
 from treestill._base.wording import counted, listed, quoted
+from treestill._tables.cells import CellReader, distinct_cells
+from treestill._tables.chunk import gaps_in
 from treestill._tables.column import Column, Table
 from treestill._tables.levels import Levels, missing_warning, number_level
 from treestill._tables.names import absent_columns, match_names
-from treestill._tables.numbers import NumberCells, read_numbers
+from treestill._tables.numbers import Notation, NumberCells
 from treestill._tables.raw import Body, Cells, RawTable, Request
 from treestill._tables.sources import open_table
 
@@ -71,27 +71,19 @@ def find_extra_columns(raw: RawTable, config: Config) -> dict[str, str]:
 def load(raw: RawTable, found: Mapping[str, str]) -> Body:
     """Load the table's columns `found.values()`, under the names `found.keys()`."""
     body = raw.load(list(dict.fromkeys(found.values())))
-    if not len(body.row_numbers):
-        raise DataError("The table has no rows below its header.")
     return replace(body, cells={name: body.cells[own] for name, own in found.items()})
 
 
 def convert(raw: RawTable, body: Body, columns: Sequence[Column], extra: Sequence[str], config: Config) -> Table:
-    numbers = read_numbers(body, [c for c in columns if c.type != "text"], config.decimal, raw.semicolons)
-    typed: Columns = {}
-    warnings = list(body.warnings)
-    for column in columns:
-        if column.type == "text":
-            typed[column.name] = _read_text(body, column, raw.padded)
-        elif column.type == "boolean":
-            typed[column.name] = np.where(np.isnan(numbers[column.name]), np.array(None), numbers[column.name] == 1)
-        else:
-            typed[column.name] = numbers[column.name]
-        warnings += _warnings(column, typed[column.name])
+    notation = Notation(config.decimal, raw.semicolons)
+    notation.learn(body, [column.name for column in columns if column.type != "text"])
+    reader = CellReader(body, notation, padded=raw.padded)
+    typed: Columns = {column.name: reader.read(column) for column in columns}
+    warnings = [*body.warnings, *(warning for column in columns for warning in _warnings(column, typed[column.name]))]
     infinite = np.zeros(len(body.row_numbers), dtype=bool)
-    for name, values in numbers.items():
-        if (found := np.isinf(values)).any():
-            typed[name] = np.where(found, np.nan, values)
+    for name in (column.name for column in columns if column.is_number):
+        if (found := np.isinf(typed[name])).any():
+            typed[name] = np.where(found, np.nan, typed[name])
             infinite |= found
             warnings.append(
                 f"Column {quoted(name)} is infinite in {counted(int(found.sum()), 'row')}, first in row "
@@ -106,7 +98,7 @@ def infer_column(name: str, cells: Cells) -> Column:
     """Choose a type where no model says which: numbers if every cell is one, and otherwise text."""
     parsed = NumberCells(cells)
     if parsed.booleans.any():
-        is_typed = all(isinstance(value, bool | np.bool_ | None) for value in distinct_cells(cells)[1])
+        is_typed = all(isinstance(value, bool | np.bool_ | None) for value in distinct_cells(cells)[1].tolist())
         return Column(name=name, type="boolean" if is_typed else "text")
     is_text = parsed.text is not None and (parsed.words().any() or parsed.matching("^0[0-9]+$").any())
     return Column(name=name, type="text" if is_text else "float")
@@ -119,33 +111,8 @@ def _read_extra(raw: RawTable, body: Body, name: str, config: Config) -> Any:
     return convert(raw, body, [column], [], config).columns[name]
 
 
-def distinct_cells(cells: Cells) -> tuple[Any, Sequence[Any]]:
-    """Return an index for each cell, and the values that they point to."""
-    if isinstance(cells, np.ndarray):
-        return np.arange(len(cells)), list(cells)
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(pa.large_string() if cells.type.value_type == pa.string() else cells.type.value_type)
-    try:
-        values = pc.unique(cells)
-        return np.array(pc.index_in(cells, values)), values.to_pylist()
-    except pa.ArrowNotImplementedError:
-        return np.arange(len(cells)), cells.to_pylist()
-
-
-def _read_text(body: Body, column: Column, padded: bool) -> Any:
-    levels = Levels(column)
-    codes, values = distinct_cells(body.cells[column.name])
-    spelled = np.empty(len(values), dtype=object)
-    for code, value in enumerate(values):
-        try:
-            spelled[code] = levels.spell(value, padded)
-        except ValueError:
-            raise body.fault(column.name, int((codes == code).argmax()), "is not text. Give one string") from None
-    return spelled[codes]
-
-
 def _warnings(column: Column, values: Any) -> list[str]:
-    missing = np.isnan(values) if column.is_number else np.equal(values, np.array(None))
+    missing = gaps_in(values)
     warnings = []
     if missing.any() and not column.accepts_missing:
         warnings.append(missing_warning(column, int(missing.sum())))

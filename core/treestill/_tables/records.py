@@ -9,70 +9,34 @@ from typing import Any
 import numpy as np
 
 from treestill._base.errors import DataError
-from treestill._base.wording import counted, quoted, telling
+from treestill._base.wording import counted, quoted
 from treestill._tables.names import nearest_name, refuse_duplicates, suggestion
 from treestill._tables.raw import Body, RawTable, Request
 
 RECORDS_CURE = 'Write a list of records such as [{"age": 41}, {"age": 29}], or one record to a line.'
-_NO_RECORD = "It is not a JSON object with each key once."
+_NO_RECORD = f"It is not a record: a JSON object with each key once. {RECORDS_CURE}"
 _CELLS_PER_CHUNK = 50_000
 
 
-def open_records(records: Iterable[Any], request: Request) -> RawTable:
-    columns: dict[Any, list[Any]] = {}
-    absent: dict[Any, int] = {}
-    neighbours: dict[tuple[Any, Any], None] = {}
-    shapes: dict[frozenset[Any], int] = {}  # Each set of keys, and the first row that has it.
-    count, has_gaps = 0, False
-    for count, record in enumerate(records, 1):
-        if not isinstance(record, Mapping):
-            raise DataError(f"Row {count} is {telling(quoted(record), 'a bare value')}, not a record. {RECORDS_CURE}")
-        if record.keys() != columns.keys():
-            has_gaps = count > 1
-            request.check_shape(columns=len(columns.keys() | record.keys()))
-            for key in record:
-                if key not in columns:
-                    columns[key], absent[key] = [None] * (count - 1), count - 1
-            for key in columns.keys() - record.keys():
-                columns[key].append(None)
-                absent[key] += 1
-            request.check_size(count * len(columns), "has absent keys filled in and unpacks to")
-        if has_gaps or count == 1:
-            neighbours.update(dict.fromkeys(pairwise(record)))
-            shapes.setdefault(frozenset(record), count)
-        for key, value in record.items():
-            columns[key].append(value)
-        request.check_shape(rows=count)
-    keys = _by_name(_written_order(columns, neighbours))
-
-    def load(wanted: Sequence[str]) -> Body:
-        present = {key: count - gaps for key, gaps in absent.items()}
-        stand_ins = _stand_ins(shapes, [keys[name] for name in wanted], present, count)
-        for shape, number in shapes.items():
-            if fault := _misspelt_key(shape, stand_ins):
-                raise DataError(f"Row {number}: {fault}")
-        warnings = [_absence(name, absent[keys[name]]) for name in wanted if absent[keys[name]]]
-        cells = {name: np.fromiter(columns[keys[name]], dtype=object, count=count) for name in wanted}
-        return Body(cells, range(1, count + 1), warnings)
-
-    return RawTable(list(keys), load)
-
-
-def open_record_stream(records: Callable[[], Iterable[Any]], request: Request) -> RawTable:
+def open_records(records: Callable[[], Iterable[Any]], request: Request) -> RawTable:
     """Open records that can be read again from the start, without holding them."""
     present: Counter[Any] = Counter()
-    count = 0
+    neighbours: dict[tuple[Any, Any], None] = {}
+    count, shape = 0, tuple[Any, ...]()
     for number, record in enumerate(records(), 1):
         if isinstance(record, Mapping):
-            present.update(record.keys())
+            if tuple(record) != shape:
+                neighbours.update(dict.fromkeys(pairwise(shape := tuple(record))))
+            present.update(shape)
             count += 1
         request.check_shape(number, len(present))
-    if not count:
-        raise DataError(f"The table has no records. {RECORDS_CURE}")
-    keys = _by_name(present)
+    if not present:
+        raise DataError(f"The table has no rows: it is empty, or each entry is not a record. {RECORDS_CURE}")
+    keys = _by_name(_written_order(present, neighbours))
 
     def chunks(features: Sequence[str], others: Sequence[str]) -> Iterator[Body]:
         wanted = {name: keys[name] for name in [*features, *others]}
+        request.check_size(count * len(wanted), "has absent keys filled in and unpacks to")
         shapes = (record for record in records() if isinstance(record, Mapping))
         stand_ins = _stand_ins(shapes, wanted.values(), present, count)
         gaps: Counter[str] = Counter()
@@ -88,7 +52,7 @@ def open_record_stream(records: Callable[[], Iterable[Any]], request: Request) -
             cells = {name: np.fromiter((row.get(key) for row in rows), object) for name, key in wanted.items()}
             yield Body(cells, [number for number in some if number not in broken], warnings, broken)
 
-    return RawTable(list(keys), lambda wanted: open_records(records(), request).load(wanted), chunks)
+    return RawTable(list(keys), chunks)
 
 
 def _stand_ins(

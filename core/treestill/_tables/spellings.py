@@ -13,6 +13,7 @@ MISSING = frozenset(
 _TRUE = ["true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero"]  # The last are Excel's, in other languages.
 _FALSE = ["false", "f", "no", "n", "off", "falsch", "faux", "falso"]
 BOOLEANS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
+NOT_TEXT = "is not text. Give one string"
 MINUS = "−"
 INFINITIES = {
     sign + word: math.inf if sign in "+" else -math.inf

@@ -28,7 +28,6 @@ def read_rows(
 ) -> tuple[list[dict[str, Any]], list[str | None] | None]:
     """Return the instances, read as the version's own table was, and their ids if the table has any."""
     from treestill._blackbox import Signature
-    from treestill._render import visible
     from treestill._tables import Census, RowStream, Spellcheck
 
     columns, features = Signature.model_validate(version.provenance["inferred"]).columns, version.tree["features"]
@@ -37,7 +36,8 @@ def read_rows(
     stream = RowStream(path, columns, config, Limits(), features=features)
     for warning in stream.warnings:
         typer.echo(f"Warning: {visible(warning)}", err=True)
-    rows, instances, spellcheck = list(stream), [], Spellcheck(columns, features)
+    (table,) = stream.chunks(stream.count)
+    rows, instances, spellcheck = table.rows(), [], Spellcheck(columns, features)
     for row in rows:
         instances.append({column.name: cell for column, cell in zip(columns, row.values, strict=False)})
         fault = row.fault
@@ -46,7 +46,7 @@ def read_rows(
         if fault:
             raise DataError(f"Row {row.number} cannot be explained. {fault} With --output, the other rows go on.")
     census = Census(columns, features)
-    census.add([row.values for row in rows])
+    census.add(table.columns)
     if excesses := census.excesses(lambda: None, accepted):
         raise census.refusal(excesses)
     if len(rows) > _ROWS_TO_READ_ON_A_SCREEN:
@@ -114,7 +114,7 @@ def _print(client: Client, job: Job, *, as_json: bool) -> None:
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "results.jsonl" if as_json else "results.csv")
         client.save_batch(job, path)
-        with path.open(encoding="utf-8", newline="") as file:
+        with path.open(encoding="utf-8-sig", newline="") as file:
             if not as_json:
                 shutil.copyfileobj(file, sys.stdout)
                 return

@@ -2,10 +2,9 @@
 
 import argparse
 import time
-from statistics import geometric_mean, mean
+from statistics import geometric_mean
 
 from benchmarks.fidelity import cases
-from benchmarks.fidelity.ingredients import VARIANTS, score_variants
 from benchmarks.fidelity.peers import LEAVES, MIN_LEAF, score_peers
 from treestill import distill
 
@@ -57,19 +56,9 @@ def default_jobs(built):
         print_row(case.name, tree.n_leaves, tree.measures()["size"], f"{r2:.3f}", f"{seconds:.0f}")
 
 
-def leave_out_ingredients(built, best):
-    results = {case.name: score_variants(case) for case in built}
-    print_header("Left out", "Ratio", "Worst case", "CPU seconds a fit")
-    for variant in VARIANTS:
-        ratios = [scores[variant][0] / best[name] for name, scores in results.items()]
-        seconds = mean(scores[variant][1] for scores in results.values())
-        print_row(variant, f"{geometric_mean(ratios):.3f}", f"{max(ratios):.2f}", f"{seconds:.1f}")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Compare auto with CART, LightGBM and Cubist on public tables.")
     parser.add_argument("--cases", nargs="+", choices=cases.TABLES, default=list(cases.TABLES))
     chosen = [cases.build(name) for name in parser.parse_args().cases]
     best_peers = compare(chosen)
     default_jobs(chosen)
-    leave_out_ingredients(chosen, best_peers)

@@ -63,12 +63,13 @@ def fit_tree(
     config, report = config.resolved(), progress or (lambda share: None)
     if config.link == "log":
         require_positive(outputs, schema)
+    is_scorecard = config.algorithm == "auto" and config.leaf == "sparse"
     with one_blas_thread():
         sample = Sample.create(schema, encode(schema.features, columns), outputs, config)
         parents: Indices = np.empty((0, 2), dtype=np.int64)
         avoided: set[int] = set()
         if black_box and config.synthetic_rows and isinstance(columns, dict):
-            if config.algorithm == "auto" and config.split_features is None and recipe.avoids_stand_ins:
+            if config.algorithm == "auto" and config.split_features is None:
                 avoided = stand_ins(sample, columns, black_box, config.seed)
                 sample = replace(sample, split_columns=tuple(j for j in sample.split_columns if j not in avoided))
             asking, report = _part(report, 0, _SHARE_OF_THE_TIME_ASKING), _part(report, _SHARE_OF_THE_TIME_ASKING, 1)
@@ -79,21 +80,21 @@ def fit_tree(
             sample = sample if config.leaf == "constant" else sample.on_logs()
         elif len(schema.classes or ()) > 1 and config.leaf != "constant":
             # Only `auto`'s sparse leaves are fitted to the probabilities themselves, which suits any black box.
-            is_direct = config.algorithm == "auto" and config.leaf == "sparse" and recipe.fits_probabilities
-            sample = sample.on_log_odds() if is_direct else _on_better_scale(sample)
+            sample = sample.on_log_odds() if is_scorecard else _on_better_scale(sample)
 
         curve: list[CurvePoint] = []
         settings: dict[str, Any] = {}
         if config.algorithm == "auto":
+            settings["stand_ins"] = [schema.features[column]["name"] for column in sorted(avoided)]
+        if is_scorecard:
             root, curve = grow_auto(
                 sample, parents, config, recipe, report, base if config.keep_shape else None, originals
             )
-            settings["stand_ins"] = [schema.features[column]["name"] for column in sorted(avoided)]
             if base and config.keep_shape:
                 settings["shape_from"] = base.sha256
         else:
             root = grow_published(sample, config, report)
-        if config.link == "log" and (config.algorithm != "auto" or config.leaf == "constant"):
+        if config.link == "log" and not is_scorecard:
             sample = sample.on_logs()
             level_on_logs(root, sample)
         return Fitted(freeze(root, sample, config), curve, len(parents), settings)

@@ -26,7 +26,7 @@ _MOST_SYNTHETIC_ROWS = 3_000
 _RESAMPLED_SHARE = 0.8
 _MANY_COPIES = 0.05
 _SMALLEST_SCALED_LEAF = 20
-_WITHOUT_FINE_TUNING = Recipe(search_effort=0.5, search_rows=3_000, exchanges_terms=False, refines=False)
+_WITHOUT_FINE_TUNING = Recipe(search_rows=3_000, refines=False)
 _FOR_A_CHALLENGER = Recipe(search_rows=3_000)
 _THREADS = 2
 _SECONDS_BETWEEN_REPORTS = 0.25

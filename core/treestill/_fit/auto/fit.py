@@ -1,4 +1,4 @@
-"""`auto`: one linear leaf if that is exact, and otherwise a scorecard or, within limits by leaf, separate leaves."""
+"""`auto`: one linear leaf if that is exact, and otherwise a scorecard."""
 
 from dataclasses import replace
 
@@ -7,14 +7,13 @@ import numpy as np
 from treestill._base.arrays import Indices
 from treestill._base.config import Config
 from treestill._fit.auto.linear import exact_linear_leaf
-from treestill._fit.auto.separate import READABLE_LEAVES, SeparateLeaves
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
 from treestill._fit.scorecard.fit import Scorecard
 from treestill._fit.tuning.losses import Loss
 from treestill._fit.tuning.rounding import rounded
-from treestill._fit.tuning.sizing import CurvePoint, Recipe, Validation
+from treestill._fit.tuning.sizing import READABLE_LEAVES, CurvePoint, Recipe, Validation
 from treestill._tree.frozen import FrozenTree
 
 _WEIGHT_OF_A_REAL_ROW = 2.0
@@ -38,15 +37,12 @@ def grow_auto(
     validation = Validation(sample, parents, rows, config.seed, originals)
     if linear := _as_linear_model(sample, config):
         return linear, [validation.curve_point(linear, chosen=True, clamps=False)]
-    has_limits_by_leaf = config.max_size is None and (config.max_leaves, config.max_terms) != (None, None)
-    if config.leaf != "sparse" or (has_limits_by_leaf and base is None):
-        return SeparateLeaves(sample, validation, config, recipe, progress).grow()
     return Scorecard(sample, validation, config, recipe, progress, base).grow()
 
 
 def _as_linear_model(sample: Sample, config: Config) -> Node | None:
     loss = Loss(sample)
-    fit = exact_linear_leaf(sample, loss) if config.leaf == "sparse" else None
+    fit = exact_linear_leaf(sample, loss)
     if fit is None or any(len(fit.terms) > most for most in (config.max_terms, config.max_size) if most is not None):
         return None
     root = Node(sample.all_rows, sample.n_real)

@@ -17,6 +17,7 @@ from treestill._fit.published.guide import Guide
 from treestill._fit.published.mob import Mob
 from treestill._fit.published.pruning import grow_and_prune
 from treestill._fit.published.slim import StreamingSlim
+from treestill._fit.tuning.sizing import READABLE_LEAVES
 
 _STRATEGIES: dict[str, Callable[[Sample, LeafModel, Config], Strategy]] = {
     "slim": StreamingSlim,
@@ -29,6 +30,8 @@ _STRATEGIES: dict[str, Callable[[Sample, LeafModel, Config], Strategy]] = {
 
 def grow_published(sample: Sample, config: Config, progress: Progress) -> Node:
     """Grow, and where the algorithm says so prune, the tree that a resolved config names."""
+    if config.algorithm == "auto":  # With another kind of leaf than its own.
+        config = config.model_copy(update={"algorithm": "slim", "max_leaves": config.max_leaves or READABLE_LEAVES})
     if config.algorithm == "additive":
         return grow_additive(sample, config, progress)
     if sample.schema.task != "multi_output" or sample.link == "log":

@@ -119,6 +119,24 @@ class Card:
                 node.fit = self.leaf_fit(path)
         return nodes
 
+    @property
+    def is_apart(self) -> bool:
+        """Whether it has several leaves that share no term, so that each can be fitted by itself."""
+        return bool(self.cuts) and not any(entry.path in self.cuts for entry in self.entries)
+
+    def part(self, leaf: str) -> "Card":
+        """Return one leaf's terms as a card of their own."""
+        return Card({}, tuple(Entry("", self.entries[index].term) for index in self.held_by(leaf)), self.fill)
+
+    def joined(self, parts: Mapping[str, "Card"]) -> "Card":
+        """Return the card with these solved parts as its leaves."""
+        level = {path: parts[self.leaves(path)[-1]].coef[0] for path in self.paths}
+        constants = [level[path] - level[path[:-1]] if path else level[path] for path in self.offsets]
+        entries = tuple(Entry(leaf, entry.term) for leaf, part in parts.items() for entry in part.entries)
+        coef = np.vstack([*constants, *(part.term_coef for part in parts.values())])
+        fill = next(iter(parts.values())).fill
+        return Card(self.cuts, entries, fill, coef, sum(part.loss for part in parts.values()))
+
     def with_cut(self, path: str, cut: Cut) -> "Card":
         return replace(self, cuts={**self.cuts, path: cut})
 

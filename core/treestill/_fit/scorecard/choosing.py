@@ -1,7 +1,7 @@
 """Chooses the terms of all nodes together, within one budget, by adding, dropping and exchanging them."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _PLAINNESS = 3e-4
 class Allowance:
     """`least_gain` is what a term must earn, and `least_change` what any addition or exchange must, as losses."""
 
-    size: int
+    size: int | None  # without one, the leaves share no terms
     terms_in_a_leaf: int | None
     least_gain: float
     least_change: float
@@ -40,6 +40,8 @@ def chosen(problem: Problem, card: Card, open_paths: list[str], allowance: Allow
 
     Only the nodes in `open_paths` can gain a term, but any can lose one. `loss` is about what the card will leave.
     """
+    if allowance.size is None:
+        return _chosen_apart(problem, card, open_paths, allowance, loss)
     slots = len(card.cuts) + max(allowance.size, len(card.entries)) + 1
     at_once = max(_MOST_PRODUCTS // (slots * max(problem.candidates.count, 1)), 1)
     for start in range(0, max(len(open_paths), 1), at_once):
@@ -47,6 +49,19 @@ def chosen(problem: Problem, card: Card, open_paths: list[str], allowance: Allow
         choice.improve()
         card = choice.result()
     return card
+
+
+def _chosen_apart(problem: Problem, card: Card, open_paths: list[str], allowance: Allowance, loss: float) -> Card:
+    """Give each leaf a copy of the terms above it, and let it choose by itself."""
+    own, parts = replace(allowance, size=allowance.terms_in_a_leaf, terms_in_a_leaf=None), {}
+    for leaf in card.leaves():
+        region, part = problem.region(card, leaf), card.part(leaf)
+        if (key := (part.entries, leaf in open_paths, np.isinf(own.least_change))) not in region.choices:
+            share = region.weight.sum() / problem.model.weight.sum()
+            scaled = replace(own, least_change=share * own.least_change)
+            region.choices[key] = chosen(problem.within(card, leaf), part, [""] * key[1], scaled, share * loss)
+        parts[leaf] = region.choices[key]
+    return card.joined(parts)
 
 
 def independent(gram: Floats, floors: Floats) -> Indices:
@@ -72,7 +87,7 @@ class _Choice:
         self._open_above = {
             leaf: [index for index, path in enumerate(open_paths) if leaf.startswith(path)] for leaf in self._regions
         }
-        self._room = max(allowance.size - len(card.cuts), 0)
+        self._room = max((allowance.size or 0) - len(card.cuts), 0)
         self._layout = _tiled(self._candidates.layout, len(open_paths))
         self._is_knotted = np.tile(self._candidates.is_knotted, len(open_paths))
         self._start()

@@ -8,13 +8,22 @@ from treestill._base.config import DEFAULT_SIZE, Config
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
+from treestill._fit.leaves.sparse.selection import READABLE_TERMS
 from treestill._fit.scorecard.card import Card
 from treestill._fit.scorecard.classes import with_fewer_classes
 from treestill._fit.scorecard.inherited import card_of
 from treestill._fit.scorecard.search import Limits, Manner, Search
 from treestill._fit.scorecard.writing import with_short_knots, written_out
 from treestill._fit.tuning.losses import Loss
-from treestill._fit.tuning.sizing import CLOSE_IF_FREE, CLOSE_IF_SET, CurvePoint, Recipe, Validation, reason_to_stop
+from treestill._fit.tuning.sizing import (
+    CLOSE_IF_FREE,
+    CLOSE_IF_SET,
+    READABLE_LEAVES,
+    CurvePoint,
+    Recipe,
+    Validation,
+    reason_to_stop,
+)
 from treestill._tree.frozen import FrozenTree
 
 # Time and memory grow with the square of the size, and nobody reads a tree that is larger.
@@ -48,10 +57,15 @@ class Scorecard:
         self._base = None if base is None else card_of(base, sample)
         self._kept = frozenset(self._base.entries if self._base else ())
         self._reluctance = _RELUCTANCES[0] if self._base else 0.0
-        size = config.max_size or max(DEFAULT_SIZE, self._base.size if self._base else 0)
-        size = min(size, _LARGEST_SIZE)
-        leaves, least = config.max_leaves or size + 1, config.min_samples_leaf or 1
-        self._limits = Limits(size, min(leaves, size + 1), config.max_terms, config.max_depth or 0, least)
+        depth, least = config.max_depth or 0, config.min_samples_leaf or 1
+        if config.max_size is None and (config.max_leaves, config.max_terms) != (None, None) and base is None:
+            terms = READABLE_TERMS if config.max_terms is None else min(config.max_terms, _LARGEST_SIZE)
+            self._limits = Limits(None, config.max_leaves or READABLE_LEAVES, terms, depth, least)
+        else:
+            size = min(config.max_size or max(DEFAULT_SIZE, self._base.size if self._base else 0), _LARGEST_SIZE)
+            self._limits = Limits(size, min(config.max_leaves or size + 1, size + 1), config.max_terms, depth, least)
+        self._is_size_given = (config.max_size if self._limits.size else config.max_leaves) is not None
+        self._outgrown: list[Card] = []
 
     def grow(self) -> tuple[Node, list[CurvePoint]]:
         search = self._search(self._base)
@@ -61,8 +75,9 @@ class Scorecard:
         chosen = cards[-1] if self._base else self._choose(cards)
         curve = [self._validation.curve_point(self._on_search_rows(card), card is chosen) for card in cards]
         root = self._finished(chosen)
+        most_leaves = self._config.max_leaves if self._limits.size else self._limits.leaves
         for leaf in (leaves := root.leaves()):
-            reason = reason_to_stop(leaf, len(leaves), self._config, self._config.max_leaves)
+            reason = reason_to_stop(leaf, len(leaves), self._config, most_leaves)
             leaf.stop("max_size" if reason == "close_to_best" and chosen.size == self._limits.size else reason)
         return root, curve
 
@@ -89,7 +104,7 @@ class Scorecard:
         search.move_knots()
         if start:
             search.move_cuts()
-        search.grow()
+        self._outgrown = search.grow()
         if self._recipe.refines:
             search.move_cuts()
             search.move_knots()
@@ -99,6 +114,8 @@ class Scorecard:
 
     def _smaller_cards(self, search: Search) -> list[Card]:
         """Return the search's card after those that it shrinks to, from the smallest."""
+        if self._limits.size is None:
+            return [*(card for card in self._outgrown if len(card.cuts) < len(search.card.cuts)), search.card]
         cards, shares = [search.card], [self._unexplained(search.card)]
         while cards[-1].size > 1:
             is_close = CLOSE_IF_FREE.holds(shares[-1], min(shares))
@@ -110,7 +127,7 @@ class Scorecard:
         return cards[::-1]
 
     def _choose(self, cards: list[Card]) -> Card:
-        if self._config.max_size is None:
+        if not self._is_size_given:
             return CLOSE_IF_FREE.smallest(cards, [self._unexplained(card) for card in cards])
         # Thousands of rows without noise judge a size that the user has allowed better than a few validation rows.
         trusts_the_search = len(self._sample.x) > self._sample.n_real
@@ -121,14 +138,14 @@ class Scorecard:
         card, sample, loss = _within(card, self._sample, self._limits), self._validation.search, self._loss
         if self._recipe.refines:
             sample = self._finishing_rows()
-            limits = replace(self._limits, size=card.size)
+            limits = replace(self._limits, size=self._limits.size and card.size)
             search = Search(sample, loss, limits, self._manner(_FINE), self._pulse)
             search.start(card)
             search.move_cuts()
             search.move_knots()
             search.move_cuts()
             card = search.solved(with_short_knots(sample, loss, search.card, self._kept))
-            if sample.link == "softmax" and card.entries:
+            if sample.link == "softmax" and card.entries and self._limits.size:
                 card = with_fewer_classes(sample, loss, card, _WORTH_OF_SHORTER_FORMULAS, _FINE.tolerance)
         elif not len(card.coef):
             search = Search(sample, loss, self._limits, self._manner(_HASTY), self._pulse)
@@ -146,7 +163,8 @@ class Scorecard:
         return sample.take(np.sort(order[np.argsort(order >= sample.n_real, kind="stable")[:most]]))
 
     def _manner(self, manner: Manner) -> Manner:
-        least_gain = _TERM_GAIN_IF_FREE if self._config.max_size is None else _TERM_GAIN_IF_SET
+        is_free = self._config.max_size is None and self._config.max_terms is None
+        least_gain = _TERM_GAIN_IF_FREE if is_free else _TERM_GAIN_IF_SET
         affordable = manner.knots * _MOST_COLUMNS_WITH_ALL_KNOTS // max(len(self._sample.leaf_columns), 1)
         knots = min(manner.knots, max(affordable, _FEWEST_KNOTS))
         return replace(manner, knots=knots, least_gain=least_gain, reluctance=self._reluctance, kept=self._kept)

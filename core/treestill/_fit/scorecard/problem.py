@@ -1,5 +1,6 @@
 """One least-squares problem, summed leaf by leaf. Trees that share a leaf share its sums."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,7 @@ class Problem:
         self.centre = first + weight @ (model.target - first) / weight.sum()  # exact for a constant
         self.target = model.target - self.centre
         self.total = float((weight @ self.target**2).sum())
-        self.effective_rows = 1 / float(np.square(weight / weight.sum()).sum())
+        self.effective_rows = _effective_rows(weight)
         self._rows: dict[Place, Indices] = {frozenset(): sample.all_rows}
         self._regions: dict[Place, Region] = {}
 
@@ -44,10 +45,22 @@ class Problem:
             self._regions[place] = Region(self, self.rows(card, leaf))
         return self._regions[place]
 
+    def within(self, card: Card, leaf: str) -> "Problem":
+        """Return the problem of one leaf's rows, for a card without cuts."""
+        part, region = copy.copy(self), self.region(card, leaf)
+        part._regions = {frozenset(): region}  # noqa: SLF001
+        part.total = float((region.weight @ region.target**2).sum())
+        part.effective_rows = _effective_rows(region.weight)
+        return part
+
     def forget_all_but(self, card: Card) -> None:
         places = {place_of(card, path) for path in card.paths}
         self._rows = {place: rows for place, rows in self._rows.items() if place in places}
         self._regions = {place: region for place, region in self._regions.items() if place in places}
+
+
+def _effective_rows(weight: Floats) -> float:
+    return 1 / float(np.square(weight / weight.sum()).sum())
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,7 @@ class Region:
     def __init__(self, problem: Problem, rows: Indices) -> None:
         self._x, self._candidates, self.rows = problem.sample.x, problem.candidates, rows
         self.weight, self.target = problem.model.weight[rows], problem.target.take(rows, axis=0)
+        self.choices: dict[object, Card] = {}  # made for these rows alone
         self._cells: tuple[Indices, Floats] | None = None
         self._totals: _Totals | None = None
         self._gram: Floats | None = None

@@ -30,7 +30,7 @@ _RELUCTANCE_TO_SPLIT, _RELUCTANCE_TO_UNDO_A_SPLIT = 2.0, 4.0
 
 @dataclass(frozen=True)
 class Limits:
-    size: int
+    size: int | None  # without one, the leaves share no terms
     leaves: int
     terms_in_a_leaf: int | None
     depth: int
@@ -81,18 +81,21 @@ class Search:
             if not self._accept(self._settled(self._chosen(self.card, self.card.paths))):
                 return
 
-    def grow(self) -> None:
-        """Add the best split until none pays."""
-        failures, self._gains = 0, {}
-        while failures < _MOST_FAILED_SPLITS and len(self.card.cuts) < min(self.limits.leaves - 1, self.limits.size):
+    def grow(self) -> list[Card]:
+        """Add the best split until none pays. Return the cards that were left behind."""
+        failures, self._gains, outgrown = 0, {}, []
+        while failures < _MOST_FAILED_SPLITS and len(self.card.cuts) < self.limits.leaves - 1:
             if (found := self._best_split()) is None:
-                return
-            path, trial = found
+                break
+            before, (path, trial) = self.card, found
             tuned = self._with_moved_cuts(trial, [path], self._manner.tolerance)
             margin = _RELUCTANCE_TO_SPLIT * self._manner.reluctance
-            if not self._accept(self._settled(self._chosen(tuned, tuned.paths)), margin):
+            if self._accept(self._settled(self._chosen(tuned, tuned.paths)), margin):
+                outgrown.append(before)
+            else:
                 del self._gains[place_of(trial, path)][trial.cuts[path]]
                 failures += 1
+        return outgrown
 
     def rearrange(self) -> None:
         """Remove a split, or lift one above its parent, while that pays."""
@@ -179,7 +182,10 @@ class Search:
         terms = [card.entries[index].term for index in card.held_by(leaf)]
         price = max(self._price(), 0.2 * card.loss / max(card.size, 1))
         cuts = self._proposer.cuts(rows, terms, card.fill, residuals, model.weight[rows], price)
-        return [cut for _, cut in cuts[: self._manner.cuts_tried]]
+        best = [cut for _, cut in cuts[: self._manner.cuts_tried]]
+        # A proposal sends missing numbers with the median, which is only a guess.
+        gapped = (cut for cut in best[:2] if np.isfinite(cut.threshold or 0) and self._sample.has_missing[cut.column])
+        return [*best, *(replace(cut, missing_left=not cut.missing_left) for cut in gapped if not cut.left_levels)]
 
     def _rearrangements(self) -> Iterator[tuple[object, str, Card]]:
         card = self.card
@@ -196,7 +202,9 @@ class Search:
     def _is_allowed(self, card: Card) -> bool:
         leaves = [(leaf, self._problem.rows(card, leaf)) for leaf in card.leaves()]
         return all(
-            len(leaf) <= self.limits.depth and self._sample.count_real(rows) >= self.limits.least_rows
+            len(leaf) <= self.limits.depth
+            and self._sample.count_real(rows) >= self.limits.least_rows
+            and self._sample.weights[rows].any()
             for leaf, rows in leaves
         )
 

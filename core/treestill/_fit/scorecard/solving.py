@@ -19,6 +19,15 @@ def solved(sample: Sample, loss: Loss, card: Card, model: Quadratic, error: floa
 
     `model` is the loss's stand-in near the card. A step that gains under the share `tolerance` is the last.
     """
+    if card.is_apart:
+        rows, mean = card.route(sample.x), error / sample.weights.sum()
+        parts = {}
+        for leaf in card.leaves():
+            own = sample.take(rows[leaf])
+            parts[leaf] = solved(
+                own, loss, card.part(leaf), model.take(rows[leaf]), mean * own.weights.sum(), tolerance
+            )
+        return card.joined(parts)
     design = card.design(sample.x)
     coef, ridge = least_squares(design, len(card.offsets), model, error)
     coef = coef @ model.back

@@ -21,7 +21,7 @@ def with_moved_cuts(
     for path in paths:
         if cut := retuned_cut(sample, loss, nodes[path], least_gain, slack):
             moved = card.with_cut(path, cut).to_nodes(sample)
-            if all(node.n_real >= least for node in moved.values()):
+            if all(node.n_real >= least and sample.weights[node.rows].any() for node in moved.values()):
                 card, nodes = card.with_cut(path, cut), moved
     return card
 
@@ -39,6 +39,12 @@ def with_moved_steps(sample: Sample, loss: Loss, card: Card, scores: Floats, kep
 
 def with_moved_hinges(sample: Sample, card: Card, model: Quadratic, kept: frozenset[Entry]) -> Card:
     """One Gauss-Newton step for all knots: the derivative of a hinge in its knot is a step."""
+    if card.is_apart and not kept:
+        routes, apart = card.route(sample.x), []
+        for leaf in card.leaves():
+            part = with_moved_hinges(sample.take(routes[leaf]), card.part(leaf), model.take(routes[leaf]), kept)
+            apart += [Entry(leaf, entry.term) for entry in part.entries]
+        return card.with_entries(apart)
     entries = list(card.entries)
     hinges = [i for i, entry in enumerate(entries) if entry.term.basis in ("above", "below") and entry not in kept]
     if not hinges:

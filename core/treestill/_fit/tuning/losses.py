@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import njit
 
-from treestill._base.arrays import Floats
+from treestill._base.arrays import Floats, Indices
 from treestill._fit.growth.gram import REORDER
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
@@ -13,7 +13,7 @@ from treestill._fit.growth.terms import LeafFit
 _LARGEST_LOGIT = 50.0
 _DAMPING = 0.15
 # Every row weighs at least this share of the mean, so that a step cannot throw the settled ones far off.
-CAUTION = 0.03
+_CAUTION = 0.03
 _FLATTEST_DIRECTION = 0.1
 _SMALLEST_CURVATURE = 1e-12
 _SMALLEST_SHARE = 1e-6
@@ -107,6 +107,10 @@ class Quadratic:
     def of(self, sample: Sample) -> Sample:
         return replace(sample, target=self.target, weight=self.weight)
 
+    def take(self, rows: Indices) -> "Quadratic":
+        curvatures = None if self.curvatures is None else self.curvatures[rows]
+        return replace(self, target=self.target[rows], weight=self.weight[rows], curvatures=curvatures)
+
     def on_scores(self, fit: LeafFit) -> LeafFit:
         return replace(fit, intercept=fit.intercept @ self.back, coef=fit.coef @ self.back)
 
@@ -154,7 +158,7 @@ class Loss:
             score = logs[1:] - logs[0] if sample.link == "logistic" else logs - logs.mean()
         return LeafFit([], {}, score, np.empty((0, len(score))), loss, 1.0)
 
-    def quadratic(self, sample: Sample, scores: Floats | None = None, caution: float = CAUTION) -> Quadratic:
+    def quadratic(self, sample: Sample, scores: Floats | None = None) -> Quadratic:
         """Return the Gauss-Newton model at `scores`, or without them the fit to the black box's own scores."""
         if self.is_quadratic:
             return Quadratic(sample.outputs / self.unit, sample.weights, np.diag(self.unit))
@@ -163,7 +167,7 @@ class Loss:
             return Quadratic(scaled.target, scaled.weights * sample.weights, np.eye(scaled.target.shape[1]))
         loss, pull, curvatures, shape = self._gauss_newton(sample, np.ascontiguousarray(scores))
         mean = max(curvatures.sum() / sample.weights.sum(), 1e-200 if self._is_log else _SMALLEST_CURVATURE)
-        curvatures = curvatures + (caution * mean / scores.shape[1] * sample.weights)[:, None]
+        curvatures = curvatures + (_CAUTION * mean / scores.shape[1] * sample.weights)[:, None]
         weight = curvatures @ np.ones(scores.shape[1])
         # One curvature matrix for all rows, up to their weights, keeps this a single least-squares problem.
         sizes, axes = np.linalg.eigh(shape / (mean * sample.weights.sum()))

@@ -15,6 +15,7 @@ from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import column_summary
 from treestill._tree.links import apply_link
 
+READABLE_LEAVES = 8
 _VALIDATION_SHARE = 0.2
 _MOST_VALIDATION_ROWS = 5000
 _FEWEST_VALIDATION_ROWS = 5
@@ -25,12 +26,8 @@ Tree = TypeVar("Tree")
 
 @dataclass(frozen=True)
 class Recipe:
-    search_effort: float = 1.0  # of separate leaves; 0 keeps the first, greedy tree
     search_rows: int = 14_000  # for up to 8 leaves, and more in proportion
-    exchanges_terms: bool = True
-    fits_probabilities: bool = True  # otherwise a classifier's weighted log-odds
     refines: bool = True  # thresholds and knots, on all rows; without it, a scorecard is also searched in haste
-    avoids_stand_ins: bool = True
 
 
 class CurvePoint(TypedDict):

@@ -21,12 +21,9 @@ _ROWS_PER_KNOT = 16
 _LEAST_ROWS_BEYOND = 4
 
 
-def with_short_knots(sample: Sample, rows: Indices, fit: LeafFit, mean_error: float | None = None) -> list[Term]:
-    """Return the terms in reading order. A step parts the same rows as before, and a hinge moves too little to matter.
-
-    `mean_error` is the mean squared error on the scale of the scores, if that is not `fit.sse` per row.
-    """
-    error = fit.sse / len(rows) if mean_error is None else mean_error
+def with_short_knots(sample: Sample, rows: Indices, fit: LeafFit) -> list[Term]:
+    """Return the terms in reading order. A step parts the same rows, and a hinge moves too little to matter."""
+    error = fit.sse / len(rows)
     terms = []
     for term, coef in zip(fit.terms, fit.coef, strict=True):
         if term.basis in ("above", "below", "step"):

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,35 +25,16 @@ LEAST_OWN_SHARE = 0.01
 CHANCE_GAIN = 6.0
 # What a knot, a set of levels or one more feature must gain over the plain choice, as a share of the error.
 _PLAINNESS = 1e-3
+_LEAST_PROGRESS = 1e-3  # of an exchange, as a share of the error
 
 
-@dataclass(frozen=True)
-class Budget:
-    terms: int
-    least_gain: float = 0.0  # of a term, in units of the loss
-    least_progress: float = 1e-3  # of an exchange, as a share of the loss
-
-
-def select_terms(
-    candidates: Candidates,
-    target: Floats,
-    weight: Floats,
-    budget: Budget,
-    start: Sequence[Term] = (),
-    loss: float | None = None,
-) -> tuple[LeafFit, Floats]:
-    """Return the fit to the (rows, targets) `target`, and each term's ridge.
-
-    Where least squares only stands in for another loss, `loss` is that one's present value.
-    """
-    selection = _Selection(candidates, target, weight, budget, loss)
-    if loss is None:
-        # The ridge follows the error, so that an exact fit stays exact. This finds out how large that is.
-        selection.restart(start, 0.0)
-        if not start:
-            selection.improve()
-        start = selection.terms
-    selection.restart(start, ridge_share(selection.loss, selection.total))
+def select_terms(candidates: Candidates, target: Floats, weight: Floats, terms: int) -> LeafFit:
+    """Return the fit to the (rows, targets) `target`, with at most so many terms."""
+    selection = _Selection(candidates, target, weight, terms)
+    # The ridge follows the error, so that an exact fit stays exact. This finds out how large that is.
+    selection.restart([], 0.0)
+    selection.improve()
+    selection.restart(selection.terms, ridge_share(selection.sse, selection.total))
     selection.improve()
     return selection.result()
 
@@ -65,10 +45,10 @@ def ridge_share(error: float, total: float) -> float:
 
 
 class _Selection:
-    def __init__(self, candidates: Candidates, target: Floats, weight: Floats, budget: Budget, loss: float | None):
-        self._candidates, self._weight, self._budget, self._known_loss = candidates, weight, budget, loss
+    def __init__(self, candidates: Candidates, target: Floats, weight: Floats, terms: int) -> None:
+        self._candidates, self._weight = candidates, weight
         self._rows = candidates.layout, candidates.cells, candidates.values
-        self._slots = 1 + min(budget.terms, candidates.count, _MOST_TERMS)
+        self._slots = 1 + min(terms, candidates.count, _MOST_TERMS)
         self._targets = slice(candidates.count, candidates.count + target.shape[1])
         self._total_weight = float(weight.sum())
         self._centre = target[0] + weight @ (target - target[0]) / self._total_weight  # exact for a constant
@@ -113,31 +93,26 @@ class _Selection:
         return max(self.total - float(explained), EXACT_FIT * self.total)
 
     @property
-    def loss(self) -> float:
-        return self.sse if self._known_loss is None else self._known_loss
-
-    @property
     def terms(self) -> list[Term]:
         return list(self._terms.values())
 
-    def result(self) -> tuple[LeafFit, Floats]:
+    def result(self) -> LeafFit:
         slots, solved, terms = list(self._terms), self._fit.solved[:, self._targets], self.terms
         fill = self._candidates.fill
         centres = np.array([fill[term.column] if term.basis == "linear" else 0.0 for term in terms])
         intercept = self._centre + solved[0] - centres @ solved[slots]
-        fit = LeafFit(terms, fill, intercept, solved[slots], self.sse, 1.0 + len(terms))
-        return fit, self._fit.ridge * self._fit.variances[slots]
+        return LeafFit(terms, fill, intercept, solved[slots], self.sse, 1.0 + len(terms))
 
     def improve(self) -> None:
         """Make the best move until none pays. Terms are exchanged only once none can be added."""
         layout = self._candidates.layout
         for _ in range(5 * (self._slots - 1)):
-            loss, has_room = self.loss, bool(self._empty)
+            loss, has_room = self.sse, bool(self._empty)
             prices = self._prices(loss)
             profit, slot, group, members = best_move(self._fit, layout, prices, has_room, not has_room)
             if has_room and profit <= 0:
                 profit, slot, group, members = best_move(self._fit, layout, prices, False, True)
-            if profit <= (self._budget.least_progress * loss if slot != NO_SLOT and group >= 0 else 0.0):
+            if profit <= (_LEAST_PROGRESS * loss if slot != NO_SLOT and group >= 0 else 0.0):
                 return
             if slot != NO_SLOT:
                 leave(self._fit, slot)
@@ -148,7 +123,7 @@ class _Selection:
 
     def _prices(self, loss: float) -> Prices:
         chance = CHANCE_GAIN * (0.3 + 0.7 / len(self._pull)) * loss / self._effective_rows
-        plain = max(self._budget.least_gain, chance, EXACT_FIT * self.total, sys.float_info.min)
+        plain = max(chance, EXACT_FIT * self.total, sys.float_info.min)
         extra = max(plain / 4, _PLAINNESS * loss * min(1.0, READABLE_TERMS / self._slots))
         return Prices(plain, extra, self._candidates.is_knotted, self._is_ornate)
 

@@ -1,54 +1,42 @@
 """An error as a page words it: with choices in place of JSON, and no request to make."""
 
-import ast
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from starlette.datastructures import QueryParams
 
-import treestill
-import treestill_service
 from tests.pages.reading import words
-from treestill import TreestillError
+from treestill import LimitError, TreestillError
 from treestill._blackbox import mapping, meaning
 from treestill._blackbox.evidence import Evidence
 from treestill._blackbox.scores import check_scores
 from treestill._tables.files import not_text
+from treestill_service._platform.jobs.shapes import JobError
+from treestill_service._platform.problems import problem_of
 from treestill_service._platform.web.hints import chosen_config, hint_of
-from treestill_service._platform.web.messages import for_people
 
 REQUEST = re.compile(r"\b(GET|PUT|POST|PATCH|DELETE) |curl|/v1/\w")
 
 
-def spelt(node):
-    parts = node.values if isinstance(node, ast.JoinedStr) else [node]
-    return "".join(str(part.value) if isinstance(part, ast.Constant) else "a.b" for part in parts)
+def hint_to(error):
+    problem = problem_of(error)
+    return hint_of(JobError(code=problem.code, detail=problem.detail, **problem.extra))
 
 
-def sentences_in(package):
-    """Every text of the source that is no docstring, and ends as a sentence does."""
-    for path in Path(package.__file__).parent.rglob("*.py"):
-        nodes = (
-            []
-            if {"_cli", "routes", "pages", "web"} & {*path.parts, path.stem}
-            else list(ast.walk(ast.parse(path.read_text())))
-        )
-        skipped = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-        skipped |= {id(part) for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
-        texts = (node for node in nodes if isinstance(node, ast.Constant | ast.JoinedStr) and id(node) not in skipped)
-        yield from (text for text in map(spelt, texts) if text.endswith("."))
+def test_an_error_that_an_earlier_release_stored_is_shown_whole():
+    detail = 'The workbook has tables on two sheets. Set the config {"sheet": "a"}'
+    hint = hint_of(JobError(code="needs_hint", detail=detail))
+    assert (hint.message, hint.choices) == (detail, [])
 
 
-def test_no_message_in_the_source_reaches_a_page_with_a_request_in_it():
-    messages = [text for package in (treestill, treestill_service) for text in sentences_in(package)]
-    assert sum(bool(REQUEST.search(text)) for text in messages) > 10
-    assert [text for text in messages if REQUEST.search(for_people(text))] == []
-    assert [
-        text for text in messages if not REQUEST.search(text) and "'" not in text and for_people(text) != text
-    ] == []
+def test_a_limit_is_named_as_its_reader_would_raise_it():
+    error = LimitError("Column 'the limit table_bytes' is long. Cut it", limit="table_rows")
+    assert str(error).endswith("or raise the limit table_rows.")
+    assert (
+        problem_of(error).detail == "Column 'the limit table_bytes' is long. Cut it, or raise TREESTILL_MAX_TABLE_ROWS."
+    )
 
 
 def test_an_error_page_keeps_the_cause_and_links_to_the_list(reader, loans):
@@ -71,50 +59,48 @@ def test_an_error_page_keeps_the_cause_and_links_to_the_list(reader, loans):
 
 
 def test_unnamed_columns_are_chosen_from_those_that_the_table_offers():
-    hint = hint_of(str(mapping._ask({"z": 2, "a": 1}, ["id", "it's", "b", "c"], {"z": ["it's", "COLUMN"], "a": ["c"]})))
+    hint = hint_to(mapping._ask({"z": 2, "a": 1}, ["id", "it's", "b", "c"], {"z": ["it's", "COLUMN"], "a": ["c"]}))
     (choice,) = hint.choices
     assert hint.offered == ["id", "it's", "b", "c"]
     assert list(choice.lists.values()) == [["it's", ""], ["c"]]
-    assert hint.message.endswith("Say which ones, in the order of training: see below.")
+    assert hint.message.endswith("Say which ones, in the order of training.")
     query = QueryParams([("choice", choice.as_json), ("list-0", "c"), ("list-0", "b"), ("list-1", "id")])
     assert chosen_config(query) == {"inputs": {"z": ["c", "b"], "a": ["id"]}}
 
 
 def test_each_proposed_config_is_a_choice_and_a_quoted_one_is_not():
-    hint = hint_of(f"""The column '{{"cutoff": 0.5}}' is not UTF-8. {not_text(None, "no")}""")
+    hint = hint_to(not_text(None, 'it has {"cutoff": 0.5}'))
     assert [choice.config for choice in hint.choices] == [{"encoding": "cp1252"}, {"encoding": "utf-16"}]
-    
 
 
 def hint_for(act, *arguments):
-    """The hints read the words of errors, so the errors here are the real ones."""
     with pytest.raises(TreestillError) as caught:
         act(*arguments)
-    return hint_of(str(caught.value))
+    return hint_to(caught.value)
 
 
-def test_a_choice_takes_in_the_words_around_its_config():
-    outputs = hint_of(str(meaning._ask(Evidence({"y": np.array([[1.5, -2.0], [3.0, 4.0]])}), None)))
+def test_each_column_of_an_output_is_a_choice_and_values_have_no_classes():
+    outputs = hint_to(meaning._ask(Evidence({"y": np.array([[1.5, -2.0], [3.0, 4.0]])}), None))
     offered = [choice.words for choice in outputs.choices]
     assert offered[-2:] == [f"Explain 'y[{n}]' as regression values" for n in (0, 1)]
-    assert "Explain 'y' as class logits" in offered and outputs.message.endswith("Choose one: see below.")
+    assert "Explain 'y' as class logits" in offered and "{" not in outputs.message
 
     table = SimpleNamespace(extra={"risk": np.array([45.0])}, infinite=None, row_numbers=[2])
     (choice,) = hint_for(check_scores, table, ["risk"], "positive_probability").choices
     assert chosen_config(QueryParams({"choice": choice.as_json})) == {"reading": "values", "classes": None}
 
 
-def test_every_question_about_columns_offers_them_unless_it_lists_only_some():
+def test_every_question_about_columns_offers_them_unless_they_are_very_many():
     assert hint_for(mapping._refuse_collisions, ["a_b", "a_b1"], ["a b", "a-b"]).offered == ["a b", "a-b"]
-    (of_unknown_width,) = hint_of(str(mapping._ask({"X": None}, ["a", "b", "c"], {}))).choices
+    (of_unknown_width,) = hint_to(mapping._ask({"X": None}, ["a", "b", "c"], {})).choices
     assert of_unknown_width.lists == {"The columns that feed 'X'": ["", "", ""]}
 
     def absent(columns):
-        return hint_of(str(mapping._absent(["income"], SimpleNamespace(names=columns), mapping.Mapping({}))))
+        return hint_to(mapping._absent(["income"], SimpleNamespace(names=columns), mapping.Mapping({})))
 
     assert absent(["age", "pay"]).offered == ["age", "pay"]
     assert absent(["age", "outcome"]).choices[0].lists == {"The column that feeds 'income'": [""]}
-    assert absent([f"x{number}" for number in range(40)]).offered == []
+    assert absent([f"x{number}" for number in range(140)]).offered == []
 
 
 @pytest.mark.parametrize("choice", ["[]", "{", '{"inputs": 1}'])

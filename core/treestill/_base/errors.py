@@ -1,8 +1,11 @@
 """The errors that Treestill raises. Each message names the cause and, where there is one, the cure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from treestill._base.wording import pasteable
+
+_CONFIGS_SPELT = 2
 NO_MODEL_FILE = "This version was distilled from scores in a table, with no model file to ask."
 
 
@@ -28,6 +31,12 @@ class TreestillError(Exception):
         if limit := self.fields.get("limit"):
             return f"{self._opening}, or raise {name_limit(limit)}."
         return f"{self._opening} {cure}" if (cure := self.fields.get("cure")) else self._opening
+
+
+def proposing(*configs: dict[str, Any], offered: Iterable[str] = ()) -> dict[str, Any]:
+    """Return the fields of an error that one of these configs would settle, once its blanks are filled in."""
+    cure = f"Use a config such as {' or '.join(pasteable(**config) for config in configs[:_CONFIGS_SPELT])}"
+    return {"cure": cure, "choices": [*configs], "offered": [*offered]} if configs else {}
 
 
 class ConfigError(TreestillError, ValueError):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from treestill._blackbox.description import InputDescription
 from treestill._tables.column import Column
 from treestill._tables.misspellings import Spellcheck
 
+_BY_POSITION = "A model that was trained on a pandas category takes each level's position, from 0."
 _MOST_LEVELS_SHOWN = 60
 _MANY_MISSPELT = 0.05
 _RARE = 5  # A table that has levels with fewer rows than this is likely to lack some others altogether.
@@ -32,12 +34,11 @@ def check_codes(
         )
         if _are_misnumbered(codes, held, counts):
             absent = listed([code for code in codes if code not in held], 8)
-            raise ConfigError(f"{facts} It never holds {absent}. {_cure(name, held)}", "needs_hint")
+            raise ConfigError(f"{facts} It never holds {absent}. {_BY_POSITION}", "needs_hint", **_cure(name, held))
         ranks_fit = 0 <= codes[0] <= codes[-1] < len(held) <= held[-1]
         if not are_all and ranks_fit and (held[0] > 0 or counts.min() >= _RARE):
-            doubts[name] = (
-                f"{facts} Until their numbering is confirmed, this version passes no gate. {_cure(name, held)}"
-            )
+            doubt = f"Until their numbering is confirmed, this version passes no gate. {_BY_POSITION}"
+            doubts[name] = f"{facts} {doubt} {_cure(name, held)['cure']}"
     return doubts
 
 
@@ -90,13 +91,13 @@ def _are_misnumbered(codes: list[int], held: Floats, counts: np.ndarray) -> bool
     return bool(is_run and held[0] == 0 and absent.tolist() == [len(held)] and codes[0] == 1 and is_complete)
 
 
-def _cure(name: str, held: Floats) -> str:
-    text = "A model that was trained on a pandas category takes each level's position, from 0."
+def _cure(name: str, held: Floats) -> dict[str, Any]:
+    cure = "List the levels in the order of training"
     if len(held) > _MOST_LEVELS_SHOWN:
-        return f"{text} List the levels in the order of training, under the config key 'levels'."
-    ranked = pasteable(levels={name: [str(int(value)) for value in held]})
-    cure = f"{text} List the levels in the order of training, as in the config {ranked}"
-    if held[0] < 0 or held[-1] > _MOST_LEVELS_SHOWN:
-        return cure
-    own = pasteable(levels={name: [str(value) for value in range(int(held[-1]) + 1)]})
-    return f"{cure}; or, if it was trained on these very numbers, {own}"
+        return {"cure": f"{cure}, under the config key 'levels'."}
+    choices = [{"levels": {name: [str(int(value)) for value in held]}}]
+    cure += f", as in the config {pasteable(**choices[0])}"
+    if held[0] >= 0 and held[-1] <= _MOST_LEVELS_SHOWN:
+        choices.append({"levels": {name: [str(value) for value in range(int(held[-1]) + 1)]}})
+        cure += f"; or, if it was trained on these very numbers, {pasteable(**choices[1])}"
+    return {"cure": cure, "choices": choices}

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from treestill._base.config import Config
-from treestill._base.errors import ConfigError, DataError
+from treestill._base.errors import ConfigError, DataError, proposing
 from treestill._base.wording import counted, listed, pasteable, quoted
 from treestill._blackbox.description import InputDescription, Usage, row_width
 from treestill._blackbox.ordering import Order, Orders, Verdict
@@ -165,8 +165,9 @@ def _refuse_collisions(inputs: Sequence[str], columns: Sequence[str]) -> None:
                 example = {each: [rival] for each, rival in zip([name, *numbered], rivals, strict=False)}
                 raise ConfigError(
                     f"The exporter rewrites each of the columns {listed(rivals)} as {quoted(name)}. Say which feeds "
-                    f"which input, for example with the config {pasteable(inputs=example)}",
+                    "which input.",
                     "needs_hint",
+                    **proposing({"inputs": example}, offered=rivals),
                 )
 
 
@@ -244,15 +245,12 @@ def _contradicted(orders: Orders, given: Order, whose: str, config: Config) -> C
     known, likeliest = orders.known(_BLANK, given), orders.likeliest(given)
     columns = [column for names in likeliest.values() for column in names]
     unknown = [column for column in columns if all(column not in names for names in known.values())]
-    cure = (
-        f"It cannot tell where {listed(unknown)} go: fill them in, by editing this config:"
-        if unknown
-        else ("The order that fits is in the config")
-    )
+    advice = f"It cannot tell where {listed(unknown)} go: fill them in." if unknown else "One order fits."
     return ConfigError(
         f"{whose} does not fit the ranges that the model's thresholds, scalers and encoders show. Its columns are "
-        f"{listed(columns, 100)}. {cure} {pasteable(inputs=(config.inputs or {}) | known)}",
+        f"{listed(columns, 100)}. {advice}",
         "needs_hint",
+        **proposing({"inputs": (config.inputs or {}) | known}, offered=columns),
     )
 
 
@@ -296,7 +294,8 @@ def _absent(names: list[str], raw: RawTable, mapping: Mapping, extra: Collection
     example = {name: [_BLANK] for name in names[:5]}
     return DataError(
         f"{absent_columns(names, raw.names, [*mapping.used(), *extra])} The model has an input for each name that is "
-        f"missing: add or rename the column, or say which feeds it, as in the config {pasteable(inputs=example)}"
+        "missing: add or rename the column, or say which feeds it.",
+        **proposing({"inputs": example}, offered=raw.names),
     )
 
 
@@ -309,10 +308,8 @@ def _ask(widths: dict[str, int | None], free: list[str], known: Order) -> Config
     if sum(width or 1 for width in widths.values()) > len(free):
         return DataError(f"{facts} Add the columns that are missing, in the order of training.")
     example = known or {name: [_BLANK] * (width or 1) for name, width in widths.items()}
-    return ConfigError(
-        f"{facts} Say which ones, in the order of training, by editing this config: {pasteable(inputs=example)}",
-        "needs_hint",
-    )
+    fields = proposing({"inputs": example}, offered=free) | {"any_width": None in widths.values()}
+    return ConfigError(f"{facts} Say which ones, in the order of training.", "needs_hint", **fields)
 
 
 def describe_columns(inputs: Sequence[InputDescription], mapping: Mapping, config: Config) -> list[Column]:

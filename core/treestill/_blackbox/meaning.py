@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from treestill._base.arrays import Floats
 from treestill._base.config import READING_WORDS, Config, Reading
-from treestill._base.errors import ConfigError, ModelError
+from treestill._base.errors import ConfigError, ModelError, proposing
 from treestill._base.wording import counted, listed, pasteable, quoted
 from treestill._blackbox.answers import ROUNDING, softmax
 from treestill._blackbox.description import Classes, split_choice, split_part
@@ -28,7 +29,8 @@ class Meaning:
 
 def decide(evidence: Evidence, config: Config) -> Meaning:
     if evidence.parts and (not evidence.outputs or _misses_a_part(evidence, config.outputs or ())):
-        raise ConfigError(_choice_of_parts(evidence), "needs_hint")
+        question, configs = _choice_of_parts(evidence)
+        raise ConfigError(question, "needs_hint", **proposing(*configs))
     if config.outputs is not None:
         _check_choices(evidence, config.outputs)
     if config.reading is not None:
@@ -50,16 +52,17 @@ def _misses_a_part(evidence: Evidence, choices: Sequence[str]) -> bool:
     return any(name not in evidence.outputs and split_part(name, evidence.parts)[0] in evidence.parts for name in names)
 
 
-def _choice_of_parts(evidence: Evidence) -> str:
+def _choice_of_parts(evidence: Evidence) -> tuple[str, list[dict[str, Any]]]:
     name, widths = next(iter(evidence.parts.items()))
     text = (
         f"Output {quoted(name)} has a part for each of {counted(len(widths), 'label')}, from {quoted(f'{name}.0')} to "
-        f"{quoted(f'{name}.{len(widths) - 1}')}. Explain one, as with the config {pasteable(outputs=[f'{name}.0'])}"
+        f"{quoted(f'{name}.{len(widths) - 1}')}. Explain one"
     )
+    one = {"outputs": [f"{name}.0"]}
     if set(widths) != {2} or len(widths) > _MOST_PARTS_AT_ONCE:
-        return text
+        return f"{text}.", [one]
     second_classes = [f"{name}.{part}[1]" for part in range(len(widths))]
-    return f"{text}; or all in one tree, with {pasteable(outputs=second_classes, reading='values')}"
+    return f"{text}, or all in one tree.", [one, {"outputs": second_classes, "reading": "values"}]
 
 
 def _check_choices(evidence: Evidence, choices: list[str]) -> None:
@@ -84,10 +87,8 @@ def _as_told(evidence: Evidence, choices: list[str] | None, reading: Reading) ->
             raise _ask(evidence, None)
         choices = fitting[0] if fitting else names
     if misfit := evidence.misfit(choices, reading):
-        raise ConfigError(
-            f"Config key 'reading': {listed(choices)} cannot be read as '{reading}', as {misfit}. "
-            f"{_options(evidence, [choices])}"
-        )
+        cause = f"Config key 'reading': {listed(choices)} cannot be read as '{reading}', as {misfit}."
+        raise ConfigError(cause, **_options(evidence, [choices]))
     meaning = Meaning(choices, reading)
     return meaning if reading in ("values", "labels") else _beside_label(evidence, meaning)
 
@@ -244,20 +245,24 @@ def _inventory(evidence: Evidence) -> str:
     return f"The model gives {', '.join(described)}."
 
 
-def _options(evidence: Evidence, groups: list[list[str]]) -> str:
-    options = []
+def _options(evidence: Evidence, groups: list[list[str]], first: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
+    """Return the fields of an error that offers each way to read each group of outputs."""
+    configs, options = [*first], [f"by parts, {pasteable(**config)}" for config in first]
     for choices in groups:
         values = evidence.values(choices)
         readings = [reading for reading in READING_WORDS if evidence.misfit(choices, reading) is None]
         if values.dtype.kind != "f":
             readings = [reading for reading in reversed(readings) if reading in ("labels", "values")]
-        options += [
-            f"for {READING_WORDS[reading]}, {pasteable(outputs=choices, reading=reading)}" for reading in readings
-        ]
-        if values.shape[1] > 1 and len(choices) == 1:
-            alone = pasteable(outputs=[f"{choices[0]}[0]"], reading="values" if values.dtype.kind == "f" else "labels")
-            options.append(f"for one of the columns 0 to {values.shape[1] - 1} alone, {alone}")
-    return f"Choose a config: {'; '.join(options)}" if options else "Export it with one number or label for each row."
+        for reading in readings:
+            configs.append({"outputs": choices, "reading": reading})
+            options.append(f"for {READING_WORDS[reading]}, {pasteable(**configs[-1])}")
+        if (width := values.shape[1]) > 1 and len(choices) == 1:
+            reading = "values" if values.dtype.kind == "f" else "labels"
+            alone = [{"outputs": [f"{choices[0]}[{at}]"], "reading": reading} for at in range(min(width, 10))]
+            configs += alone
+            options.append(f"for one of the columns 0 to {width - 1} alone, {pasteable(**alone[0])}")
+    cure = f"Choose a config: {'; '.join(options)}" if options else "Export it with one number or label for each row."
+    return {"cure": cure, "choices": configs}
 
 
 def _ask(evidence: Evidence, choices: list[str] | None) -> ConfigError:
@@ -265,9 +270,7 @@ def _ask(evidence: Evidence, choices: list[str] | None) -> ConfigError:
     groups = [choices] if choices else [[name] for name in names]
     if not choices and len(evidence.scores()) > 1:
         groups.append(evidence.scores()[:20])
-    options = _options(evidence, groups)
+    question, of_parts = "Nothing in it says what to explain or how to read it.", list[dict[str, Any]]()
     if evidence.parts and not choices:
-        return ConfigError(f"{_choice_of_parts(evidence)}. {_inventory(evidence)} {options}", "needs_hint")
-    return ConfigError(
-        f"{_inventory(evidence)} Nothing in it says what to explain or how to read it. {options}", "needs_hint"
-    )
+        question, of_parts = _choice_of_parts(evidence)
+    return ConfigError(f"{_inventory(evidence)} {question}", "needs_hint", **_options(evidence, groups, of_parts))

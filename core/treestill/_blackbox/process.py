@@ -134,22 +134,24 @@ class ModelProcess:
                 raise self._crashed(child.process.returncode) from None
             raise
         if "error" in reply:
-            raise ModelError(reply["error"], reply["code"])
+            raise ModelError(reply["error"], reply["code"], **reply.get("fields", {}))
         return reply, outputs
 
     def _timed_out(self, action: str, seconds: float) -> ModelError:
         return ModelError(
             f"The model did not {action} within its time limit of {seconds:g} seconds, and was stopped. "
-            "Look for an endless loop in it, or raise the limit model_seconds.",
+            "Look for an endless loop in it",
             "model_timeout",
+            limit="model_seconds",
         )
 
     def _crashed(self, status: int) -> ModelError:
         cause = (status < 0 and signal.strsignal(-status)) or f"exit status {status}"
         return ModelError(
             f"The model crashed the runtime ({cause}). Check that onnxruntime can run it, and that it needs less "
-            f"than the limit model_memory_bytes, {size_in_words(self._limits.model_memory_bytes)}.",
+            f"than {size_in_words(self._limits.model_memory_bytes)} of memory",
             "model_crashed",
+            limit="model_memory_bytes",
         )
 
     def _refuse_if_closed(self) -> None:
@@ -188,7 +190,8 @@ def _open_model(model: ModelSource, limits: Limits) -> IO[bytes]:
         if size > limits.model_bytes:
             raise LimitError(
                 f"The model is {size_in_words(size)}, and the limit is {size_in_words(limits.model_bytes)}. "
-                "Export a smaller one, or raise the limit model_bytes."
+                "Export a smaller one",
+                limit="model_bytes",
             )
         if not isinstance(model, bytes):
             return Path(model).open("rb")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from treestill._base.arrays import Columns, Floats
 from treestill._base.config import Config
-from treestill._base.errors import NO_MODEL_FILE, ConfigError, DataError, ModelError
+from treestill._base.errors import NO_MODEL_FILE, ConfigError, DataError, ModelError, proposing
 from treestill._base.limits import Limits
 from treestill._base.wording import listed, pasteable
 from treestill._blackbox.evidence import Evidence
@@ -150,9 +150,9 @@ def _refuse_restated_scores(table: Table, scores: Sequence[str]) -> None:
         others = [name for name in table.columns if name not in twins] or ["COLUMN"]
         raise ConfigError(
             f"The score is followed exactly by {listed(twins)}. What was worked out from it, as a decision or a band "
-            f"is, is no reason for it. Name the columns that the model reads, as in the config "
-            f"{pasteable(inputs={_INPUT: others})}",
+            "is, is no reason for it. Name the columns that the model reads.",
             "needs_hint",
+            **proposing({"inputs": {_INPUT: others}}, offered=table.columns),
         )
 
 

@@ -1,13 +1,14 @@
 """The scores in a table: what they mean, whether they can be right, and the answers that they stand for."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from treestill._base.arrays import Columns, Floats, Mask, Value
 from treestill._base.config import Config, Reading
-from treestill._base.errors import ConfigError, DataError
+from treestill._base.errors import ConfigError, DataError, proposing
 from treestill._base.wording import counted, listed, pasteable, quoted, telling
 from treestill._blackbox.answers import ROUNDING, AnswerReader
 from treestill._blackbox.description import Classes
@@ -55,12 +56,14 @@ def meaning_of_scores(table: Table, names: list[str], config: Config) -> Meaning
 def check_scores(table: Table, names: Sequence[str], reading: Reading, classes: Classes | None = None) -> None:
     """Raise `DataError` for the first row whose scores cannot be read this way. `classes` are the known labels."""
 
-    def refuse(is_bad: Mask, place: str, complaint: str, cure: str) -> None:
+    def refuse(is_bad: Mask, place: str, complaint: str, cure: str, *configs: dict[str, Any]) -> None:
         is_bad = is_bad if table.infinite is None else is_bad & ~table.infinite
         if is_bad.any():
             others = f" So it is in {counted(int(is_bad.sum()) - 1, 'other row')}." if is_bad.sum() > 1 else ""
-            raise DataError(f"In row {table.row_numbers[int(is_bad.argmax())]}, {place}: {complaint}.{others} {cure}")
+            row = table.row_numbers[int(is_bad.argmax())]
+            raise DataError(f"In row {row}, {place}: {complaint}.{others} {cure}", **proposing(*configs))
 
+    as_values = {"reading": "values", "classes": None}
     for name in names:
         cells, place = table.extra[name], f"column {quoted(name)}"
         refuse(pd.isna(cells), place, "the score is blank", "Remove the rows that the model did not score.")
@@ -72,17 +75,20 @@ def check_scores(table: Table, names: Sequence[str], reading: Reading, classes: 
             raise ConfigError(f"Config key 'reading': {place} has over {_MOST_LABELS} values, too many for labels.")
         elif reading in ("probabilities", "positive_probability"):
             outside = _is_out_of_range(cells)
-            cure = (
-                f"Divide percentages by 100. For points or amounts, set the config {pasteable(reading='values')} "
-                "without classes."
-            )
+            cure = "Divide percentages by 100. Read points or amounts as values, without classes."
             cell = telling(f"{cells[outside.argmax()]:.6g}")
-            refuse(outside, place, f"{cell} is not a probability from 0 to 1", cure)
+            refuse(outside, place, f"{cell} is not a probability from 0 to 1", cure, as_values)
     if reading == "probabilities":
         sums = _matrix(table.extra, names).sum(axis=1)
         off = np.abs(sums - 1) > _SUM_WITHIN
-        cure = f"Name a column for every class. For separate outputs, set the config {pasteable(reading='values')}"
-        refuse(off, f"columns {listed(names)}", f"the probabilities add up to {sums[off.argmax()]:.4g}, not 1", cure)
+        cure = "Name a column for every class, or read separate outputs as values."
+        refuse(
+            off,
+            f"columns {listed(names)}",
+            f"the probabilities add up to {sums[off.argmax()]:.4g}, not 1",
+            cure,
+            as_values,
+        )
 
 
 def answers_in(extra: Columns, signature: Signature) -> Floats:

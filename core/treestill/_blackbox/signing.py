@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from treestill._base.config import Config
-from treestill._base.errors import ConfigError
-from treestill._base.wording import listed, pasteable
+from treestill._base.errors import ConfigError, proposing
+from treestill._base.wording import listed
 from treestill._blackbox.description import Classes
 from treestill._blackbox.evidence import Evidence
 from treestill._blackbox.meaning import Meaning
@@ -123,8 +123,9 @@ def _label_classes(evidence: Evidence, meaning: Meaning, config: Config, warning
     if len(seen) < 2:
         raise ConfigError(
             f"The model lists no classes, and its only label for this table is {listed(seen)}. Use rows of every "
-            f"class, or name the classes, as in the config {pasteable(classes=[*map(str, seen), 'OTHER'])}",
+            "class, or name the classes.",
             "needs_hint",
+            **proposing({"classes": [*map(str, seen), "OTHER"]}),
         )
     warnings.append(f"The model lists no classes, so they are the labels that it gave to this table: {listed(seen)}.")
     return seen

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treestill._base.arrays import Floats, Mask
-from treestill._base.errors import DataError
-from treestill._base.wording import pasteable, quoted, telling
+from treestill._base.errors import DataError, proposing
+from treestill._base.wording import quoted, telling
 from treestill._tables import spellings
 from treestill._tables.column import Column
 from treestill._tables.levels import Levels
@@ -83,8 +83,7 @@ class CellReader:
             raise DataError(
                 f"{self._body.naming(name, index)} {readings}. Remove the thousands separators, or give the "
                 "decimal mark.",
-                cure=f"The config is {pasteable(decimal='.')} or {pasteable(decimal=',')}.",
-                choices=[{"decimal": mark} for mark in spellings.NUMBER],
+                **proposing({"decimal": "."}, {"decimal": ","}),
             )
         self.refuse(name, doubtful, f"{_TWO_READINGS}. Remove the thousands separators, or give 'decimal'")
         cells.parse(notation.mark, but=misfits)

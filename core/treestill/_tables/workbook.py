@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import openpyxl
 
-from treestill._base.errors import ConfigError, DataError, LimitError, TreestillError
-from treestill._base.wording import listed, pasteable, quoted
+from treestill._base.errors import ConfigError, DataError, LimitError, TreestillError, proposing
+from treestill._base.wording import listed, quoted
 from treestill._tables.blank_cells import BlankCells
 from treestill._tables.files import File, open_binary, size_of
 from treestill._tables.grid import Grid, Layout, Rows, first_rows
@@ -102,8 +102,7 @@ def _choose_sheet(workbook: Any, request: Request) -> str:
         raise ConfigError(
             f"The workbook has tables on the sheets {listed(best)}. Choose one.",
             "needs_hint",
-            cure=f"Set the config {pasteable(sheet=best[0])}",
-            choices=[{"sheet": title} for title in best],
+            **proposing(*({"sheet": title} for title in best)),
         )
     return best[0]
 

@@ -91,7 +91,7 @@ def _form_again(request: Request, principal: Principal, job: Job) -> dict[str, A
 
 def _hint(job: Job, again: dict[str, Any] | None) -> Hint | None:
     """One who cannot start the job again has nothing to choose, but may pass the choices on."""
-    hint = hint_of(job.error.detail) if job.error else None
+    hint = hint_of(job.error) if job.error else None
     if hint and hint.choices and not again:
         return Hint(f"{hint.message} Someone whose key may start the job again is offered the choices here.")
     return hint

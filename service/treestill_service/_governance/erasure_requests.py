@@ -71,7 +71,9 @@ def _count(database: Database, search: Search, may_skip: bool) -> tuple[int, int
             cure = " Nothing was erased." + (
                 "" if search.id or search.prediction_id else " 'skip_held' erases the rest."
             )
-            raise Problem(409, refusal.code, refusal.detail + cure, refusal.extra)
+            raise Problem(
+                409, refusal.code, refusal.extra["cause"] + cure, {"hold_id": holds[min(holds)]}, refusal.extra["cure"]
+            )
         free, held = free + len(ids) - len(holds), held + len(holds)
     return free, held
 

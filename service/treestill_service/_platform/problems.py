@@ -10,7 +10,7 @@ import sqlalchemy.exc
 from treestill._base import LimitError, TreestillError
 from treestill_service._platform.logs import log_failure
 from treestill_service._platform.metrics import STORAGE_FULL
-from treestill_service._platform.settings import naming_variables
+from treestill_service._platform.settings import variable_of
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OUTAGES = (
@@ -24,13 +24,16 @@ _OUTAGES = (
 
 
 class Problem(TreestillError):
-    """A refusal by the service. `extra` adds members to the problem document."""
+    """A refusal by the service. `extra` adds members to the problem document. A page leaves out the `cure`."""
 
-    def __init__(self, status: int, code: str, detail: str, extra: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, status: int, code: str, detail: str, extra: dict[str, Any] | None = None, cure: str = ""
+    ) -> None:
+        if cure:
+            detail, extra = f"{detail} {cure}", {"cause": detail, "cure": cure} | (extra or {})
         super().__init__(detail, code)
         self.status = status
-        self.detail = detail.encode(errors="replace").decode()  # A quoted cell may not be valid Unicode.
-        self.extra = extra or {}
+        self.detail, self.extra = _as_unicode(detail), _as_unicode(extra or {})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Problem, (self.status, self.code, self.detail, self.extra)
@@ -47,7 +50,7 @@ def problem_of(error: BaseException) -> Problem:
         return error
     if isinstance(error, TreestillError):
         return Problem(
-            413 if isinstance(error, LimitError) else 422, error.code, naming_variables(str(error)), error.fields
+            413 if isinstance(error, LimitError) else 422, error.code, error.worded(variable_of), error.fields
         )
     drivers_error = getattr(error, "orig", error)
     if _is_full_disk(drivers_error):
@@ -58,6 +61,15 @@ def problem_of(error: BaseException) -> Problem:
         return Problem(503, "database_unavailable", "The database is not answering. Try again in a few seconds.")
     log_failure("unexpected_error", error)
     return Problem(500, "internal_error", "Treestill met an unexpected error. The server's log says where.")
+
+
+def _as_unicode(value: Any) -> Any:
+    """A quoted cell, or a column's name, may hold half of a character."""
+    if isinstance(value, dict):
+        return {_as_unicode(key): _as_unicode(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_as_unicode, value)]
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _is_full_disk(error: object) -> bool:

@@ -1,7 +1,5 @@
 """The service's settings. Each is read from the environment as TREESTILL_ and its name in capitals."""
 
-import re
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,7 +12,7 @@ from treestill._base import ConfigError, Limits
 Size = Annotated[ByteSize, Field(gt=0)]
 
 _DEFAULT = Limits()
-_NAMED_LIMIT = re.compile(rf"the limit ({'|'.join(field.name for field in fields(Limits))})\b")
+
 _PORT = 8000
 
 
@@ -89,11 +87,7 @@ class Settings(BaseSettings):
         )
 
 
-def naming_variables(message: str) -> str:
-    """The library's errors name a field of `Limits`. Put the variable that an operator would set in its place."""
-    return _NAMED_LIMIT.sub(lambda found: variable_of(found[1]), message)
-
-
 def variable_of(limit: str) -> str:
+    """Name the variable that an operator sets for a field of `Limits`."""
     setting = limit if limit in Settings.model_fields else f"max_{limit}"
     return f"TREESTILL_{setting.upper()}"

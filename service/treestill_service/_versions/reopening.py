@@ -15,6 +15,7 @@ from treestill_service._platform.database.files import fetch_file
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.jobs.queries import Role
 from treestill_service._platform.problems import Problem
+from treestill_service._platform.settings import variable_of
 from treestill_service._versions.queries.artefacts import HISTOGRAMS, PROXY, Artefact, add_artefact, find_artefact
 from treestill_service._versions.queries.versions import Version, VersionBody, require_files
 
@@ -98,5 +99,6 @@ def _build(workshop: Workshop, version: Version, attributor: "Attributor | None"
                 had_evaluation=version.evaluation_sha256 is not None,
             )
     except TreestillError as error:
-        status, extra = (error.status, error.extra) if isinstance(error, Problem) else (422, None)
-        raise NoHistograms(status, error.code, f"{_OLDER} {str(error).rstrip('.')}. {_CURE}", extra) from None
+        status, extra = (error.status, error.extra) if isinstance(error, Problem) else (422, {})
+        detail = f"{_OLDER} {error.worded(variable_of).rstrip('.')}. {_CURE}"
+        raise NoHistograms(status, error.code, detail, extra) from None

@@ -26,10 +26,8 @@ def explain(error: Exception, stage: str, memory_bytes: int) -> Message:
         return {"error": str(error).encode(errors="replace").decode(), "code": error.code}
     if is_out_of_memory(error):
         cause = f"The model cannot be {stage} within its memory limit of {size_in_words(memory_bytes)}."
-        return {
-            "error": f"{cause} Export a smaller one, or raise the limit model_memory_bytes.",
-            "code": "model_memory",
-        }
+        fields = {"limit": "model_memory_bytes"}
+        return {"error": f"{cause} Export a smaller one", "code": "model_memory", "fields": fields}
     if stage == "loaded" and isinstance(error, LookupError | TypeError | UnicodeError):
         return {"error": "The model's graph is damaged. Copy or export it again.", "code": "invalid_model"}
     return {"error": _reworded(str(error), stage), "code": "invalid_model" if stage == "loaded" else "model_failed"}

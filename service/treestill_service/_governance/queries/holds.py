@@ -60,7 +60,7 @@ def release_hold(connection: sa.Connection, principal: Principal, hold_id: str, 
 def find_hold(connection: sa.Connection, principal: Principal, hold_id: str) -> Hold:
     row = connection.execute(_HOLDS.where(holds.c.id == hold_id, visible_to(principal, holds.c.model))).first()
     if row is None:
-        raise Problem(404, "hold_not_found", f"There is no hold '{hold_id:.60}'. GET /v1/holds lists them.")
+        raise Problem(404, "hold_not_found", f"There is no hold '{hold_id:.60}'.", cure="GET /v1/holds lists them.")
     return _document(row)
 
 
@@ -105,7 +105,7 @@ def hold_on_version(connection: sa.Connection, model: str, version: int) -> str 
 
 def on_hold(what: str, hold_id: str) -> Problem:
     cure = f"POST /v1/holds/{hold_id}/release ends the hold."
-    return Problem(409, "on_hold", f"{what} is under a legal hold, so it was not deleted. {cure}", {"hold_id": hold_id})
+    return Problem(409, "on_hold", f"{what} is under a legal hold, so it was not deleted.", {"hold_id": hold_id}, cure)
 
 
 def _document(row: sa.Row[Any]) -> Hold:

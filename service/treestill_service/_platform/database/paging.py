@@ -56,4 +56,4 @@ class Window:
 
 
 def foreign_cursor() -> Problem:
-    return Problem(422, "invalid_request", "That cursor is not from this list. Follow a page's 'next'.")
+    return Problem(422, "invalid_request", "That cursor is not from this list.", cure="Follow a page's 'next'.")

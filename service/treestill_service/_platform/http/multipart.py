@@ -1,4 +1,8 @@
-"""Receives a multipart form, streaming its files to disk and stopping as soon as one is past its limit."""
+"""Receives a multipart form, streaming its files to disk and stopping as soon as one is past its limit.
+
+Starlette's parser limits only fields. It would spool a file of any size, outside our scratch directory, and take
+a field that was attached as a file for one, before any limit or name could be checked.
+"""
 
 import asyncio
 import contextlib
@@ -114,7 +118,7 @@ def json_field(description: str, schema: dict[str, Any], example: str) -> dict[s
 
 
 def missing_file(name: str) -> Problem:
-    return Problem(422, "missing_file", f"The form has no file '{name}'. With curl, add -F {name}=@FILE.")
+    return Problem(422, "missing_file", f"The form has no file '{name}'.", cure=f"With curl, add -F {name}=@FILE.")
 
 
 def _not_multipart() -> Problem:
@@ -209,7 +213,7 @@ class _Receiver:
                 self.form.fields[part] = bytes(self._text)
         elif filename is None and 0 < self._size < _PATH_BYTES:
             cure = f"With curl, put @ before the path: -F {part}=@FILE."
-            raise Problem(422, "missing_file", f"'{part}' was sent as text, not as a file. {cure}")
+            raise Problem(422, "missing_file", f"'{part}' was sent as text, not as a file.", cure=cure)
         elif self._size:
             name = PureWindowsPath((filename or b"").decode(errors="replace")).name[:255]
             path = self._directory / part

@@ -22,7 +22,7 @@ from treestill_service._platform.database.tables import (
     versions,
 )
 from treestill_service._platform.ids import new_id, new_id_above, now
-from treestill_service._platform.jobs.shapes import Job
+from treestill_service._platform.jobs.shapes import Job, JobError
 from treestill_service._platform.problems import Problem
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -172,6 +172,7 @@ def succeed(connection: sa.Connection, run: Run, version: int | None, outcome: d
 def fail(connection: sa.Connection, run: Run, problem: Problem, *, started: bool = True) -> bool:
     """End a job with its error. A run that never `started` is not counted as an attempt."""
     error = {"code": problem.code, "detail": problem.detail}
+    error |= {key: value for key, value in problem.extra.items() if key in JobError.model_fields}
     return _finish(connection, run.is_current, "failed", error=error, attempts=run.attempt - (not started))
 
 
@@ -215,7 +216,7 @@ def _change(connection: sa.Connection, which: sa.ColumnElement[bool], **values: 
 def find_job(connection: sa.Connection, principal: Principal, job_id: str) -> Job:
     row = connection.execute(_select(principal, id=job_id)).first()
     if row is None:
-        raise Problem(404, "job_not_found", f"There is no job '{job_id:.60}'. GET /v1/jobs lists them.")
+        raise Problem(404, "job_not_found", f"There is no job '{job_id:.60}'.", cure="GET /v1/jobs lists them.")
     return _document(row)
 
 

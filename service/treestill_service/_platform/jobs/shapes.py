@@ -1,6 +1,6 @@
 """A job, as the API shows it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,6 +12,11 @@ from treestill_service._platform.shapes import Author, Id, Model, Timestamp
 class JobError(BaseModel):
     code: str = Field(examples=["invalid_data"])
     detail: str = Field(examples=["The table has no column 'income'. Did you mean 'Income_gross'?"])
+    cause: str | None = Field(default=None, description="`detail` without the `cure`, if there is one.")
+    cure: str | None = Field(default=None, description="What a program can send instead, in words.")
+    choices: list[dict[str, Any]] = Field(default=[], description="Configs that would settle it. `COLUMN` is a blank.")
+    offered: list[str] = Field(default=[], description="The columns that may fill the blanks.")
+    any_width: bool = Field(default=False, description="The model does not say how many columns it takes.")
 
 
 class Job(BaseModel):

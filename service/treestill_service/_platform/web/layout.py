@@ -14,7 +14,6 @@ from jinja2 import FileSystemLoader
 from treestill._base import listed, size_in_words
 from treestill._render import template_environment, value_words
 from treestill_service._platform.problems import Problem
-from treestill_service._platform.web.hints import hint_of
 from treestill_service._platform.web.messages import for_people, way_on
 
 _HEADERS = {
@@ -54,7 +53,10 @@ def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> R
     if not is_page:
         return None
     title, request_id = HTTPStatus(problem.status).phrase, request.scope.get("request_id")
-    response = page(request, "error.html", problem.status, title=title, problem=problem, request_id=request_id)
+    link = way_on(problem, request.path_params.get("name"))
+    response = page(
+        request, "error.html", problem.status, title=title, problem=problem, request_id=request_id, link=link
+    )
     response.headers.update(headers)
     return response
 
@@ -67,4 +69,4 @@ def _moment(moment: datetime | str) -> str:
 _templates = template_environment(FileSystemLoader(sorted(Path(__file__).parents[2].glob("_*/**/templates"))))
 _templates.filters |= {"listed": listed, "moment": _moment, "size": size_in_words, "value": value_words}
 _templates.filters["for_people"] = for_people
-_templates.globals |= {"RELEASE": version("treestill"), "hint_of": hint_of, "way_on": way_on}
+_templates.globals |= {"RELEASE": version("treestill")}

@@ -1,16 +1,9 @@
-"""An error's message as a page shows it. The API words its cures for programs, and a job's is stored that way."""
+"""An error's message as a page shows it."""
 
-import re
 from typing import NamedTuple
 
-from treestill_service._platform.names import NAME_PATTERN
 from treestill_service._platform.problems import Problem
 
-_FOR_PROGRAMS = re.compile(r"\b(GET|PUT|POST|PATCH|DELETE) /v1/|With curl, |as curl's |'Authorization: |page's 'next'")
-_SENTENCE_END = re.compile(r"(?<=[.?]) ")
-_CLAUSE_END = re.compile(r"; |, or ")
-_ALIAS_ROUTE = re.compile(r"/v1/models/[^/ ]+/aliases/(\S+)")
-_NAMED_ROUTE = re.compile(r"\b[A-Z]+ /v1/(\w+)(?:/([^/ ]+))?")
 _WHOLE_MESSAGES = {
     "route_not_found": "There is no page at this address.",
     "method_not_allowed": "This address cannot be opened in that way. Go back, and use the page’s own buttons.",
@@ -27,30 +20,18 @@ class Link(NamedTuple):
     path: str
 
 
-_MODELS = Link("Go to the models", "/")
-_LISTS = {"jobs": Link("Go to the jobs", "/jobs"), "explanations": Link("Search by prediction id", "/explanations")}
+def for_people(problem: Problem) -> str:
+    """Leave out the advice that only a program can follow. A config can be typed into a form, so that stays."""
+    cause = problem.detail if "choices" in problem.extra else problem.extra.get("cause", problem.detail)
+    return _WHOLE_MESSAGES.get(problem.code, cause)
 
 
-def for_people(message: Problem | str) -> str:
-    """Leave out the advice that only a program can follow."""
-    if isinstance(message, Problem):
-        return _WHOLE_MESSAGES.get(message.code) or for_people(message.detail)
-    sentences = " ".join(filter(None, map(_without_requests, _SENTENCE_END.split(message))))
-    return _ALIAS_ROUTE.sub(r"the alias '\1'", sentences)
-
-
-def way_on(problem: Problem) -> Link:
-    """Return the page that shows what the message's route would."""
-    route = _NAMED_ROUTE.search(problem.detail)
-    if route is None:
-        return _LISTS["jobs"] if problem.code.startswith(("job_", "batch_")) else _MODELS
-    if route[1] == "models" and re.fullmatch(NAME_PATTERN, route[2] or ""):
-        return Link(f"Go to the versions and aliases of {route[2]}", f"/models/{route[2]}")
-    return _LISTS.get(route[1], _MODELS)
-
-
-def _without_requests(sentence: str) -> str:
-    if not (advice := _FOR_PROGRAMS.search(sentence)):
-        return sentence
-    ends = [end.start() for end in _CLAUSE_END.finditer(sentence, 0, advice.start())]
-    return f"{sentence[: ends[-1]]}." if ends else ""
+def way_on(problem: Problem, model: str | None) -> Link:
+    """Return the page that lists what was not found."""
+    if problem.code.startswith(("job_", "batch_")):
+        return Link("Go to the jobs", "/jobs")
+    if problem.code == "explanation_not_found":
+        return Link("Search by prediction id", "/explanations")
+    if model and problem.code in ("version_not_found", "alias_not_found", "reason_codes_not_found"):
+        return Link(f"Go to the versions and aliases of {model}", f"/models/{model}")
+    return Link("Go to the models", "/")

@@ -58,28 +58,28 @@ def find_alias(connection: sa.Connection, model: str, alias: str, as_of: datetim
         if as_of is None or last_move(connection, model, alias) is None:
             raise no_such_alias(connection, model, alias)
         cure = f"GET /v1/models/{model}/aliases/{alias}/history says when it did."
-        raise Problem(404, "alias_not_found", f"'{alias}' pointed to no version at {timestamp(as_of)}. {cure}")
+        raise Problem(404, "alias_not_found", f"'{alias}' pointed to no version at {timestamp(as_of)}.", cure=cure)
     return move_document(move)
 
 
 def no_such_alias(connection: sa.Connection, model: str, alias: str) -> Problem:
     require_model(connection, model)
     cure = f"GET /v1/models/{model}/aliases lists them."
-    return Problem(404, "alias_not_found", f"Model '{model}' has no alias '{alias}'. {cure}")
+    return Problem(404, "alias_not_found", f"Model '{model}' has no alias '{alias}'.", cure=cure)
 
 
 def version_as_of(connection: sa.Connection, model: str, ref: str, as_of: datetime) -> int:
     """Return the number of the version that an alias, or `latest`, named at a past time."""
     if ref.isdigit():
         cure = f"Put the alias in the path in place of {ref}, or leave as_of out."
-        raise Problem(422, "invalid_request", f"as_of picks the version that an alias pointed to then. {cure}")
+        raise Problem(422, "invalid_request", "as_of picks the version that an alias pointed to then.", cure=cure)
     if ref != LATEST:
         return find_alias(connection, model, ref, as_of).version or 0
     number = newest_version(connection, model, as_of)
     if number is None:
         require_model(connection, model)
         cure = f"GET /v1/models/{model}/trees says when each was made."
-        raise Problem(404, "version_not_found", f"Model '{model}' had no version at {timestamp(as_of)}. {cure}")
+        raise Problem(404, "version_not_found", f"Model '{model}' had no version at {timestamp(as_of)}.", cure=cure)
     return number
 
 

@@ -33,7 +33,7 @@ def find_reason_table(connection: sa.Connection, model: str, sha256: str | None 
         require_model(connection, model)
         which = "reason codes" if sha256 is None else f"reason codes with the hash {sha256:.64}"
         cure = f"PUT /v1/models/{model}/reason-codes sets them."
-        raise Problem(404, "reason_codes_not_found", f"Model '{model}' has no {which}. {cure}")
+        raise Problem(404, "reason_codes_not_found", f"Model '{model}' has no {which}.", cure=cure)
     return _document(row)
 
 

@@ -33,8 +33,12 @@ def measure(name, plain=False):
     return np.mean(results, axis=0)
 
 
-if __name__ == "__main__":
+def main():
     print("| Data | Treestill | Expected | Kennedy's program | scikit-learn's tree |\n|---|---|---|---|---|")
     for name in EXPECTED:
         figures = (measure(name), EXPECTED[name], REFERENCE[name], measure(name, plain=True))
         print(f"| {name} |", " | ".join(f"{score:.3f} / {complexity:.1f}" for score, complexity in figures), "|")
+
+
+if __name__ == "__main__":
+    main()

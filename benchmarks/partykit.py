@@ -17,6 +17,7 @@ from benchmarks.study.scenarios import SCENARIOS, simulate
 from treestill import ModelTreeRegressor
 
 _ALGORITHMS = ("slim", "guide", "mob", "ctree")
+SHAPES = ((10_000, 20), (100_000, 20), (10_000, 100), (100_000, 100))
 _REPEATS = 7
 _PROMISED_RATIO = 10
 # partykit counts depth in nodes, so its 7 is our 6. The first fit is left out on both sides.
@@ -65,16 +66,20 @@ def compare():
 def scale():
     print("\n| CPU seconds (leaves) |", " | ".join(_ALGORITHMS), "|\n|---|---|---|---|---|")
     random = np.random.default_rng(0)
-    for rows, columns in ((10_000, 20), (100_000, 20), (10_000, 100), (100_000, 100)):
+    for rows, columns in SHAPES:
         x = random.uniform(-1, 1, (rows, columns))
         y = SCENARIOS["smooth"].truth(*x.T) + random.normal(0, 0.01, rows)
         cells = ("{:.1f} ({})".format(*time_ours(algorithm, x, y, 1)) for algorithm in _ALGORITHMS)
         print(f"| {rows:,} × {columns} |", " | ".join(cells), "|", flush=True)
 
 
-if __name__ == "__main__":
+def main():
     if not shutil.which("Rscript"):
         sys.exit("Rscript is missing. On Debian: apt-get install r-cran-partykit")
     least_ratio = compare()
     scale()
     sys.exit(least_ratio < _PROMISED_RATIO)
+
+
+if __name__ == "__main__":
+    main()

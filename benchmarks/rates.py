@@ -104,10 +104,10 @@ def overlap_by_chance(values, trials, rng):
     return np.mean([Repeats.of(table(1500)).seen_in(table(400))[0] > 0 for _ in range(trials)])
 
 
-def main(trials=1000):
+def main(trials=1000, count=400_000):
     rng = np.random.default_rng(0)
     for name in BLACK_BOXES:
-        yardstick, rows = population(name, 400_000, rng)
+        yardstick, rows = population(name, count, rng)
         for size in (100, 1000):
             rates = coverage(yardstick, rows, size, trials, rng)
             print(f"{name}, {size} rows:", ", ".join(f"{figure} {rate:.1%}" for figure, rate in rates.items()))

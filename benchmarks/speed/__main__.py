@@ -80,7 +80,7 @@ def measurements():
     yield "Test 1 − R², 1,000,000 × 20", 1 - model.score(*new), "no screening", 1 - unscreened.score(*new), 1.02
 
 
-if __name__ == "__main__":
+def main():
     print("| SLIM | Measured | Against | Measured | Ratio |\n|---|---|---|---|---|")
     all_hold = True
     with threadpool_limits(1), mock.patch.object(threads, "_cores", lambda: 1):
@@ -88,3 +88,7 @@ if __name__ == "__main__":
             print(f"| {what} | {figure:.3g} | {peer} | {reference:.3g} | {figure / reference:.2f} |", flush=True)
             all_hold &= figure <= limit * reference
     sys.exit(not all_hold)
+
+
+if __name__ == "__main__":
+    main()

@@ -5,10 +5,11 @@ import os
 import shutil
 import subprocess
 import uuid
+from unittest import mock
 
 import pytest
 
-from tests.support import postgres, samples
+from tests.support import drafts, model_forks, postgres, samples
 from tests.support.deployment import Deployment
 from treestill_service.client import Client
 
@@ -17,6 +18,25 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 def _skip_outside_ci(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _short_cuts(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "drafts"
+    shared.mkdir(exist_ok=True)
+    model_forks.install()
+    with (
+        model_forks.forking_models() as address,
+        mock.patch.dict(os.environ, {model_forks.VARIABLE: address, drafts.VARIABLE: str(shared)}),
+    ):
+        yield
+
+
+@pytest.fixture
+def unforked_models(monkeypatch):
+    """Start each model's process as a user's would be: a new interpreter, and a child of this process."""
+    monkeypatch.delenv(model_forks.VARIABLE)
 
 
 @pytest.fixture(scope="session")

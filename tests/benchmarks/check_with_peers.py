@@ -1,16 +1,18 @@
 """The benchmarks that need the `benchmarks` dependency group or R, at a tiny size. Run `make test-benchmarks`."""
 
+import runpy
+import sys
 from functools import partial
 
 from benchmarks import partykit
-from benchmarks.fidelity import __main__ as fidelity
 from benchmarks.fidelity.ingredients import VARIANTS
 from benchmarks.speed import __main__ as speed
 from tests.benchmarks.running import run, table_rows
 
 
-def test_fidelity(capsys):
-    run(fidelity, "--cases", "college")
+def test_fidelity(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["fidelity", "--cases", "college"])
+    runpy.run_module("benchmarks.fidelity", run_name="__main__")
     firsts = [row[0] for row in table_rows(capsys)]
     assert firsts.count("college") == 2
     assert firsts[-len(VARIANTS) :] == list(VARIANTS)

@@ -18,6 +18,8 @@ from treestill import LimitError, Limits, ModelError
 from treestill._base.config import Config
 from treestill._blackbox.connecting import connect
 
+pytestmark = pytest.mark.usefixtures("unforked_models")
+
 ORDINARY = {name: np.ones(1) for name in "abc"}
 HUGE = {name: np.full(1, 1e15) for name in "abc"}
 

@@ -43,7 +43,7 @@ def test_a_file_is_not_collected_from_under_a_submission(deployment, tmp_path):
 
 
 @on_sqlite
-def test_a_withdrawn_versions_model_stops(server, name):
+def test_a_withdrawn_versions_model_stops(server, name, unforked_models):
     server.distil(name)
     before = set(psutil.Process().children())
     server.explain(name, [ROW], calls=0)

@@ -19,6 +19,7 @@ from treestill_service._platform.database.connections import Database
 from treestill_service._platform.settings import Settings
 
 COMMAND = [sys.executable, "-m", "treestill_service"]
+_NOT_INHERITED = ("TREESTILL_", "TESTS_")  # A real process takes none of the tests' short cuts.
 
 
 def eventually(check, seconds=90):
@@ -61,7 +62,7 @@ class Deployment:
             process.kill()
 
     def environment(self, **settings):
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TREESTILL_")}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         ours = {f"TREESTILL_{name.upper()}": str(value) for name, value in (self.settings | settings).items()}
         folders = {"TMPDIR": str(self.directory / "tmp"), "PYTHONPATH": str(self.directory / "hooks")}
         return inherited | ours | folders | {"OMP_NUM_THREADS": "1"}

@@ -2,7 +2,10 @@
 
 import tests.support.forked  # noqa: F401
 import treestill_service._platform.jobs.queue.postgres  # noqa: F401
-from tests.support import versions
+from tests.support import drafts, model_forks, versions
+
+drafts.install()
+model_forks.install()
 
 for model, config in map(versions.KINDS.get, ("regression", "binary")):
     versions.quickly(model, versions.table(300), **config)

@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 RUN := $(UV) run --frozen
 
-.PHONY: demo test test-clients test-stateful lint openapi
+.PHONY: demo test test-benchmarks test-clients test-stateful lint openapi
 
 demo: $(UV)
 	$(RUN) --no-dev treestill demo $(ARGS)
@@ -13,6 +13,10 @@ test: $(UV)
 	$(RUN) python -m compileall -q core service migrations
 	$(RUN) python -m treestill_service._app.warm_up
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The benchmarks that run beside a peer, at a tiny size. `make test` has the others. One needs R with partykit.
+test-benchmarks: $(UV)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(RUN) --group benchmarks pytest tests/benchmarks/check_with_peers.py $(ARGS)
 
 # KServe needs an older pandas than ours, so uv gives each client an environment of its own.
 test-clients: $(UV)

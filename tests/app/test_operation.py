@@ -31,7 +31,7 @@ def test_a_flag_overrides_its_twin_and_sizes_take_units(monkeypatch):
 
 
 def test_a_server_that_cannot_start_says_why_without_the_password(tmp_path):
-    deployment = Deployment(tmp_path)
+    deployment = Deployment(tmp_path, forks=True)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         attempts = {
             "--port": ["--port", taken.getsockname()[1]],
@@ -46,11 +46,11 @@ def test_a_server_that_cannot_start_says_why_without_the_password(tmp_path):
             assert "Traceback" not in result.stderr
 
 
-def test_an_account_without_a_home_still_gets_its_jobs_done(tmp_path, monkeypatch):
+def test_jobs_run_without_a_home_and_under_a_deep_temporary_directory(tmp_path, monkeypatch):
     # As if the package were installed by another user, which leaves Numba only the account's own cache.
     monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserWideCacheLocator")
     monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
-    with Deployment(tmp_path) as deployment:
+    with Deployment(tmp_path / ("deep" * 30)) as deployment:
         server = deployment.serve()
 
         # This job loads the kernels' modules, and ends before it would compile them.
@@ -58,13 +58,6 @@ def test_an_account_without_a_home_still_gets_its_jobs_done(tmp_path, monkeypatc
         server.terminate()
         assert server.wait() == 0
         assert temporary_files(deployment) == []
-
-
-def test_jobs_run_under_a_deep_temporary_directory(tmp_path):
-    with Deployment(tmp_path / ("deep" * 30)) as deployment:
-        server = deployment.serve()
-
-        assert server.finish(server.submit("m", b"not a model"))["error"]["code"] == "invalid_model"
 
 
 def test_logs_tie_a_job_to_its_request_and_hold_no_values(deployment, name):

@@ -87,9 +87,10 @@ class Deployment:
         return run_command(arguments, self.environment(**settings))
 
     def run_process(self, *arguments, **settings):
-        """Run a command to its end."""
-        command = [*COMMAND, *map(str, arguments)]
-        return subprocess.run(command, env=self.environment(**settings), capture_output=True, text=True, timeout=300)
+        """Run a command to its end. All that it prints is in `stderr`."""
+        process = Process(list(map(str, arguments)), self.environment(**settings), self._log_path(), self._launch)
+        self._processes.append(process.start(wait=False))
+        return subprocess.CompletedProcess(arguments, process.wait(), None, process.log())
 
     def database(self):
         """Connect directly, in a `with` block."""

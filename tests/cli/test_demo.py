@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.deployment import COMMAND, eventually
+from tests.support.deployment import eventually, spawn
+from tests.support.forked import Forked
 from tests.support.postgres import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -19,11 +20,10 @@ ROOT = Path(__file__).parents[2]
 def start_demo(deployment):
     started = []
 
-    def start(port):
+    def start(port, launch=Forked):
         log = deployment.directory / f"demo-{len(started)}.log"
-        with log.open("w") as output:
-            command = [*COMMAND, "demo", "--port", str(port)]
-            process = subprocess.Popen(command, env=deployment.environment(), stdout=output, stderr=output)
+        log.touch()
+        process = launch(["demo", "--port", str(port)], deployment.environment(), log)
         started.append(process)
         eventually(lambda: "Still serving" in log.read_text() or process.poll() is not None, 400)
         return process, log.read_text()
@@ -37,12 +37,12 @@ def start_demo(deployment):
 def test_the_demo_runs_twice_and_its_pages_commands_work(deployment, start_demo, tmp_path):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    first, shown = start_demo(port)
+    first, shown = start_demo(port, spawn)
     for words in ("100% succeeded", "credit_score <=", "Verdict (good)", "Reasons for 'declined'", f"{url}/\n"):
         assert words in shown
 
     rival, refusal = start_demo(port)
-    assert (rival.returncode, "--port" in refusal, "Traceback" in refusal) == (2, True, False)
+    assert (rival.wait(60), "--port" in refusal, "Traceback" in refusal) == (2, True, False)
     first.send_signal(signal.SIGINT)
     assert first.wait(60) == 0
 

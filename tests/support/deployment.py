@@ -45,7 +45,7 @@ class Deployment:
     """
 
     def __init__(self, directory, database_url=None, *, forks=False):
-        self._launch = Forked if forks else _spawn
+        self._launch = Forked if forks else spawn
         self.directory = directory
         self.backend = "postgres" if database_url else "sqlite"
         self.settings = {"data_dir": directory / "data"} | ({"database_url": database_url} if database_url else {})
@@ -118,7 +118,7 @@ class Deployment:
         return self.directory / f"process-{len(self._processes)}.log"
 
 
-def _spawn(arguments, environment, log_path):
+def spawn(arguments, environment, log_path):
     with log_path.open("ab") as log:
         return subprocess.Popen([*COMMAND, *arguments], env=environment, stdout=log, stderr=log)
 

@@ -98,19 +98,21 @@ def test_with_a_full_temporary_directory_the_tree_still_answers(shared_deploymen
     failures = metric(server, "storage_full_total")
 
     with mock.patch.object(black_boxes, "scratch_directory", lambda: contextlib.nullcontext(tmp_path)):
-        [answer] = server.explain(loans, [samples.ROW])
+        refused = server.http.post(f"/v1/models/{loans}/trees/1/explanations", json={"instances": [samples.ROW]})
+        [answer] = server.explain(loans, [samples.ROW], black_box=False)
 
+    problem(refused, 507, "storage_full")
     assert answer["black_box"] is None
-    assert "No space left" in " ".join(answer["warnings"])
     assert metric(server, "storage_full_total") == failures + 1
     assert server.explain(loans, [samples.ROW])[0]["black_box"] is not None
     server.kill()
 
 
-def test_a_black_boxs_warning_names_the_variable_too(shared_deployment, loans):
+def test_a_black_boxs_failure_names_the_variable_too(shared_deployment, loans):
     server = shared_deployment.host(workers=0, max_model_bytes=10)
 
-    assert "raise TREESTILL_MAX_MODEL_BYTES" in " ".join(server.explain(loans, [samples.ROW])[0]["warnings"])
+    refused = server.http.post(f"/v1/models/{loans}/trees/1/explanations", json={"instances": [samples.ROW]})
+    assert "TREESTILL_MAX_MODEL_BYTES" in problem(refused, 422, "limit_exceeded")
     server.kill()
 
 

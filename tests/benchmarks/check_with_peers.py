@@ -4,8 +4,9 @@ import runpy
 import sys
 from functools import partial
 
-from benchmarks import partykit
 from benchmarks.fidelity.ingredients import VARIANTS
+
+from benchmarks import partykit
 from benchmarks.speed import __main__ as speed
 from tests.benchmarks.running import run, table_rows
 

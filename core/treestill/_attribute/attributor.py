@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from treestill._attribute.attributed import NONE, Attributed, Legend, Review, Scale
-from treestill._attribute.estimates import Calibration, reconciled
-from treestill._attribute.proxy.bins import place_rows
+from treestill._attribute.estimates import Calibration, reconciled, shortened
+from treestill._attribute.proxy.bins import Binned, place_rows
 from treestill._attribute.proxy.model import Proxy
 from treestill._attribute.walks import Start, Walker
 from treestill._base.arrays import Columns, Floats, Indices, Mask, Row
-from treestill._base.errors import LimitError
 from treestill._base.wording import percent
 from treestill._tree.document import Label
 from treestill._tree.encoding import Encoded
@@ -28,13 +27,12 @@ _UNFAMILIAR_PAIRS, _UNFAMILIAR_CALLS = 64, (1024, 16_384)
 
 @dataclass(frozen=True)
 class Corrector:
-    """How the black box may be asked about `rows`. `calls` is for each, and `most_calls` for all together."""
+    """How the black box may be asked about `rows`. `calls` is for each."""
 
     walker: Walker
     ask: Ask
     rows: Callable[[int], Row]
     calls: int
-    most_calls: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,23 +76,13 @@ class Attributor:
         self, rows: Encoded, outputs: Floats, corrector: Corrector | None = None, *, wary: bool = True
     ) -> Attributed:
         """`outputs` are the black box's, or NaN. If `wary`, an unfamiliar row gets calls whatever the budget."""
-        binned, novel_cells = place_rows(self.proxy.bins, rows)
-        effects = self.proxy.shapley(binned)
-        novelty = np.zeros(effects.shape[:2])
-        if novel_cells.any():
-            np.add.at(novelty.T, self.proxy.group_of, novel_cells if wary else novel_cells.clip(max=_FORMAT_2_NOVELTY))
+        binned, effects, novelty, scores, known, gaps, unfamiliar = self._estimate(rows, outputs, wary)
         variances = self.calibration.variances(effects, novelty)
-        scores = self.scale.scores(outputs)
-        known: Mask = np.asarray(np.isfinite(scores).all(axis=1))
-        gaps = np.where(known[:, None], scores - self.baseline[-scores.shape[1] :] - effects.sum(axis=1), 0.0)
         if known.any():
             variances[known] = self.calibration.given_gaps(variances[known], novelty[known], gaps[known])
-        unfamiliar = ((novelty.max(axis=1) >= _STRANGE) | self.calibration.is_wild(gaps)) & wary
-
         calls, budgets = np.zeros((2, len(effects)), dtype=np.int64)
         if corrector:
-            budgets += known * np.where(unfamiliar, max(corrector.calls, self._unfamiliar_calls), corrector.calls)
-            _require_work(budgets, corrector.most_calls)
+            budgets += known * np.where(unfamiliar, self.most_calls(corrector.calls), corrector.calls)
             asked = np.flatnonzero(budgets).tolist()
             starts = (Start(corrector.rows(at), binned[:, at : at + 1], scores[at], int(budgets[at])) for at in asked)
             walks = corrector.walker.walk(starts, lambda stops: self.scale.scores(corrector.ask(stops)))
@@ -119,9 +107,37 @@ class Attributor:
             totals = self.scale.of(outputs[known]) - self.baseline
             effects[known], variances[known] = reconciled(effects[known], variances[known], totals)
         review = unfamiliar * int(Review.UNFAMILIAR) | (int(Review.UNMIXABLE) if self.cautions else 0)
-        return Attributed(
-            effects + 0.0, np.sqrt(variances), self._standings(rows), calls, budgets * (calls > 0), review
-        )
+        effects, errors = shortened(effects, np.sqrt(variances))
+        return Attributed(effects, errors, self._standings(rows), calls, budgets * (calls > 0), review)
+
+    def budgets(self, rows: Encoded, outputs: Floats, calls: int) -> Indices:
+        """Return the most calls that each row would get."""
+        *_, known, _, unfamiliar = self._estimate(rows, outputs, wary=True)
+        return np.asarray(known * np.where(unfamiliar, self.most_calls(calls), calls))
+
+    def most_calls(self, calls: int) -> int:
+        """Return an unfamiliar row's budget, where another's is `calls`."""
+        least, most = _UNFAMILIAR_CALLS
+        return max(calls, min(max(2 * _UNFAMILIAR_PAIRS * len(self.proxy.groups), least), most))
+
+    @property
+    def nbytes(self) -> int:
+        return self.proxy.nbytes
+
+    def _estimate(
+        self, rows: Encoded, outputs: Floats, wary: bool
+    ) -> tuple[Binned, Floats, Floats, Floats, Mask, Floats, Mask]:
+        """Return the rows' bins, effects and novelty; their scores, if known, and what the effects miss of those."""
+        binned, novel_cells = place_rows(self.proxy.bins, rows)
+        effects = self.proxy.shapley(binned)
+        novelty = np.zeros(effects.shape[:2])
+        if novel_cells.any():
+            np.add.at(novelty.T, self.proxy.group_of, novel_cells if wary else novel_cells.clip(max=_FORMAT_2_NOVELTY))
+        scores = self.scale.scores(outputs)
+        known: Mask = np.asarray(np.isfinite(scores).all(axis=1))
+        gaps = np.where(known[:, None], scores - self.baseline[-scores.shape[1] :] - effects.sum(axis=1), 0.0)
+        unfamiliar = ((novelty.max(axis=1) >= _STRANGE) | self.calibration.is_wild(gaps)) & wary
+        return binned, effects, novelty, scores, known, gaps, unfamiliar
 
     def _standings(self, rows: Encoded) -> Indices:
         columns, low, high = self._typical
@@ -138,18 +154,3 @@ class Attributor:
         ]
         low, _, high = np.array(middles).T
         return [position[group["columns"][0]] for group in groups], low, high
-
-    @property
-    def _unfamiliar_calls(self) -> int:
-        return int(np.clip(2 * _UNFAMILIAR_PAIRS * len(self.proxy.groups), *_UNFAMILIAR_CALLS))
-
-
-def _require_work(budgets: Indices, most: int | None) -> None:
-    """Work is counted before it is done, so that neither the clock nor the load can change an answer."""
-    if most is not None and len(budgets) > 1 and (total := int(np.sum(budgets))) > most:
-        fitting = max(most // int(np.max(budgets)), 1)
-        raise LimitError(
-            f"These {len(budgets):,} instances need {total:,} calls to the black box, and one request may make "
-            f"{most:,}. Send {fitting:,} at a time, or send them as a file, to the version's /batches.",
-            most_instances=fitting,
-        )

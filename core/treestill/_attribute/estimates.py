@@ -107,3 +107,16 @@ def reconciled(effects: Floats, variances: Floats, totals: Floats) -> tuple[Floa
     weights += ~weights.any(axis=1, keepdims=True)
     shares = weights / weights.sum(axis=1, keepdims=True)
     return effects + gaps * shares, np.maximum(whole, gaps * gaps / 4) * shares * (1 - shares)
+
+
+def shortened(effects: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """Keep eight digits of an effect and three of an error, which then compress. The largest effect keeps the sum."""
+    short = _with_bits(effects, 29)
+    at = np.arange(len(effects))[:, None], np.abs(effects).argmax(axis=1), np.arange(effects.shape[2])
+    short[at] += (effects - short).sum(axis=1)
+    return short + 0.0, _with_bits(errors, 13)
+
+
+def _with_bits(numbers: Floats, bits: int) -> Floats:
+    fractions, exponents = np.frexp(numbers)
+    return np.asarray(np.ldexp(np.rint(fractions * 2.0**bits), exponents - bits))

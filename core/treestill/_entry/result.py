@@ -105,7 +105,10 @@ class Distillation:
         elif is_asked:
             oracle = Oracle(failures=dict.fromkeys(range(len(records)), _NOT_KEPT))
         explainer.check_spelling(instances, asked, oracle)
-        return explainer.format.wording(asked.table).explanations(explainer.facts(instances, asked, oracle))
+        wording = explainer.format.wording(asked.table)
+        return [
+            body for _, facts in explainer.in_parts(instances, asked, oracle) for body in wording.explanations(facts)
+        ]
 
     def _table(self, document: Mapping[str, Any]) -> ReasonTable:
         table = ReasonTable.parse(document)

@@ -5,11 +5,17 @@ from .explainer import TARGET_ALREADY_MET as TARGET_ALREADY_MET
 from .explainer import Asked as Asked
 from .explainer import Explainer as Explainer
 from .explainer import Oracle as Oracle
+from .facts import Facts as Facts
 from .figures import attribution_figures as attribution_figures
 from .figures import counterfactual_words as counterfactual_words
 from .figures import review_words as review_words
 from .reasons import DIRECTIONS as DIRECTIONS
 from .reasons import Reasoner as Reasoner
+from .records import KEY_BYTES as KEY_BYTES
+from .records import Heading as Heading
+from .records import Recorder as Recorder
+from .records import context_of as context_of
+from .records import key_of as key_of
 from .replaying import attribute_again as attribute_again
 from .replaying import format_of as format_of
 from .replaying import replay as replay

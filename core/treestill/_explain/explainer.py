@@ -1,7 +1,7 @@
 """The one path from typed rows to their facts, for a request, a file, the library and a replay alike."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -12,7 +12,7 @@ from treestill._attribute.counterfactuals.search import CounterfactualSearch
 from treestill._attribute.walks import Walker
 from treestill._base.arrays import Columns, Floats, Mask, Row, take
 from treestill._base.config import MOST_ATTRIBUTION_CALLS
-from treestill._base.errors import NO_MODEL_FILE, DataError, ModelError
+from treestill._base.errors import NO_MODEL_FILE, DataError, LimitError, ModelError
 from treestill._explain.codes import ReasonTable
 from treestill._explain.comparing import Score
 from treestill._explain.facts import Facts, Remarks
@@ -25,6 +25,7 @@ from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 
 TARGET_ALREADY_MET = "The row already meets the counterfactuals' target, so nothing need change."
+_CELLS_AT_ONCE = 12_000
 _PURGED = (
     "The black box did not correct these attributions, so their errors are wider. "
     "The version's background rows have been purged."
@@ -40,7 +41,6 @@ class Asked:
     calls: int | None = None
     counterfactuals: CounterfactualRequest | None = None
     table: ReasonTable | None = None
-    most_calls: int | None = None  # For all the rows together.
     wary: bool = True  # False replays format 2, which trusted the proxy on any row.
 
 
@@ -78,6 +78,7 @@ class Explainer:
         if asked.calls is not None and (type(asked.calls) is not int or not 0 <= asked.calls <= MOST_ATTRIBUTION_CALLS):
             limit = f"from 0 to {MOST_ATTRIBUTION_CALLS:,}"
             raise DataError(f"calls must be a whole number {limit}, not {asked.calls!r:.40}.", "invalid_request")
+        self.format.comparer.production_outputs(asked.production_scores, len(asked.production_scores or ()))
         if asked.reasons_for is not None:
             self.format.resolve(asked.reasons_for)
         if asked.counterfactuals is not None:
@@ -121,6 +122,40 @@ class Explainer:
             return np.zeros(count, dtype=bool)
         return self.format.comparer.are_same(oracle.outputs, self.format.comparer.production_outputs(scores, count))
 
+    def check_work(self, instances: Instances, asked: Asked, oracle: Oracle, most: int) -> None:
+        """Work is counted before it is done, so that neither the clock nor the load can change an answer."""
+        attributor, outputs, calls, count = self.attributor, oracle.outputs, self.calls_for(asked), len(instances)
+        if (
+            not (attributor and oracle.walker)
+            or outputs is None
+            or count == 1
+            or count * attributor.most_calls(calls) <= most
+        ):
+            return
+        budgets = np.concatenate(
+            [
+                attributor.budgets(self._tree.encoder(some.columns, len(some)), outputs[part], calls)
+                for part, some in _parts(instances)
+            ]
+        )
+        if budgets.sum() > most:
+            fitting = max(most // int(budgets.max()), 1)
+            raise LimitError(
+                f"These {count:,} instances need {budgets.sum():,} calls to the black box, and one request may make "
+                f"{most:,}. Send {fitting:,} at a time, or send them as a file, to the version's /batches.",
+                most_instances=fitting,
+            )
+
+    def in_parts(self, instances: Instances, asked: Asked, oracle: Oracle) -> Iterator[tuple[slice, Facts]]:
+        """Yield the facts of a few rows at a time, so that memory does not grow with their number."""
+        for part, some in _parts(instances):
+            if len(some) == len(instances):
+                yield part, self.facts(instances, asked, oracle)
+                return
+            failures = {row - part.start: why for row, why in oracle.failures.items() if part.start <= row < part.stop}
+            own = replace(oracle, outputs=None if oracle.outputs is None else oracle.outputs[part], failures=failures)
+            yield part, self.facts(some, replace(asked, production_scores=(asked.production_scores or ())[part]), own)
+
     def facts(self, instances: Instances, asked: Asked, oracle: Oracle) -> Facts:
         """Raises `ModelError` if the black box fails on a walk or a search: no row gets less than it was due."""
         count, calls = len(instances), self.calls_for(asked)
@@ -136,7 +171,7 @@ class Explainer:
         if self.attributor:
             corrector = None
             if oracle.walker and oracle.ask:
-                corrector = Corrector(oracle.walker, oracle.ask, instances.row, calls, asked.most_calls)
+                corrector = Corrector(oracle.walker, oracle.ask, instances.row, calls)
             attributed = self.attributor.attribute(rows, outputs, corrector, wary=asked.wary)
             cautions = [_PURGED] * bool(calls and oracle.ask and not oracle.walker) + self.attributor.cautions
             for row in np.flatnonzero(~unanswered).tolist() if cautions else ():
@@ -162,6 +197,13 @@ class Explainer:
             detail = "This version has no proxy to search for counterfactuals on. Distil the model again."
             raise DataError(detail, "invalid_request")
         return CounterfactualSearch(self._tree, self.attributor, request, walker.background if walker else None)
+
+
+def _parts(instances: Instances) -> Iterator[tuple[slice, Instances]]:
+    size = 1 + _CELLS_AT_ONCE // len(instances.columns)
+    for start in range(0, len(instances), size):
+        part = slice(start, min(start + size, len(instances)))
+        yield part, instances if len(instances) <= size else Instances(instances.cells[part], instances._reader)  # noqa: SLF001
 
 
 def remarks_on(instances: Instances) -> list[Remarks]:

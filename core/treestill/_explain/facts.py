@@ -8,6 +8,7 @@ import numpy as np
 from treestill._attribute.counterfactuals.request import Counterfactual
 from treestill._explain.reasons import MOST_REASONS
 from treestill._tree.encoding import Encoded
+from treestill._tree.flat import Account
 
 
 class Remarks(TypedDict, total=False):
@@ -27,15 +28,13 @@ class Facts:
     rows: Encoded
     values: np.ndarray
     remarks: list[Remarks]
+    account: Account | None = None  # The tree's, which is not stored: it is worked out again to the last bit.
 
     def __len__(self) -> int:
         return len(self.figures)
 
-    def __getitem__(self, rows: slice) -> "Facts":
-        return Facts(self.figures[rows], self.rows.take(rows), self.values[rows], self.remarks[rows])
 
-
-def figures_type(outputs: int, scores: int, contributors: int, features: int) -> np.dtype:
+def figures_type(outputs: int, features: int) -> np.dtype:
     """Stored records hold these bytes, so other fields need another format of explanation."""
     reasons = min(MOST_REASONS, features)
     return np.dtype(
@@ -48,7 +47,6 @@ def figures_type(outputs: int, scores: int, contributors: int, features: int) ->
             ("matches", "i1"),  # Production, with the black box.
             ("calls", "<i4"),
             ("budget", "<i4"),
-            ("contributors", "<i2", (contributors,)),
             ("standings", "i1", (features,)),
             ("reason_features", "<i2", (reasons,)),
             ("reason_outputs", "<i2", (reasons,)),
@@ -59,8 +57,6 @@ def figures_type(outputs: int, scores: int, contributors: int, features: int) ->
             ("black_box", "<f8", (outputs,)),  # NaN if there is none, as is the next.
             ("production", "<f8", (outputs,)),
             ("surrogate", "<f8", (outputs,)),
-            ("score", "<f8", (scores,)),
-            ("contributions", "<f8", (contributors, scores)),
             ("effects", "<f8", (features, outputs)),
             ("errors", "<f8", (features, outputs)),
             ("code_effects", "<f8", (reasons,)),

@@ -1,6 +1,7 @@
 """Format 3 of an explanation: which facts follow from a row's answers and attributions. It asks no model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -33,7 +34,7 @@ class Format3:
         self._spread = np.array(report["spread"])
         self.has_model_file = not report.get("score_columns")
         features = len(legend.groups) if legend else 0
-        self.figures_type = figures_type(len(self._spread), tree.flat.coefs.shape[1], tree.flat.width, features)
+        self.figures_type = figures_type(len(self._spread), features)
         self.wording = lru_cache(_TABLES_KEPT)(self._wording)
         self._ranker = lru_cache(_TABLES_KEPT)(self._new_ranker)
 
@@ -58,7 +59,7 @@ class Format3:
         tree, figures = self._tree, np.zeros(len(outputs), self.figures_type)
         account = tree.flat.account(rows.matrix)
         surrogate = apply_link(tree.document["link"], account.scores)
-        figures["leaf"], figures["score"], figures["contributors"], figures["contributions"] = account
+        figures["leaf"] = account.leaves
         figures["black_box"], figures["production"], figures["surrogate"] = outputs, production, surrogate
 
         has_output, has_score = ~np.isnan(outputs[:, 0]), ~np.isnan(production[:, 0])
@@ -101,7 +102,7 @@ class Format3:
             if reasons_for is None:
                 figures["subject"][unanswered] = NONE
             figures["reason_features"][unanswered] = figures["code_features"][unanswered] = NONE
-        return self.with_values(figures, columns, rows, remarks)
+        return replace(self.with_values(figures, columns, rows, remarks), account=account)
 
     def with_values(self, figures: np.ndarray, columns: Columns, rows: Encoded, remarks: list[Remarks]) -> Facts:
         values = self._legend.values(columns, rows, self._tree.evaluator.column) if self._legend else rows.cells

@@ -5,7 +5,7 @@ Nothing here rounds otherwise on another machine: it only compares, formats, and
 
 import math
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -33,7 +33,6 @@ from treestill._explain.shapes import (
 )
 from treestill._tree.document import Label
 from treestill._tree.encoding import level_of
-from treestill._tree.flat import Account
 from treestill._tree.frozen import FrozenTree
 
 _ROUNDING_SPREADS = 1e-5
@@ -63,7 +62,7 @@ _CAUTIONS = {
 }
 
 
-class Summary(NamedTuple):
+class _Summary(NamedTuple):
     """What a letter needs of each row. `caveats` are the sentences that stand before, or in place of, its reasons."""
 
     subjects: list[Label | None]
@@ -121,40 +120,59 @@ class Wording:
 
     def explanations(self, facts: Facts) -> list[ExplanationBody]:
         figures, tree = facts.figures, self._tree
-        account = Account(*(figures[name] for name in ("leaf", "score", "contributors", "contributions")))
+        account = facts.account or tree.flat.account(facts.rows.matrix)
         bodies = cast(list[dict[str, Any]], tree.wording.explanations(facts.rows, account, figures["surrogate"]))
-        is_compared = ~np.isnan(figures["black_box"][:, 0]) | (not self._has_model_file)
-        agrees = np.where(is_compared, figures["agrees"], NONE).tolist()
-        answers, scores, intervals = (
-            self.answers(figures["black_box"]),
-            self.answers(figures["production"]),
-            self._intervals(figures),
-        )
-        matches, attributions, reasons = figures["matches"].tolist(), self._attributions(facts), self.reasons(facts)
-        subjects, codes, caveats, warnings, causes = self.summary(facts)
         sha256 = self._table.sha256 if self._table else None
-        for at, (body, remarks, (features, sentences)) in enumerate(zip(bodies, facts.remarks, reasons, strict=True)):
-            fidelity, score = self._fidelities[body["leaf"]], scores[at]
-            body["warnings"] = warnings[at]
+        own = (self.answers(facts), self._intervals(figures), self._attributions(facts), self._reasons(facts))
+        for body, remarks, answers, interval, attributions, (features, sentences), *summary in zip(
+            bodies, facts.remarks, *own, *self._summary(facts), strict=True
+        ):
+            subject, codes, caveats, body["warnings"], causes = summary
+            fidelity = self._fidelities[body["leaf"]]
             body["format"] = 3
-            body["black_box"] = answers[at]
-            body["agrees"] = _YES_OR_NO[agrees[at]]
-            body["interval"] = intervals[at]
+            body["black_box"] = answers["black_box"]
+            body["agrees"] = answers["agrees"]
+            body["interval"] = interval
             body["leaf_fidelity"] = fidelity and fidelity.copy()
-            body["reasons"] = caveats[at] + sentences
-            body["reasons_for"] = subjects[at]
+            body["reasons"] = caveats + sentences
+            body["reasons_for"] = subject
             body["reason_features"] = features
-            body["production"] = score and score | {"matches": _YES_OR_NO[matches[at]]}
-            body["attributions"] = attributions[at]
-            body["reason_codes"] = codes[at]
+            body["production"] = answers["production"]
+            body["attributions"] = attributions
+            body["reason_codes"] = codes
             body["reason_codes_sha256"] = sha256
-            body["needs_review"] = bool(causes[at])
-            body["review_causes"] = causes[at]
+            body["needs_review"] = bool(causes)
+            body["review_causes"] = causes
             if "counterfactuals" in remarks:
                 body["counterfactuals"] = remarks["counterfactuals"]
         return cast(list[ExplanationBody], bodies)
 
-    def summary(self, facts: Facts) -> Summary:
+    def letters(self, facts: Facts) -> list[dict[str, Any]]:
+        """Return the members that a flat file shows. Of `attributions`, it needs only whether there are any."""
+        letters, reasons = self.answers(facts), repeat(([], [])) if self._legend else self._reasons(facts)
+        for letter, (features, sentences), *summary in zip(letters, reasons, *self._summary(facts), strict=False):
+            letter["reasons_for"], letter["reason_codes"], caveats, letter["warnings"], causes = summary
+            letter["needs_review"], letter["attributions"] = bool(causes), self._legend and causes != ["unanswered"]
+            letter["reasons"], letter["reason_features"] = caveats + sentences, features
+        return letters
+
+    def answers(self, facts: Facts) -> list[dict[str, Any]]:
+        """Return each row's `black_box`, `production` and `agrees`."""
+        figures = facts.figures
+        is_compared = ~np.isnan(figures["black_box"][:, 0]) | (not self._has_model_file)
+        own = np.where(is_compared, figures["agrees"], NONE).tolist(), figures["matches"].tolist()
+        return [
+            {
+                "black_box": given,
+                "agrees": _YES_OR_NO[agrees],
+                "production": score and score | {"matches": _YES_OR_NO[matches]},
+            }
+            for given, score, agrees, matches in zip(
+                self._answers(figures["black_box"]), self._answers(figures["production"]), *own, strict=True
+            )
+        ]
+
+    def _summary(self, facts: Facts) -> _Summary:
         figures = facts.figures
         subjects = [self._subjects[at] for at in figures["subject"].tolist()]
         warnings: list[list[str]] = [[] for _ in subjects]
@@ -177,13 +195,15 @@ class Wording:
         for own, leaf in compress(zip(warnings, figures["leaf"].tolist(), strict=True), is_answered):
             own += self._of_leaf[leaf]
             own += self.unplaced
-        return Summary(subjects, self._codes(facts), caveats, warnings, causes)
+        return _Summary(subjects, self._codes(facts), caveats, warnings, causes)
 
-    def answers(self, outputs: np.ndarray) -> list[dict[str, Any] | None]:
+    def _answers(self, outputs: np.ndarray) -> list[dict[str, Any] | None]:
+        if np.isnan(outputs).all():
+            return [None] * len(outputs)
         own = zip(outputs.tolist(), self._tree.labels(outputs), strict=True)
         return [{"output": output, "label": label} if output[0] == output[0] else None for output, label in own]
 
-    def reasons(self, facts: Facts) -> list[tuple[list[str], list[str]]]:
+    def _reasons(self, facts: Facts) -> list[tuple[list[str], list[str]]]:
         """Return each row's features, and a sentence for each. Its bracket is the 95% margin of the effect."""
         figures = facts.figures
         reasons: list[tuple[list[str], list[str]]] = [([], []) for _ in range(len(facts))]

@@ -1,4 +1,4 @@
-"""Release 0.3: evaluations are numbered, and erasures reach idempotency keys and batches."""
+"""Release 0.3: explanations are stored as facts, evaluations are numbered, and erasures reach idempotency keys and batches."""
 
 import hashlib
 import json
@@ -44,6 +44,25 @@ def upgrade() -> None:
     _salt_request_hashes()
     _bar_erased_ids()
     _release_ended_batches()
+    _store_facts()
+
+
+def _store_facts() -> None:
+    op.add_column("models", sa.Column("revision", Name))
+    serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    op.create_table(
+        "wordings",
+        sa.Column("key", Name, nullable=False),
+        sa.Column("version_id", serial, sa.ForeignKey("versions.id", name="wordings_version_id_fkey"), nullable=False),
+        sa.Column("context", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("key", name="wordings_pkey"),
+    )
+    op.execute("UPDATE models SET revision = '0'")
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("CREATE TRIGGER immutable BEFORE UPDATE ON wordings EXECUTE FUNCTION treestill_refuse_change()")
+    else:
+        refusal = "BEGIN SELECT RAISE(ABORT, 'The rows of wordings are immutable.'); END"
+        op.execute(f"CREATE TRIGGER wordings_refuse_update BEFORE UPDATE ON wordings {refusal}")
 
 
 def _number_evaluations() -> None:

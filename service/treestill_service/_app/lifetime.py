@@ -11,10 +11,10 @@ from treestill._base import ConfigError
 from treestill_service._app.migration import open_database
 from treestill_service._batches.job import BATCH_KIND, SHARE_KIND
 from treestill_service._distillations.job import DISTILLATION
-from treestill_service._explanations.ledger import Ledger
 from treestill_service._governance.erasing import keep_sweeping
 from treestill_service._journal.notary import Notary
 from treestill_service._platform.database.connections import DatabaseError
+from treestill_service._platform.grouping import Queues
 from treestill_service._platform.jobs.housekeeping import Housekeeper
 from treestill_service._platform.jobs.kinds import JobKind
 from treestill_service._platform.jobs.worker import Worker
@@ -34,7 +34,7 @@ class Runtime(Service):
     def __init__(self, settings: Settings, *, signer: bool = True) -> None:
         database = open_database(settings)
         notary, catalogue = Notary(settings, database, signer=signer), Catalogue(settings, database)
-        super().__init__(settings, database, notary, catalogue, Ledger(database), BlackBoxes(settings, database))
+        super().__init__(settings, database, notary, catalogue, Queues(), BlackBoxes(settings, database))
 
     def __enter__(self) -> Self:
         parts = (self.settings, self.database, self.queue, self.stopping)
@@ -46,6 +46,7 @@ class Runtime(Service):
             housekeeper.watch_disks,
             self._seal,
             self._sweep,
+            self._retire,
         ]
         if self.settings.workers:
             loops.append(Worker(*parts, JOB_KINDS).run)
@@ -65,6 +66,9 @@ class Runtime(Service):
 
     def _seal(self) -> None:
         self[Notary].keep_sealing(self.stopping)
+
+    def _retire(self) -> None:
+        self[BlackBoxes].retire_withdrawn(self.stopping)
 
     def _sweep(self) -> None:
         keep_sweeping(self.database, self.stopping)

@@ -13,9 +13,10 @@ from pydantic import BaseModel
 
 from treestill._base import Config
 from treestill_service._batches import queries as batches
-from treestill_service._batches.parts import PartExplainer
+from treestill_service._batches.parts import Parts
 from treestill_service._batches.queries import Part, erased_ids
 from treestill_service._batches.shapes import BATCH, READING_SHARE, Batch, BatchOptions, ColumnCounts
+from treestill_service._journal.notary import load_key
 from treestill_service._platform.database.connections import Connection
 from treestill_service._platform.database.files import collect_released, release_files
 from treestill_service._platform.jobs import queries as jobs
@@ -23,8 +24,7 @@ from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.jobs.kinds import JobKind, Outcome, through_outages
 from treestill_service._platform.jobs.queries import Run
 from treestill_service._platform.jobs.queue.interface import queue_for
-from treestill_service._versions.catalogue import ServedVersion, ready_to_serve
-from treestill_service._versions.queries.reason_tables import load_reason_table
+from treestill_service._versions.catalogue import Found, ServedVersion
 from treestill_service._versions.queries.versions import load_version
 from treestill_service._versions.reopening import NoHistograms, local_copy, row_counter
 
@@ -67,7 +67,7 @@ def _only_read(workshop: Workshop, run: Run) -> None:
             queue_for(workshop.database).announce(connection, run.job_id)
 
 
-def _read_file(workshop: Workshop, run: Run, explainer: PartExplainer) -> bool:
+def _read_file(workshop: Workshop, run: Run, explainer: Parts) -> bool:
     """A row can be erased from a part and not from the upload, so the upload goes as soon as there are parts."""
     if _progress(workshop, run.job_id).rows is None and not _cut_into_parts(workshop, run, explainer):
         return False
@@ -110,13 +110,10 @@ SHARE_KIND = JobKind(name="share", lane="short", work=_share_work, commit=_share
 
 
 @contextlib.contextmanager
-def _explainer(workshop: Workshop, run: Run) -> Iterator[PartExplainer]:
+def _explainer(workshop: Workshop, run: Run) -> Iterator[Parts]:
     request = BatchRequest.model_validate(run.request)
-    with workshop.database.read() as connection:
-        version = ready_to_serve(load_version(connection, request.version_id), workshop.settings.limits)
-        sha256 = request.reason_codes_sha256
-        table = load_reason_table(connection, run.model, sha256) if sha256 else None
-    explainer = PartExplainer(workshop, version, table, request.options, request.stamp, run.created_by)
+    found = Found(request.version_id, request.reason_codes_sha256, True, request.stamp)
+    explainer = Parts(workshop, found, request.options, run.created_by)
     # The collector would otherwise go through every module, and a part's bodies, many times for each part.
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -124,7 +121,7 @@ def _explainer(workshop: Workshop, run: Run) -> Iterator[PartExplainer]:
         yield explainer
 
 
-def _cut_into_parts(workshop: Workshop, run: Run, explainer: PartExplainer) -> bool:
+def _cut_into_parts(workshop: Workshop, run: Run, explainer: Parts) -> bool:
     """No row is explained before the whole file is known to be readable. False means that the job was taken away."""
     from treestill._tables import Census, RowStream
 
@@ -179,9 +176,9 @@ def _usual_shares(workshop: Workshop, version: ServedVersion) -> "Shares | None"
     return None
 
 
-def _explain(workshop: Workshop, job_id: str, explainer: PartExplainer, part: Part) -> None:
-    result = explainer.explain(part.rows)
-    through_outages(partial(batches.store_part, workshop.database, job_id, part.position, result))
+def _explain(workshop: Workshop, job_id: str, explainer: Parts, part: Part) -> None:
+    result, key = explainer.explain(part.rows), load_key(workshop.settings, workshop.database)
+    through_outages(partial(batches.store_part, workshop.database, job_id, part.position, result, key))
 
 
 def _offer_share(workshop: Workshop, run: Run, job_id: str) -> None:

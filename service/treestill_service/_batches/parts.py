@@ -1,62 +1,50 @@
 """Explains one part of a batch, as a request with the same rows would."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from treestill._attribute import Walker, load_attributor, load_background
 from treestill._base import DataError, quoted
-from treestill._explain import Asked, Explainer, ExplanationBody, Oracle, ReasonTable
+from treestill._explain import Asked, Heading, Oracle
 from treestill._tables import FileRow, Instances
 from treestill_service._batches.queries import PartResult
 from treestill_service._batches.shapes import BatchOptions, Rejection, Tally
-from treestill_service._explanations.explaining import Question, write_up
-from treestill_service._explanations.ledger import warn_of_second_rows
+from treestill_service._explanations.recording import Recorded, record_rows, second_row_warnings
+from treestill_service._platform.ids import new_ids, now, timestamp
 from treestill_service._platform.jobs.children import Workshop
-from treestill_service._versions.catalogue import ServedVersion
-from treestill_service._versions.queries.artefacts import BACKGROUND, PROXY, find_artefact, has_artefact
+from treestill_service._versions.catalogue import Catalogue, Found
+from treestill_service._versions.queries.artefacts import BACKGROUND, has_artefact
 from treestill_service._versions.queries.versions import resolve
 from treestill_service._versions.reopening import local_copy
 
-# A part is held in memory, holds SQLite's one writer while it is stored, and is lost with a killed worker.
-_MOST_ROWS, _MOST_CELLS, _MOST_CALLS = 500, 20_000, 200_000
+# A part is held in memory, holds the journal's lock while it is stored, and is lost with a killed worker.
+_MOST_ROWS, _MOST_CELLS, _MOST_CALLS = 1000, 20_000, 200_000
 _BAD_SCORE = "Its production score is not one that the model can give. Probabilities are from 0 to 1, and add up to 1."
 _UNANSWERED = "The model cannot take this row, or its output for it is not finite."
 _BAD_LABEL = "Its production decision is not one of this version's classes."
 
 
-class PartExplainer:
-    def __init__(
-        self,
-        workshop: Workshop,
-        version: ServedVersion,
-        table: ReasonTable | None,
-        options: BatchOptions,
-        stamp: Mapping[str, str],
-        asked_by: str | None,
-    ) -> None:
+class Parts:
+    """Checks and explains the parts of one batch. `found` is what its ref meant when it was submitted."""
+
+    def __init__(self, workshop: Workshop, found: Found, options: BatchOptions, asked_by: str | None) -> None:
         from treestill._blackbox import reopen  # Its readers are slow to import.
 
-        self.version, self.options = version, options
-        self._database, stored, limits = workshop.database, version.stored, workshop.settings.limits
-        self._question = Question(instances=(), asked_by=asked_by, stamp=stamp)
-        self._asked = Asked(reasons_for=options.reasons_for, calls=options.calls, table=table)
-        self._names = [column.name for column in version.signature.columns]
+        self.options, self._found, self._asked_by = options, found, asked_by
+        self._database, limits = workshop.database, workshop.settings.limits
+        self._catalogue = Catalogue(workshop.settings, workshop.database)
         with self._database.read() as connection:
-            proxy, background = (find_artefact(connection, stored.id, kind) for kind in (PROXY, BACKGROUND))
-        attributor = load_attributor(proxy.content) if proxy else None
-        self._explainer = Explainer(version.tree, version.report, version.signature.columns, attributor)
-        calls = self._explainer.calls_for(self._asked)
-        self._walker = None
-        if attributor and background:
-            self._walker = Walker(attributor.proxy, load_background(background.content))
-        most = (_MOST_ROWS, limits.instances, _MOST_CELLS // len(self._names), _MOST_CALLS // (calls + 1))
+            self._explaining = self._catalogue.explaining_with(connection, found)
+        self.version, self._explainer = self._explaining.version, self._explaining.explainer
+        self._asked = Asked(reasons_for=options.reasons_for, calls=options.calls, table=self._explaining.table)
+        signature, calls = self.version.signature, self._explainer.calls_for(self._asked)
+        most = (_MOST_ROWS, limits.instances, _MOST_CELLS // len(signature.columns), _MOST_CALLS // (calls + 1))
         self.rows_per_part = max(1, min(most))
-        self._has_model_file = not version.signature.score_columns
-        model = local_copy(workshop, stored.model_sha256) if self._has_model_file else None
-        self._box = reopen(model, version.signature, limits)
+        self._has_model_file = not signature.score_columns
+        model = local_copy(workshop, self.version.stored.model_sha256) if self._has_model_file else None
+        self._box = reopen(model, signature, limits)
 
     def close(self) -> None:
         self._box.close()
@@ -76,20 +64,27 @@ class PartExplainer:
         kept = [at for at in np.flatnonzero(self._may_be_wanted(readable, oracle)).tolist() if at not in faults]
         rows = [readable[at] for at in kept]
 
-        bodies: list[ExplanationBody] = []
+        recorded, moment = Recorded(), now()
         if rows:
-            typed = Instances([row.values for row in rows], self.version.reader)
+            if len(rows) < len(readable):
+                typed = Instances([row.values for row in rows], self.version.reader)
             oracle = replace(oracle, outputs=None if oracle.outputs is None else oracle.outputs[kept], failures={})
-            asked = replace(self._asked, production_scores=[row.scores for row in rows])
-            facts = self._explainer.facts(typed, asked, oracle)
-            bodies = self._explainer.format.wording(asked.table).explanations(facts)
-        question = replace(
-            self._question, instances=[list(row.values) for row in rows], prediction_ids=[row.id for row in rows]
+            scores = [row.scores for row in rows]
+            asked = replace(self._asked, production_scores=scores if any(scores) else None)
+            shared = timestamp(moment), self._asked_by, self._found.stamp
+            ids = new_ids(moment, len(rows))
+            headings = [Heading(own, row.id, *shared, row.values) for own, row in zip(ids, rows, strict=True)]
+            with self._database.read() as connection:
+                warnings = second_row_warnings(connection, self._explaining, headings, typed)
+            recorded = record_rows(self._explaining, typed, asked, oracle, headings, warnings)
+        tally = self._tally(recorded, skipped=len(part) - len(rows) - len(rejections), rejected=len(rejections))
+        return PartResult(
+            recorder=self._explaining.recorder,
+            records=recorded.records,
+            row_numbers=[row.number for row in rows],
+            rejections=rejections,
+            tally=tally,
         )
-        answers = write_up(self.version, question, iter(bodies))
-        warn_of_second_rows(self._database, [answers])
-        tally = _tally(bodies, skipped=len(part) - len(rows) - len(rejections), rejected=len(rejections))
-        return PartResult(answers=answers, row_numbers=[row.number for row in rows], rejections=rejections, tally=tally)
 
     def scores_match(self, rows: Sequence[FileRow]) -> list[bool | None]:
         """Say of each row whether the model file gives it production's score, or None if that cannot be tried."""
@@ -103,7 +98,7 @@ class PartExplainer:
 
     def _consult(self, typed: Instances) -> Oracle:
         return (
-            self._explainer.consult(self._box.predict, typed.columns, self._walker)
+            self._explainer.consult(self._box.predict, typed.columns, self._explaining.walker)
             if self._has_model_file
             else Oracle()
         )
@@ -122,8 +117,10 @@ class PartExplainer:
         stored = self.version.stored
         with self._database.read() as connection:
             resolve(connection, stored.model, str(stored.version))
-            if self._walker and not has_artefact(connection, stored.id, BACKGROUND):
-                self._walker = None
+            if self._explaining.walker and not has_artefact(connection, stored.id, BACKGROUND):
+                self._explaining = self._catalogue.explaining_with(
+                    connection, self._found._replace(has_background=False)
+                )
 
     def _with_plain_scores(self, rows: list[FileRow]) -> list[FileRow]:
         """A version with no model file may have been given logits or decisions, and its later files have the same."""
@@ -155,15 +152,16 @@ class PartExplainer:
         says_only = np.array([*map(tree.class_indices, answers)]) == tree.classes.index(self.options.only)
         return np.asarray((is_known & says_only).any(axis=0) | ~is_known.any(axis=0))
 
-
-def _tally(bodies: Sequence[ExplanationBody], *, skipped: int, rejected: int) -> Tally:
-    return Tally(
-        explained=len(bodies),
-        skipped=skipped,
-        rejected=rejected,
-        unanswered=sum(not (body["black_box"] or body["production"]) for body in bodies),
-        mismatched=sum(body["production"] is not None and body["production"]["matches"] is False for body in bodies),
-        from_tree=sum(not body["attributions"] for body in bodies),
-        doubtful=sum(body["agrees"] is False and not body["attributions"] for body in bodies),
-        needs_review=sum(body["needs_review"] for body in bodies),
-    )
+    def _tally(self, recorded: Recorded, *, skipped: int, rejected: int) -> Tally:
+        agrees, count = recorded.figure("agrees"), len(recorded.records)
+        is_from_tree = self._explainer.attributor is None
+        return Tally(
+            explained=count,
+            skipped=skipped,
+            rejected=rejected,
+            unanswered=int((agrees < 0).sum()),
+            mismatched=int((recorded.figure("matches") == 0).sum()),
+            from_tree=count * is_from_tree,
+            doubtful=int((agrees == 0).sum()) * is_from_tree,
+            needs_review=np.count_nonzero(recorded.figure("review")),
+        )

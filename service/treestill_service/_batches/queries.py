@@ -2,33 +2,36 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 import sqlalchemy as sa
 
+from treestill._evidence import SigningKey
+from treestill._explain import Recorder
 from treestill._tables import FileRow
 from treestill_service._batches.shapes import BATCH, Batch, Rejection, Tally
 from treestill_service._drift.shapes import Selection
 from treestill_service._explanations.queries.lookup import Search
-from treestill_service._explanations.queries.stored import select_explanations
-from treestill_service._explanations.queries.storing import Answers, insert_answers, prepare_answers
-from treestill_service._platform.database.bodies import packed, unpacked
+from treestill_service._explanations.queries.storing import Record, insert_sealed
+from treestill_service._platform.database.bodies import STORED, Stored, packed, unpacked
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.database.tables import (
     batch_erasures,
     batch_parts,
     batch_results,
-    explanations,
+    explanation_bodies,
     job_files,
     jobs,
 )
 from treestill_service._platform.ids import id_after, position_in
 from treestill_service._platform.jobs.queries import IS_SHOWN, UNFINISHED, Lane, queued_jobs
 from treestill_service._versions.queries.versions import Version
+
+Body = TypeVar("Body")
 
 _ERASED = "Its id was erased while the row waited."
 _PARTS_AT_ONCE = 20
@@ -92,9 +95,10 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PartResult:
-    """`answers` are for the rows of `row_numbers`."""
+    """`records` are for the rows of `row_numbers`."""
 
-    answers: Answers
+    recorder: Recorder
+    records: list[Record]
     row_numbers: list[int]
     rejections: list[Rejection]
     tally: Tally
@@ -149,22 +153,22 @@ def claim_part(database: Database, job_id: str, *, unclaimed: bool) -> Part | No
     return Part(position, orjson.loads(unpacked(without_ids(content, erased))))
 
 
-def store_part(database: Database, job_id: str, position: int, result: PartResult) -> None:
+def store_part(database: Database, job_id: str, position: int, result: PartResult, key: SigningKey | None) -> None:
     """Store a part's explanations, unless that is too late."""
-    prepared = prepare_answers(result.answers)
     the_part = sa.and_(batch_parts.c.job_id == job_id, batch_parts.c.position == position)
     with contextlib.suppress(_TooLate), database.write() as connection:
         if not connection.scalar(sa.select(sa.exists().where(the_part))):
             return  # Also after a commit whose answer was lost.
-        insert_answers(connection, prepared)
-        # The job's row is locked last, so that workers insert side by side. No cancellation can come between.
+        insert_sealed(connection, result.recorder, result.records, key)
+        # No cancellation can come between this and the commit.
         lock = sa.select(jobs.c.id).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED)).with_for_update()
         if connection.scalar(lock) is None or not connection.execute(batch_parts.delete().where(the_part)).rowcount:
             raise _TooLate
-        if not erased_ids(connection, job_id).isdisjoint(result.answers.prediction_ids):
+        erased = erased_ids(connection, job_id)
+        if erased and any(columns.get("prediction_id") in erased for columns, _ in result.records):
             raise _TooLate  # The part stays, and comes round again without that row.
         kept = {
-            "first_id": next(iter(result.answers.ids), None),
+            "first_id": result.records[0].columns["id"] if result.records else None,
             "row_numbers": result.row_numbers,
             "rejections": [rejection.model_dump() for rejection in result.rejections],
         }
@@ -206,15 +210,17 @@ def is_anyone_waiting(connection: sa.Connection, lane: Lane) -> bool:
     return connection.scalar(queued_jobs().where(IS_SHOWN, jobs.c.lane == lane).limit(1)) is not None
 
 
-def explained_rows(database: Database, job_id: str) -> Iterator[list[tuple[int, str]]]:
+def explained_rows(
+    database: Database, job_id: str, read: Callable[[sa.Connection, dict[str, Stored]], dict[str, Body]]
+) -> Iterator[list[tuple[int, Body]]]:
     """Yield, part by part in the file's order, each row's number and body. Those that are erased are left out."""
-    key = explanations.c.id
+    key = explanation_bodies.c.id
     for first_id, numbers in _results(database, job_id, batch_results.c.first_id, batch_results.c.row_numbers):
         if numbers:
             with database.read() as connection:
-                ours = select_explanations().where(key >= first_id, key < id_after(first_id, len(numbers)))
-                rows = connection.execute(ours.order_by(key)).all()
-            yield [(numbers[position_in(row.id)], row.body) for row in rows if row.body is not None]
+                ours = sa.select(key, STORED).where(key >= first_id, key < id_after(first_id, len(numbers)))
+                bodies = read(connection, dict(connection.execute(ours.order_by(key)).all()))
+            yield [(numbers[position_in(own)], body) for own, body in bodies.items()]
 
 
 def rejected_rows(database: Database, job_id: str) -> Iterator[list[dict[str, Any]]]:

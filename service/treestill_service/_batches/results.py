@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import orjson
@@ -9,6 +10,7 @@ import orjson
 from treestill._render import write_csv
 from treestill_service._batches.queries import explained_rows, rejected_rows, score_output_of
 from treestill_service._batches.shapes import TableFormat
+from treestill_service._platform.database.bodies import members_of, texts_of
 from treestill_service._platform.database.connections import Database
 
 Rows = Iterator[list[dict[str, Any]]]
@@ -38,11 +40,15 @@ _REJECTION_COLUMNS = {"row": "int64", "prediction_id": "string", "detail": "stri
 
 def explanations_file(database: Database, job_id: str, form: TableFormat) -> Iterator[bytes]:
     """JSON Lines has each explanation whole, as it is stored. The others are flat."""
-    parts = explained_rows(database, job_id)
     if form == "jsonl":
-        return ("".join(f"{body}\n" for _, body in part).encode() for part in parts)
-    output = score_output_of(database, job_id)
-    rows = ([flat_row(number, orjson.loads(body), output) for number, body in part] for part in parts)
+        return (
+            "".join(f"{body}\n" for _, body in part).encode() for part in explained_rows(database, job_id, texts_of)
+        )
+    output, parts = (
+        score_output_of(database, job_id),
+        explained_rows(database, job_id, partial(members_of, which="letters")),
+    )
+    rows = ([flat_row(number, body, output) for number, body in part] for part in parts)
     return _WRITERS[form](_COLUMNS, rows)
 
 
@@ -93,7 +99,7 @@ def _with_classes_as_text(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_csv(columns: Mapping[str, str], parts: Rows) -> Iterator[bytes]:
-    yield write_csv([columns]).encode()
+    yield write_csv([columns]).encode("utf-8-sig")  # Without the mark, Excel misreads accents and ±.
     for rows in parts:
         yield write_csv(map(row.get, columns) for row in rows).encode()
 

@@ -12,7 +12,6 @@ from treestill._tree import Label
 from treestill_service._batches.job import BATCH_KIND, BatchRequest
 from treestill_service._batches.queries import members_of
 from treestill_service._batches.shapes import Batch, BatchOptions
-from treestill_service._explanations.explaining import stamp_of
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.files import Upload
 from treestill_service._platform.database.idempotency import IdempotencyKey
@@ -37,10 +36,9 @@ async def submit_batch(
     request_id: str | None,
     key: IdempotencyKey | None = None,
 ) -> Job:
-    ref = await service[Catalogue].named(model, ref)
-    version, table = await service[Catalogue].find_with_codes(model, ref)
+    version, _, _, table, _, stamp = await service[Catalogue].find_explaining(model, ref)
     options = _checked(version, options)
-    request = _request(version, table, ref, options)
+    request = _request(version, table, stamp, options)
     return await asyncio.to_thread(
         queue_job,
         service,
@@ -56,12 +54,14 @@ async def submit_batch(
     )
 
 
-def _request(version: ServedVersion, table: ReasonTable | None, ref: str, options: BatchOptions) -> BatchRequest:
+def _request(
+    version: ServedVersion, table: ReasonTable | None, stamp: dict[str, str], options: BatchOptions
+) -> BatchRequest:
     outputs = version.signature.output_names
     return BatchRequest(
         version_id=version.stored.id,
         reason_codes_sha256=table and table.sha256,
-        stamp=stamp_of(ref),
+        stamp=stamp,
         options=options,
         score_output=next((index for index, name in enumerate(outputs) if name == options.reasons_for), 0),
     )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import orjson
 
 from treestill._base import DataError
 from treestill._blackbox import Signature
@@ -15,7 +14,7 @@ from treestill._tables import InstanceReader, Instances
 from treestill_service._drift import queries as store
 from treestill_service._drift.queries import Block, Member
 from treestill_service._drift.shapes import Selection
-from treestill_service._explanations.queries.stored import bodies_of
+from treestill_service._explanations.queries.stored import decisions_of
 from treestill_service._journal.queries.entries import journal_size
 from treestill_service._platform.database.connections import Connection
 from treestill_service._platform.ids import hour_of
@@ -39,8 +38,9 @@ class ExplanationCounter:
 
     def __init__(self, workshop: Workshop, version: Version, counter: RowCounter, budget: float) -> None:
         self._database, self._version, self._counter, self._budget = workshop.database, version, counter, budget
-        self._columns = Signature.model_validate(version.signature).columns
-        self._reader = InstanceReader(self._columns, workshop.settings.limits)
+        signature = Signature.model_validate(version.signature)
+        self._reader = InstanceReader(signature.columns, workshop.settings.limits)
+        self._no_answer = {"output": [np.nan] * len(signature.output_names)}
 
     def count(self, selection: Selection) -> Counted:
         """Count all that was sealed before this call."""
@@ -122,7 +122,7 @@ class ExplanationCounter:
         seqs, ids = zip(*members, strict=True)
         self._budget -= len(ids)
         with self._database.read() as connection:
-            bodies = bodies_of(connection, ids)
+            bodies = decisions_of(connection, ids)
         rows = [row for body in bodies.values() if (row := self._row_of(body))]
         tally = Tally.total([])
         if rows:
@@ -140,14 +140,11 @@ class ExplanationCounter:
         )
         return block, list(bodies)
 
-    def _row_of(self, body: str) -> tuple[Any, list[float]] | None:
+    def _row_of(self, stored: dict[str, Any]) -> tuple[Any, list[float]] | None:
         """Return the row and its output, unless it was no new decision of its time. Damage must not stop the count."""
         with contextlib.suppress(DataError, ValueError, LookupError, TypeError, AttributeError):
-            stored = orjson.loads(body)
             is_what_if = (stored.get("metadata") or {}).get("what_if") in (True, "true")
             if not (stored.get("retrospective") or stored.get("supersedes") or is_what_if):
-                answer, width = stored.get("black_box") or stored.get("production"), len(stored["surrogate"]["output"])
-                return self._reader.read([stored["instance"]]).cells[0], answer["output"] if answer else [
-                    np.nan
-                ] * width
+                answer = stored.get("black_box") or stored.get("production") or self._no_answer
+                return self._reader.read([stored["instance"]]).cells[0], answer["output"]
         return None

@@ -1,41 +1,46 @@
-"""Explains instances, and stores the explanations before anyone sees them."""
+"""Explains a request's instances, and stores the explanations before anyone sees them.
+
+Small requests for one version wait in one queue. Those that are there when its turn comes share one look at the
+database, one pass through the model and the proxy, and one commit. A large request takes a turn of its own.
+"""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
+from itertools import accumulate, chain, filterfalse
+from typing import Any, NamedTuple
 
 import orjson
 
-from treestill._attribute import Ask, CounterfactualRequest, Walker
-from treestill._base import DataError, ModelError
-from treestill._explain import Asked, Explainer, ExplanationBody, Oracle, ReasonTable
+from treestill._attribute import CounterfactualRequest
+from treestill._base import MOST_ATTRIBUTION_CALLS, DataError, ModelError, TreestillError, listed
+from treestill._explain import Asked, Heading, Oracle
+from treestill._tables import Instances
 from treestill._tree import Label
-from treestill_service._explanations.ledger import Ledger, as_stored, require_superseded
-from treestill_service._explanations.queries.stored import stored_bodies
-from treestill_service._explanations.queries.storing import Answers
-from treestill_service._platform.database.connections import Database
+from treestill_service._explanations.queries.stored import require_superseded, stored_bodies
+from treestill_service._explanations.queries.storing import Request, store_requests
+from treestill_service._explanations.recording import Recorded, record_rows, second_row_warnings, worded
+from treestill_service._platform import metrics
 from treestill_service._platform.database.idempotency import IdempotencyKey
+from treestill_service._platform.grouping import Queues
 from treestill_service._platform.ids import new_ids, now, timestamp
-from treestill_service._platform.names import DEFAULT_REF
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
-from treestill_service._platform.settings import Settings
 from treestill_service._versions.black_boxes import BlackBoxes
-from treestill_service._versions.catalogue import Catalogue, ServedVersion
-from treestill_service._versions.queries.aliases import version_as_of
-from treestill_service._versions.queries.versions import LATEST
+from treestill_service._versions.catalogue import Catalogue, Explaining, ServedVersion
 
-_PASSING_FAULTS = ("model_timeout", "model_crashed")
-_MOST_COUNTERFACTUAL_ROWS = 100
 _CLOCK_SKEW = timedelta(minutes=5)
+_MOST_COUNTERFACTUAL_ROWS = 100
+_SMALL_ROWS, _SMALL_CALLS = 4, 8192
+_STATUS_OF_FAULT = {"model_timeout": 503, "model_crashed": 503, "storage_full": 507}
 _MARKS_OF_A_RECORD = ("id", "prediction_id", "created_at", "created_by", "metadata", "supersedes")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """What was asked. The lists have one entry per instance, and `stamp` adds members to each explanation."""
+    """What was asked. The lists have one entry per instance."""
 
     instances: Sequence[Any]
     asked_by: str | None
@@ -47,159 +52,27 @@ class Question:
     counterfactuals: CounterfactualRequest | None = None
     metadata: Sequence[Mapping[str, Any] | None] | None = None
     supersedes: Sequence[str | None] | None = None
+    as_of: datetime | None = None
+    key: IdempotencyKey | None = None
     decided_row: dict[str, Any] = field(default_factory=dict)  # A stored decision's, whose spellings stand.
-    codes_as_of: datetime | None = None
-    stamp: Mapping[str, Any] = field(default_factory=dict)
 
 
-class Answerer:
-    """Used from the event loop only."""
+class Explained(NamedTuple):
+    """`texts` are JSON, and may be worded only as they are taken. `sizes` are their lengths."""
 
-    def __init__(self, settings: Settings, catalogue: Catalogue, black_boxes: BlackBoxes) -> None:
-        self._most_calls, self._catalogue, self._black_boxes = settings.max_request_calls, catalogue, black_boxes
-
-    async def answer(self, model: str, ref: str, question: Question) -> Answers:
-        """Explain every instance, or raise `DataError` for the first that cannot be read."""
-        version, table = await self._catalogue.find_with_codes(model, ref, question.codes_as_of)
-        explainer = await self._catalogue.proxies.explainer(version)
-        asked = replace(_asked(question, version, table), most_calls=self._most_calls)
-        if not question.black_box or version.signature.score_columns:
-            return await asyncio.to_thread(_answer, version, explainer, question, asked, None, None)
-        walker = await self._catalogue.proxies.walker(version.stored.id, explainer.attributor)
-        with self._black_boxes.asking(version) as ask:
-            try:
-                return await asyncio.to_thread(_answer, version, explainer, question, asked, ask, walker)
-            except ModelError as error:
-                status = 503 if error.code in _PASSING_FAULTS else 507 if error.code == "storage_full" else 422
-                raise Problem(status, error.code, f"The black box failed, so nothing was stored. {error}") from None
+    texts: Iterable[bytes]
+    sizes: Sequence[int]
 
 
-def _answer(
-    version: ServedVersion,
-    explainer: Explainer,
-    question: Question,
-    asked: Asked,
-    ask: Ask | None,
-    walker: Walker | None,
-) -> Answers:
-    # The rows are read first, so that a request which is refused for its size can be split with no more to mend.
-    rows = version.reader.read(question.instances)
-    explainer.check(asked, with_black_box=question.black_box)
-    oracle = explainer.consult(ask, rows.columns, walker) if ask else Oracle()
-    explainer.check_spelling(rows, asked, oracle, question.decided_row)
-    facts = explainer.facts(rows, asked, oracle)
-    return write_up(version, question, iter(explainer.format.wording(asked.table).explanations(facts)))
-
-
-def _asked(question: Question, version: ServedVersion, table: ReasonTable | None) -> Asked:
-    if question.counterfactuals and len(question.instances) > _MOST_COUNTERFACTUAL_ROWS:
-        detail = f"A request for counterfactuals may have {_MOST_COUNTERFACTUAL_ROWS} instances. Send fewer at a time."
-        raise DataError(detail, "invalid_request")
-    return Asked(
-        reasons_for=question.reasons_for,
-        production_scores=question.production_scores,
-        calls=question.calls,
-        counterfactuals=question.counterfactuals and question.counterfactuals.without(version.signature.unused_columns),
-        table=table,
-    )
-
-
-def write_up(version: ServedVersion, question: Question, explained: Iterator[ExplanationBody]) -> Answers:
-    made = list(explained)
-    stored, count, moment = version.stored, len(question.instances), now()
-    ids = new_ids(moment, count)
-    prediction_ids = question.prediction_ids or [None] * count
-    shared = {
-        "created_at": timestamp(moment),
-        "created_by": question.asked_by,
-        "model": stored.model,
-        "version": stored.version,
-        "tree_sha256": stored.sha256,
-        "model_sha256": stored.model_sha256,
-        **question.stamp,
-    }
-    bodies, disagreements = [], 0
-    for index, (instance, body) in enumerate(zip(question.instances, made, strict=True)):
-        kept, warnings = as_stored(version.reader, _named(version, instance))
-        body["warnings"] = [*body["warnings"], *warnings]
-        heading = {
-            "id": ids[index],
-            "prediction_id": prediction_ids[index],
-            **shared,
-            "instance": kept,
-            "metadata": question.metadata[index] if question.metadata else None,
-            "supersedes": question.supersedes[index] if question.supersedes else None,
-        }
-        try:
-            # Copied, as orjson's result keeps its whole buffer, which can be fifty times the text.
-            bodies.append(bytes(memoryview(orjson.dumps(heading | body))))
-        except orjson.JSONEncodeError as error:
-            raise DataError(f"instances[{index}] is too deeply nested or too odd to be stored: {error}.") from None
-        disagreements += body["agrees"] is False
-    return Answers(
-        model=stored.model,
-        version=stored.version,
-        created_at=moment,
-        created_by=question.asked_by,
-        ids=ids,
-        prediction_ids=prediction_ids,
-        labels=[answer["label"] if (answer := body["black_box"]) else None for body in made],
-        supersedes=question.supersedes or [None] * count,
-        bodies=bodies,
-        disagreements=disagreements,
-        read_row=lambda instance: version.reader.read([instance]).rows,
-    )
-
-
-def _named(version: ServedVersion, instance: Any) -> Any:
-    """Store a list of values with its features' names."""
-    return version.reader.named(instance) if isinstance(instance, list) else instance
-
-
-async def explain(
-    service: Service,
-    model: str,
-    ref: str,
-    question: Question,
-    *,
-    as_of: datetime | None = None,
-    key: IdempotencyKey | None = None,
-) -> list[bytes]:
-    """Return the stored explanations as JSON: new ones, or those that `key` was given the first time."""
-    if key is not None and (earlier := await asyncio.to_thread(_recall, service.database, key)):
-        return earlier
-    if question.supersedes:
-        await asyncio.to_thread(require_superseded, service.database, model, question.supersedes)
-    if as_of is not None and as_of > now() + _CLOCK_SKEW:
-        raise Problem(422, "invalid_request", f"as_of is in the future: it is now {timestamp(now())}.")
-    asked, ref = ref, await service[Catalogue].named(model, ref, as_of)
-    question = replace(question, stamp=stamp_of(ref))
-    if as_of is not None:
-        stamp = {"retrospective": True, "as_of": timestamp(as_of), "alias": asked, **question.stamp}
-        question = replace(question, stamp=stamp, codes_as_of=as_of)
-        if not (asked == DEFAULT_REF and ref.isdigit()):
-            ref = str(await asyncio.to_thread(_version_then, service.database, model, ref, as_of))
-    answers = await Answerer(service.settings, service[Catalogue], service[BlackBoxes]).answer(model, ref, question)
-    if key is None:
-        await service[Ledger].record(answers)
-    elif not await service[Ledger].record(answers, lambda connection: key.claim(connection, answers.ids)):
-        return await asyncio.to_thread(_recall, service.database, key)
-    return answers.bodies
-
-
-def stamp_of(ref: str) -> dict[str, str]:
-    return {} if ref in (LATEST, DEFAULT_REF) or ref.isdigit() else {"alias": ref}
-
-
-def _recall(database: Database, key: IdempotencyKey) -> list[bytes]:
-    with database.read() as connection:
-        ids = key.recall(connection)
-        return stored_bodies(connection, ids) if ids else []
-
-
-def _version_then(database: Database, model: str, ref: str, as_of: datetime) -> int:
-    with database.read() as connection:
-        return version_as_of(connection, model, ref, as_of)
+async def explain(service: Service, model: str, ref: str, question: Question) -> Explained:
+    """Return the stored explanations: new ones, or those that the question's key was given the first time."""
+    most_rows = min(_SMALL_ROWS, 1 + service.settings.max_request_calls // MOST_ATTRIBUTION_CALLS // 2)
+    is_small = len(question.instances) <= most_rows and (question.calls or 0) <= _SMALL_CALLS
+    if is_small and not (question.counterfactuals or question.as_of or question.supersedes):
+        # Questions that go together differ only in their rows. A retry is found out when its key is claimed.
+        alike = (model, ref, question.black_box, question.reasons_for, question.calls)
+        return await service[Queues].submit(alike, question, lambda turn: _take_turn(service, model, ref, turn))
+    return await asyncio.to_thread(_alone, service, model, ref, question)
 
 
 async def what_if(
@@ -215,6 +88,131 @@ async def what_if(
     """
     (row,) = served.reader.read([decided]).rows
     question = Question(instances=[instance], asked_by=None, counterfactuals=counterfactuals, decided_row=row)
-    answerer = Answerer(service.settings, service[Catalogue], service[BlackBoxes])
-    answers = await answerer.answer(served.stored.model, str(served.stored.version), question)
-    return {name: value for name, value in orjson.loads(answers.bodies[0]).items() if name not in _MARKS_OF_A_RECORD}
+    _, recorded = await asyncio.to_thread(_record, service, served.stored.model, str(served.stored.version), [question])
+    return {name: value for name, value in orjson.loads(recorded.texts[0]).items() if name not in _MARKS_OF_A_RECORD}
+
+
+def _take_turn(service: Service, model: str, ref: str, questions: list[Question]) -> Sequence[Explained | Exception]:
+    """If they cannot be answered together, each is tried alone, so that one bad row costs no other its answer."""
+    try:
+        return _answer(service, model, ref, questions)
+    except TreestillError as error:
+        if len(questions) == 1:
+            return [_recalled(service, questions[0]) or error]
+    answers: list[Explained | Exception] = []
+    for question in questions:
+        try:
+            answers += _take_turn(service, model, ref, [question])
+        except Exception as error:
+            answers.append(error)
+    return answers
+
+
+def _alone(service: Service, model: str, ref: str, question: Question) -> Explained:
+    if earlier := _recalled(service, question):
+        return earlier
+    if question.as_of is not None and question.as_of > now() + _CLOCK_SKEW:
+        raise Problem(422, "invalid_request", f"as_of is in the future: it is now {timestamp(now())}.")
+    if question.counterfactuals and len(question.instances) > _MOST_COUNTERFACTUAL_ROWS:
+        detail = f"A request for counterfactuals may have {_MOST_COUNTERFACTUAL_ROWS} instances. Send fewer at a time."
+        raise DataError(detail, "invalid_request")
+    with service.database.read() as connection:
+        require_superseded(connection, model, question.supersedes or ())
+    [answer] = _answer(service, model, ref, [question])
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _answer(service: Service, model: str, ref: str, questions: list[Question]) -> list[Explained | Exception]:
+    """Raises only before anything is stored."""
+    explaining, recorded = _record(service, model, ref, questions)
+    ends = [0, *accumulate(len(question.instances) for question in questions)]
+    parts = [*map(slice, ends, ends[1:])]
+    requests = [Request(recorded.records[part], one.key) for one, part in zip(questions, parts, strict=True)]
+    answers: list[Explained | Exception] = []
+    disagrees = (recorded.figure("agrees") == 0).tolist()
+    stored = store_requests(service.database, explaining.recorder, requests)
+    for question, part, request, is_stored in zip(questions, parts, requests, stored, strict=True):
+        if is_stored:
+            metrics.EXPLANATIONS.inc(len(request.records))
+            metrics.DISAGREEMENTS.inc(sum(disagrees[part]) * question.black_box)
+            answers.append(Explained(recorded.texts[part] or worded(explaining, request.records), recorded.sizes[part]))
+            continue
+        try:
+            answers.append(_recalled(service, question) or RuntimeError("A claimed key has no request."))
+        except Problem as problem:
+            answers.append(problem)
+    return answers
+
+
+def _record(service: Service, model: str, ref: str, questions: list[Question]) -> tuple[Explaining, Recorded]:
+    first, moment = questions[0], now()
+    with service.database.read() as connection:
+        explaining = service[Catalogue].explaining(connection, model, ref, first.as_of)
+    version, explainer = explaining.version, explaining.explainer
+    asked = Asked(
+        reasons_for=first.reasons_for,
+        production_scores=[*chain.from_iterable(_each(one, one.production_scores) for one in questions)],
+        calls=first.calls,
+        counterfactuals=first.counterfactuals and first.counterfactuals.without(version.signature.unused_columns),
+        table=explaining.table,
+    )
+    explainer.check(asked, with_black_box=first.black_box)
+    rows = Instances([row for one in questions for row in version.reader.read(one.instances).cells], version.reader)
+    headed = [heading for one in questions for heading in _headings(explaining, one, moment)]
+    headings = [heading for heading, _ in headed]
+    with service.database.read() if any(one.prediction_ids for one in questions) else contextlib.nullcontext() as own:
+        warnings = second_row_warnings(own, explaining, headings, rows) if own else {}
+    for at, (_, dropped) in enumerate(headed):
+        if dropped:
+            warnings[at] = [dropped, *warnings.get(at, ())]
+
+    is_asked = first.black_box and not version.signature.score_columns
+    try:
+        with service[BlackBoxes].asking(version) if is_asked else contextlib.nullcontext() as ask:
+            oracle = explainer.consult(ask, rows.columns, explaining.walker) if ask else Oracle()
+            # Rows are checked before their work is counted, so that a request which must be split has no other fault.
+            explainer.check_spelling(rows, asked, oracle, first.decided_row)
+            if len(questions) == 1:
+                explainer.check_work(rows, asked, oracle, service.settings.max_request_calls)
+            return explaining, record_rows(explaining, rows, asked, oracle, headings, warnings)
+    except ModelError as error:
+        detail = f"The black box failed, so nothing was stored. {error}"
+        raise Problem(_STATUS_OF_FAULT.get(error.code, 422), error.code, detail) from None
+
+
+def _headings(explaining: Explaining, question: Question, moment: datetime) -> Iterator[tuple[Heading, str | None]]:
+    """Yield each row's heading, and a warning if it had keys that the model does not read. Those are not stored."""
+    reader, made = explaining.version.reader, timestamp(moment)
+    stamp: Mapping[str, Any] = explaining.stamp
+    if question.as_of:
+        stamp = {"retrospective": True, "as_of": timestamp(question.as_of), **stamp}
+    own = (_each(question, part) for part in (question.prediction_ids, question.metadata, question.supersedes))
+    for at, (record_id, instance, name, labels, earlier) in enumerate(
+        zip(new_ids(moment, len(question.instances)), question.instances, *own, strict=True)
+    ):
+        instance, warning = reader.named(instance) if isinstance(instance, list) else instance, None
+        if extra := reader.unread_keys(instance):
+            opening = f"The model does not read {listed(extra)}, so {'it was' if len(extra) == 1 else 'they were'}"
+            warning = f"{opening} not stored. To keep something with a decision, send it in 'metadata'."
+            instance = {key: instance[key] for key in filterfalse(set(extra).__contains__, instance)}
+        try:
+            metadata = None if labels is None else orjson.dumps(labels).decode()
+        except orjson.JSONEncodeError as error:
+            raise DataError(f"metadata[{at}] is too deeply nested or too odd to be stored: {error}.") from None
+        keys = None if (sent := [*instance]) == reader.names else sent
+        values = [*instance.values()]
+        yield Heading(record_id, name, made, question.asked_by, stamp, values, keys, metadata, earlier), warning
+
+
+def _each(question: Question, entries: Sequence[Any] | None) -> Sequence[Any]:
+    return entries or [None] * len(question.instances)
+
+
+def _recalled(service: Service, question: Question) -> Explained | None:
+    if question.key is None:
+        return None
+    with service.database.read() as connection:
+        texts = stored_bodies(connection, ids) if (ids := question.key.recall(connection)) else []
+    return Explained(texts, [*map(len, texts)]) if texts else None

@@ -1,6 +1,7 @@
 """One stored explanation: fetched, replayed, or bundled to be checked elsewhere."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,16 @@ import orjson
 from treestill._attribute import Ask, Walker, changed_row
 from treestill._base import DataError, ModelError
 from treestill._evidence import Bundle, make_bundle, signed, whole_sha256, with_parts
-from treestill._explain import Attributions, Explainer, Mismatch, Replay, attribute_again, format_of, replay
+from treestill._explain import (
+    Attributions,
+    Explainer,
+    Mismatch,
+    ReasonTable,
+    Replay,
+    attribute_again,
+    format_of,
+    replay,
+)
 from treestill_service._explanations.queries.proving import history_members, history_of, prove
 from treestill_service._explanations.queries.stored import ExplanationRecord, find_explanation
 from treestill_service._journal.notary import Notary
@@ -17,7 +27,7 @@ from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.ids import timestamp
 from treestill_service._platform.service import Service
 from treestill_service._versions.black_boxes import BlackBoxes
-from treestill_service._versions.catalogue import Catalogue, ServedVersion
+from treestill_service._versions.catalogue import Catalogue, Explaining, ServedVersion
 from treestill_service._versions.queries.versions import Version
 
 
@@ -30,14 +40,12 @@ class Recomputed:
     mismatches: list[Mismatch] = field(default_factory=list)
 
 
-async def recompute(service: Service, served: ServedVersion, stored: dict[str, Any], black_box: bool) -> Recomputed:
+def recompute(service: Service, explaining: Explaining, stored: dict[str, Any], black_box: bool) -> Recomputed:
     """The stored record may have been tampered with. What cannot be read of it is left for the replay to name."""
-    explainer = await service[Catalogue].proxies.explainer(served)
-    if not black_box or stored.get("black_box") is None:
-        return await asyncio.to_thread(_recompute, served, explainer, stored, None, None)
-    walker = await service[Catalogue].proxies.walker(served.stored.id, explainer.attributor)
-    with service[BlackBoxes].asking(served) as ask:
-        return await asyncio.to_thread(_recompute, served, explainer, stored, ask, walker)
+    served, explainer, walker, *_ = explaining
+    is_run = black_box and stored.get("black_box") is not None
+    with service[BlackBoxes].asking(served) if is_run else contextlib.nullcontext() as ask:
+        return _recompute(served, explainer, stored, ask, walker)
 
 
 def _recompute(
@@ -93,8 +101,9 @@ def with_proof(service: Service, bundle: Bundle, explanation_id: str, version: V
 async def replay_stored(service: Service, principal: Principal, explanation_id: str, black_box: bool) -> Replay:
     """With `black_box`, run the model file again too, if it was run then."""
     record, stored, served = await _with_version(service, principal, explanation_id)
-    again = await recompute(service, served, stored, black_box)
-    table = await service[Catalogue].reason_table(record.model, stored.get("reason_codes_sha256"))
+    explaining = await service[Catalogue].find_explaining(record.model, str(record.version))
+    again = await asyncio.to_thread(recompute, service, explaining, stored, black_box)
+    table = await _table_of(service, record.model, stored)
     parts = stored, served.tree, served.report, served.signature.columns, again.output
     result = await asyncio.to_thread(replay, *parts, table=table, attributions=again.attributions)
     result["note"] += again.note
@@ -106,7 +115,7 @@ async def replay_stored(service: Service, principal: Principal, explanation_id: 
 
 async def bundle_stored(service: Service, principal: Principal, explanation_id: str) -> Bundle:
     record, stored, served = await _with_version(service, principal, explanation_id)
-    table = await service[Catalogue].reason_table(record.model, stored.get("reason_codes_sha256"))
+    table = await _table_of(service, record.model, stored)
     bundle = await asyncio.to_thread(make_bundle, stored, served.tree, served.report, served.signature.columns, table)
     return await asyncio.to_thread(with_proof, service, bundle, explanation_id, served.stored)
 
@@ -114,6 +123,13 @@ async def bundle_stored(service: Service, principal: Principal, explanation_id: 
 def stored_record(service: Service, principal: Principal, explanation_id: str) -> ExplanationRecord:
     with service.database.read() as connection:
         return find_explanation(connection, explanation_id, principal.may_see)
+
+
+async def _table_of(service: Service, model: str, stored: dict[str, Any]) -> ReasonTable | None:
+    catalogue = service[Catalogue]
+    return await catalogue.read(
+        lambda connection: catalogue.table(connection, model, stored.get("reason_codes_sha256"))
+    )
 
 
 async def _with_version(

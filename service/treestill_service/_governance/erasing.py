@@ -15,14 +15,14 @@ from treestill_service._governance.queries.policies import retentions
 from treestill_service._governance.shapes import Retention, Tombstone
 from treestill_service._journal.queries.tombstones import cover, gone, raise_tombstone, tombstone_of
 from treestill_service._platform.access.principals import LOCAL_USER, Principal, Warrant
-from treestill_service._platform.database.connections import Database
+from treestill_service._platform.database.connections import Connection, Database
 from treestill_service._platform.database.files import collect_files, collect_released
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.jobs.queries import files_of, find_job, hold_submissions
 from treestill_service._platform.logs import log
 from treestill_service._platform.problems import Problem, problem_of
 from treestill_service._versions.queries.aliases import aliases_of
-from treestill_service._versions.queries.versions import find_version, lock_model
+from treestill_service._versions.queries.versions import Version, find_version, lock_model
 
 _LOOK_SECONDS = 2
 _LONGEST_REST_SECONDS = 3600
@@ -118,17 +118,26 @@ def purge_job(database: Database, principal: Principal, job_id: str, warrant: Wa
 
 def withdraw_version(database: Database, model: str, ref: str, warrant: Warrant) -> tuple[list[str], Tombstone]:
     """Delete a version's tree, report, artefacts and evaluations, and those of its files that nothing else uses."""
+    after: str | None = ""
+    while after is not None:  # In short transactions, so that the last has little left to do.
+        with deletion.deleting(database) as connection:
+            after = deletion.spell_out(connection, _unaliased(connection, model, ref), after)
     with deletion.deleting(database) as connection:
         lock_model(connection, model)
-        version = find_version(connection, model, ref)
-        if live := [alias for alias, number in aliases_of(connection, model).items() if number == version.version]:
-            cure = f"Move or delete /v1/models/{model}/aliases/{live[0]} first."
-            raise Problem(409, "version_in_use", f"The alias '{live[0]}' points to version {version.version}. {cure}")
+        version = _unaliased(connection, model, ref)
         deletion.delete_version(connection, version)
         stone = raise_tombstone(connection, "version", model, {"version": version.version}, warrant)
         cover(connection, stone, [version.subject])
     _remove_traces(database, stone, version.files.values())
     return [version.subject], stone
+
+
+def _unaliased(connection: Connection, model: str, ref: str) -> Version:
+    version = find_version(connection, model, ref)
+    if live := [alias for alias, number in aliases_of(connection, model).items() if number == version.version]:
+        cure = f"Move or delete /v1/models/{model}/aliases/{live[0]} first."
+        raise Problem(409, "version_in_use", f"The alias '{live[0]}' points to version {version.version}. {cure}")
+    return version
 
 
 def _remove_traces(database: Database, stone: Tombstone, files: Iterable[str] = ()) -> None:

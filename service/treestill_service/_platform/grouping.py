@@ -1,54 +1,47 @@
 """Lets concurrent requests share one trip to the database, or to a black box."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_AT_ONCE = 64
 
-class Grouper(Generic[Item, Result]):
-    """Gives `work`, on a thread, all the items that arrived while it was busy with the last ones.
 
-    A lone item does not wait, and an item never joins work that began before it came, so no answer is stale.
-    `work` returns one result or one exception per item. If it raises, every item gets that error.
-    """
+class Queues:
+    """One queue for each key that is in use. Used from the event loop only."""
 
-    def __init__(
-        self, work: Callable[[list[Item]], Sequence[Result | Exception]], thread: ThreadPoolExecutor | None = None
-    ) -> None:
-        self._work = work
-        self._thread = thread or ThreadPoolExecutor(1, thread_name_prefix="grouper")
-        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
-        self._driver: asyncio.Task[None] | None = None
+    def __init__(self) -> None:
+        self._waiting: dict[Hashable, list[tuple[Any, asyncio.Future[Any]]]] = {}
 
-    async def submit(self, item: Item) -> Result:
+    async def submit(
+        self, key: Hashable, item: Item, work: Callable[[list[Item]], Sequence[Result | Exception]]
+    ) -> Result:
+        """Give `work`, on a thread, the items with this key that arrived while it was busy with the last ones.
+
+        A lone item does not wait, and an item never joins work that began before it came, so no answer is stale.
+        `work` returns one result or one exception per item. If it raises, every item gets that error.
+        """
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._waiting.append((item, future))
-        if self._driver is None:
-            self._driver = asyncio.create_task(self._drive())
+        is_idle = key not in self._waiting
+        self._waiting.setdefault(key, []).append((item, future))
+        if is_idle:
+            self._take_turn(key, work)
         return await future
 
-    async def _drive(self) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            while group := self._take_waiting():
-                try:
-                    results = await loop.run_in_executor(self._thread, self._work, [item for item, _ in group])
-                except Exception as error:
-                    results = [error] * len(group)
-                for (_, future), result in zip(group, results, strict=True):
-                    if future.cancelled():
-                        continue
-                    if isinstance(result, Exception):
-                        future.set_exception(result)
-                    else:
-                        future.set_result(result)
-        finally:
-            self._driver = None
+    def _take_turn(self, key: Hashable, work: Callable[[list[Any]], Sequence[Any]]) -> None:
+        waiting = [(item, future) for item, future in self._waiting.pop(key) if not future.cancelled()]
+        if not waiting:
+            return
+        group, self._waiting[key] = waiting[:_MOST_AT_ONCE], waiting[_MOST_AT_ONCE:]
 
-    def _take_waiting(self) -> list[tuple[Item, asyncio.Future[Result]]]:
-        waiting, self._waiting = self._waiting, []
-        return [(item, future) for item, future in waiting if not future.cancelled()]
+        def hand_out(turn: "asyncio.Future[Sequence[Any]]") -> None:
+            results: Sequence[Any] = [turn.exception()] * len(group) if turn.exception() else turn.result()
+            for (_, future), result in zip(group, results, strict=True):
+                if not future.cancelled():
+                    (future.set_exception if isinstance(result, Exception) else future.set_result)(result)
+            self._take_turn(key, work)
+
+        asyncio.get_running_loop().run_in_executor(None, work, [item for item, _ in group]).add_done_callback(hand_out)

@@ -1,13 +1,13 @@
-"""Keeps the most recently used black boxes running, each in a process of its own."""
+"""Keeps the most recently used black boxes running, each in a process of its own, and never more than the limit."""
 
-import asyncio
 import contextlib
+import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Iterator
 
 import numpy as np
 
+from treestill._attribute import Ask
 from treestill._base import Columns, Floats, LimitError, ModelError, take
 from treestill._blackbox import BlackBox
 from treestill_service._platform import metrics
@@ -15,124 +15,86 @@ from treestill_service._platform.database.connections import Database, DatabaseE
 from treestill_service._platform.database.files import fetch_file
 from treestill_service._platform.problems import problem_of
 from treestill_service._platform.scratch import scratch_directory
-from treestill_service._platform.settings import Settings, naming_variables
+from treestill_service._platform.settings import Settings
 from treestill_service._versions.catalogue import ServedVersion
 from treestill_service._versions.queries.versions import withdrawn_among
 
-_ROWS_PER_TIME_LIMIT = 1000
 _ROWS_PER_TURN = 2048
 _WATCH_SECONDS = 1
 
 
 class BlackBoxes:
-    """Used from the event loop only."""
+    """Safe to share between threads."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings = settings
-        self._database = database
+        self._settings, self._database = settings, database
         self._live: OrderedDict[int, _LiveModel] = OrderedDict()
-        self._watcher: asyncio.Task[None] | None = None
+        self._changed = threading.Condition()
 
     @contextlib.contextmanager
-    def asking(self, version: ServedVersion) -> Iterator[Callable[[Columns], Floats]]:
-        """Lend another thread the means to ask a black box many times. Other requests get their turns in between."""
-        model = self._model_of(version)
-        with model.in_use():
+    def asking(self, version: ServedVersion) -> Iterator[Ask]:
+        """Lend the means to ask a black box many times. Other requests get their turns in between."""
+        key = version.stored.id
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._has_room(key), 2 * self._settings.limits.model_seconds):
+                raise ModelError("Every place for a running model stayed busy.", "model_timeout")
+            model = self._live[key] = self._live.get(key) or _LiveModel(self._settings, self._database, version)
+            self._live.move_to_end(key)
+            model.users += 1
+            metrics.LIVE_MODELS.set(len(self._live))
+        try:
             yield model.ask
+        finally:
+            with self._changed:
+                model.users -= 1
+                self._changed.notify_all()
+
+    def retire_withdrawn(self, stopping: threading.Event) -> None:
+        """A version may be withdrawn through any server, so each asks the database."""
+        while not stopping.wait(_WATCH_SECONDS):
+            with self._changed:
+                live = set(self._live)
+            with contextlib.suppress(DatabaseError):
+                for key in withdrawn_among(self._database, live) if live else ():
+                    with self._changed:
+                        if key in self._live and not self._live[key].users:
+                            self._live.pop(key).close()
+                        metrics.LIVE_MODELS.set(len(self._live))
 
     def close(self) -> None:
-        while self._live:
-            self._live.popitem()[1].abort()
+        """End any running query too."""
+        with self._changed:
+            while self._live:
+                self._live.popitem()[1].close()
 
-    def _model_of(self, version: ServedVersion) -> "_LiveModel":
-        key = version.stored.id
-        if key not in self._live:
-            if len(self._live) >= self._settings.live_models:
-                self._live.popitem(last=False)[1].retire()
-            self._live[key] = _LiveModel(self._settings, self._database, version)
-            metrics.LIVE_MODELS.set(len(self._live))
-        self._live.move_to_end(key)
-        if self._watcher is None or self._watcher.done():
-            self._watcher = asyncio.create_task(self._retire_withdrawn())
-        return self._live[key]
-
-    async def _retire_withdrawn(self) -> None:
-        """A version may be withdrawn through any server, so each asks the database."""
-        while self._live:
-            await asyncio.sleep(_WATCH_SECONDS)
-            with contextlib.suppress(DatabaseError):
-                for key in (
-                    await asyncio.to_thread(withdrawn_among, self._database, set(self._live)) & self._live.keys()
-                ):
-                    self._live.pop(key).retire()
-                metrics.LIVE_MODELS.set(len(self._live))
+    def _has_room(self, key: int) -> bool:
+        if key in self._live or len(self._live) < self._settings.live_models:
+            return True
+        if (idle := next((other for other, model in self._live.items() if not model.users), None)) is not None:
+            self._live.pop(idle).close()
+        return idle is not None
 
 
 class _LiveModel:
-    """One black box and the thread that talks to it, so that a model which hangs holds up no other."""
-
     def __init__(self, settings: Settings, database: Database, version: ServedVersion) -> None:
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="black-box")
-        self._limits = settings.limits
-        self._database = database
-        self._version = version
+        self.users = 0
+        self._limits, self._database, self._version = settings.limits, database, version
         self._box: BlackBox | None = None
-        self._queries = 0
-        self._is_retired = False
+        self._opening = threading.Lock()
 
     def ask(self, columns: Columns) -> Floats:
-        """Call this from another thread, while the model is `in_use`."""
-        rows, answers = len(next(iter(columns.values()))), []
-        for start in range(0, rows, _ROWS_PER_TURN):
-            seconds = self._patience(min(rows, _ROWS_PER_TURN))
-            try:
-                turn = self._thread.submit(self._predict, take(columns, slice(start, start + _ROWS_PER_TURN)))
-                answers.append(turn.result(seconds))
-            except (TimeoutError, CancelledError, RuntimeError, ModelError) as error:
-                metrics.BLACK_BOX_FAILURES.inc()
-                if isinstance(error, ModelError):
-                    raise
-                raise ModelError("The model did not answer in time.", "model_timeout") from None
-        return np.concatenate(answers)
-
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        self._queries += 1
+        rows = len(next(iter(columns.values())))
         try:
-            yield
-        finally:
-            self._queries -= 1
-            self._close_if_done()
-
-    def retire(self) -> None:
-        """Close once the waiting queries have been answered."""
-        self._is_retired = True
-        self._close_if_done()
-
-    def abort(self) -> None:
-        """Close at once, which ends a running query."""
-        self._close()
-        self._thread.shutdown(cancel_futures=True)
-        self._close()
-
-    def _patience(self, rows: int) -> float:
-        """Enough to load the model and then run it, but not to wait behind a line of queries that never end."""
-        return (2 + rows // _ROWS_PER_TIME_LIMIT) * self._limits.model_seconds + 1
-
-    def _predict(self, columns: Columns) -> Floats:
-        try:
-            if self._box is None:
-                self._box = self._open()
-            return self._box.predict(columns)
+            box = self._box or self._open()
+            if rows <= _ROWS_PER_TURN:
+                return box.predict(columns)
+            turns = (slice(start, start + _ROWS_PER_TURN) for start in range(0, rows, _ROWS_PER_TURN))
+            return np.concatenate([box.predict(take(columns, turn)) for turn in turns])
         except (ModelError, LimitError) as error:  # A limit may have been lowered since the version was made.
-            raise ModelError(naming_variables(str(error)), error.code) from None
+            metrics.BLACK_BOX_FAILURES.inc()
+            raise ModelError(str(problem_of(error)), error.code) from None
 
-    def _close_if_done(self) -> None:
-        if self._is_retired and not self._queries:
-            self._thread.submit(self._close)
-            self._thread.shutdown(wait=False)
-
-    def _close(self) -> None:
+    def close(self) -> None:
         if self._box is not None:
             self._box.close()
 
@@ -140,9 +102,11 @@ class _LiveModel:
         from treestill._blackbox import reopen  # Its readers are slow to import.
 
         try:
-            with scratch_directory() as directory:  # The black box holds the file open, so it needs no name.
-                path = fetch_file(self._database, self._version.stored.model_sha256, directory / "model.onnx")
-                return reopen(path, self._version.signature, self._limits)
+            with self._opening, scratch_directory() as directory:  # The black box holds the file open, nameless.
+                if self._box is None:
+                    path = fetch_file(self._database, self._version.stored.model_sha256, directory / "model.onnx")
+                    self._box = reopen(path, self._version.signature, self._limits)
+                return self._box
         except OSError as error:
             cause = f"The server could not put the model in its temporary directory: {error.strerror}."
             raise ModelError(cause, problem_of(error).code) from None

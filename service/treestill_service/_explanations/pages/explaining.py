@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import orjson
@@ -18,7 +18,7 @@ from treestill_service._explanations.pages.row_form import (
     row_form,
     typical_entries,
 )
-from treestill_service._explanations.queries.stored import last_bodies, read_explanation
+from treestill_service._explanations.queries.stored import last_decisions, read_explanation
 from treestill_service._platform.access.guards import MayExplain, MayRead
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.http.parameters import ModelName, Ref, ShortText
@@ -51,8 +51,8 @@ def decision_id(database: Database, served: ServedVersion, instance: Any, posted
     if not text or instance is None:
         return DecisionId(text)
     with database.read() as connection:
-        body = last_bodies(connection, served.stored.model, [text]).get(text)
-    if body is None or _is_same_row(served, (earlier := orjson.loads(body))["instance"], instance):
+        earlier = last_decisions(connection, served.stored.model, [text]).get(text)
+    if earlier is None or _is_same_row(served, earlier["instance"], instance):
         return DecisionId(text)
     if posted.get("reuse") == f"replace {earlier['id']}":
         return DecisionId(text, supersedes=earlier["id"])
@@ -144,7 +144,7 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
     )
     key = sent_once(principal, posted, [name, served.stored.version, form.instance, named.text, given.scores])
     try:
-        (stored,) = await explain(service, name, str(served.stored.version), question, key=key)
+        (stored,) = (await explain(service, name, str(served.stored.version), replace(question, key=key))).texts
     except TreestillError as error:
         problem = problem_of(error)
         detail = problem.detail.removeprefix("instances[0]: ")

@@ -84,7 +84,7 @@ def _levers(tree: FrozenTree) -> dict[str, str]:
 @router.get(_PATH)
 async def show_what_if(request: Request, principal: MayRead, _: MayExplain, explanation_id: RecordId) -> Response:
     decision, served = await _decision(request, principal, explanation_id)
-    _served, codes = await service_of(request)[Catalogue].find_with_codes(decision["model"], str(decision["version"]))
+    codes = (await service_of(request)[Catalogue].find_explaining(decision["model"], str(decision["version"]))).table
     fixed = [*(served.stored.config.get("prohibited") or ()), *(codes.hidden if codes else ())]
     wish = first_wish(served.tree, decision["black_box"] or decision["surrogate"], fixed)
     form = row_form(served, entries_of(served, decision["instance"]))
@@ -128,7 +128,8 @@ async def _page(
     status: int = 200,
     error: str | None = None,
 ) -> Response:
-    attributor = (await service_of(request)[Catalogue].proxies.explainer(served)).attributor
+    explaining = await service_of(request)[Catalogue].find_explaining(served.stored.model, str(served.stored.version))
+    attributor = explaining.explainer.attributor
     offers = None
     if attributor and offered and was_searched(offered):
         row = served.reader.read([offered["instance"]]).rows[0]

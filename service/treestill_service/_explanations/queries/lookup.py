@@ -1,7 +1,7 @@
 """Finding stored explanations by prediction id, model, version and time."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,12 +9,12 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from treestill_service._explanations.queries.stored import select_explanations
+from treestill_service._explanations.queries.stored import select_explanations, with_texts
 from treestill_service._governance.shapes import Tombstone
 from treestill_service._journal.queries.entries import journal_size, place_of
 from treestill_service._journal.queries.tombstones import gone
 from treestill_service._platform.access.principals import Principal
-from treestill_service._platform.database.bodies import BODY
+from treestill_service._platform.database.bodies import STORED, texts_of
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.database.evidence_tables import journal
@@ -98,11 +98,13 @@ class Search:
         room = window.limit - len(bodies)
         with database.read() as connection:
             rows = connection.execute(self._entered_after(seq).limit(room + 1)).all()
+            bodies += _texts(connection, rows[:room])
         reached = rows[:room][-1].seq if rows[:room] else seq
-        return Part([*bodies, *(row.body for row in rows[:room])], str(reached) if len(rows) > room else None)
+        return Part(bodies, str(reached) if len(rows) > room else None)
 
     def _part(self, connection: sa.Connection, window: Window, condition: sa.ColumnElement[bool]) -> Part[str]:
-        return window.fetch(connection, self._query().where(condition), self._order, lambda row: row.body)
+        part = window.fetch(connection, self._query().where(condition), self._order, lambda row: row)
+        return Part(_texts(connection, part.items), part.cursor)
 
     def _entered_after(self, seq: int) -> sa.Select[Any]:
         # Off the index of subjects, so that the journal's short end is read, and not all of a model's records.
@@ -118,7 +120,10 @@ class Search:
         return ([row.id for row in rows] for rows in self._batches(database))
 
     def bodies(self, database: Database) -> Iterator[list[str]]:
-        return ([row.body for row in rows] for rows in self._batches(database, BODY))
+        for rows in self._batches(database, STORED):
+            with database.read() as connection:
+                texts = _texts(connection, rows)
+            yield texts
 
     def _batches(self, database: Database, *columns: sa.ColumnElement[Any]) -> Iterator[list[sa.Row[Any]]]:
         """Yield the id and `columns` of all that is stored by now, oldest first. No connection is held between."""
@@ -171,8 +176,10 @@ def newest_records(
     # A pasted id often brings a space along.
     if bare := wanted.strip():
         query = query.where(explanations.c.prediction_id.in_({wanted, bare}) | (explanations.c.id == bare))
-    return window.fetch(connection, query, _PLACE if bare else explanations.c.id, _listed, descending=True)
+    part = window.fetch(connection, query, _PLACE if bare else explanations.c.id, lambda row: row, descending=True)
+    records = with_texts(connection, part.items)
+    return Part([one._asdict() | {"body": one.body and orjson.loads(one.body)} for one in records], part.cursor)
 
 
-def _listed(row: sa.Row[Any]) -> dict[str, Any]:
-    return row._asdict() | {"body": row.body and orjson.loads(row.body)}
+def _texts(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[str]:
+    return [*texts_of(connection, {row.id: row.body for row in rows}).values()]

@@ -1,86 +1,114 @@
 """Stored explanations: a permanent record, and beside it what the client was sent."""
 
-import contextlib
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
 
 from treestill_service._journal.queries.entries import place_of
 from treestill_service._journal.queries.tombstones import gone
-from treestill_service._platform.database.bodies import BODY, stored_form, unpacked
+from treestill_service._platform.database.bodies import STORED, members_of, texts_of
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.database.tables import explanation_bodies, explanation_links, explanations
 from treestill_service._platform.problems import Problem
 
 # The range, in place of an equality, keeps both planners on the index of prediction ids.
 # The journal says which is last. It is asked about a hundred, so that an id that is used without end stays cheap.
-_LAST_BODIES = """
-SELECT wanted.value, (SELECT {2} FROM explanation_bodies WHERE id = (
+_LAST_IDS = """
+WITH last AS MATERIALIZED (SELECT wanted.value, (
     SELECT own.id FROM (
         SELECT id FROM explanations
-        WHERE prediction_id >= wanted.value AND prediction_id <= wanted.value AND model || '' = {0}
+        WHERE prediction_id >= wanted.value AND prediction_id <= wanted.value AND model || '' = {1}
         ORDER BY prediction_id DESC, id DESC LIMIT 100
     ) AS own
     ORDER BY (SELECT id FROM journal WHERE subject = own.id AND kind = 'explanation' LIMIT 1) DESC NULLS LAST LIMIT 1
-)) FROM {1}
+) AS id FROM {0}) SELECT * FROM last WHERE id IS NOT NULL
 """
-# A row of `explanations`, with its `body`.
-ExplanationRecord = sa.Row[Any]
 _MOST_READ = 2000
 
-_LAST_BODIES_ON = {
-    "sqlite": _LAST_BODIES.format("?", "json_each(?) AS wanted", stored_form("sqlite")),
-    "postgresql": _LAST_BODIES.format(
-        "%s", "json_array_elements_text(%s::json) AS wanted (value)", stored_form("postgresql")
-    ),
+_LAST_IDS_ON = {
+    "sqlite": _LAST_IDS.format("json_each(?) AS wanted", "?"),
+    "postgresql": _LAST_IDS.format("json_array_elements_text(%s::json) AS wanted (value)", "%s"),
 }
 
 
+class ExplanationRecord(NamedTuple):
+    """`body` is the text that was sent, and null once erased."""
+
+    id: str
+    model: str
+    version: int
+    prediction_id: str | None
+    created_at: datetime
+    created_by: str | None
+    body: Any
+
+
 def select_explanations() -> sa.Select[Any]:
-    """Select each record with its `body`, which is null once erased."""
-    return sa.select(explanations, BODY).outerjoin(explanation_bodies, explanation_bodies.c.id == explanations.c.id)
+    """Select records for `with_texts`."""
+    return sa.select(explanations, STORED).outerjoin(explanation_bodies, explanation_bodies.c.id == explanations.c.id)
 
 
-def find_explanation(connection: sa.Connection, explanation_id: str, may_see: Callable[[str], bool]) -> sa.Row[Any]:
-    """Return a record and its body. One of a model that the caller may not see is as good as absent."""
-    row = connection.execute(select_explanations().where(explanations.c.id == explanation_id)).first()
-    if row is None or not may_see(row.model):
+def with_texts(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[ExplanationRecord]:
+    texts = texts_of(connection, {row.id: row.body for row in rows})
+    return [ExplanationRecord._make((*row[:6], texts.get(row.id))) for row in rows]
+
+
+def find_explanation(
+    connection: sa.Connection, explanation_id: str, may_see: Callable[[str], bool]
+) -> ExplanationRecord:
+    """One of a model that the caller may not see is as good as absent."""
+    rows = connection.execute(select_explanations().where(explanations.c.id == explanation_id)).all()
+    if not rows or not may_see(rows[0].model):
         cure = "To search by your own id, use GET /v1/explanations?prediction_id=."
         raise Problem(404, "explanation_not_found", f"There is no explanation '{explanation_id}'. {cure}")
-    if row.body is None:
-        raise gone(connection, "explanation", explanation_id)
-    return row
+    return _unerased(connection, rows)[0]
 
 
 def stored_bodies(connection: sa.Connection, ids: Sequence[str]) -> list[bytes]:
     """Return the explanations of one request, whose ids are consecutive. Raises 410 if any has been erased."""
     key = explanations.c.id
     rows = connection.execute(select_explanations().where(key >= ids[0], key <= ids[-1]).order_by(key)).all()
-    for row in rows:
-        if row.body is None:
-            raise gone(connection, "explanation", row.id)
-    return [row.body.encode() for row in rows]
+    return [record.body.encode() for record in _unerased(connection, rows)]
 
 
-def bodies_of(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:
-    """Return the bodies that have not been erased, by id."""
+def _unerased(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[ExplanationRecord]:
+    records = with_texts(connection, rows)
+    for record in records:
+        if record.body is None:
+            raise gone(connection, "explanation", record.id)
+    return records
+
+
+def decisions_of(connection: sa.Connection, ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Return, by id, what was asked and answered in those that have not been erased."""
     key = explanation_bodies.c.id
-    return dict(connection.execute(sa.select(key, BODY).where(key.in_(ids))).all())
+    return members_of(
+        connection, dict(connection.execute(sa.select(key, STORED).where(key.in_(ids))).all()), "decisions"
+    )
 
 
-def last_bodies(connection: sa.Connection, model: str, prediction_ids: Collection[str]) -> dict[str, str]:
-    """Return the newest explanation under each of a model's prediction ids, unless there is none or it is erased."""
+def last_decisions(connection: sa.Connection, model: str, prediction_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Likewise, the newest under each of a model's prediction ids, unless there is none or it is erased."""
     wanted = orjson.dumps(list(prediction_ids)).decode()
-    rows = connection.exec_driver_sql(_LAST_BODIES_ON[connection.dialect.name], (model, wanted))
-    return {prediction_id: unpacked(body) for prediction_id, body in rows if body is not None}
+    last: dict[str, str] = dict(
+        connection.exec_driver_sql(_LAST_IDS_ON[connection.dialect.name], (model, wanted)).all()
+    )
+    decisions = decisions_of(connection, [*last.values()]) if last else {}
+    return {prediction_id: decisions[own] for prediction_id, own in last.items() if decisions.get(own)}
 
 
-def known_ids(connection: sa.Connection, model: str, ids: Collection[str]) -> set[str]:
-    """Return those that are the model's explanations, erased or not."""
-    rows = connection.execute(sa.select(explanations.c.id, explanations.c.model).where(explanations.c.id.in_(ids)))
-    return {row.id for row in rows if row.model == model}
+def require_superseded(connection: sa.Connection, model: str, ids: Sequence[str | None]) -> None:
+    wanted = list(filter(None, ids))
+    for start in range(0, len(wanted), _MOST_READ):
+        some = set(wanted[start : start + _MOST_READ])
+        rows = connection.execute(sa.select(explanations.c.id, explanations.c.model).where(explanations.c.id.in_(some)))
+        if unknown := some - {row.id for row in rows if row.model == model}:
+            cure = "Give an explanation's own id, not its prediction id."
+            detail = f"'supersedes' names {min(unknown)!r:.60}, which is no explanation of '{model}'. {cure}"
+            raise Problem(422, "invalid_request", detail)
 
 
 def read_explanation(database: Database, explanation_id: str, may_see: Callable[[str], bool]) -> dict[str, Any]:
@@ -95,9 +123,6 @@ def replacements(connection: sa.Connection, ids: Collection[str]) -> dict[str, s
     later = sa.select(explanation_links.c.id).where(explanation_links.c.supersedes.in_(ids))
     place = place_of("explanation", explanation_links.c.id)
     newest_first = connection.scalars(later.order_by(place.desc()).limit(_MOST_READ)).all()
-    bodies = bodies_of(connection, newest_first)
-    links = {}
-    for newer in filter(bodies.__contains__, reversed(newest_first)):
-        with contextlib.suppress(orjson.JSONDecodeError):  # A damaged record must not hide its neighbours.
-            links[orjson.loads(bodies[newer]).get("supersedes")] = newer
+    decisions = decisions_of(connection, newest_first)
+    links = {decisions[newer].get("supersedes"): newer for newer in reversed(newest_first) if newer in decisions}
     return {earlier: links[earlier] for earlier in ids if earlier in links}

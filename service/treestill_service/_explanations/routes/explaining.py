@@ -1,12 +1,15 @@
 """Making explanations."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
 from pydantic import Field, ValidationError, model_validator
 from starlette.types import ASGIApp, Receive, Scope, Send
 from typing_extensions import TypedDict
@@ -14,7 +17,7 @@ from typing_extensions import TypedDict
 from treestill._attribute import CounterfactualRequest
 from treestill._base import MOST_ATTRIBUTION_CALLS
 from treestill._tree import Label
-from treestill_service._explanations.explaining import Question, explain
+from treestill_service._explanations.explaining import Explained, Question, explain
 from treestill_service._explanations.shapes import Explanation
 from treestill_service._platform.access.guards import MayExplain, Requires
 from treestill_service._platform.access.principals import Principal
@@ -38,6 +41,7 @@ from treestill_service._platform.names import NAME_PATTERN, REF_PATTERN
 from treestill_service._platform.problems import Problem
 
 router = api_router("explanations")
+_OPENING, _CLOSING = b'{"explanations":[', b"]}"
 EXPLANATION_PROBLEMS = problems(400, 404, 410, 413, 415, 507)
 _ROUTE = SimpleNamespace(path_format=f"{VERSION_PATH}/explanations")
 _GUARD = Requires("explain")
@@ -103,19 +107,30 @@ async def create_explanations(
     request: Request, principal: MayExplain, name: ModelName, ref: Ref, body: ExplanationRequest
 ) -> Response:
     """Explain each instance. All the explanations are stored before the reply, or none is."""
-    bodies = await explain_body(request, principal, name, ref, body)
-    return Response(b'{"explanations":[%b]}' % b",".join(bodies), media_type="application/json")
+    texts, sizes = await explain_body(request, principal, name, ref, body)
+    if isinstance(texts, list):
+        return Response(_OPENING + b",".join(texts) + _CLOSING, media_type="application/json")
+    length = len(_OPENING + _CLOSING) + sum(sizes) + len(sizes) - 1
+    return StreamingResponse(
+        _pieces(iter(texts)), headers={"Content-Length": str(length)}, media_type="application/json"
+    )
+
+
+def _pieces(texts: Iterator[bytes]) -> Iterator[bytes]:
+    yield _OPENING + next(texts)
+    while some := [*islice(texts, 100)]:
+        yield b",".join([b"", *some])
+    yield _CLOSING
 
 
 async def explain_body(
     request: Request, principal: Principal, model: str, ref: str, body: ExplanationRequest
-) -> list[bytes]:
+) -> Explained:
     """Return the stored explanations: new ones, or those that this request was given the first time."""
     key = idempotency_key(request, principal, await request.json())
     asked = vars(body).copy()
-    as_of = asked.pop("as_of") or _as_of_in_query(request)
-    question = Question(**asked, asked_by=principal.name)
-    return await explain(service_of(request), model, ref, question, as_of=as_of, key=key)
+    asked["as_of"] = body.as_of or _as_of_in_query(request)
+    return await explain(service_of(request), model, ref, Question(**asked, asked_by=principal.name, key=key))
 
 
 def _as_of_in_query(request: Request) -> datetime | None:

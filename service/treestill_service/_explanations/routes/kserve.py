@@ -1,5 +1,6 @@
 """The KServe V1 protocol."""
 
+import asyncio
 from typing import Annotated, Any
 
 import orjson
@@ -67,7 +68,7 @@ async def explain_for_kserve(
     request: Request, principal: MayExplain, name: ModelName, body: KServeRequest, ref: RefInQuery = DEFAULT_REF
 ) -> Response:
     """The KServe V1 protocol. The explanations are stored like any others."""
-    bodies = await explain_body(request, principal, name, ref, body)
+    bodies = await asyncio.to_thread(list, (await explain_body(request, principal, name, ref, body)).texts)
     predictions = [_prediction(orjson.loads(text)) for text in bodies]
     return json_response({"predictions": predictions, "explanations": list(map(orjson.Fragment, bodies))})
 

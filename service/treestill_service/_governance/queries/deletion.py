@@ -1,6 +1,6 @@
 """Every statement that deletes what a user stored, each behind its check for holds.
 
-Only `_actions/erase.py` runs them, within `deleting`, and leaves the tombstones.
+Only `erasing.py` runs them, within `deleting`, and leaves the tombstones.
 """
 
 import contextlib
@@ -20,6 +20,7 @@ from treestill_service._governance.queries.holds import (
 from treestill_service._journal.queries.entries import forget_salts
 from treestill_service._journal.queries.tree import lock_journal
 from treestill_service._platform.access.principals import Principal
+from treestill_service._platform.database.bodies import FACTS, packed, texts_of
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.connections import Database, upsert
 from treestill_service._platform.database.drift_tables import drift_blocks, drift_cursors
@@ -31,20 +32,23 @@ from treestill_service._platform.database.tables import (
     evaluations,
     explanation_bodies,
     explanation_labels,
+    explanations,
     idempotency_keys,
     job_files,
     jobs,
     version_bodies,
     version_files,
     versions,
+    wordings,
 )
 from treestill_service._platform.ids import id_after
 from treestill_service._platform.jobs.queries import UNFINISHED
 from treestill_service._platform.problems import Problem
 from treestill_service._versions.queries.artefacts import delete_personal_artefacts
-from treestill_service._versions.queries.versions import Version
+from treestill_service._versions.queries.versions import Version, lock_model
 
 _PURGED_ERROR = {"code": "table_purged", "detail": "This message could quote the table, and was purged with it."}
+_SPELT_AT_ONCE = 500
 _IS_TABLE = version_files.c.role != "model"
 
 
@@ -124,6 +128,7 @@ def delete_tables(
         raise Problem(403, "forbidden", f"A model that this key may not see has the same table. {cure}")
     for model, number in users:
         _refuse_if_held(connection, model, number)
+        lock_model(connection, model)  # Servers then drop its background rows.
     return users
 
 
@@ -142,8 +147,27 @@ def delete_job_errors(
 def delete_version(connection: sa.Connection, version: Version) -> None:
     _refuse_if_held(connection, version.model, version.version)
     forget_salts(connection, "version", [version.subject])
-    for table in (drift_blocks, drift_cursors, evaluations, artefact_bodies, version_files, version_bodies):
+    for table in (drift_blocks, drift_cursors, evaluations, artefact_bodies, version_files, version_bodies, wordings):
+        after: str | None = ""
+        while table is wordings and after is not None:  # By now no more can be stored.
+            after = spell_out(connection, version, after)
         connection.execute(table.delete().where(table.c.version_id == version.id))
+
+
+def spell_out(connection: sa.Connection, version: Version, after: str) -> str | None:
+    """Store some of a version's explanations as text, which needs no tree. Returns the id to go on from, if any."""
+    _refuse_if_held(connection, version.model, version.version)
+    key, bodies = explanations.c.id, explanation_bodies.c
+    own = sa.select(key, bodies.packed).join(explanation_bodies, bodies.id == key).order_by(key).limit(_SPELT_AT_ONCE)
+    own = own.where(explanations.c.model == version.model, explanations.c.version == version.version, key > after)
+    texts = texts_of(
+        connection, dict(connection.execute(own.where(sa.func.substr(bodies.packed, 1, 1) == FACTS)).all())
+    )
+    if texts:
+        connection.execute(explanation_bodies.delete().where(bodies.id.in_(texts)))
+        rows = [{"id": own_id, "body": "", "packed": packed(text.encode())} for own_id, text in texts.items()]
+        connection.execute(explanation_bodies.insert(), rows)
+    return max(texts, default=None)
 
 
 def _refuse_if_held(connection: sa.Connection, model: str, version: int) -> None:

@@ -45,7 +45,7 @@ def enter_older_records(connection: sa.Connection) -> None:
         query = kind.select().order_by(*order).limit(BATCH)
         rows = connection.execute(query).all()
         while rows:
-            records = [kind.read(row) for row in rows]
+            records = kind.read_all(connection, rows)
             _insert(connection, records, entered_later=True)
             if kind.name == "explanation":
                 insert_labels(connection, {record.subject: record.body for record in records})
@@ -98,6 +98,22 @@ def entry_document(row: Entry, seq: int | None = None) -> JournalEntry:
     }
     # A summary can only add. If it could replace a member, it could hide an edit to that member's column.
     return cast(JournalEntry, document | summary | document if summary else document)
+
+
+def new_entry_document(columns: dict[str, Any]) -> JournalEntry:
+    """Likewise for an explanation that is numbered as it is stored."""
+    return {
+        "seq": columns["seq"],
+        "kind": "explanation",
+        "subject": columns["id"],
+        "model": columns["model"],
+        "version": columns["version"],
+        "created_at": columns["created_at"],
+        "created_by": columns.get("created_by"),
+        "entered_later": False,
+        "record_sha256": columns["record_sha256"],
+        "body_sha256": columns["body_sha256"],
+    }
 
 
 def fits_record(entry: Entry, record: Record) -> bool:

@@ -6,8 +6,8 @@ must change nothing else.
 
 import hashlib
 import json
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, cast
 
@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from treestill._evidence import canonical, sha256_of
 from treestill_service._journal.shapes import EntryKind
 from treestill_service._platform.database import evidence_tables, tables
-from treestill_service._platform.database.bodies import BODY
+from treestill_service._platform.database.bodies import STORED, texts_of
 from treestill_service._platform.database.tables import (
     erasures,
     explanation_bodies,
@@ -65,9 +65,11 @@ class RecordKind:
         return self.query.add_columns(self.subject.label("entry_subject"))
 
     def find(self, connection: sa.Connection, subjects: Collection[str]) -> dict[str, Record]:
-        return {
-            row.entry_subject: self.read(row) for row in connection.execute(self.select().where(self.among(subjects)))
-        }
+        rows = connection.execute(self.select().where(self.among(subjects))).all()
+        return {record.subject: record for record in self.read_all(connection, rows)}
+
+    def read_all(self, connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Record]:
+        return [*map(self.read, rows)]
 
     def read(self, row: sa.Row[Any]) -> Record:
         columns = row._asdict()
@@ -83,8 +85,16 @@ class RecordKind:
         )
 
     def _take_body(self, columns: Fields) -> bytes | None:
-        body = columns.pop("body", None)
-        return None if body is None else bytes(body.encode())
+        return None
+
+
+class _Explanations(RecordKind):
+    def read_all(self, connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Record]:
+        texts = texts_of(connection, {row.id: row.body for row in rows})
+        return [replace(self.read(row), body=texts[row.id].encode() if row.id in texts else None) for row in rows]
+
+    def _take_body(self, columns: Fields) -> None:
+        del columns["body"]
 
 
 class _Versions(RecordKind):
@@ -150,7 +160,7 @@ _DELETIONS = (
     .outerjoin(explanations, explanations.c.id == erasures.c.subject)
     .outerjoin(_jobs, _jobs.c.id == erasures.c.subject)
 )
-_EXPLANATIONS = sa.select(explanations, BODY).outerjoin(
+_EXPLANATIONS = sa.select(explanations, STORED).outerjoin(
     explanation_bodies, explanation_bodies.c.id == explanations.c.id
 )
 _RELEASES = sa.select(evidence_tables.hold_releases, evidence_tables.holds.c.model).select_from(
@@ -170,7 +180,7 @@ KINDS: dict[str, RecordKind] = {
         _by_id("alias_move", tables.alias_moves, "alias"),
         _by_id("retention_policy", evidence_tables.retention_policies),
         _by_id("reason_table", tables.reason_tables),
-        RecordKind("explanation", _EXPLANATIONS, explanations.c.id),
+        _Explanations("explanation", _EXPLANATIONS, explanations.c.id),
         _by_id("hold", evidence_tables.holds),
         RecordKind("hold_release", _RELEASES.outerjoin(evidence_tables.holds), evidence_tables.hold_releases.c.id),
         _by_id("erasure", _stones),

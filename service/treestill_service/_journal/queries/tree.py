@@ -27,6 +27,7 @@ from treestill_service._journal.queries.entries import (
     entries_between,
     entry_document,
     journal_size,
+    new_entry_document,
     place_of,
 )
 from treestill_service._journal.shapes import SigningKeyRecord
@@ -161,8 +162,13 @@ def may_sign(key: SigningKey | None, last_signed: Checkpoint | None) -> bool:
     return key is not None and (last_signed is None or key.public.has_signed("checkpoint", last_signed))
 
 
-def seal(connection: sa.Connection, key: SigningKey | None, *, take_over: bool = False) -> int | None:
-    """Seal some waiting entries. Returns the id of the last if more may wait. `take_over` is for a change of key."""
+def seal(
+    connection: sa.Connection, key: SigningKey | None, *, take_over: bool = False, fresh: Sequence[dict[str, Any]] = ()
+) -> int | None:
+    """Seal some waiting entries. Returns the id of the last if more may wait. `take_over` is for a change of key.
+
+    `fresh` are the columns of explanations that this transaction is about to store. Each is given its `seq`.
+    """
     lock_journal(connection)
     last, last_signed = tree.last_checkpoints(connection)
     signer = key if take_over or may_sign(key, last_signed) else None
@@ -174,11 +180,14 @@ def seal(connection: sa.Connection, key: SigningKey | None, *, take_over: bool =
         announce_key(connection, signer)
     rows = connection.execute(_WAITING.limit(_PER_SEAL)).all()
     nodes = [node for row in rows for node in frontier.append(leaf_of(entry_document(row, frontier.size + 1)))]
+    for columns in fresh:
+        columns["seq"] = frontier.size + 1
+        nodes += frontier.append(leaf_of(new_entry_document(columns)))
     if rows:
         _number(connection, [row.id for row in rows], size)
     if kept := tree.kept_nodes(nodes):
         connection.execute(journal_nodes.insert(), [{"position": at, "sha256": node} for at, node in kept.items()])
-    if rows or take_over or (signer is not None and (last_signed is None or last_signed["size"] < size)):
+    if rows or fresh or take_over or (signer is not None and (last_signed is None or last_signed["size"] < size)):
         claims = {"size": frontier.size, "root": frontier.root.hex(), "created_at": timestamp(now())}
         tree.insert_checkpoint(connection, signed(signer, "checkpoint", claims))
     return rows[-1].id if len(rows) == _PER_SEAL else None

@@ -6,7 +6,7 @@ import time
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.access.queries import all_keys
 from treestill_service._platform.database.connections import Database
-from treestill_service._platform.grouping import Grouper
+from treestill_service._platform.grouping import Queues
 
 # A server trusts its copy this long. `treestill keys` waits as long, so its change holds everywhere once it returns.
 FRESH_SECONDS = 0.5
@@ -25,12 +25,12 @@ class Keyring:
         self.by_name: dict[str, Principal] = {}
         self._database = database
         self._fresh_until = -math.inf
-        self._reloader: Grouper[None, None] = Grouper(self._reload_for)
+        self._reloads = Queues()
         self.reload()
 
     async def refresh(self) -> None:
         if time.monotonic() > self._fresh_until:
-            await self._reloader.submit(None)
+            await self._reloads.submit(None, None, self._reload_for)
 
     def reload(self) -> None:
         started = time.monotonic()

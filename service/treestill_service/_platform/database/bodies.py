@@ -1,25 +1,35 @@
-"""Explanations' bodies, which are stored compressed and read back as the very bytes that were sent.
+"""Explanations' bodies, which are read back as the very bytes that were sent. Each can be erased alone.
 
-Each is a Zstandard frame of its own, so that it can be erased alone. The dictionary holds only Treestill's own keys
-and phrases. Stored bodies cannot be read without it, so not one byte of it may change.
+A body is its facts, with the key of the wording that its version's bodies share. Or it is its text: earlier releases
+stored that, and a withdrawal leaves it. Text is compressed with a dictionary, of which not one byte may change.
 """
 
 import contextlib
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 import sqlalchemy as sa
 import zstandard
+from cachetools import LRUCache
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from treestill_service._platform.database.tables import explanation_bodies, explanation_labels
+from treestill._base import TreestillError
+from treestill._explain import KEY_BYTES, Recorder, key_of
+from treestill_service._platform.database.tables import explanation_bodies, explanation_labels, wordings
 
 _PHRASES = Path(__file__).with_name("body_phrases.txt").read_bytes()
 _LONGEST = 256
+FACTS = b"\x03"  # No text, and no Zstandard frame, starts so.
+_KEY_ENDS = len(FACTS) + KEY_BYTES
+_DAMAGE = (zstandard.ZstdError, TreestillError, ValueError, LookupError, TypeError, AttributeError, MemoryError)
+_recorders: LRUCache[bytes, Recorder] = LRUCache(64)
+_recorders_lock = threading.Lock()
+
+Stored = bytes | str | None
 
 
 class _Codec(threading.local):
@@ -27,6 +37,11 @@ class _Codec(threading.local):
         phrases = zstandard.ZstdCompressionDict(_PHRASES, zstandard.DICT_TYPE_RAWCONTENT)
         self.compress = zstandard.ZstdCompressor(level=1, dict_data=phrases).compress
         self.decompress = zstandard.ZstdDecompressor(phrases).decompress
+        bare = zstandard.ZstdCompressionParameters.from_level(
+            1, source_size=1024, format=zstandard.FORMAT_ZSTD1_MAGICLESS
+        )
+        self.compress_facts = zstandard.ZstdCompressor(compression_params=bare).compress
+        self.decompress_facts = zstandard.ZstdDecompressor(format=zstandard.FORMAT_ZSTD1_MAGICLESS).decompress
 
 
 _codec = _Codec()
@@ -42,7 +57,8 @@ def unpacked(stored: bytes | str) -> str:
         return stored
     try:
         is_frame = stored.startswith(zstandard.FRAME_HEADER)
-        return (_codec.decompress(stored, allow_extra_data=False) if is_frame else stored).decode()
+        text = _codec.decompress(stored, allow_extra_data=False) if is_frame else stored
+        return stored.hex() if text.startswith(FACTS) else text.decode()
     except (zstandard.ZstdError, UnicodeError, MemoryError):
         return stored.hex()
 
@@ -53,16 +69,79 @@ def stored_form(dialect: str) -> str:
     return f"CASE WHEN explanation_bodies.body = '' THEN explanation_bodies.packed ELSE {plain} END"
 
 
-class _Unpacking(sa.TypeDecorator[str]):
-    impl = sa.types.NullType
-    cache_ok = True
-
-    def process_result_value(self, value: bytes | str | None, dialect: sa.Dialect) -> str | None:
-        return None if value is None else unpacked(value)
+def packed_facts(recorder: Recorder, records: Sequence[bytes]) -> list[bytes]:
+    opening, compress = FACTS + recorder.key, _codec.compress_facts
+    return [opening + compress(record) for record in records]
 
 
-class _Body(sa.FunctionElement[str]):
-    type = _Unpacking()
+def unpacked_facts(stored: bytes) -> bytes:
+    return _codec.decompress_facts(stored[_KEY_ENDS:], allow_extra_data=False)
+
+
+def recorder_of(context: bytes) -> Recorder:
+    with _recorders_lock:
+        return _recorders.get(key := key_of(context)) or _recorders.setdefault(key, Recorder(context))
+
+
+def texts_of(connection: sa.Connection, stored: Mapping[str, Stored]) -> dict[str, str]:
+    """Return each body by its id, in the same order, less those that are erased."""
+    made = _read(connection, stored, "texts")
+    return {own: text if isinstance(text, str) else text.decode() for own, text in made.items()}
+
+
+def members_of(
+    connection: sa.Connection, stored: Mapping[str, Stored], which: Literal["decisions", "letters"]
+) -> dict[str, dict[str, Any]]:
+    """Likewise, parsed, and with at least the members that this method of `Recorder` gives. Damage leaves none."""
+    made = _read(connection, stored, which)
+    return {own: _parsed(body) if isinstance(body, str) else body for own, body in made.items()}
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, TypeError):
+        return dict(orjson.loads(text))
+    return {}
+
+
+def _read(connection: sa.Connection, stored: Mapping[str, Stored], method: str) -> dict[str, Any]:
+    made: dict[str, Any] = {}
+    by_key: dict[bytes, dict[str, bytes]] = {}
+    for own, body in stored.items():
+        if isinstance(body, bytes) and body.startswith(FACTS):
+            made[own] = by_key.setdefault(body[1:_KEY_ENDS], {})[own] = body
+        elif body is not None:
+            made[own] = unpacked(body)
+    for key, bodies in by_key.items():
+        if recorder := _find_recorder(connection, key):
+            made |= _worded(recorder, bodies, method)
+            continue
+        # Its version has been withdrawn this instant, and the bodies have become text.
+        now = connection.execute(sa.select(explanation_bodies.c.id, STORED).where(explanation_bodies.c.id.in_(bodies)))
+        made = {own: body for own, body in made.items() if own not in bodies} | {
+            own: unpacked(body) for own, body in now if body
+        }
+    return {own: made[own] for own in stored if own in made}
+
+
+def _worded(recorder: Recorder, bodies: Mapping[str, bytes], method: str) -> dict[str, Any]:
+    try:
+        unpacked_rows = recorder.unpack([*bodies], [*map(unpacked_facts, bodies.values())])
+        return dict(zip(bodies, getattr(recorder, method)(*unpacked_rows), strict=True))
+    except _DAMAGE:
+        if len(bodies) == 1:
+            return {own: body.hex() for own, body in bodies.items()}
+        return {own: _worded(recorder, {own: body}, method)[own] for own, body in bodies.items()}
+
+
+def _find_recorder(connection: sa.Connection, key: bytes) -> Recorder | None:
+    with _recorders_lock:
+        if known := _recorders.get(key):
+            return known
+    context = connection.scalar(sa.select(wordings.c.context).filter_by(key=key.hex()))
+    return recorder_of(context) if isinstance(context, bytes) and key_of(context) == key else None
+
+
+class _Body(sa.FunctionElement[Stored]):
     inherit_cache = True
 
 
@@ -71,8 +150,8 @@ def _compile(_element: _Body, compiler: SQLCompiler, **_options: Any) -> str:
     return stored_form(compiler.dialect.name)
 
 
-# Select this for a body's text.
-BODY = _Body(explanation_bodies.c.body).label("body")
+# Select this for `texts_of` or `members_of`.
+STORED = _Body(explanation_bodies.c.body).label("body")
 
 
 def spelt_label(label: object) -> str | None:

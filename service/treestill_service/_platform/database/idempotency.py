@@ -35,9 +35,11 @@ class IdempotencyKey:
 
     def claim(self, connection: sa.Connection, ids: list[str]) -> bool:
         """Tie the key to the records that this transaction stores. False if another request has it."""
-        made = {"result": {"ids": ids}, "first_id": ids[0], "created_at": now()}
-        claim = upsert(connection, idempotency_keys).values(**self._row, request_sha256=self._salted, **made)
+        claim = upsert(connection, idempotency_keys).values(**self.columns(ids), created_at=now())
         return connection.scalar(claim.on_conflict_do_nothing().returning(idempotency_keys.c.key)) is not None
+
+    def columns(self, ids: list[str]) -> dict[str, Any]:
+        return self._row | {"request_sha256": self._salted, "result": {"ids": ids}, "first_id": ids[0]}
 
     def recall(self, connection: sa.Connection) -> list[str]:
         """Return the ids of the records that the first request with this key made: none if there was none."""
@@ -52,7 +54,7 @@ class IdempotencyKey:
         return list(first.result["ids"])
 
     @property
-    def _row(self) -> dict[str, str]:
+    def _row(self) -> dict[str, Any]:
         return {"owner": self.owner, "key": hashlib.sha256(self.key.encode()).hexdigest()}
 
     @property

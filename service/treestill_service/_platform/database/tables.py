@@ -120,6 +120,7 @@ models = sa.Table(
     required("name", Name, primary_key=True),
     required("last_version", sa.Integer),
     *authorship(),
+    sa.Column("revision", Name),  # Random, and new whenever the lock is taken: what a ref means is cached under it.
 )
 
 # `fingerprint` is the hash of all that decides the tree: the files, the config and the release.
@@ -273,13 +274,22 @@ explanations = sa.Table(
     sa.Index(None, "model", "version", "id"),
 )
 
-# The JSON text that was sent to the client: compressed in `packed` if `body` is empty. Read it through `bodies.py`.
+# What was sent to the client: in `packed` if `body` is empty. Read it through `bodies.py`.
 explanation_bodies = sa.Table(
     "explanation_bodies",
     metadata,
     required("id", Name, primary_key=True),
     required("body", sa.Text),
     sa.Column("packed", sa.LargeBinary),
+)
+
+# What the bodies of a version, under one table of reason codes, share. `key` is the start of the hash of `context`.
+wordings = sa.Table(
+    "wordings",
+    metadata,
+    required("key", Name, primary_key=True),
+    required("version_id", Serial, sa.ForeignKey("versions.id")),
+    required("context", sa.LargeBinary),
 )
 
 explanation_labels = sa.Table(

@@ -1,5 +1,6 @@
 """Publishing a version, and finding one by its ref."""
 
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -33,6 +34,7 @@ from treestill_service._versions.standing import live_alias
 
 LATEST = "latest"
 _MODEL = sa.bindparam("model", type_=sa.Text)
+_REVISION = sa.select(models.c.revision).where(models.c.name == _MODEL)
 _FOUND = sa.select(versions.c.id, versions.c.version, version_bodies.c.version_id).outerjoin(version_bodies)
 
 _REF: sa.BindParameter[Any] = sa.bindparam("ref")
@@ -86,7 +88,12 @@ class Version(VersionBody):
 
 def lock_model(connection: sa.Connection, model: str) -> None:
     """Make publishing, gate runs, alias moves and withdrawal take turns, until the transaction ends."""
-    connection.execute(sa.select(models.c.name).where(models.c.name == model).with_for_update())
+    connection.execute(models.update().where(models.c.name == model).values(revision=secrets.token_hex(8)))
+
+
+def revision_of(connection: sa.Connection, model: str) -> str | None:
+    """Return a token that changes whenever the model's lock is taken."""
+    return connection.scalar(_REVISION, {"model": model})
 
 
 def create_model(connection: sa.Connection, run: Run) -> None:

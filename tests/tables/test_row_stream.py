@@ -70,6 +70,7 @@ def test_every_format_gives_the_same_rows_across_chunks(stream, form, monkeypatc
         ("b,1,1.5,own", "'n' is not a whole number"),
         ('b,"41,000",1,own', "could group digits"),
         ('b,"0,5",1,own', "does not fit a decimal point"),
+        ("b,1,1,secret\0", "'home' holds a NUL"),
         ("b,1,1", "3 cells where the header has 4"),
         ("b,1,1,own,secret", "5 cells where the header has 4"),
         ('b,1,1,"secret', "cannot be split"),

@@ -44,16 +44,20 @@ class CellReader:
         levels = Levels(column)
         codes, values = distinct_cells(self._body.cells[column.name])
         spelled, unsure = _as_they_stand(values, self._padded, longest, levels)
-        is_bad, is_long = np.zeros((2, len(spelled)), dtype=bool)
+        is_bad, is_long, has_nul = np.zeros((3, len(spelled)), dtype=bool)
         for code in np.flatnonzero(unsure).tolist():
             try:
                 spelled[code] = levels.spell(spelled[code], self._padded)
                 is_long[code] = len(spelled[code] or "") > longest
+                has_nul[code] = "\0" in (spelled[code] or "") and not (
+                    column.free_text or spelled[code] in levels.known
+                )
             except ValueError:
                 is_bad[code] = True
-        spelled[is_bad | is_long] = None
+        spelled[is_bad | is_long | has_nul] = None
         self.refuse(column.name, is_bad[codes], spellings.NOT_TEXT)
         self.refuse(column.name, is_long[codes], f"is past the limit of {longest:,} characters")
+        self.refuse(column.name, has_nul[codes], "holds a NUL character. Remove it")
         return spelled[codes]
 
     def _numbers(self, column: Column) -> Floats:
@@ -108,6 +112,6 @@ def _as_they_stand(values: Cells, padded: bool, longest: float, levels: Levels) 
         if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
             odd = pa.array(["", "true", "false"], values.type)
             unsure = mask_of(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(values)), odd))
-            unsure |= mask_of(pc.greater(pc.binary_length(values), longest))
+            unsure |= mask_of(pc.greater(pc.binary_length(values), longest)) | mask_of(pc.match_substring(values, "\0"))
             return np.array(values, dtype=object), unsure | padded
     return np.fromiter(values.tolist(), object, len(values)), np.ones(len(values), dtype=bool)

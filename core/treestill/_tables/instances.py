@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from treestill._base.arrays import Columns, Mask, Row, Value
+from treestill._base.arrays import Columns, Mask, Row, Value, take
 from treestill._base.errors import DataError, LimitError
 from treestill._base.limits import Limits
 from treestill._base.wording import counted, listed, quoted
@@ -21,8 +21,15 @@ from treestill._tables.names import match_names, suggestion
 class Instances:
     """Typed rows: `cells` has each one's values, in the order of the model's columns."""
 
-    def __init__(self, cells: Sequence[Sequence[Value]], reader: "InstanceReader") -> None:
+    def __init__(
+        self, cells: Sequence[Sequence[Value]], reader: "InstanceReader", columns: Columns | None = None
+    ) -> None:
         self.cells, self._reader = cells, reader
+        if columns is not None:
+            self.columns = columns
+
+    def take(self, rows: slice) -> "Instances":
+        return Instances(self.cells[rows], self._reader, take(self.columns, rows))
 
     def __len__(self) -> int:
         return len(self.cells)

@@ -14,7 +14,7 @@ from treestill._tree.document import Feature
 
 Voucher = Callable[[int, "Misspelling"], bool]
 
-_SPACES = re.compile(r"[\s\0\u200b\u2060\ufeff]+")
+_SPACES = re.compile(r"[\s\u200b\u2060\ufeff]+")
 # A spreadsheet drops a code's leading zeros, and a data frame with gaps adds a decimal.
 _WHOLE_NUMBER = re.compile(r"([0-9]+)(?:\.0)?")
 _UNLESS = "If production was given this very text, send its score with the row, and the model file will confirm it."

@@ -110,8 +110,8 @@ class RowStream:
         if not self._id:
             return np.full(len(body.row_numbers), None)
         cells, ids = body.cells[self._id], reader.read(Column(name=self._id, type="text"))
-        is_odd = np.array([text is not None and (len(text) > _LONGEST_ID or "\0" in text) for text in ids], dtype=bool)
-        reader.refuse(self._id, is_odd, f"is no id: an id has up to {_LONGEST_ID} characters, and no NUL")
+        is_odd = np.array([len(text or "") > _LONGEST_ID for text in ids], dtype=bool)
+        reader.refuse(self._id, is_odd, f"is no id: an id has up to {_LONGEST_ID} characters")
         if isinstance(cells, np.ndarray) or pa.types.is_floating(cells.type):
             is_narrow = not isinstance(cells, np.ndarray) and pa.types.is_float32(cells.type)
             largest = _LARGEST_EXACT_IN_FLOAT32 if is_narrow else spellings.LARGEST_EXACT_INTEGER

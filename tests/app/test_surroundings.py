@@ -16,7 +16,7 @@ from tests.support.marks import on_sqlite
 from treestill_service._platform import scratch as disks
 from treestill_service._platform.jobs import housekeeping
 from treestill_service._platform.scratch import writable_cache_home
-from treestill_service._platform.settings import Settings, naming_variables
+from treestill_service._platform.settings import Settings, variable_of
 from treestill_service._versions import black_boxes
 
 
@@ -48,7 +48,7 @@ def test_a_limits_error_names_the_variable(deployment):
 
 def test_each_limit_is_set_by_the_variable_that_its_errors_name(monkeypatch):
     for limit in vars(Settings().limits):
-        monkeypatch.setenv(naming_variables(f"the limit {limit}"), "7")
+        monkeypatch.setenv(variable_of(limit), "7")
         assert getattr(Settings().limits, limit) == 7
 
 

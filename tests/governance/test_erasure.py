@@ -11,11 +11,11 @@ from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
 from tests.support.samples import ROW
+from treestill._tables import FileChunk
 from treestill_service._batches import queries as batches
 from treestill_service._batches.shapes import Tally
 from treestill_service._explanations.queries.storing import Answers
 from treestill_service._governance import erasure_requests as request_erasure
-from treestill_service._platform.database.bodies import unpacked
 from treestill_service._platform.ids import new_id, now
 from treestill_service._transport import ApiError
 
@@ -274,7 +274,7 @@ def test_an_id_goes_from_a_queued_batch_with_the_upload_and_does_not_come_back(i
     erasure = server.post("/v1/erasures", prediction_id=name, **WHY)
     assert (erasure["erased"], erasure["waiting_rows"], "unread_batches" in erasure) == (0, 2, False)
     [(part,)] = deployment.query("SELECT content FROM batch_parts")
-    assert [bool(row[2]) for row in json.loads(unpacked(part))] == [True, False, True, False]
+    assert [bool(row.values) for row in FileChunk.from_bytes(part).rows()] == [True, False, True, False]
     assert not has_upload(deployment, ids) and not on_disk(deployment, file_of(ids).splitlines()[2])
     assert tombstone_at(send(server, ids, **{"Idempotency-Key": name}), "explanation_erased") == erasure["tombstone"]
 

@@ -151,3 +151,11 @@ def test_a_workbook_of_countless_empty_cells_or_styles_is_refused(opened, end, t
         members = {name: book.read(name).replace(end, tag * 500_000 + end, 1) for name in book.namelist()}
     with pytest.raises(LimitError, match="than Excel allows"):
         opened(zipped(members))
+
+
+@pytest.mark.parametrize("scores", [None, [0.25, 0.75], ["yes"]])
+def test_a_part_that_the_last_release_stored_opens_with_its_rows(scores):
+    rows = [(2, "a", (), None, "bad"), (3, None, (1, None, True, "own"), scores, None)]
+    rows.append((5, "c", (0.5, None, None, None), None, None))
+    for some in (rows, rows[:1]):
+        assert FileChunk.from_bytes(FileChunk.from_rows(some).to_bytes()).rows() == some

@@ -5,7 +5,7 @@ from .by_hand import read_typed as read_typed
 from .census import Census as Census
 from .census import Shares as Shares
 from .chunk import FileChunk as FileChunk
-from .column import FileRow as FileRow
+from .chunk import gaps_in as gaps_in
 from .instances import InstanceReader as InstanceReader
 from .instances import Instances as Instances
 from .misspellings import Spellcheck as Spellcheck

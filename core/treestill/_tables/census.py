@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from treestill._base.arrays import Columns, Mask
+from treestill._base.arrays import Columns, Floats, Mask
 from treestill._base.errors import DataError
 from treestill._base.wording import counted, percent, quoted
 from treestill._tables.column import Column
@@ -62,11 +62,8 @@ class Census:
         self._misspelt: Counter[str] = Counter()
         self._rows = 0
 
-    def add(self, columns: Columns, matches: Callable[[], Sequence[bool | None]] | None = None) -> None:
-        """`matches` says of each row if the black box gives it production's score, or None where it has none."""
-        if not isinstance(columns, dict):
-            table = np.array(columns, dtype=object).reshape(-1, len(self._features)).T
-            columns = {feature["name"]: cells for feature, cells in zip(self._features, table, strict=True)}
+    def add(self, columns: Columns, matches: Callable[[], Floats] | None = None) -> None:
+        """`matches` says of each row if the black box gives it production's score (1 or 0), or else NaN."""
         self._rows += len(columns[self._features[0]["name"]])
         verdicts = None
         for feature in self._features:

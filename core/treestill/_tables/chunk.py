@@ -17,6 +17,10 @@ def gaps_in(values: Any) -> Mask:
     return gaps
 
 
+def _typed(cells: Sequence[Value]) -> Any:
+    return np.array(cells, dtype=np.float64 if {int, float} & {*map(type, cells)} else object)
+
+
 @dataclass(frozen=True)
 class FileChunk:
     """Each array has an entry for each row. A row with a fault has only gaps, and a fault quotes no cell."""
@@ -46,7 +50,7 @@ class FileChunk:
         if not faults:
             return self
         numbers = np.union1d(self.numbers, [*faults])
-        arrays = [numbers]
+        arrays: list[Any] = [numbers]
         for array in self._arrays()[1:]:
             arrays.append(np.full((len(numbers), *array.shape[1:]), None, array.dtype))
             arrays[-1][np.searchsorted(numbers, self.numbers)] = array
@@ -90,6 +94,20 @@ class FileChunk:
         names = [name[1:] for name in batch.column_names if name]
         scores = arrays[3 + len(names) :]
         return cls._of([*arrays[: 3 + len(names)], *([np.column_stack(scores)] if scores else [])], names)
+
+    @classmethod
+    def from_rows(cls, stored: Sequence[Sequence[Any]]) -> "FileChunk":
+        """Open a part as release 0.2 stored it. Its columns have no names, and one of gaps alone has no type."""
+        rows = [FileRow(*row) for row in stored]
+        read = [row for row in rows if not row.fault]
+        columns = [*map(_typed, zip(*(row.values for row in read), strict=True))]
+        width = max((len(row.scores or ()) for row in read), default=0)
+        scores = [*map(_typed, zip(*(row.scores or [None] * width for row in read), strict=True))]
+        arrays = [np.array([row.number for row in read], dtype=np.int64), *np.full((2, len(read)), None), *columns]
+        chunk = cls._of(arrays + ([np.column_stack(scores)] if scores else []), [*map(str, range(len(columns)))])
+        chunk = chunk.with_faults({row.number: row.fault for row in rows if row.fault})
+        chunk.ids[:] = [row.id for row in rows]
+        return chunk
 
     def _arrays(self) -> list[Any]:
         scores = [] if self.scores is None else [self.scores]

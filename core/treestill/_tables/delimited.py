@@ -74,13 +74,17 @@ class _Splitter:
         taken: list[str] = []
 
         def feed() -> Iterator[str]:
-            while ahead or ahead.extend(io.StringIO(next(blocks, ("",))[0], newline="")) or ahead:
+            while True:
+                while not ahead:
+                    if (more := next(blocks, None)) is None:
+                        return
+                    ahead.extend(io.StringIO(more[0], newline=""))
                 taken.append(ahead.popleft())
                 yield self._with_doubled_quotes(taken[0]) if len(taken) == 1 and '\\"' in taken[0] else taken[-1]
 
         split = partial(csv.reader, delimiter=self.separator, skipinitialspace=self.padded, strict=self.strict)
         with open_text(self.file, self.request.config.encoding) as text:
-            blocks, reader, count, widths = self._blocks(text), split(feed()), 0, set()
+            blocks, reader, count, widths = self._blocks(text), split(feed()), 0, set[int]()
             for block, is_last in blocks:
                 # The rows at either edge may be notes or totals, which are told a row at a time.
                 is_inner = layout and not is_last and count > layout.start + ROWS_SEARCHED

@@ -26,7 +26,8 @@ class Instances:
     ) -> None:
         self.cells, self._reader = cells, reader
         if columns is not None:
-            self.columns = columns
+            typed = zip(reader.columns, columns.values(), strict=True)
+            self.columns = {one.name: np.asarray(own, np.float64 if one.is_number else object) for one, own in typed}
 
     def take(self, rows: slice) -> "Instances":
         return Instances(self.cells[rows], self._reader, take(self.columns, rows))

@@ -92,7 +92,7 @@ class RowStream:
         values = (cells + 0.0 if cells.dtype.kind == "f" else cells for cells in values)
         columns = dict(zip(self._names, values, strict=True))
         scores = np.column_stack([reader.read(column) for column in self._scores]) if self._scores else None
-        is_unscored = np.ones(len(ids), dtype=bool)
+        is_unscored: Any = np.ones(len(ids), dtype=bool)
         if scores is not None:
             is_unscored = gaps_in(scores).all(axis=1)
             for column, gaps in zip(self._scores, gaps_in(scores).T, strict=True):

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -142,11 +141,11 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: Parts) -> bool:
         scores_are_labels=bool(signature.score_columns) and signature.reading == "labels",
         features=version.tree.features,
     )
-    rows, size, census = iter(stream), explainer.rows_per_part, Census(signature.columns, version.tree.features)
-    for position, some in enumerate(iter(lambda: list(itertools.islice(rows, size)), [])):
-        readable = [row for row in some if not row.fault]
-        census.add([row.values for row in readable], partial(explainer.scores_match, readable))
-        content, share = batches.pack_rows(some), READING_SHARE * position * size / stream.count
+    size, census = explainer.rows_per_part, Census(signature.columns, version.tree.features)
+    for position, part in enumerate(stream.chunks(size)):
+        readable = part.take(part.readable)
+        census.add(readable.columns, partial(explainer.scores_match, readable))
+        content, share = part.to_bytes(), READING_SHARE * position * size / stream.count
         workshop.report(share, _READING)
         with workshop.database.write() as connection:
             if not jobs.beat(connection, run, share, _READING):

@@ -1,14 +1,13 @@
 """Explains one part of a batch, as a request with the same rows would."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from treestill._base import DataError, quoted
+from treestill._base import DataError, Floats, quoted
 from treestill._explain import Asked, Heading, Oracle
-from treestill._tables import FileRow, Instances
+from treestill._tables import FileChunk, Instances, gaps_in
 from treestill_service._batches.queries import PartResult
 from treestill_service._batches.shapes import BatchOptions, Rejection, Tally
 from treestill_service._explanations.recording import Recorded, record_rows, second_row_warnings
@@ -49,52 +48,50 @@ class Parts:
     def close(self) -> None:
         self._box.close()
 
-    def explain(self, part: Sequence[Any]) -> PartResult:
+    def explain(self, part: FileChunk) -> PartResult:
         self._follow_deletions()
-        rows = [self._with_checked_score(row) for row in self._with_plain_scores([FileRow(*row) for row in part])]
-        readable = [row for row in rows if not row.fault]
-        typed = Instances([row.values for row in readable], self.version.reader)
-        oracle = self._consult(typed)
-        faults = self._faults(readable, typed, oracle)
-        rejected = [
-            *(row for row in rows if row.fault),
-            *(readable[at]._replace(fault=why) for at, why in faults.items()),
-        ]
-        rejections = [Rejection(row=row.number, prediction_id=row.id, detail=row.fault) for row in sorted(rejected)]
-        kept = [at for at in np.flatnonzero(self._may_be_wanted(readable, oracle)).tolist() if at not in faults]
-        rows = [readable[at] for at in kept]
-
-        recorded, moment = Recorded(), now()
-        if rows:
-            if len(rows) < len(readable):
-                typed = Instances([row.values for row in rows], self.version.reader)
-            oracle = replace(oracle, outputs=None if oracle.outputs is None else oracle.outputs[kept], failures={})
-            scores = [row.scores for row in rows]
-            asked = replace(self._asked, production_scores=scores if any(scores) else None)
-            shared = timestamp(moment), self._asked_by, self._found.stamp
-            ids = new_ids(moment, len(rows))
-            headings = [Heading(own, row.id, *shared, row.values) for own, row in zip(ids, rows, strict=True)]
+        recorded, (part, scores) = Recorded(), self._with_checked_scores(part)
+        rows, scores = part.take(part.readable), scores[part.readable]
+        is_wanted = np.zeros(len(rows), dtype=bool)
+        if len(rows):
+            typed = self._typed(rows)
+            oracle = self._consult(typed)
+            faults = self._faults(scores, typed, oracle)
+            part = part.with_faults({int(rows.numbers[at]): why for at, why in faults.items()})
+            is_wanted = self._may_be_wanted(scores, oracle)
+            is_wanted[[*faults]] = False
+        if len(rows := rows.take(is_wanted)):
+            typed = typed if is_wanted.all() else self._typed(rows)
+            oracle = replace(oracle, outputs=None if oracle.outputs is None else oracle.outputs[is_wanted], failures={})
+            asked = replace(self._asked, production_scores=_if_any(scores[is_wanted]))
+            shared = timestamp(moment := now()), self._asked_by, self._found.stamp
+            named = zip(new_ids(moment, len(rows)), rows.ids, typed.cells, strict=True)
+            headings = [Heading(own, given, *shared, values) for own, given, values in named]
             with self._database.read() as connection:
                 warnings = second_row_warnings(connection, self._explaining, headings, typed)
             recorded = record_rows(self._explaining, typed, asked, oracle, headings, warnings)
+        rejected = part.take(~part.readable).rows()
+        rejections = [Rejection(row=row.number, prediction_id=row.id, detail=row.fault) for row in rejected]
         tally = self._tally(recorded, skipped=len(part) - len(rows) - len(rejections), rejected=len(rejections))
         return PartResult(
             recorder=self._explaining.recorder,
             records=recorded.records,
-            row_numbers=[row.number for row in rows],
+            row_numbers=rows.numbers.tolist(),
             rejections=rejections,
             tally=tally,
         )
 
-    def scores_match(self, rows: Sequence[FileRow]) -> list[bool | None]:
-        """Say of each row whether the model file gives it production's score, or None if that cannot be tried."""
-        matches: list[bool | None] = [None] * len(rows)
-        if self._has_model_file and (scored := [at for at, row in enumerate(rows) if row.scores]):
-            oracle = self._consult(Instances([rows[at].values for at in scored], self.version.reader))
-            scores = [None if self._with_checked_score(rows[at]).fault else rows[at].scores for at in scored]
-            for at, is_same in zip(scored, self._explainer.matches(scores, oracle, len(scored)).tolist(), strict=True):
-                matches[at] = is_same
+    def scores_match(self, rows: FileChunk) -> Floats:
+        """Say of each row whether the model file gives it production's score, or NaN if that cannot be tried."""
+        matches = np.full(len(rows), np.nan)
+        if self._has_model_file and rows.scores is not None and (is_scored := ~gaps_in(rows.scores[:, 0])).any():
+            scored = rows.take(is_scored)
+            scores, oracle = self._with_checked_scores(scored)[1], self._consult(self._typed(scored))
+            matches[is_scored] = self._explainer.matches(_if_any(scores), oracle, len(scored))
         return matches
+
+    def _typed(self, rows: FileChunk) -> Instances:
+        return Instances(rows.cells(), self.version.reader, rows.columns)
 
     def _consult(self, typed: Instances) -> Oracle:
         return (
@@ -103,11 +100,11 @@ class Parts:
             else Oracle()
         )
 
-    def _faults(self, rows: Sequence[FileRow], typed: Instances, oracle: Oracle) -> dict[int, str]:
+    def _faults(self, scores: Any, typed: Instances, oracle: Oracle) -> dict[int, str]:
         unanswered = [] if oracle.outputs is None else np.flatnonzero(np.isnan(oracle.outputs[:, 0])).tolist()
         faults = dict.fromkeys(unanswered, _UNANSWERED)
         if misspelt := self.version.spellcheck.of_rows(typed.columns):
-            matches = self._explainer.matches([row.scores for row in rows], oracle, len(rows))
+            matches = self._explainer.matches(_if_any(scores), oracle, len(typed))
             for at, (cell, *_) in misspelt.items():
                 faults |= {} if matches[at] else {at: f"The value of {quoted(cell.column)} {cell.complaint}."}
         return faults
@@ -122,31 +119,32 @@ class Parts:
                     connection, self._found._replace(has_background=False)
                 )
 
-    def _with_plain_scores(self, rows: list[FileRow]) -> list[FileRow]:
-        """A version with no model file may have been given logits or decisions, and its later files have the same."""
+    def _with_checked_scores(self, rows: FileChunk) -> tuple[FileChunk, Any]:
+        """Reject the rows whose score the model cannot give. Also return each row's score as a list, or None."""
         from treestill._blackbox import as_production_scores
 
-        signature = self.version.signature
-        if self._has_model_file or signature.has_plain_scores:
-            return rows
-        plain = iter(as_production_scores([row.scores for row in rows if row.scores], signature))
-        return [row._replace(scores=next(plain)) if row.scores else row for row in rows]
+        scores, faults, signature = np.full(len(rows), None), {}, self.version.signature
+        if rows.scores is None:
+            return rows, scores
+        scored = np.flatnonzero(~gaps_in(rows.scores[:, 0]))
+        given = rows.scores[scored].tolist()
+        if not (self._has_model_file or signature.has_plain_scores):  # It was given logits or decisions.
+            given = as_production_scores(given, signature)
+        for at, score in zip(scored.tolist(), given, strict=True):
+            try:
+                self.version.comparer.production_output(score)
+                scores[at] = score
+            except DataError:
+                is_label = not self._has_model_file and signature.reading == "labels"
+                faults[int(rows.numbers[at])] = _BAD_LABEL if is_label else _BAD_SCORE
+        return rows.with_faults(faults), scores
 
-    def _with_checked_score(self, row: FileRow) -> FileRow:
-        try:
-            if row.scores is not None:
-                self.version.comparer.production_output(row.scores)
-        except DataError:
-            is_label = not self._has_model_file and self.version.signature.reading == "labels"
-            return row._replace(fault=_BAD_LABEL if is_label else _BAD_SCORE)
-        return row
-
-    def _may_be_wanted(self, rows: Sequence[FileRow], oracle: Oracle) -> np.ndarray:
+    def _may_be_wanted(self, scores: Any, oracle: Oracle) -> np.ndarray:
         """A row is passed over only if its class is known, and neither the model file nor production says `only`."""
         tree = self.version.tree
         if self.options.only is None or not tree.classes:
-            return np.ones(len(rows), dtype=bool)
-        production = self.version.comparer.production_outputs([row.scores for row in rows], len(rows))
+            return np.ones(len(scores), dtype=bool)
+        production = self.version.comparer.production_outputs(_if_any(scores), len(scores))
         answers = [production, *([] if oracle.outputs is None else [oracle.outputs])]
         is_known = ~np.isnan(answers).any(axis=2)
         says_only = np.array([*map(tree.class_indices, answers)]) == tree.classes.index(self.options.only)
@@ -165,3 +163,7 @@ class Parts:
             doubtful=int((agrees == 0).sum()) * is_from_tree,
             needs_review=np.count_nonzero(recorded.figure("review")),
         )
+
+
+def _if_any(scores: Any) -> list[Any] | None:
+    return list(scores) if any(scores) else None

@@ -11,12 +11,12 @@ import sqlalchemy as sa
 
 from treestill._evidence import SigningKey
 from treestill._explain import Recorder
-from treestill._tables import FileRow
+from treestill._tables import FileChunk
 from treestill_service._batches.shapes import BATCH, Batch, Rejection, Tally
 from treestill_service._drift.shapes import Selection
 from treestill_service._explanations.queries.lookup import Search
 from treestill_service._explanations.queries.storing import Record, insert_sealed
-from treestill_service._platform.database.bodies import STORED, Stored, packed, unpacked
+from treestill_service._platform.database.bodies import STORED, Stored, unpacked
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.database.tables import (
@@ -34,6 +34,7 @@ from treestill_service._versions.queries.versions import Version
 Body = TypeVar("Body")
 
 _ERASED = "Its id was erased while the row waited."
+_ARROW = b"\xff" * 4
 _PARTS_AT_ONCE = 20
 _REJECTIONS_SHOWN = 20
 _RESULTS_AT_ONCE = 20
@@ -62,7 +63,7 @@ def open_batches(database: Database, search: Search) -> list[OpenBatch]:
 
 def rows_with_id(database: Database, job_id: str, prediction_id: str) -> Iterator[int]:
     """Yield, for each waiting row with this id, the position of its part."""
-    parts, last, spelt = batch_parts.c, -1, orjson.dumps(prediction_id).decode()
+    parts, last = batch_parts.c, -1
     query = sa.select(parts.position, parts.content).where(parts.job_id == job_id).order_by(parts.position)
     while True:
         with database.read() as connection:
@@ -70,9 +71,13 @@ def rows_with_id(database: Database, job_id: str, prediction_id: str) -> Iterato
         if not some:
             return
         for last, content in some:
-            if spelt in (text := unpacked(content)):
-                rows = (FileRow(*row) for row in orjson.loads(text))
-                yield from (last for row in rows if row.id == prediction_id and not row.fault)
+            rows = _opened(content)
+            yield from (last for own in rows.ids[rows.readable] if own == prediction_id)
+
+
+def _opened(content: bytes) -> FileChunk:
+    is_arrow = bytes(content).startswith(_ARROW)
+    return FileChunk.from_bytes(content) if is_arrow else FileChunk.from_rows(orjson.loads(unpacked(content)))
 
 
 def erased_ids(connection: sa.Connection, job_id: str) -> set[str]:
@@ -83,14 +88,14 @@ def without_ids(content: bytes, erased: Collection[str]) -> bytes:
     """Return a part in which the rows with these ids have no cells, and are rejected."""
     if not erased:
         return content
-    rows = (FileRow(*row) for row in orjson.loads(unpacked(content)))
-    kept = (FileRow(row.number, row.id, fault=_ERASED) if row.id in erased else row for row in rows)
-    return packed(orjson.dumps(list(map(tuple, kept))))
+    rows = _opened(content)
+    named = zip(rows.numbers.tolist(), rows.ids, strict=True)
+    return rows.with_faults({number: _ERASED for number, own in named if own in erased}).to_bytes()
 
 
 class Part(NamedTuple):
     position: int
-    rows: list[Any]
+    rows: FileChunk
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,10 +135,6 @@ def delete_parts(connection: sa.Connection, job_id: str) -> None:
     connection.execute(batch_parts.delete().where(batch_parts.c.job_id == job_id))
 
 
-def pack_rows(rows: Sequence[Sequence[Any]]) -> bytes:
-    return packed(orjson.dumps(list(map(tuple, rows))))
-
-
 def insert_part(connection: sa.Connection, job_id: str, position: int, content: bytes) -> None:
     content = without_ids(content, erased_ids(connection, job_id))
     connection.execute(batch_parts.insert(), {"job_id": job_id, "position": position, "claims": 0, "content": content})
@@ -150,7 +151,7 @@ def claim_part(database: Database, job_id: str, *, unclaimed: bool) -> Part | No
         claim = batch_parts.update().where(ours, parts.position == position).values(claims=parts.claims + 1)
         content = connection.execute(claim.returning(parts.content)).scalar_one()
         erased = erased_ids(connection, job_id)
-    return Part(position, orjson.loads(unpacked(without_ids(content, erased))))
+    return Part(position, _opened(without_ids(content, erased)))
 
 
 def store_part(database: Database, job_id: str, position: int, result: PartResult, key: SigningKey | None) -> None:

@@ -135,7 +135,7 @@ def withdraw_version(database: Database, model: str, ref: str, warrant: Warrant)
 def _unaliased(connection: Connection, model: str, ref: str) -> Version:
     version = find_version(connection, model, ref)
     if live := [alias for alias, number in aliases_of(connection, model).items() if number == version.version]:
-        cure = f"Move or delete /v1/models/{model}/aliases/{live[0]} first."
+        cure = "Move or delete that alias first."
         raise Problem(409, "version_in_use", f"The alias '{live[0]}' points to version {version.version}. {cure}")
     return version
 

@@ -1,6 +1,5 @@
 """The service's settings. Each is read from the environment as TREESTILL_ and its name in capitals."""
 
-from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -92,9 +91,3 @@ def variable_of(limit: str) -> str:
     """Name the variable that an operator sets for a field of `Limits`."""
     setting = limit if limit in Settings.model_fields else f"max_{limit}"
     return f"TREESTILL_{setting.upper()}"
-
-
-def naming_variables(message: str) -> str:
-    for field in fields(Limits):
-        message = message.replace(f"the limit {field.name}", variable_of(field.name))
-    return message

@@ -63,7 +63,7 @@ def find_explanation(
     rows = connection.execute(select_explanations().where(explanations.c.id == explanation_id)).all()
     if not rows or not may_see(rows[0].model):
         cure = "To search by your own id, use GET /v1/explanations?prediction_id=."
-        raise Problem(404, "explanation_not_found", f"There is no explanation '{explanation_id}'. {cure}")
+        raise Problem(404, "explanation_not_found", f"There is no explanation '{explanation_id}'.", cure=cure)
     return _unerased(connection, rows)[0]
 
 

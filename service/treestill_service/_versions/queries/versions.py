@@ -185,9 +185,14 @@ def resolve(connection: sa.Connection, model: str, ref: str) -> int:
         require_model(connection, model)
         if ref.isdigit():
             cure = f"GET /v1/models/{model}/trees lists its versions."
-            raise Problem(404, "version_not_found", f"Model '{model}' has no version {ref}. {cure}")
-        cure = f"Use a version number or 'latest', or set it with PUT /v1/models/{model}/aliases/{ref}."
-        raise Problem(404, "alias_not_found", f"Model '{model}' has no alias '{ref}'. {cure}")
+            raise Problem(404, "version_not_found", f"Model '{model}' has no version {ref}.", cure=cure)
+        cure = f"PUT /v1/models/{model}/aliases/{ref} sets it."
+        raise Problem(
+            404,
+            "alias_not_found",
+            f"Model '{model}' has no alias '{ref}'. Use a version number or 'latest'.",
+            cure=cure,
+        )
     if found.version_id is None:
         raise gone(connection, "version", f"{model}/{found.version}")
     return int(found.id)
@@ -225,8 +230,8 @@ def withdrawn_among(database: Database, version_ids: set[int]) -> set[int]:
 
 def require_model(connection: sa.Connection, model: str) -> None:
     if connection.scalar(sa.select(models.c.name).where(models.c.name == model)) is None:
-        cure = "A model exists once its first distillation has succeeded; GET /v1/models lists them."
-        raise Problem(404, "model_not_found", f"There is no model '{model}'. {cure}")
+        cause = f"There is no model '{model}'. A model exists once its first distillation has succeeded."
+        raise Problem(404, "model_not_found", cause, cure="GET /v1/models lists them.")
 
 
 def _stored_roles(connection: sa.Connection, version: Version) -> set[Role]:

@@ -9,7 +9,6 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from treestill._base.arrays import Floats, Row
 from treestill._base.errors import DataError
@@ -26,6 +25,8 @@ def level_of(value: Any) -> str | None:
         return str(value)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
+    import pandas as pd  # Here and below, so that the client and each command start without it.
+
     if pd.isna(value) is True:
         return None
     if isinstance(value, float | np.floating | Decimal) and math.isfinite(value) and value == int(value):
@@ -147,6 +148,8 @@ def _side_by_side(columns: list[Floats], rows: slice) -> Floats:
 
 
 def _columns(features: Sequence[Feature], data: Any) -> list[Any]:
+    import pandas as pd
+
     names = [feature["name"] for feature in features]
     if isinstance(data, pd.DataFrame):
         index = {str(name): data.index.get_level_values(at) for at, name in enumerate(data.index.names) if name}
@@ -173,6 +176,8 @@ def _infinite(name: str) -> DataError:
 
 
 def _number(name: str, value: Any) -> float | None:
+    import pandas as pd
+
     if value is None or value is pd.NA:
         return None
     try:
@@ -193,6 +198,8 @@ def _numbers(name: str, values: Any) -> Floats:
 
 def factorize(values: Any) -> tuple[Any, list[str | None]]:
     """Return each cell's index (-1 if missing) into the levels of the column's distinct values."""
+    import pandas as pd
+
     series = values if isinstance(values, pd.Series) else pd.Series(values, dtype=getattr(values, "dtype", object))
     if series.dtype == object and pd.api.types.infer_dtype(series) not in ("string", "boolean"):
         series = series.map(level_of)  # Python takes True and 1 for equal, but they are different levels.

@@ -8,10 +8,9 @@ RUN := $(UV) run --frozen
 demo: $(UV)
 	$(RUN) --no-dev treestill demo $(ARGS)
 
-# The source and the kernels are compiled first, so that the tests' many processes do not each do it.
+# The source is compiled first, so that the tests' many processes do not each do it. tests/conftest.py sees to the kernels.
 test: $(UV)
 	$(RUN) python -m compileall -q core service migrations
-	$(RUN) python -m treestill_service._app.warm_up
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(RUN) pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The benchmarks that run beside a peer, at a tiny size. `make test` has the others. One needs R with partykit.

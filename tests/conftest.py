@@ -4,16 +4,22 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 import uuid
 from unittest import mock
 
+import psutil
 import pytest
 
 from tests.support import drafts, model_forks, postgres, samples
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, eventually, is_alive
 from treestill_service.client import Client
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+_COMPILER = "TESTS_COMPILER"
+_WITHOUT_KERNELS = ("tables", "evidence")
+_SLOWEST = ("cli", "app", "platform", "pages", "governance")
 
 
 def _skip_outside_ci(reason):
@@ -65,9 +71,27 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("backend", mark.args if mark else unmarked)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """With several workers, one process compiles the kernels for all, while they collect and test what needs none."""
+    if not config.getoption("numprocesses", None) or "PYTEST_XDIST_WORKER" in os.environ:
+        return (yield)
+    with subprocess.Popen([sys.executable, "-m", "treestill_service._app.warm_up"]) as compiler:
+        os.environ[_COMPILER] = str(compiler.pid)
+        status = yield
+    return status or compiler.returncode
+
+
+def pytest_runtest_setup(item):
+    if item.path.parent.name not in _WITHOUT_KERNELS and _COMPILER in os.environ:
+        compiler = psutil.Process(int(os.environ.pop(_COMPILER)))
+        eventually(lambda: not is_alive(compiler), 1800)
+
+
 def pytest_collection_modifyitems(items):
     """The files that start processes are the slowest, so no worker should be left with one at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in ("app", "platform", "cli", "pages", "governance"))
+    ranks = {folder: rank for rank, folder in enumerate((*_WITHOUT_KERNELS, *_SLOWEST))}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
 
 @contextlib.contextmanager

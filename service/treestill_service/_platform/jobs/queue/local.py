@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from typing import get_args
 
 import sqlalchemy as sa
 
@@ -15,6 +16,7 @@ _POLL_SECONDS = 0.2
 class LocalQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._looking = {lane: threading.Lock() for lane in get_args(Lane)}
 
     def announce(self, connection: sa.Connection, job_id: str) -> None:
         """The job's row is its announcement."""
@@ -34,14 +36,16 @@ class LocalQueue:
             thread.join()
 
     def _fill_slot(self, handle: Callable[[str], None], lane: Lane, stopping: threading.Event) -> None:
+        first = queued_jobs().filter_by(lane=lane).limit(1)
         while not stopping.is_set():
             try:
-                with self._database.read() as connection:
-                    job_id = connection.scalar(queued_jobs().filter_by(lane=lane).limit(1))
-                if job_id is None:
-                    stopping.wait(_POLL_SECONDS)
-                else:
-                    handle(job_id)
+                with self._looking[lane]:  # Idle slots take turns, so that more of them cost no more.
+                    with self._database.read() as connection:
+                        job_id = connection.scalar(first)
+                    if job_id is None:
+                        stopping.wait(_POLL_SECONDS)
+                        continue
+                handle(job_id)
             except Exception as error:
                 log_failure("worker_interrupted", error)
                 stopping.wait(2)

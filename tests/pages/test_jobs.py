@@ -24,7 +24,7 @@ SLOW = {"timeout": 120_000}
 @pytest.fixture
 def idle(lasting_deployment, once):
     """A server with no worker, whose jobs stay queued."""
-    return once("idle", lambda: lasting_deployment("idle").host(workers=0, max_table_bytes=100_000))
+    return once("no worker", lambda: lasting_deployment("no worker").host(workers=0, max_table_bytes=100_000))
 
 
 def send(page):

@@ -84,7 +84,8 @@ def test_look_up_leads_with_the_black_box_and_marks_what_is_not_the_decision_of_
 
     listed = words(reader.get("/explanations", params={"model": name, "prediction_id": "kim"}))
     assert "kim No answer Needs review Tree not checked" in listed
-    assert f"kim {decided} Retrospective Replaces an earlier one ✗ Tree disagrees It says {imitated}" in listed
+    assert f"kim {decided} Retrospective Needs review Replaces an earlier one" in listed
+    assert f"an earlier one ✗ Tree disagrees It says {imitated}" in listed
     assert f"kim {decided} Superseded by a later one ✗ Mismatch Production gave {imitated}" in listed
     assert "✓" not in listed
     page = reader.get(f"/explanations/{first['id']}")

@@ -49,12 +49,16 @@ def test_a_regressor_takes_a_bound_and_a_model_that_hangs_is_not_spoken_for(serv
     assert "Type 1000 or 1." in words(reader.post(path, data=fields() | wish | {"bound": "1,000"}), 422)
 
     impatient, trap = shared_deployment.host(workers=0, model_seconds=0.5), fields(debt="1e6")
-    tried = words(reader.post(impatient.url + path, data=trap | wish | {"bound": "0"}))
-    assert "No answer Surrogate tree" in tried and "Tree only" in tried and "No counterfactual was sought" in tried
-    page = words(reader.post(f"{impatient.url}/models/{name}/trees/1/explain", data=trap))
-    assert "Black box n/a" in page and "The black box gave no answer" in page and "tree agrees" not in page
-    assert "(no id) No answer Tree not checked" in words(reader.get("/explanations", params={"model": name}))
+    for address, form in ((path, trap | wish | {"bound": "0"}), (f"/models/{name}/trees/1/explain", trap)):
+        refused = reader.post(impatient.url + address, data=form)
+        assert "time limit" in words(refused, 503) and 'value="1e6"' in refused.text
     impatient.kill()
+    assert [one["id"] for one in server.get(f"/v1/models/{name}/explanations")["items"]] == [decision["id"]]
+
+    (unasked,) = server.explain(name, [samples.ROW], black_box=False)
+    page = words(reader.get(f"/explanations/{unasked['id']}"))
+    assert "Black box n/a" in page and "tree agrees" not in page
+    assert "(no id) No answer" in words(reader.get("/explanations", params={"model": name}))
 
 
 def test_without_a_model_file_the_tree_answers_alone_and_says_so(server, reader, name):

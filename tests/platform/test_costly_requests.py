@@ -12,6 +12,7 @@ from tests.support import samples
 from tests.support.api import problem
 from treestill._base.config import Config
 from treestill._gate.gate import Gate
+from treestill._tables.instances import InstanceReader
 from treestill_service._app.assembly import create_app
 from treestill_service._batches.shapes import BatchOptions
 from treestill_service._platform.http import json_bodies
@@ -135,6 +136,7 @@ def test_what_a_release_stored_past_the_limits_still_opens(server, treestill, lo
     instance = ROW | {"note": nested(252), "home": "x" * 100_001}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_bodies, "_require_within_limits", lambda *_: None)
+        patch.setattr(InstanceReader, "unread_keys", lambda *_: [])  # Earlier releases stored them.
         [stored] = server.explain(loans, [instance], prediction_ids=[name])
     path = f"/v1/explanations/{stored['id']}"
 

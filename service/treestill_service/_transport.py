@@ -184,4 +184,6 @@ def _as_one_file(path: Path) -> Iterator[IO[bytes]]:
                                 shutil.copyfileobj(source, target)
                         else:
                             archive.writestr(member, b"")
+                if not any(member.file_size for member in archive.infolist()):
+                    raise DataError(f"{path} is a folder with no Parquet parts. Name one file.")
         yield file

@@ -124,6 +124,7 @@ def test_a_version_without_a_model_file_reads_a_files_scores_as_it_read_its_own(
 def test_the_score_is_of_the_output_that_the_reasons_are_for(server, name):
     table = nightly(200)[["income", "debt"]].assign(limit=lambda own: 9 * own.income, fee=lambda own: -5 * own.debt)
     config = {"score_columns": ["limit", "fee"], "algorithm": "slim", "max_leaves": 2, "stability_runs": 0}
+    config["inputs"] = {"input": ["income", "debt"]}
     form = {"files": {"data": table.to_csv(index=False).encode()}, "data": {"config": json.dumps(config)}}
     server.finish(server.http.post(f"/v1/models/{name}/distillations", **form))
     flat = download(server, server.finish(submit(server, name, table[:5], reasons_for="fee")), "parquet")

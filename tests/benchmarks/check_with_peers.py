@@ -4,7 +4,6 @@ import runpy
 import sys
 from functools import partial
 
-from benchmarks.fidelity.ingredients import VARIANTS
 
 from benchmarks import partykit
 from benchmarks.speed import __main__ as speed
@@ -14,9 +13,9 @@ from tests.benchmarks.running import run, table_rows
 def test_fidelity(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["fidelity", "--cases", "college"])
     runpy.run_module("benchmarks.fidelity", run_name="__main__")
-    firsts = [row[0] for row in table_rows(capsys)]
-    assert firsts.count("college") == 2
-    assert firsts[-len(VARIANTS) :] == list(VARIANTS)
+    compared, by_default = (row for row in table_rows(capsys) if row[0] == "college")
+    assert float(compared[-1]) > 0
+    assert float(by_default[3]) > 0.5
 
 
 def test_partykit(monkeypatch, capsys):

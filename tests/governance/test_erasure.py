@@ -212,7 +212,7 @@ def test_a_failed_jobs_error_and_table_can_be_purged(server, shared_deployment, 
 @pytest.mark.parametrize(
     ("last_row", "place"),
     [
-        (b"Roe-4471,1", "Row 62 "),
+        (b"Roe-4471,1", "Row 62:"),
         (b"30,Roe-4471,0.1,own,north", "row 62, column 'income'"),
         (b'30,"4,471",0.1,own,north', "row 62, column 'income'"),
         (b'30,"44,71",0.4471,own,north', "row 62, column 'income'"),

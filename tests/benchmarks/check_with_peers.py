@@ -4,7 +4,6 @@ import runpy
 import sys
 from functools import partial
 
-
 from benchmarks import partykit
 from benchmarks.speed import __main__ as speed
 from tests.benchmarks.running import run, table_rows

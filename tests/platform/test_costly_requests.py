@@ -2,7 +2,9 @@
 
 import json
 import tracemalloc
+from types import SimpleNamespace
 
+import orjson
 import pytest
 from fastapi.routing import iter_route_contexts
 from pydantic import BaseModel, ValidationError
@@ -11,6 +13,7 @@ from tests.batches.test_batches import download, submit
 from tests.support import samples
 from tests.support.api import problem
 from treestill._base.config import Config
+from treestill._explain import records
 from treestill._gate.gate import Gate
 from treestill._tables.instances import InstanceReader
 from treestill_service._app.assembly import create_app
@@ -132,11 +135,20 @@ def test_a_batch_rejects_a_row_whose_text_is_past_the_limit(server, loans):
     assert "A cell may have 131,072 characters" in rejections[1]["detail"]
 
 
+def dumps_of_any_depth(value):
+    """Today's record wraps a row once more than a release's did, which is once too often for orjson."""
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return json.dumps(value).encode()
+
+
 def test_what_a_release_stored_past_the_limits_still_opens(server, treestill, loans, name, tmp_path):
     instance = ROW | {"note": nested(252), "home": "x" * 100_001}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_bodies, "_require_within_limits", lambda *_: None)
         patch.setattr(InstanceReader, "unread_keys", lambda *_: [])  # Earlier releases stored them.
+        patch.setattr(records, "orjson", SimpleNamespace(loads=orjson.loads, dumps=dumps_of_any_depth))
         [stored] = server.explain(loans, [instance], prediction_ids=[name])
     path = f"/v1/explanations/{stored['id']}"
 

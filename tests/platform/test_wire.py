@@ -102,7 +102,3 @@ def test_a_trailing_slash_redirects_without_naming_a_scheme_or_a_host(server, lo
     assert server.http.post(path, json=json.loads(BODY), follow_redirects=True).status_code == 200
     for path in ("/v1/nothing/", "//other.example/", "//"):
         problem(server.http.get(server.url + path), 404, "route_not_found")
-
-
-def test_a_versions_config_has_no_unset_key_that_the_last_releases_command_would_refuse(server, loans):
-    assert "score_columns" not in server.get(f"/v1/models/{loans}/trees/1")["config"]

@@ -1,5 +1,6 @@
 """A job's row. Every change names the states it may start from, so a job that runs twice ends once."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -236,7 +237,8 @@ def open_jobs(connection: sa.Connection, principal: Principal, model: str | None
 
 def job_sent_with(connection: sa.Connection, principal: Principal, key: str) -> Job | None:
     """Return the job that the principal's idempotency key has made."""
-    query = sa.select(idempotency_keys.c.result).filter_by(owner=principal.name or "", key=key)
+    stored = hashlib.sha256(key.encode()).hexdigest()
+    query = sa.select(idempotency_keys.c.result).filter_by(owner=principal.name or "", key=stored)
     ids = (connection.scalar(query) or {}).get("ids", [])
     row = connection.execute(_select(principal).where(jobs.c.id.in_(ids))).first()
     return None if row is None else _document(row)

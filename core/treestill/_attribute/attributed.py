@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntFlag, auto
+from enum import IntEnum, IntFlag, auto
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -16,11 +16,20 @@ from treestill._tree.encoding import Encoded, level_of
 
 NONE = -1  # In place of an index, or of a yes or no that is not known.
 Standing = Literal["low", "typical", "high"]
-ScaleName = Literal["output", "log_odds"]
+ScaleName = Literal["output", "log_odds", "log"]
+MethodName = Literal["exact", "sampled", "proxy"]
 # Nearer to 0 or 1 than this, a float32 probability says nothing of the odds.
 _SUREST = 1e-7
 
 STANDINGS: tuple[Standing, ...] = ("low", "typical", "high")
+
+
+class Method(IntEnum):
+    """Stored records hold these numbers."""
+
+    PROXY = 0
+    SAMPLED = 1
+    EXACT = 2
 
 
 class Review(IntFlag):
@@ -70,6 +79,8 @@ class Attributed(NamedTuple):
     calls: Indices
     budgets: Indices
     review: Indices
+    methods: Indices
+    walks: Indices  # On the model's trees.
 
 
 def cells_of(columns: Columns, names: Sequence[str]) -> list[list[Any]]:
@@ -91,7 +102,10 @@ def value_of(group: FeatureGroup, cells: Sequence[Any]) -> Value:
 class AttributionReport(TypedDict):
     """An error is the summed squared error of the effects over their summed squares, measured on `measured_rows`."""
 
-    scale: Literal["output", "log_odds"]
+    scale: ScaleName
+    method: NotRequired[MethodName]  # Of an ordinary row, by default.
+    walks: NotRequired[int]
+    not_read: NotRequired[str]  # Why the graph's own trees are not used.
     against: Label | None
     background_rows: int
     calls: int
@@ -114,6 +128,8 @@ class Scale:
         outputs = np.where(np.abs(outputs) <= LARGEST_MAGNITUDE, outputs, np.nan)
         if self.name == "output":
             return outputs
+        if self.name == "log":
+            return np.log(np.where(outputs > 0, outputs, np.nan))
         sure = np.clip(outputs, _SUREST, None)
         return np.log(sure / np.clip(outputs.sum(axis=-1, keepdims=True) - outputs, _SUREST, None))
 
@@ -122,7 +138,7 @@ class Scale:
 
     def outputs(self, scores: Floats) -> Floats:
         """Undo `scores`."""
-        own = scores if self.name == "output" else 1 / (1 + np.exp(-scores))
+        own = scores if self.name == "output" else np.exp(scores) if self.name == "log" else 1 / (1 + np.exp(-scores))
         return np.concatenate([1 - own, own], axis=-1) if self.is_binary else own
 
     def per_output(self, scores: Floats, mirror: float = -1.0) -> Floats:

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from treestill._attribute.attributed import NONE, Attributed, Legend, Review, Scale
+from treestill._attribute.attributed import NONE, Attributed, Legend, Method, Review, Scale
 from treestill._attribute.estimates import Calibration, reconciled, shortened
-from treestill._attribute.proxy.bins import Binned, place_rows
+from treestill._attribute.proxy.bins import Binned, bin_columns, place_rows
 from treestill._attribute.proxy.model import Proxy
-from treestill._attribute.walks import Start, Walker
+from treestill._attribute.walks import Background, Start, Walker
 from treestill._base.arrays import Columns, Floats, Indices, Mask, Row
 from treestill._base.wording import percent
 from treestill._tree.document import Label
@@ -25,14 +25,17 @@ _STRANGE, _FORMAT_2_NOVELTY = 0.2, 10.0
 _UNFAMILIAR_PAIRS, _UNFAMILIAR_CALLS = 64, (1024, 16_384)
 
 
-@dataclass(frozen=True)
-class Corrector:
-    """How the black box may be asked about `rows`. `calls` is for each."""
+@dataclass(frozen=True, kw_only=True)
+class Means:
+    """What a row may spend: `calls` to `ask` the black box, or `walks` on its trees. Both need the `walker`."""
 
-    walker: Walker
-    ask: Ask
     rows: Callable[[int], Row]
-    calls: int
+    walker: Walker | None = None
+    ask: Ask | None = None
+    calls: int = 0
+    walks: int = 0
+    wary: bool = True  # An unfamiliar row gets calls whatever the budget.
+    suspect: bool = False  # Every row is unfamiliar.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,20 +75,33 @@ class Attributor:
             "must fit one another in one of the config's feature_groups."
         ]
 
-    def attribute(
-        self, rows: Encoded, outputs: Floats, corrector: Corrector | None = None, *, wary: bool = True
-    ) -> Attributed:
-        """`outputs` are the black box's, or NaN. If `wary`, an unfamiliar row gets calls whatever the budget."""
-        binned, effects, novelty, scores, known, gaps, unfamiliar = self._estimate(rows, outputs, wary)
+    def walker(self, background: Background) -> Walker:
+        return Walker(self.proxy, background)
+
+    def walks_for(self, calls: int | None) -> int:
+        return 0
+
+    def shapley(self, columns: Columns) -> Floats:
+        """Return (rows, features, scores) effects that are quick, and good enough to count or to average."""
+        return self.proxy.shapley(bin_columns(self.proxy.bins, columns))
+
+    def predict(self, columns: Columns) -> Floats:
+        """Return (rows, scores) scores, without the black box."""
+        return self.proxy.predict(bin_columns(self.proxy.bins, columns))
+
+    def attribute(self, columns: Columns, rows: Encoded, outputs: Floats, means: Means) -> Attributed:
+        """`outputs` are the black box's, or NaN."""
+        binned, effects, novelty, scores, known, gaps, unfamiliar = self._estimate(rows, outputs, means.wary)
+        unfamiliar |= means.suspect
         variances = self.calibration.variances(effects, novelty)
         if known.any():
             variances[known] = self.calibration.given_gaps(variances[known], novelty[known], gaps[known])
         calls, budgets = np.zeros((2, len(effects)), dtype=np.int64)
-        if corrector:
-            budgets += known * np.where(unfamiliar, self.most_calls(corrector.calls), corrector.calls)
+        if (ask := means.ask) and means.walker:
+            budgets += known * np.where(unfamiliar, self.most_calls(means.calls), means.calls)
             asked = np.flatnonzero(budgets).tolist()
-            starts = (Start(corrector.rows(at), binned[:, at : at + 1], scores[at], int(budgets[at])) for at in asked)
-            walks = corrector.walker.walk(starts, lambda stops: self.scale.scores(corrector.ask(stops)))
+            starts = (Start(means.rows(at), binned[:, at : at + 1], scores[at], int(budgets[at])) for at in asked)
+            walks = means.walker.walk(starts, lambda stops: self.scale.scores(ask(stops)))
             for at, walked in zip(asked, walks, strict=True):
                 if not walked.calls or not len(walked.residuals):
                     continue
@@ -106,11 +122,14 @@ class Attributor:
         if known.any():
             totals = self.scale.of(outputs[known]) - self.baseline
             effects[known], variances[known] = reconciled(effects[known], variances[known], totals)
+        methods = np.where(calls, Method.SAMPLED, Method.PROXY)
         review = unfamiliar * int(Review.UNFAMILIAR) | (int(Review.UNMIXABLE) if self.cautions else 0)
         effects, errors = shortened(effects, np.sqrt(variances))
-        return Attributed(effects, errors, self._standings(rows), calls, budgets * (calls > 0), review)
+        return Attributed(
+            effects, errors, self._standings(rows), calls, budgets * (calls > 0), review, methods, calls * 0
+        )
 
-    def budgets(self, rows: Encoded, outputs: Floats, calls: int) -> Indices:
+    def budgets(self, columns: Columns, rows: Encoded, outputs: Floats, calls: int) -> Indices:
         """Return the most calls that each row would get."""
         *_, known, _, unfamiliar = self._estimate(rows, outputs, wary=True)
         return np.asarray(known * np.where(unfamiliar, self.most_calls(calls), calls))

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from treestill._attribute.attributed import AttributionReport, Scale
-from treestill._attribute.attributor import Ask, Attributor
+from treestill._attribute.attributor import Attributor
+from treestill._attribute.ensemble.preparing import prepare_ensemble
+from treestill._attribute.ensemble.reading import read_ensemble
 from treestill._attribute.estimates import Calibration
 from treestill._attribute.proxy.bins import ColumnBins, bin_columns
 from treestill._attribute.proxy.hybrids import Score, default_proxy_rows, fit_proxy
@@ -16,7 +19,10 @@ from treestill._base.arrays import Columns, Floats, Indices, Row, take
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError
 from treestill._base.wording import listed, quoted
+from treestill._blackbox.heads import Unreadable
+from treestill._blackbox.signature import BlackBox
 from treestill._fit.growth.threads import one_blas_thread
+from treestill._tables.groups import group_of_each
 from treestill._tables.schema import Schema
 from treestill._tree.encoding import factorize
 from treestill._tree.links import choose_classes
@@ -36,11 +42,14 @@ class Prepared:
     report: AttributionReport
 
 
-def check_attribution_config(config: Config, schema: Schema) -> None:
-    """Refuse before any work what only a classifier can have."""
+def check_attribution_config(config: Config, schema: Schema, outputs: Floats) -> None:
+    """Refuse before any work what this model cannot have."""
     if schema.classes is None and (config.against is not None or config.attribution_scale == "log_odds"):
         key = "attribution_scale" if config.against is None else "against"
         raise ConfigError(f"Config key '{key}' is for classifiers, and this model is a regressor. Remove it.")
+    if config.attribution_scale == "log" and (schema.classes is not None or not (outputs > 0).all()):
+        cure = "Use 'log_odds'." if schema.classes else "Remove it."
+        raise ConfigError(f"Config key 'attribution_scale': 'log' is for a regressor that is always positive. {cure}")
     if config.against is not None and str(config.against) not in map(str, schema.classes or ()):
         classes = listed(schema.classes or [])
         raise ConfigError(f"Config key 'against': there is no class {quoted(config.against)}. Choose one of {classes}.")
@@ -51,7 +60,7 @@ def prepare_attributions(
     columns: Columns,
     outputs: Floats,
     schema: Schema,
-    ask: Ask,
+    black_box: BlackBox,
     config: Config,
     progress: Callable[[float], None],
 ) -> Prepared:
@@ -74,18 +83,46 @@ def prepare_attributions(
         raise ConfigError(f"Config key 'against': the model gives no reference row the class {quoted(against)}. {cure}")
 
     def score(rows: Columns) -> Floats:
-        return scale.scores(ask(rows))
+        return scale.scores(black_box.predict(rows))
 
     # The trial's rows lend no cell to the proxy, or it would seem to know new rows as well as it knows those.
     trial = _trial_rows(columns, schema)
     firsts, seconds = (_without(rows, trial) for rows in (everyone, members))
     bins = [ColumnBins.of(feature, columns[feature["name"]], scores[:, -1], firsts) for feature in schema.features]
-    count = config.proxy_rows or default_proxy_rows(len(groups))
-    proxy = fit_proxy(bins, groups, columns, scores, (firsts, seconds), members, score, count, config.seed, progress)
-
     sampled = members[:_BACKGROUND_ROWS]
     background = Background(take(columns, sampled), scores[sampled])
     baseline = scale.of(outputs[members]).mean(axis=0)
+    numbers = {column.name: columns[column.name] for column in bins if column.edges is not None}
+    present = {name: own for name, cells in numbers.items() if len(own := cells[members][~np.isnan(cells[members])])}
+    shared: dict[str, Any] = {
+        "scale": scale,
+        "is_classifier": schema.classes is not None,
+        "against": against,
+        "middles": {name: np.quantile(own, (0.4, 0.5, 0.6), method="lower").tolist() for name, own in present.items()},
+        "spreads": {
+            name: float(own.std()) if len(own := cells[~np.isnan(cells)]) else 0.0 for name, cells in numbers.items()
+        },
+        "lone_class": labels[0] if labels and len(set(labels)) == 1 else None,
+    }
+    report: dict[str, Any] = {"scale": scale.name, "against": against, "background_rows": len(members), "calls": 0}
+    report["groups"] = {group["name"]: group["columns"] for group in groups if group["columns"] != [group["name"]]}
+
+    try:
+        with black_box.heads() as heads:
+            group_of, own = group_of_each(groups, list(columns)), black_box.signature.columns
+            ensemble = read_ensemble(heads, own, group_of, columns, members, black_box.predict, scale, bool(labels))
+    except Unreadable as cause:
+        report["not_read"] = str(cause)
+    else:
+        if ensemble.is_exact:  # The runtime's own probabilities are too coarse near 0 and 1.
+            baseline = np.append((scale.name == "output") - ensemble.mean, ensemble.mean)[-len(baseline) :]
+        empty = Proxy.empty(bins, groups, baseline[-scores.shape[1] :])
+        shared |= {"baseline": baseline.tolist(), "unanswered": 0.0}
+        reader, figures = prepare_ensemble(ensemble, empty, background, take(columns, trial), **shared)
+        return Prepared(reader, background, cast(AttributionReport, report | figures | {"proxy_rows": 0}))
+
+    count = config.proxy_rows or default_proxy_rows(len(groups))
+    proxy = fit_proxy(bins, groups, columns, scores, (firsts, seconds), members, score, count, config.seed, progress)
     centred = scores[trial] - baseline[-scores.shape[1] :]
     trial_calls = int(_TRIAL_CALLS_PER_PROXY_ROW * count)
     walks, effects = _walk_from(proxy, background, take(columns, trial), scores[trial], score, trial_calls)
@@ -98,36 +135,14 @@ def prepare_attributions(
     calls = config.attribution_calls
     if calls is None:
         calls = next((calls for calls in _BUDGETS if errors[calls] < TARGET_ERROR), _BUDGETS[-1])
-
-    numbers = {column.name: columns[column.name] for column in bins if column.edges is not None}
-    present = {name: own for name, cells in numbers.items() if len(own := cells[members][~np.isnan(cells[members])])}
-    attributor = Attributor(
-        proxy=proxy,
-        scale=scale,
-        is_classifier=schema.classes is not None,
-        calibration=calibration,
-        baseline=baseline.tolist(),
-        against=against,
-        calls=calls,
-        middles={name: np.quantile(own, (0.4, 0.5, 0.6), method="lower").tolist() for name, own in present.items()},
-        spreads={
-            name: float(own.std()) if len(own := cells[~np.isnan(cells)]) else 0.0 for name, cells in numbers.items()
-        },
-        lone_class=labels[0] if labels and len(set(labels)) == 1 else None,
-        unanswered=lost / max(lost + sum(len(walk.residuals) for walk in walks), 1),
-    )
-    report: AttributionReport = {
-        "scale": scale.name,
-        "against": against,
-        "background_rows": len(members),
-        "calls": calls,
-        "error": errors[calls],
-        "error_without_calls": errors[0],
-        "measured_rows": len(trial),
-        "proxy_rows": count,
-        "groups": {group["name"]: group["columns"] for group in groups if group["columns"] != [group["name"]]},
+    shared |= {
+        "baseline": baseline.tolist(),
+        "unanswered": lost / max(lost + sum(len(one.residuals) for one in walks), 1),
     }
-    return Prepared(attributor, background, report)
+    report |= {"method": "sampled" if calls else "proxy", "calls": calls, "proxy_rows": count}
+    report |= {"error": errors[calls], "error_without_calls": errors[0], "measured_rows": len(trial)}
+    attributor = Attributor(proxy=proxy, calibration=calibration, calls=calls, **shared)
+    return Prepared(attributor, background, cast(AttributionReport, report))
 
 
 def _trial_rows(columns: Columns, schema: Schema) -> Indices:

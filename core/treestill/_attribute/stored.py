@@ -2,6 +2,8 @@
 
 import dataclasses
 import io
+import zipfile
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -14,34 +16,46 @@ from treestill._attribute.proxy.bins import ColumnBins
 from treestill._attribute.proxy.model import Proxy
 from treestill._attribute.walks import Background
 
-PROXY_FORMAT = BACKGROUND_FORMAT = 1
+# Format 2 adds a column's scarce bins, and a model's own trees.
+PROXY_FORMAT, BACKGROUND_FORMAT = 2, 1
 _FACTS = "facts"
 
 
 def dump_attributor(attributor: Attributor) -> bytes:
     facts = _fields(attributor)
-    proxy, calibration = _fields(facts.pop("proxy")), _fields(facts.pop("calibration"))
-    facts |= {"bins": [*map(_fields, proxy.pop("bins"))], "groups": proxy.pop("groups")}
-    arrays = {f"proxy.{name}": array for name, array in proxy.items()}
-    arrays |= {f"calibration.{name}": array for name, array in calibration.items()}
+    parts = {name: _fields(facts.pop(name)) for name in ("proxy", "calibration", "ensemble") if name in facts}
+    facts |= {"bins": [*map(_fields, parts["proxy"].pop("bins"))], "groups": parts["proxy"].pop("groups")}
+    if ensemble := parts.get("ensemble"):
+        parts["grid"], parts["own"] = _fields(ensemble.pop("grid")), {"stand_ins": facts.pop("stand_ins")}
+        facts["grid"] = {name: parts["grid"].pop(name) for name in ("names", "levels")}
+        facts["ensemble"] = {name: ensemble.pop(name) for name in ("link", "rows", "scale")}
+    arrays = {f"{owner}.{name}": array for owner, own in parts.items() for name, array in own.items()}
     content = io.BytesIO()
-    np.savez_compressed(content, allow_pickle=False, **arrays, **{_FACTS: np.frombuffer(orjson.dumps(facts), np.uint8)})
+    with zipfile.ZipFile(
+        content, "w", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as archive:  # NumPy's level is far slower.
+        for name, array in (arrays | {_FACTS: np.frombuffer(orjson.dumps(facts), np.uint8)}).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
     return content.getvalue()
 
 
 def load_attributor(content: bytes) -> Attributor:
+    arrays: dict[str, dict[str, Any]] = defaultdict(dict)
     with np.load(io.BytesIO(content), allow_pickle=False) as stored:
-        facts = orjson.loads(stored[_FACTS].tobytes())
-        arrays = {
-            owner: {name.partition(".")[2]: stored[name] for name in stored if name.startswith(f"{owner}.")}
-            for owner in ("proxy", "calibration")
-        }
-    proxy = Proxy(
-        bins=[ColumnBins(**column) for column in facts.pop("bins")], groups=facts.pop("groups"), **arrays["proxy"]
-    )
-    return Attributor(
-        proxy=proxy, calibration=Calibration(**arrays["calibration"]), scale=Scale(**facts.pop("scale")), **facts
-    )
+        for name in stored:
+            arrays[name.partition(".")[0]][name.partition(".")[2]] = stored[name]
+    facts = orjson.loads(arrays[_FACTS][""].tobytes())
+    bins = [ColumnBins(**column) for column in facts.pop("bins")]
+    facts["proxy"] = Proxy(bins=bins, groups=facts.pop("groups"), **arrays["proxy"])
+    facts |= {"calibration": Calibration(**arrays["calibration"]), "scale": Scale(**facts["scale"])}
+    if "ensemble" not in facts:
+        return Attributor(**facts)
+    from treestill._attribute.ensemble.attributor import EnsembleAttributor  # Only these need the compiler.
+    from treestill._attribute.ensemble.model import Ensemble, Grid
+
+    parts = facts["ensemble"] | {"scale": facts["scale"], "grid": Grid(**facts.pop("grid"), **arrays["grid"])}
+    return EnsembleAttributor(**facts | {"ensemble": Ensemble(**parts, **arrays["ensemble"])}, **arrays["own"])
 
 
 def dump_background(background: Background) -> bytes:

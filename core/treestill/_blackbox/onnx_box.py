@@ -1,14 +1,18 @@
 """An ONNX model as a black box: packs a table's columns for the child process, and reads its answers."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treestill._base.arrays import Columns, Floats, Mask
+from treestill._base.errors import LimitError, ModelError
 from treestill._base.limits import Limits
 from treestill._blackbox.answers import AnswerReader
+from treestill._blackbox.heads import Heads, Unreadable
 from treestill._blackbox.process import ModelProcess, ModelSource
 from treestill._blackbox.signature import BlackBox, Signature
 from treestill._tables.column import Column
@@ -116,8 +120,32 @@ class OnnxBox(BlackBox):
             answers[usable] = self._answers.read(outputs)
         return answers
 
+    @contextlib.contextmanager
+    def heads(self) -> Iterator[Heads]:
+        signature = self.signature
+        try:
+            reply, arrays = self._process.read_heads(signature.outputs)
+            if "unreadable" in reply:
+                raise Unreadable(reply["unreadable"])
+            nodes, (roots,), (members,), leaves, weights, (numbers,), content = arrays
+            taps = [f"treestill_tap{index}" for index in range(reply["taps"])]
+            with contextlib.closing(ModelProcess(content.tobytes(), self._process.limits)) as encoder:
+                feeder = Feeder(encoder, signature.columns, signature.inputs, taps, signature.row_by_row)
+                tables = {"nodes": nodes, "roots": roots, "members": members, "leaves": leaves, "weights": weights}
+                encode = partial(_encoded, feeder, taps)
+                yield Heads(**tables, margins=reply["margins"], numbers=numbers, words=reply["words"], encode=encode)
+        except (ModelError, LimitError):  # What they say may quote a cell.
+            raise Unreadable("Its graph could not be read, or its encoder run, within the limits.") from None
+
     def close(self) -> None:
         self._process.close()
+
+
+def _encoded(feeder: Feeder, taps: list[str], columns: Columns) -> list[Floats]:
+    usable, outputs = feeder.run(columns)
+    if not usable.all():
+        raise Unreadable("Its encoder refuses some of its own levels.")
+    return [outputs[tap] for tap in taps]
 
 
 def reopen(model: ModelSource | None, signature: Signature, limits: Limits) -> BlackBox:

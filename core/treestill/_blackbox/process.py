@@ -64,7 +64,7 @@ class ModelProcess:
     def __init__(self, model: ModelSource, limits: Limits) -> None:
         self._file = _open_model(model, limits)
         self._close_file = weakref.finalize(self, self._file.close)
-        self._limits = limits
+        self.limits = limits
         self._lock = threading.Lock()
         self._child: _Child | None = None
         self._closed = False
@@ -76,15 +76,19 @@ class ModelProcess:
             self._running_child()
             return self._description
 
+    def read_heads(self, outputs: Sequence[str]) -> tuple[wire.Message, list[NDArray[Any]]]:
+        with self._lock:
+            return self._exchange(self._running_child(), self.limits.model_seconds, {"heads_of": outputs})
+
     def run(self, plan: wire.Message, arrays: Sequence[NDArray[Any]]) -> dict[str, NDArray[Any]]:
         # Behind a model that hangs, each waiting query would otherwise add its own full time limit.
-        if not self._lock.acquire(timeout=self._limits.model_seconds + _START_SECONDS):
+        if not self._lock.acquire(timeout=self.limits.model_seconds + _START_SECONDS):
             raise ModelError("The model is still busy with earlier queries. Try again later.", "model_timeout")
         try:
             child = self._running_child()
             request = {} if child.plan is plan else {"plan": plan}
             child.plan = None  # After an error, the child may not have taken it in.
-            reply, outputs = self._exchange(child, self._limits.model_seconds, request, arrays)
+            reply, outputs = self._exchange(child, self.limits.model_seconds, request, arrays)
             child.plan = plan
             return dict(zip(reply["names"], outputs, strict=True))
         finally:
@@ -104,13 +108,13 @@ class ModelProcess:
         self._end_child()
         self._refuse_if_closed()
         try:
-            child = self._child = _Child(self._file, self._limits.model_memory_bytes)
+            child = self._child = _Child(self._file, self.limits.model_memory_bytes)
         except OSError as error:
             raise ModelError(f"No process could be started for the model: {error.strerror}.", "model_crashed") from None
         try:
             self._refuse_if_closed()
             self._exchange(child, _START_SECONDS)
-            self._description = self._exchange(child, self._limits.model_seconds)[0]["description"]
+            self._description = self._exchange(child, self.limits.model_seconds)[0]["description"]
         except BaseException:
             self._end_child()
             raise
@@ -124,7 +128,7 @@ class ModelProcess:
                 child.channel.settimeout(seconds)
             if request is not None:
                 wire.send(child.channel, request, arrays)
-            reply, outputs = wire.receive(child.channel, self._limits.model_memory_bytes)
+            reply, outputs = wire.receive(child.channel, self.limits.model_memory_bytes)
         except BaseException as error:
             self._end_child()  # Its late answer must not be taken for that of the next query.
             self._refuse_if_closed()
@@ -149,7 +153,7 @@ class ModelProcess:
         cause = (status < 0 and signal.strsignal(-status)) or f"exit status {status}"
         return ModelError(
             f"The model crashed the runtime ({cause}). Check that onnxruntime can run it, and that it needs less "
-            f"than {size_in_words(self._limits.model_memory_bytes)} of memory",
+            f"than {size_in_words(self.limits.model_memory_bytes)} of memory",
             "model_crashed",
             limit="model_memory_bytes",
         )

@@ -1,5 +1,6 @@
 """What is known about a black box: the columns it takes and the meaning of its answers."""
 
+from contextlib import AbstractContextManager
 from types import TracebackType
 from typing import Literal, Protocol, Self
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from treestill._base.arrays import Columns, Floats
 from treestill._base.config import Reading
 from treestill._base.wording import listed
+from treestill._blackbox.heads import Heads, Unreadable
 from treestill._tables.column import Column
 from treestill._tree.document import TaskKind
 
@@ -81,6 +83,10 @@ class BlackBox(Protocol):
         A row is NaN where the model's answer is not finite, and where the signature says that the model cannot
         take it. Safe to call from several threads. Raises `ModelError`.
         """
+
+    def heads(self) -> AbstractContextManager[Heads]:
+        """Lend what its graph shows. Raises `Unreadable`."""
+        raise Unreadable("It is not an ONNX file.")
 
     def close(self) -> None:
         """Release the model. Called from another thread, this ends a running `predict` with an error."""

@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
-from treestill._attribute.proxy.bins import bin_columns
-from treestill._attribute.proxy.model import Proxy
+from treestill._attribute.attributor import Attributor
 from treestill._base.arrays import Columns, Floats, Indices, Mask, take
 from treestill._base.limits import Limits
 from treestill._blackbox.signature import Signature
@@ -122,7 +121,7 @@ class RowCounter:
     histograms: Histograms
     tree: FrozenTree
     tolerance: list[float] | None
-    proxy: Proxy | None
+    attributor: Attributor | None
 
     def count(self, columns: Columns, outputs: Floats, fitted: Mask | None = None) -> Tally:
         """`outputs` are the black box's, with NaN where it gave none. Many rows must come shuffled."""
@@ -179,8 +178,8 @@ class RowCounter:
 
     def _effects(self, columns: Columns, count: int) -> Floats:
         """Return (rows, features, scores): the proxy's attributions or, without one, the tree's contributions."""
-        if self.proxy is not None:
-            return self.proxy.shapley(bin_columns(self.proxy.bins, columns))
+        if self.attributor is not None:
+            return self.attributor.shapley(columns)
         position = {name: index for index, name in enumerate(self.tree.feature_names)}
         effects = np.zeros((count, len(position), len(self.tree.nodes[0]["mean_score"])))
         for row, explanation in enumerate(self.tree.explain(columns)):
@@ -189,12 +188,12 @@ class RowCounter:
         return effects
 
 
-def histograms_of(tree: FrozenTree, signature: Signature, proxy: Proxy | None, rows: Gathered) -> Histograms:
-    return make_histograms(tree, signature, proxy, rows.asked, np.isin(rows.asked.numbers, rows.train.numbers))
+def histograms_of(tree: FrozenTree, signature: Signature, attributor: Attributor | None, rows: Gathered) -> Histograms:
+    return make_histograms(tree, signature, attributor, rows.asked, np.isin(rows.asked.numbers, rows.train.numbers))
 
 
 def make_histograms(
-    tree: FrozenTree, signature: Signature, proxy: Proxy | None, rows: Rows, fitted: Mask
+    tree: FrozenTree, signature: Signature, attributor: Attributor | None, rows: Rows, fitted: Mask
 ) -> Histograms:
     """`rows` are all of the table's, outliers and unanswered ones too, as new rows will have their share of both."""
     personal = {column.name for column in signature.columns if column.identifiers}
@@ -204,14 +203,17 @@ def make_histograms(
         [axis_of(one, rows.columns[one["name"]], may_name_people=one["name"] in personal) for one in tree.features],
         {index: NumberAxis.of(outputs[:, index]) for index in watched},
         len(tree.classes or ()),
-        [*(tree.feature_names if proxy is None else (group["name"] for group in proxy.groups)), NO_REASON],
+        [
+            *(tree.feature_names if attributor is None else (group["name"] for group in attributor.legend.groups)),
+            NO_REASON,
+        ],
         Tally.total([]),
     )
-    return replace(empty, reference=RowCounter(empty, tree, None, proxy).count(rows.columns, rows.outputs, fitted))
+    return replace(empty, reference=RowCounter(empty, tree, None, attributor).count(rows.columns, rows.outputs, fitted))
 
 
 def histograms_from_table(
-    version: RunningVersion, proxy: Proxy | None, data: Any, limits: Limits, *, had_evaluation: bool
+    version: RunningVersion, attributor: Attributor | None, data: Any, limits: Limits, *, had_evaluation: bool
 ) -> Histograms:
     """For a version that was made without any. `data` is the table that it was distilled from."""
     config, signature = (
@@ -221,7 +223,7 @@ def histograms_from_table(
     table = read_table(data, signature.columns, config, limits)
     order, _ = shuffled(table, config, "table")
     fitted = part(table, order, config, copies_together="copies" in version.report).fitted | had_evaluation
-    return make_histograms(version.tree, signature, proxy, ask(version.black_box, table, order), fitted)
+    return make_histograms(version.tree, signature, attributor, ask(version.black_box, table, order), fitted)
 
 
 def usual_shares(histograms: Histograms, tree: FrozenTree) -> Shares:

@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from treestill._attribute.preparing import Prepared, check_attribution_config, prepare_attributions
+from treestill._attribute.proxy.hybrids import default_proxy_rows
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError, LimitError
 from treestill._base.limits import Limits
@@ -108,7 +109,7 @@ def run_distillation(
         stages.start("fitting the tree")
         train, holdout, reference = rows.train, rows.holdout, rows.reference
         schema, cautions = _describe(train, signature, config)
-        check_attribution_config(config, schema)
+        check_attribution_config(config, schema, reference.outputs)
         groups = group_features(reference.columns, config.feature_groups)
         schema = replace(schema, groups=groups)
         rules = read_rules(config, signature, groups)
@@ -116,7 +117,7 @@ def run_distillation(
         def prepare(go_on: Callable[[float], None]) -> Prepared | None:
             if config.proxy_rows == 0:
                 return None
-            return prepare_attributions(reference.columns, reference.outputs, schema, black_box.predict, config, go_on)
+            return prepare_attributions(reference.columns, reference.outputs, schema, black_box, config, go_on)
 
         with one_blas_thread(), meanwhile(prepare) as preparing:
             fitted = fit_tree(
@@ -136,10 +137,10 @@ def run_distillation(
         cautions += sign_warnings(fitted.tree, train.columns, train.outputs)
 
         stages.start("measuring fidelity")
-        proxy = prepared.attributor.proxy if prepared else None
-        report = fidelity_report(fitted, schema, config, black_box, rows, proxy, rules, stages.advance)
+        attributor = prepared.attributor if prepared else None
+        report = fidelity_report(fitted, schema, config, black_box, rows, attributor, rules, stages.advance)
         sources = Sources(prepared, _reopener(model, black_box, limits), limits, is_callable=callable(model))
-        sources.histograms = histograms_of(fitted.tree, signature, proxy, rows) if with_histograms else None
+        sources.histograms = histograms_of(fitted.tree, signature, attributor, rows) if with_histograms else None
 
     report = checked_report(
         {
@@ -268,7 +269,8 @@ def _written_out(
     inferred["feature_groups"] = {group["name"]: group["columns"] for group in groups if len(group["columns"]) > 1}
     settings = config.model_dump(mode="json")
     if prepared is not None:
-        settings |= {"attribution_calls": prepared.report["calls"], "proxy_rows": prepared.report["proxy_rows"]}
+        rows = config.proxy_rows or default_proxy_rows(len(groups))  # 0 would mean no attributions at all.
+        settings |= {"attribution_calls": prepared.report["calls"], "proxy_rows": rows}
     return settings | {key: value for key, value in inferred.items() if value and settings[key] is None}
 
 

@@ -44,7 +44,7 @@ class Sources:
 
     @cached_property
     def walker(self) -> Walker | None:
-        return Walker(self.prepared.attributor.proxy, self.prepared.background) if self.prepared else None
+        return self.prepared.attributor.walker(self.prepared.background) if self.prepared else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A callable may not pickle, and a result must. Then the proxy answers alone."""
@@ -99,11 +99,11 @@ class Distillation:
         instances = InstanceReader(self.signature.columns, limits, self.signature.full_row).read(records)
         if not records:
             return []
-        oracle, is_asked = Oracle(), black_box and not self.signature.score_columns
+        oracle, is_asked = Oracle(walker=sources.walker), black_box and not self.signature.score_columns
         if is_asked and sources.black_box:
             oracle = explainer.consult(sources.black_box.predict, instances.columns, sources.walker)
         elif is_asked:
-            oracle = Oracle(failures=dict.fromkeys(range(len(records)), _NOT_KEPT))
+            oracle = replace(oracle, failures=dict.fromkeys(range(len(records)), _NOT_KEPT))
         explainer.check_spelling(instances, asked, oracle)
         wording = explainer.format.wording(asked.table)
         return [

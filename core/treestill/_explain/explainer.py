@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from treestill._attribute.attributor import Ask, Attributor, Corrector
+from treestill._attribute.attributed import Method
+from treestill._attribute.attributor import Ask, Attributor, Means
 from treestill._attribute.counterfactuals.request import CounterfactualRequest
 from treestill._attribute.counterfactuals.search import CounterfactualSearch
 from treestill._attribute.walks import Walker
@@ -26,10 +27,7 @@ from treestill._tree.frozen import FrozenTree
 
 TARGET_ALREADY_MET = "The row already meets the counterfactuals' target, so nothing need change."
 _CELLS_AT_ONCE = 12_000
-_PURGED = (
-    "The black box did not correct these attributions, so their errors are wider. "
-    "The version's background rows have been purged."
-)
+_PURGED = "The version's background rows have been purged, so these attributions have wider errors."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +132,7 @@ class Explainer:
             return
         budgets = np.concatenate(
             [
-                attributor.budgets(self._tree.encoder(some.columns, len(some)), outputs[part], calls)
+                attributor.budgets(some.columns, self._tree.encoder(some.columns, len(some)), outputs[part], calls)
                 for part, some in _parts(instances)
             ]
         )
@@ -169,11 +167,15 @@ class Explainer:
 
         attributed = None
         if self.attributor:
-            corrector = None
-            if oracle.walker and oracle.ask:
-                corrector = Corrector(oracle.walker, oracle.ask, instances.row, calls)
-            attributed = self.attributor.attribute(rows, outputs, corrector, wary=asked.wary)
-            cautions = [_PURGED] * bool(calls and oracle.ask and not oracle.walker) + self.attributor.cautions
+            walks = self.attributor.walks_for(asked.calls)
+            means = Means(
+                rows=instances.row, walker=oracle.walker, ask=oracle.ask, calls=calls, walks=walks, wary=asked.wary
+            )
+            attributed = self.attributor.attribute(instances.columns, rows, outputs, means)
+            is_short = not oracle.walker and (
+                walks or (calls and oracle.ask and Method.EXACT not in attributed.methods)
+            )
+            cautions = [_PURGED] * bool(is_short) + self.attributor.cautions
             for row in np.flatnonzero(~unanswered).tolist() if cautions else ():
                 remarks[row]["warnings"] = [*cautions]
         if asked.counterfactuals:
@@ -203,7 +205,7 @@ def _parts(instances: Instances) -> Iterator[tuple[slice, Instances]]:
     size = 1 + _CELLS_AT_ONCE // len(instances.columns)
     for start in range(0, len(instances), size):
         part = slice(start, min(start + size, len(instances)))
-        yield part, instances if len(instances) <= size else Instances(instances.cells[part], instances._reader)  # noqa: SLF001
+        yield part, instances if len(instances) <= size else instances.take(part)
 
 
 def remarks_on(instances: Instances) -> list[Remarks]:

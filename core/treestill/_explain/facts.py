@@ -45,6 +45,8 @@ def figures_type(outputs: int, features: int) -> np.dtype:
             ("subject", "<i2"),  # What the reasons argue for: a class, or a regressor's direction or output.
             ("agrees", "i1"),  # The tree, with the black box or else production.
             ("matches", "i1"),  # Production, with the black box.
+            ("method", "u1"),
+            ("walks", "<u2"),
             ("calls", "<i4"),
             ("budget", "<i4"),
             ("standings", "i1", (features,)),

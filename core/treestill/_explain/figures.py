@@ -48,6 +48,7 @@ def attribution_figures(explanation: Mapping[str, Any], tree: FrozenTree | None,
     if explanation["surrogate"]["label"] is None:
         names = tree.document["outputs"] if tree else [f"output {index + 1}" for index in range(width)]
         units = {index: "the prediction" if width == 1 else f"'{name}'" for index, name in enumerate(names)}
+        units = {index: "the logarithm of " * (attributions["scale"] == "log") + unit for index, unit in units.items()}
     else:
         is_probability = attributions["scale"] == "output"
         factor, unit = (100.0, "the probability of {} (points)") if is_probability else (1.0, "the log-odds of {}")
@@ -55,8 +56,15 @@ def attribution_figures(explanation: Mapping[str, Any], tree: FrozenTree | None,
         # Without its tree, a record does not say which output is which class.
         units = {index: unit.format(f"class {index + 1} of {width}") for index in range(width)}
         units = {classes.index(subject): unit.format(f"'{subject}'")} if subject in classes else units
-    calls = attributions["calls"]
-    source = f"the proxy, corrected by {calls:,} calls to the black box" if calls else "the proxy alone"
+    source = (
+        "the model's own trees and coefficients, exactly"
+        if attributions.get("method") == "exact"
+        else "the proxy alone"
+    )
+    if attributions["calls"]:
+        source = f"the proxy, corrected by {attributions['calls']:,} calls to the black box"
+    elif attributions.get("walks"):
+        source = f"{attributions['walks']:,} walks on the model's own trees and coefficients"
     columns = []
     for index, unit in units.items():
         effects = [

@@ -74,6 +74,7 @@ class Format3:
         if attributed and self._legend:
             figures["effects"], figures["errors"], figures["standings"] = attributed[:3]
             figures["calls"], figures["budget"] = attributed.calls, attributed.budgets
+            figures["method"], figures["walks"] = attributed.methods, attributed.walks
             review |= attributed.review
             if not has_output.all():
                 scale = Scale(self._legend.scale, is_binary=False)

@@ -1,6 +1,7 @@
 """Words the facts of format 3. Records hold facts and are worded when read, so once released no byte may change.
 
-Nothing here rounds otherwise on another machine: it only compares, formats, and does one operation at a time.
+Nothing here rounds otherwise on another machine: it compares, formats, and does one operation at a time. A factor
+takes an exponential, of which only the first few digits show.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from treestill._attribute.attributed import NONE, STANDINGS, Legend, Review
+from treestill._attribute.attributed import NONE, STANDINGS, Legend, MethodName, Review
 from treestill._explain.codes import ReasonTable
 from treestill._explain.facts import Facts
 from treestill._explain.reasons import (
@@ -36,6 +37,8 @@ from treestill._tree.encoding import level_of
 from treestill._tree.frozen import FrozenTree
 
 _ROUNDING_SPREADS = 1e-5
+_LARGEST_LOG = 700.0
+_METHODS: tuple[MethodName, ...] = ("proxy", "sampled", "exact")
 _YES_OR_NO = (False, True, None)
 _UNANSWERED = int(Review.UNANSWERED)
 _ALL_WITHHELD = "The reasons for this answer may not be disclosed."
@@ -103,11 +106,13 @@ class Wording:
             for median in self._medians
         ]
         self._others = background_words(legend.against if legend else None)
-        outputs, is_odds = tree.document["outputs"], legend and legend.scale == "log_odds"
+        outputs, self._is_factor = tree.document["outputs"], bool(legend and legend.scale != "output")
         self._moved = ["the prediction"] if len(outputs) == 1 else [f"'{name}'" for name in outputs]
         if self._classes:
-            self._moved = [f"the {'log-odds' if is_odds else 'probability'} of '{label}'" for label in self._classes]
-        self._factor, self._unit = (100.0, " points") if self._classes and not is_odds else (1.0, "")
+            self._moved = [
+                f"the {'odds' if self._is_factor else 'probability'} of '{label}'" for label in self._classes
+            ]
+        self._factor, self._unit = (100.0, " points") if self._classes and not self._is_factor else (1.0, "")
         self._worded_for = self._subject_of_texts(report)
         # A group's columns may still be here when its name is gone, and would then be disclosed.
         known = {*tree.feature_names, *self._names}
@@ -221,12 +226,16 @@ class Wording:
         for row, group, output, raises, size, margin, fact in zip(
             *(part.tolist() for part in own), stated, strict=True
         ):
-            give = f" (± {two_digits(margin)})" if margin >= size / 200 else ""
+            change, amount, give = "raises" if raises else "lowers", brief(size), margin
+            if self._is_factor:
+                factor = math.exp(min(size, _LARGEST_LOG) * (1 if raises else -1))
+                change, amount, give = "multiplies", _spell_factor(factor), margin * factor
+            bracket = f" (± {two_digits(give)})" if margin >= size / 200 else ""
             features, sentences = reasons[row]
             features.append(self._names[group])
             sentences.append(
-                f"{fact}, which {'raises' if raises else 'lowers'} {self._moved[output]} by {brief(size)}{self._unit}"
-                f"{give}, compared with {self._others}.{_WITHIN_MARGIN if margin > size else ''}"
+                f"{fact}, which {change} {self._moved[output]} by {amount}{self._unit}{bracket}, "
+                f"compared with {self._others}.{_WITHIN_MARGIN if margin > size else ''}"
             )
         return reasons
 
@@ -296,19 +305,21 @@ class Wording:
         for group in legend.joint:
             for place in np.flatnonzero(order == group).tolist():
                 entries[place]["columns"] = [*self._columns[group]]
-        spent = zip(*(figures[name].tolist() for name in ("calls", "budget", "review")), strict=True)
+        spent = zip(*(figures[name].tolist() for name in ("method", "walks", "calls", "budget", "review")), strict=True)
         return [
             None
             if review & _UNANSWERED
             else {
                 "scale": legend.scale,
+                "method": _METHODS[method],
                 "against": legend.against,
+                "walks": walks,
                 "calls": calls,
                 "budget": budget,
                 "baseline": [*legend.baseline],
                 "effects": entries[row * width : (row + 1) * width],
             }
-            for row, (calls, budget, review) in enumerate(spent)
+            for row, (method, walks, calls, budget, review) in enumerate(spent)
         ]
 
     def _intervals(self, figures: np.ndarray) -> list[list[list[float]] | None]:
@@ -384,3 +395,11 @@ class Wording:
             return 0
         counts = [sum(row) for row in report["train"].get("confusion") or [[0]] * len(self._classes)]
         return min(reversed(range(len(counts))), key=counts.__getitem__)
+
+
+def _spell_factor(factor: float) -> str:
+    """Show two digits of how far it is from 1."""
+    for decimals in range(2, 12):
+        if abs(factor - 1) * 10**decimals >= 10:
+            break
+    return f"{factor:.{decimals}f}".rstrip("0").rstrip(".") if 0.1 <= factor < 10 else brief(factor)

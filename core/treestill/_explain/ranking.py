@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from treestill._attribute.attributed import NONE, Legend, Review, cells_of
+from treestill._attribute.attributed import NONE, Legend, Method, Review, cells_of
 from treestill._base.arrays import Columns, Floats, Indices, Mask
 from treestill._explain.codes import ReasonTable
 from treestill._explain.reasons import DIRECTIONS, MOST_REASONS, NEGLIGIBLE, NEGLIGIBLE_SHARE, SURE_ERRORS
@@ -53,7 +53,7 @@ class Ranker:
         # A rank is certain if it is clear of both its neighbours, and of 0.
         is_clear = np.ones((len(figures), best.shape[1] + 1), dtype=bool)
         is_clear[:, 1:-1] = weight[:, :-1] - weight[:, 1:] > SURE_ERRORS * np.hypot(doubt[:, :-1], doubt[:, 1:])
-        is_clear[:, 1:-1] |= ~is_listed[:, 1:]
+        is_clear[:, 1:-1] |= ~is_listed[:, 1:] | (figures["method"] == Method.EXACT)[:, None]
         is_trusted = (figures["review"] & int(_DOUBTFUL) == 0)[:, None]
         certain = is_trusted & is_clear[:, :-1] & is_clear[:, 1:] & (weight > SURE_ERRORS * doubt)
         listed = {"codes": codes[rows, best], "code_outputs": output, "code_effects": effect, "code_errors": error}

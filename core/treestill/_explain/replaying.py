@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from treestill._attribute.attributed import NONE, STANDINGS, Attributed, Legend, Review, Scale
+from treestill._attribute.attributed import NONE, STANDINGS, Attributed, Legend, Method, Review, Scale
 from treestill._attribute.attributor import Ask
 from treestill._attribute.walks import Walker
 from treestill._base.arrays import Row
@@ -29,7 +29,7 @@ from treestill._tree.explanation import Answer
 from treestill._tree.frozen import FrozenTree
 
 _SHAPE = TypeAdapter(Attributions)
-_SAME_SUM = 1e-9
+_SAME_SUM, _SAME_PROBABILITY = 1e-9, 1e-4
 # Of the row's largest effect. The black box is float32, and another processor rounds it otherwise.
 _SAME_EFFECT = 1e-3
 # Another machine's `exp` may differ in the last digits.
@@ -60,18 +60,23 @@ def attribution_faults(stored: Attributions, answer: Answer | None, again: Attri
         wanted = Scale(stored["scale"], is_binary=False).of(np.array(answer["output"])).tolist()
         sums = [(math.fsum(own), sum(map(abs, own))) for own in zip(*parts, strict=False)]
         is_whole = all(len(part) == len(wanted) for part in parts)
-        if not is_whole or any(
+        is_off = is_whole and any(
             abs(total - goal) > _SAME_SUM * size for (total, size), goal in zip(sums, wanted, strict=True)
-        ):
+        )
+        if is_off and stored["scale"] == "log_odds" and (stored.get("walks") or stored.get("method") == "exact"):
+            # Near 0 or 1 the runtime's probability is too coarse to show the margin that the trees give.
+            own = Scale("log_odds", is_binary=False).outputs(np.array([total for total, _ in sums]))
+            is_off = not np.allclose(own, answer["output"], rtol=0, atol=_SAME_PROBABILITY)
+        if is_off or not is_whole:
             yield {"field": "attributions", "stored": [total for total, _ in sums], "recomputed": wanted}
     if again is not None:
         yield from _effect_differences(stored, again)
 
 
 def _effect_differences(stored: Attributions, again: Attributions) -> Iterator[Mismatch]:
-    for field in ("scale", "against", "calls", "baseline"):
-        if stored[field] != again[field]:
-            yield {"field": f"attributions.{field}", "stored": stored[field], "recomputed": again[field]}
+    for field in ("scale", "method", "against", "walks", "calls", "baseline"):
+        if field in stored and stored.get(field) != again.get(field):
+            yield {"field": f"attributions.{field}", "stored": stored.get(field), "recomputed": again.get(field)}
     allowed = _SAME_EFFECT * np.abs([entry["effect"] for entry in again["effects"]]).max(axis=0)
     allowed += 1e-6 * np.abs(again["baseline"])
     own = {entry["feature"]: entry for entry in stored["effects"]}
@@ -141,10 +146,17 @@ def attribute_again(
     explainer: Explainer, stored: Mapping[str, Any], instances: Instances, ask: Ask | None, walker: Walker | None
 ) -> Attributions | None:
     """Return what the version's proxy gives a stored row, from its stored output and with its stored budget."""
-    output, budget = stored["black_box"] and stored["black_box"]["output"], int(stored["attributions"]["budget"])
+    given = stored["attributions"]
+    output, budget = stored["black_box"] and stored["black_box"]["output"], int(given["budget"])
     outputs = np.array([output], dtype=np.float64) if output else None
-    oracle = Oracle(outputs=outputs, ask=ask if budget else None, walker=walker)
-    asked = Asked(calls=min(budget, MOST_ATTRIBUTION_CALLS), wary=format_of(stored) > 2)
+    oracle = Oracle(
+        outputs=outputs, ask=ask if budget else None, walker=None if given.get("method") == "proxy" else walker
+    )
+    is_hurried = given.get("walks") == (explainer.attributor and explainer.attributor.walks_for(0))
+    asked = Asked(
+        calls=min(budget, MOST_ATTRIBUTION_CALLS) or (0 if is_hurried or not given.get("walks") else None),
+        wary=format_of(stored) > 2,
+    )
     facts = explainer.facts(instances, asked, oracle)
     facts.figures["review"] = 0  # Format 2 gave attributions even to a row that the model cannot take.
     return explainer.format.wording(None).explanations(facts)[0]["attributions"]
@@ -203,7 +215,8 @@ def _in_format_3(
         standings = [STANDINGS.index(one["standing"]) if "standing" in one else NONE for one in entries]
         own = [one["effect"] for one in entries], [one["error"] for one in entries], standings
         given = attributions["calls"], attributions["budget"], int(causes & (Review.UNFAMILIAR | Review.UNMIXABLE))
-        attributed = Attributed(*(np.array([part]) for part in (*own, *given)))
+        how = Method[attributions["method"].upper()], attributions["walks"]
+        attributed = Attributed(*(np.array([part]) for part in (*own, *given, *how)))
     newest = Format3(tree, report, legend)
     facts = newest.facts(
         instances.columns,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NotRequired, cast
 from pydantic import Field
 from typing_extensions import ReadOnly, TypedDict
 
-from treestill._attribute.attributed import Standing
+from treestill._attribute.attributed import MethodName, ScaleName, Standing
 from treestill._attribute.counterfactuals.request import Counterfactual
 from treestill._base.arrays import Value
 from treestill._tree.document import Label
@@ -59,13 +59,16 @@ class Effect(TypedDict):
 
 
 class Attributions(TypedDict):
-    """`baseline` plus the effects is the black box's output on `scale`. With 0 `calls`, the proxy answered alone.
+    """`baseline` plus the effects is the black box's output on `scale`.
 
+    `walks` were taken on the model's own trees, and `calls` made to the black box.
     `budget` is the most calls that it could have spent, if it spent any.
     `against` is the class of the background rows, and null if they are all the reference rows.
     """
 
-    scale: Literal["output", "log_odds"]
+    scale: ScaleName
+    method: NotRequired[MethodName]  # From format 3 on, as is the next.
+    walks: NotRequired[int]
     against: Label | None
     calls: int
     budget: int

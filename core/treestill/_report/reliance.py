@@ -5,8 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from treestill._attribute.proxy.bins import bin_columns
-from treestill._attribute.proxy.model import Proxy
+from treestill._attribute.attributor import Attributor
 from treestill._base.arrays import Floats, Indices, spread_of
 from treestill._report.probing import (
     Predict,
@@ -44,7 +43,7 @@ def measure_reliance(
     predict: Predict,
     reference: Rows,
     groups: Sequence[FeatureGroup],
-    proxy: Proxy | None,
+    attributor: Attributor | None,
     importance: Sequence[Importance],
     unnamed: Collection[str],
 ) -> tuple[list[Reliance], list[Interaction]]:
@@ -52,7 +51,7 @@ def measure_reliance(
     rows = reference.first(int(np.clip(_SHUFFLED_IN_ALL // len(groups), _LEAST_SHUFFLED, _MOST_SHUFFLED)))
     shuffles = Shuffles(tree, rows, ask_what_if(predict, rows, [swapped(rows, group["columns"]) for group in groups]))
     moves = shuffles.moves
-    shares = as_shares(moves if proxy is None else _attributed(proxy, tree, reference, moves))
+    shares = as_shares(moves if attributor is None else _attributed(attributor, tree, reference, moves))
     ranked = np.argsort(-shares, kind="stable").tolist()
     used = {entry["feature"] for entry in importance if entry["share"] or entry["split_share"]}
     leading = ranked[:_MOST_CURVES]
@@ -74,9 +73,9 @@ def measure_reliance(
     return reliance, _interactions(predict, shuffles, groups, [i for i in ranked[:_FEATURES_TO_PAIR] if moves[i]])
 
 
-def _attributed(proxy: Proxy, tree: FrozenTree, reference: Rows, moves: Floats) -> Floats:
+def _attributed(attributor: Attributor, tree: FrozenTree, reference: Rows, moves: Floats) -> Floats:
     """Return each feature's share of the mean absolute attribution."""
-    effects = proxy.shapley(bin_columns(proxy.bins, reference.first(_ROWS_ATTRIBUTED).columns))
+    effects = attributor.shapley(reference.first(_ROWS_ATTRIBUTED).columns)
     if tree.task == "multi_output":
         effects = effects / units_of(tree, reference.outputs)
     shares, seen = as_shares(np.abs(effects).mean(axis=(0, 2))), as_shares(moves)

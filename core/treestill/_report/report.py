@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, TypedDict, TypeVar
 
-from treestill._attribute.proxy.model import Proxy
+from treestill._attribute.attributor import Attributor
 from treestill._base.config import Config
 from treestill._blackbox.signature import BlackBox
 from treestill._fit.fitting import Fitted
@@ -64,7 +64,7 @@ def fidelity_report(
     config: Config,
     black_box: BlackBox,
     rows: Gathered,
-    proxy: Proxy | None,
+    attributor: Attributor | None,
     rules: Rules,
     progress: Callable[[float], None],
 ) -> FidelityReport:
@@ -112,9 +112,9 @@ def fidelity_report(
         unavailable |= UNAVAILABLE
     else:
         reasons = unless_reason("reasons", check_reasons(yardstick, black_box, scored.rows, train, config.seed))
-        asked = _ask_about(tree, black_box, rows.reference, schema, proxy, rules, importance)
+        asked = _ask_about(tree, black_box, rows.reference, schema, attributor, rules, importance)
         of_the_black_box = [*reliance_findings(asked["reliance"], asked["rules_broken"]), *reason_findings(reasons)]
-        if proxy is None:
+        if attributor is None:
             unavailable["attributions"] = "proxy_rows is 0."
             notes.append(_NO_PROXY)
         if unused := black_box.signature.unused_columns:
@@ -167,13 +167,15 @@ def _ask_about(
     black_box: BlackBox,
     reference: Rows,
     schema: Schema,
-    proxy: Proxy | None,
+    attributor: Attributor | None,
     rules: Rules,
     importance: list[Importance],
 ) -> _OfTheBlackBox:
     unnamed = {column.name for column in black_box.signature.columns if column.identifiers}
     unnamed |= {feature["name"] for feature in tree.features if feature.get("opaque")}
-    reliance, pairs = measure_reliance(tree, black_box.predict, reference, schema.groups, proxy, importance, unnamed)
+    reliance, pairs = measure_reliance(
+        tree, black_box.predict, reference, schema.groups, attributor, importance, unnamed
+    )
     broken = broken_rules(rules, tree, black_box.predict, reference, unnamed)
     return {"reliance": reliance, "interactions": pairs, "rules_broken": broken}
 

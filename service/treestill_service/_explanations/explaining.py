@@ -171,7 +171,9 @@ def _record(service: Service, model: str, ref: str, questions: list[Question]) -
     is_asked = first.black_box and not version.signature.score_columns
     try:
         with service[BlackBoxes].asking(version) if is_asked else contextlib.nullcontext() as ask:
-            oracle = explainer.consult(ask, rows.columns, explaining.walker) if ask else Oracle()
+            oracle = (
+                explainer.consult(ask, rows.columns, explaining.walker) if ask else Oracle(walker=explaining.walker)
+            )
             # Rows are checked before their work is counted, so that a request which must be split has no other fault.
             explainer.check_spelling(rows, asked, oracle, first.decided_row)
             if len(questions) == 1:

@@ -62,9 +62,10 @@ def _recompute(
         again.mismatches.append({"field": "attributions", "stored": given, "recomputed": None})
     elif explainer.attributor and given:
         try:
-            if not given["budget"] or (ask and walker):
+            needs_rows = given["budget"] or given.get("method") == "sampled"
+            if (walker or not needs_rows) and (ask or not given["budget"]):
                 again.attributions = attribute_again(explainer, stored, rows, ask, walker)
-            elif ask:
+            elif walker is None:
                 again.note += " The background rows have been purged."
             if ask and stored.get("counterfactuals"):
                 for index, offer in enumerate(stored["counterfactuals"]):

@@ -192,7 +192,7 @@ def _load_walker(connection: Connection, version_id: int, explainer: Explainer) 
     artefact = find_artefact(connection, version_id, BACKGROUND)
     if artefact is None or explainer.attributor is None:
         return None, 1
-    walker = Walker(explainer.attributor.proxy, load_background(artefact.content))
+    walker = explainer.attributor.walker(load_background(artefact.content))
     return walker, walker.nbytes + explainer.attributor.nbytes  # It keeps the proxy alive.
 
 

@@ -80,7 +80,7 @@ def row_counter(workshop: Workshop, version: Version) -> "RowCounter":
     attributor = load_attributor(proxy.content) if proxy else None
     kept = kept or add_artefact(workshop.database, version, histograms_artefact(_build(workshop, version, attributor)))
     tree, tolerance = FrozenTree.from_json(version.tree), version.fidelity["tolerance"]
-    return RowCounter(Histograms.from_bytes(kept.content), tree, tolerance, attributor.proxy if attributor else None)
+    return RowCounter(Histograms.from_bytes(kept.content), tree, tolerance, attributor)
 
 
 def _build(workshop: Workshop, version: Version, attributor: "Attributor | None") -> "Histograms":
@@ -93,7 +93,7 @@ def _build(workshop: Workshop, version: Version, attributor: "Attributor | None"
         with running_version(workshop, version, {"model": version.files["model"]}) as running:
             return histograms_from_table(
                 running,
-                attributor.proxy if attributor else None,
+                attributor,
                 table,
                 workshop.settings.limits,
                 had_evaluation=version.evaluation_sha256 is not None,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,15 @@ class Proxy:
     leaves: Counts  # (trees, leaves, scores), each tree less its mean over the background
     slots: Indices  # (2, slots): a group, in ascending order, and a tree that asks about it
     shares: Counts  # (slots, leaves, scores): that group's Shapley value in that tree
+
+    @classmethod
+    def empty(cls, bins: list[ColumnBins], groups: list[FeatureGroup], mean: Floats) -> Self:
+        """Return one that gives every row the mean."""
+        curves, trees = np.zeros((len(bins), BINS, len(mean)), np.int32), np.zeros((0, 2, len(mean)), np.int32)
+        places = {"tests": np.zeros((3, 1, 0), np.int64), "slots": np.zeros((2, 0), np.int64)}
+        return cls(
+            bins=bins, groups=groups, unit=mean * 0, mean=mean, curves=curves, leaves=trees, shares=trees, **places
+        )
 
     def predict(self, binned: Binned) -> Floats:
         """Return the (rows, scores) scores of (columns, rows) bins."""

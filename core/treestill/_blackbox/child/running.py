@@ -91,7 +91,7 @@ class Runner:
         rows, outputs = len(numbers), {}
         for own, whole in zip(self._outputs, self._session.run(list(self._outputs), feeds), strict=True):
             for name, value in self._wanted(own, whole, rows):
-                if _is_per_row(value, rows):
+                if _is_per_row(value, rows) and (value.size <= rows * _WIDEST_OUTPUT or not self._probing):
                     outputs[name] = value.reshape(rows, -1)
                 elif not self._probing:
                     raise ModelError(f"Output {quoted(name)} does not have one answer for each row.", "model_failed")
@@ -102,7 +102,7 @@ class Runner:
         is_stacked = isinstance(whole, np.ndarray) and whole.ndim == 3 and whole.shape[1] == rows
         count = len(whole) if is_stacked or isinstance(whole, list) else 0
         wanted = self._outputs[name]
-        if self._probing and not _is_per_row(whole, rows):
+        if self._probing and not (_is_per_row(whole, rows) and whole.size <= rows * _WIDEST_OUTPUT):
             wanted = wanted.union(range(min(count, _MOST_PARTS_OFFERED)))
         if None in wanted:
             yield name, whole
@@ -113,6 +113,6 @@ class Runner:
 def _is_per_row(value: Any, rows: int) -> bool:
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiubO":
         return False
-    if not 0 < value.size <= rows * _WIDEST_OUTPUT:
+    if not value.size:
         return False
     return rows == 1 or value.shape[0:1] == (rows,) or value.shape == (1, rows)

@@ -10,6 +10,7 @@ from onnx.onnx_pb import ModelProto
 
 from treestill._blackbox import wire
 from treestill._blackbox.child.faults import explain
+from treestill._blackbox.child.heads import read_heads
 from treestill._blackbox.child.inspection import describe
 from treestill._blackbox.child.loading import parse, remove_zip_maps, start_session, use_available_locale
 from treestill._blackbox.child.pruning import remove_inputs
@@ -32,6 +33,9 @@ def serve(channel: socket.socket, model_file: int, memory_bytes: int) -> None:
         except (EOFError, OSError):
             return
         try:
+            if "heads_of" in request:
+                wire.send(channel, *read_heads(parse(_prepared(parse(_content(model_file)))), request["heads_of"]))
+                continue
             if "plan" in request:
                 runner.follow(request["plan"])
             outputs = runner.run(*arrays)

@@ -1,0 +1,1 @@
+"""A model that is a sum of trees and linear terms, read from its graph, and its Shapley values."""

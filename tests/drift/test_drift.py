@@ -25,7 +25,7 @@ def poorer(count, seed):
 
 
 def explain_at(server, name, moment, rows, **options):
-    with mock.patch.object(explaining, "now", lambda: moment):
+    with mock.patch.multiple(explaining, now=lambda: moment, _CLOCK_SKEW=datetime.now(UTC) - MONDAY):
         return server.explain(name, rows, calls=0, **options)
 
 

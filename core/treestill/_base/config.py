@@ -49,7 +49,9 @@ class Config(SentDocument):
         "unless max_leaves or max_terms is given.",
     )
     keep_shape: bool = Field(False, description="auto: keep the base's splits and terms where that costs little.")
-    link: Literal["log"] | None = Field(None, description="Regression: 'log' for outputs that are always positive.")
+    link: Literal["log", "identity"] | None = Field(
+        None, description="Regression: 'log' if the formula gives the output's logarithm. auto infers it."
+    )
     max_leaves: Count | None = None
     max_terms: Annotated[int, Field(ge=0, le=10**9)] | None = Field(None, description="Most terms in one leaf.")
     max_depth: Annotated[int, Field(ge=0, le=10**9)] | None = Field(None, description="Edges from the root.")
@@ -82,7 +84,7 @@ class Config(SentDocument):
     attribution_calls: Annotated[int, Field(ge=0, le=MOST_ATTRIBUTION_CALLS)] | None = Field(
         None, description="Black-box rows that an explanation may spend. 0 uses the proxy alone."
     )
-    attribution_scale: Literal["output", "log_odds"] = "output"
+    attribution_scale: Literal["output", "log_odds", "log"] = "output"
     against: str | int | None = Field(None, description="Compare with the reference rows that get this class.")
     feature_groups: dict[str, list[str]] | None = Field(
         None, description="Columns to treat as one feature. By default, the one-hot sets that are found."
@@ -152,7 +154,7 @@ class Config(SentDocument):
         if (self.max_size is not None or self.keep_shape) and (name != "auto" or self.leaf not in (None, "sparse")):
             key = "keep_shape" if self.keep_shape else "max_size"
             raise ValueError(f"{key} is for algorithm 'auto' with its own sparse leaves: remove it.")
-        if self.link and name == "additive":
+        if self.link == "log" and name == "additive":
             raise ValueError("The stumps of 'additive' average the outputs themselves: remove link.")
         if self.max_df is not None and self.leaf not in ("lasso", "polynomial"):
             leaf = self.resolved().leaf

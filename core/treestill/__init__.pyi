@@ -5,6 +5,7 @@ from ._base.errors import ModelError as ModelError
 from ._base.errors import TreeFormatError as TreeFormatError
 from ._base.errors import TreestillError as TreestillError
 from ._base.limits import Limits as Limits
+from ._convert.converting import convert as convert
 from ._entry.distillation import distill as distill
 from ._entry.estimators import AdditiveTreeClassifier as AdditiveTreeClassifier
 from ._entry.estimators import AdditiveTreeRegressor as AdditiveTreeRegressor

@@ -140,7 +140,8 @@ def connect_callable(
     raw = open_table(data, Request(given, config, limits))
     extra = find_extra_columns(raw, config)
     names = list(dict.fromkeys(find_columns(given, raw)))
-    names = names or [name for name in possible_features(raw) if name != extra.get(config.target or "")]
+    outcomes = [extra[name] for name in (config.target, *(config.production_scores or ())) if name]
+    names = names or [name for name in possible_features(raw) if name not in outcomes]
     if not names:
         raise DataError("The table has no columns for the model.")
     frame = pd.DataFrame() if isinstance(data, str | os.PathLike) else as_frame(data)

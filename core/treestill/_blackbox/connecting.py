@@ -5,12 +5,14 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from treestill._base.config import Config, check_model_or_scores
 from treestill._base.errors import ConfigError, ModelError
 from treestill._base.limits import Limits
 from treestill._base.wording import listed
 from treestill._blackbox.callable_box import connect_callable
-from treestill._blackbox.codes import check_codes
+from treestill._blackbox.codes import check_codes, code_columns
 from treestill._blackbox.description import Description, split_choice, split_part
 from treestill._blackbox.evidence import Evidence
 from treestill._blackbox.mapping import Mapping, describe_columns, expected_names, map_inputs
@@ -18,8 +20,9 @@ from treestill._blackbox.meaning import decide
 from treestill._blackbox.onnx_box import Feeder, OnnxBox, Outputs
 from treestill._blackbox.probing import Needs, Probe, needs_of, sample_rows
 from treestill._blackbox.process import ModelProcess
+from treestill._blackbox.reproducing import check_export, check_production_scores
 from treestill._blackbox.scored_box import connect_scores
-from treestill._blackbox.signature import BlackBox, Signature
+from treestill._blackbox.signature import BlackBox, Conversion, Signature
 from treestill._blackbox.signing import sign
 from treestill._tables.column import Table
 from treestill._tables.raw import RawTable, Request
@@ -39,8 +42,19 @@ def connect(
         raise ConfigError("Config key 'levels' says how to feed an ONNX model, and there is none. Remove it.")
     if model is None:
         return connect_scores(data, config, limits)
-    if callable(model):
-        return connect_callable(model, data, config, limits)
+    black_box, table = (
+        connect_callable(model, data, config, limits) if callable(model) else _open(model, data, config, limits, earlier)
+    )
+    try:
+        if config.production_scores:
+            check_production_scores(black_box, table, config.production_scores)
+    except BaseException:
+        black_box.close()
+        raise
+    return black_box, table
+
+
+def _open(model: Any, data: Any, config: Config, limits: Limits, earlier: Signature | None) -> tuple[BlackBox, Table]:
     if hasattr(model, "SerializeToString"):
         model = model.SerializeToString()
     if not isinstance(model, str | os.PathLike | bytes):
@@ -50,17 +64,19 @@ def connect(
         )
     process = ModelProcess(model, limits)
     try:
-        signature, table = _inspect(process, data, config, limits, earlier)
+        description = process.describe()
+        signature, table = _inspect(process, description, data, config, limits, earlier)
+        warnings = check_export(description, model, signature, config)
     except BaseException:
         process.close()
         raise
-    return OnnxBox(process, signature), table
+    warnings += signature.conversion.notes if signature.conversion else []
+    return OnnxBox(process, signature), replace(table, warnings=[*table.warnings, *warnings])
 
 
 def _inspect(
-    process: ModelProcess, data: Any, config: Config, limits: Limits, earlier: Signature | None
+    process: ModelProcess, description: Description, data: Any, config: Config, limits: Limits, earlier: Signature | None
 ) -> tuple[Signature, Table]:
-    description = process.describe()
     raw = open_table(data, Request(expected_names(description["inputs"], config), config, limits))
     needs = needs_of(description, config.outputs)
     signature, table = _try(process, description, needs, raw, config, earlier)
@@ -91,6 +107,9 @@ def _try(
 
     probe = Probe(feeder, sample_rows(table, feeder(False).usable(table.columns)), asked)
     evidence = _evidence(description, probe.outputs(), asked)
+    conversion = _conversion(description)
+    if conversion and len(evidence.scores()) == len(evidence.outputs) == 1 and not (config.reading or config.classes):
+        config = config.model_copy(update={"reading": "values"})  # A converted classifier has a label too.
     meaning = decide(evidence, config)
     warnings = [
         *mapping.warnings,
@@ -105,8 +124,6 @@ def _try(
         warnings.append("The model's answer to a row depends on the other rows in its batch, so each row is run alone.")
     if meaning.reading == "labels" and not evidence.classes:  # A rare class may be absent from the sample.
         evidence = _evidence(description, feeder(probe.row_by_row).run(table.finite_rows())[1], asked)
-    if meaning.reading != "labels":
-        warnings += description["export_warnings"]
     signature, guesses = sign(columns, mapping.inputs, raw.names, table, evidence, meaning, config)
     facts = {
         "row_by_row": probe.row_by_row,
@@ -114,9 +131,18 @@ def _try(
         "full_row": _full_row(description, mapping),
         "column_order": mapping.order,
         "doubtful_codes": list(doubts),
+        "code_columns": code_columns(description["inputs"], mapping.inputs, table.columns),
+        "conversion": conversion,
     }
     signature = signature.model_copy(update=facts)
     return signature, replace(table, warnings=warnings + guesses)
+
+
+def _conversion(description: Description) -> Conversion | None:
+    try:
+        return Conversion.model_validate_json(description["conversion"] or "")
+    except ValidationError:
+        return None
 
 
 def _full_row(description: Description, mapping: Mapping) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NotRequired, TypedDict
 
 Classes = list[str] | list[int]
+CONVERSION_KEY = "treestill.conversion"
 _ONE_COLUMN = re.compile(r"(.*)\[(\d{1,6})\]", re.DOTALL)
 _ONE_PART = re.compile(r"(.*)\.(\d{1,6})", re.DOTALL)
 
@@ -44,7 +45,9 @@ class Description(TypedDict):
     outputs: list[OutputDescription]
     classes: Classes | None  # From a ZipMap, a classifier node, or an output that lists them.
     is_regressor: bool  # The file says so, so that a lone output is no logit.
-    export_warnings: list[str]  # Where the file's scores are known to differ from its original's.
+    export_faults: list[str]  # Where the file is known to differ from its original.
+    score_faults: list[str]  # The same, where its labels are still right.
+    conversion: str | None  # What `convert` recorded in it, as JSON.
 
 
 def row_width(shape: list[int | None]) -> int | None:

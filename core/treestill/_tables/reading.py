@@ -59,11 +59,12 @@ def _extra_names(config: Config) -> list[str]:
 
 
 def find_extra_columns(raw: RawTable, config: Config) -> dict[str, str]:
-    """Return the table's name for each `group_by` and `target` column, all of which it must have."""
-    found = match_names(_extra_names(config), raw.names)
-    for name in _extra_names(config):
+    """Return the table's name for each column that the config names beside the features. It must have them all."""
+    keys = {name: "target" if name == config.target else "group_by" for name in _extra_names(config)}
+    keys |= dict.fromkeys(config.production_scores or (), "production_scores")
+    found = match_names(keys, raw.names)
+    for name, key in keys.items():
         if name not in found:
-            key = "target" if name == config.target else "group_by"
             raise ConfigError(f"Config key '{key}': {absent_columns([name], raw.names, ())}")
     return found
 

@@ -6,11 +6,11 @@ from onnx.onnx_pb import ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from treestill._base.errors import ModelError
 from treestill._base.wording import quoted
-from treestill._blackbox.child.exporters import export_warnings
+from treestill._blackbox.child.exporters import export_faults, score_faults
 from treestill._blackbox.child.graph import DTYPES, Graph, attribute
 from treestill._blackbox.child.pruning import ancestors, only_copies
 from treestill._blackbox.child.usage import trace_usage
-from treestill._blackbox.description import Classes, Description, InputDescription, OutputDescription
+from treestill._blackbox.description import CONVERSION_KEY, Classes, Description, InputDescription, OutputDescription
 
 _CLASS_ATTRIBUTES = ("classlabels_strings", "classlabels_int64s", "classlabels_ints")
 _TRANSFORMS = {"LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax", 2: "Sigmoid", 1: "Softmax"}  # TreeEnsemble numbers them.
@@ -23,7 +23,7 @@ def describe(model: ModelProto) -> Description:
         raise ModelError(f"The model has no inputs. {_ONE_ROW}")
     keys = {value.name: _dictionary_keys(graph, value.name) for value in graph.inputs}
     inputs = [_describe_input(value) for value in graph.inputs if not keys[value.name]]
-    trace_usage(graph, inputs)
+    indicator_cuts = trace_usage(graph, inputs)
     inputs += [key for described in keys.values() for key in described]
     constants = {value.name: graph.constant(value.name) for value in graph.outputs}
     outputs = [_describe_output(graph, name, inputs) for name, values in constants.items() if values is None]
@@ -39,7 +39,9 @@ def describe(model: ModelProto) -> Description:
         "outputs": outputs,
         "classes": classes,
         "is_regressor": is_regressor,
-        "export_warnings": list(export_warnings(model, graph)),
+        "export_faults": list(export_faults(graph, indicator_cuts)),
+        "score_faults": list(score_faults(model, graph)),
+        "conversion": next((entry.value for entry in model.metadata_props if entry.key == CONVERSION_KEY), None),
     }
 
 

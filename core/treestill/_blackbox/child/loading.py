@@ -26,7 +26,10 @@ _LOOKALIKES = {
     (b"version https://git-lfs",): "a Git LFS pointer, in place of the file that 'git lfs pull' fetches",
     (b"PAR1",): "a Parquet table",
 }
-_EXPORT = "Export the model to ONNX (skl2onnx, onnxmltools, CatBoost's save_model or torch.onnx.export)."
+_EXPORT = (
+    "Convert a model of LightGBM, XGBoost or CatBoost with 'treestill convert MODEL --data TABLE --output model.onnx', "
+    "and one of scikit-learn with treestill.convert in Python. Export any other to ONNX."
+)
 _LOCALE = b"C.UTF-8" if sys.platform == "linux" else b"en_US.UTF-8"
 _OPSET_FOR_IDENTITY = 13
 

@@ -45,8 +45,9 @@ class _Copy:
 Trail = list[_Copy | None]
 
 
-def trace_usage(graph: Graph, inputs: list[InputDescription]) -> None:
-    """Fill in each input's `usage`."""
+def trace_usage(graph: Graph, inputs: list[InputDescription]) -> set[float]:
+    """Fill in each input's `usage`. Return the thresholds of trees on the 0/1 columns of one-hot encoders."""
+    indicator = _Source()
     sources = {each["name"]: [_Source() for _ in range(_traced_width(graph, each))] for each in inputs}
     trails: dict[str, Trail] = {name: [_Copy(source) for source in own] for name, own in sources.items() if own}
     for node in graph.nodes:
@@ -63,12 +64,13 @@ def trace_usage(graph: Graph, inputs: list[InputDescription]) -> None:
             for name in read:
                 _record_reading(trails[name])
             if width := _encoded_width(node, first):
-                trails[node.output[0]] = [None] * width
+                trails[node.output[0]] = [_Copy(indicator) if node.op_type == "OneHotEncoder" else None] * width
     for output in graph.outputs:
         _record_reading(trails.get(output.name, []))
     for each in inputs:
         usages = enumerate(map(_usage, sources[each["name"]]))
         each["usage"] = {str(position): usage for position, usage in usages if usage}
+    return set() if indicator.is_imputed else indicator.cuts
 
 
 def _traced_width(graph: Graph, described: InputDescription) -> int:

@@ -1,0 +1,122 @@
+"""Reads an XGBoost model from its own JSON."""
+
+import json
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from treestill._base.arrays import Floats
+from treestill._base.errors import ConfigError
+from treestill._convert.ensemble import Ensemble, Leaf, Link, Split
+from treestill._convert.originals import unconvertible
+
+_RATES = ("count:poisson", "reg:gamma", "reg:tweedie")
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys([*_RATES, "survival:cox", "survival:aft"], "Exp"),
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], "Sigmoid"),
+    **dict.fromkeys(["multi:softprob", "multi:softmax"], "Softmax"),
+}
+_FIRST_ROUNDS, _LEAST_STEP, _LARGE_STEP = 12, 0.02, 0.2
+_DOUBTFUL, _CERTAIN = 2, 4  # The first step, in units of the steps' roughness.
+
+
+def read_xgboost(model: Any, offset: bool | None) -> Ensemble:
+    import xgboost
+
+    booster = xgboost.Booster(model_file=bytearray(model.read_bytes())) if isinstance(model, Path) else model
+    booster = booster if isinstance(booster, xgboost.Booster) else model.get_booster()
+    notes, rounds = [], booster.num_boosted_rounds()
+    if (best := booster.attr("best_iteration")) and int(best) + 1 < rounds:
+        if isinstance(model, xgboost.XGBModel) or (isinstance(model, Path) and b"scikit_learn" in model.read_bytes()):
+            booster = booster[: int(best) + 1]
+        else:
+            notes.append(
+                f"All {rounds} rounds were converted, as Booster.predict uses them all. If production stops at the "
+                f"best, convert booster[:{int(best) + 1}]."
+            )
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    objective, grown = learner["objective"]["name"], learner["gradient_booster"]
+    if objective == "binary:hinge" or grown["name"] == "gblinear":
+        raise unconvertible(f"XGBoost's {objective if objective == 'binary:hinge' else 'gblinear'}")
+    forest = grown.get("gbtree", grown)["model"]
+    if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in forest["trees"]):
+        raise unconvertible("XGBoost's multi_output_tree")
+    weights = grown.get("weight_drop") or forest.get("weight_drop") or [1.0] * len(forest["trees"])
+    width, scores, marker = booster.num_features(), max(forest["tree_info"]) + 1, getattr(model, "missing", np.nan)
+    if offset is None:
+        is_fitted = learner["learner_model_param"].get("boost_from_average") == "1"
+        offset = objective in _RATES and is_fitted and _had_an_offset(forest)
+    if offset:
+        notes.append("The model was trained with an offset (base_margin). It is converted with an offset of 0.")
+
+    def ask(rows: Floats, from_zero: bool, as_margin: bool) -> Any:
+        margin = np.zeros((len(rows), scores)) if from_zero else None
+        matrix = xgboost.DMatrix(rows, missing=marker, base_margin=margin)
+        return booster.predict(matrix, output_margin=as_margin, validate_features=False).astype(np.float64)
+
+    def predict(rows: Floats) -> Any:
+        return softmax(ask(rows, offset, True), axis=1) if objective == "multi:softmax" else ask(rows, offset, False)
+
+    # How base_score becomes a margin depends on the objective and the release, so it is measured.
+    zeros = np.zeros((1, width))
+    is_classifier = objective.startswith("multi:") or (objective == "binary:logistic" and scores == 1)
+    return Ensemble(
+        trees=[_tree(*each) for each in zip(forest["trees"], forest["tree_info"], weights, strict=True)],
+        base=(ask(zeros, offset, True) - ask(zeros, True, True)).ravel().tolist(),
+        link=_LINKS.get(objective, "Identity"),
+        predict=predict,
+        width=width,
+        names=booster.feature_names,
+        classes=list(range(max(scores, 2))) if is_classifier else None,
+        levels={at: _levels(own) for at, own in enumerate(forest.get("cats", {}).get("enc", [])) if own["values"]},
+        missing={} if marker is None or np.isnan(marker) else dict.fromkeys(range(width), marker),
+        notes=notes,
+    )
+
+
+def _tree(tree: dict[str, Any], score: int, weight: float) -> Split | Leaf:
+    spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+    sets = {node: tree["categories"][start : start + size] for node, start, size in spans}
+
+    def read(at: int) -> Split | Leaf:
+        value, column, missing_is_left = (tree[key][at] for key in ("split_conditions", "split_indices", "default_left"))
+        if tree["left_children"][at] < 0:
+            return {score: value * weight}
+        left, right = read(tree["left_children"][at]), read(tree["right_children"][at])
+        if at in sets:
+            return Split(column, sets[at], not missing_is_left, right, left)
+        return Split(column, float(np.nextafter(np.float32(value), np.float32(-np.inf))), missing_is_left, left, right)
+
+    return read(0)
+
+
+def _levels(encoded: dict[str, Any]) -> list[Any]:
+    if "offsets" not in encoded:
+        return list(encoded["values"])
+    text = bytes(value % 256 for value in encoded["values"])
+    return [text[start:end].decode() for start, end in pairwise(encoded["offsets"])]
+
+
+def _had_an_offset(forest: dict[str, Any]) -> bool:
+    """An offset takes the place of base_score in training. No file records one, so predict adds base_score again.
+
+    Without one, boosting starts from the mean, and the roots' steps are nothing but sampling noise. With one, they
+    start large and fade smoothly.
+    """
+    firsts = forest["iteration_indptr"][:-1][:_FIRST_ROUNDS]
+    steps = np.array([forest["trees"][at]["base_weights"][0] for at in firsts])
+    if abs(steps[0]) < _LEAST_STEP:
+        return False
+    roughness = np.sqrt(np.mean(np.diff(steps, 2) ** 2)) if len(steps) > 4 else _LARGE_STEP / _DOUBTFUL
+    if abs(steps[0]) < _DOUBTFUL * roughness:
+        return False
+    if abs(steps[0]) > _CERTAIN * roughness:
+        return True
+    raise ConfigError(
+        "This XGBoost model may have been trained with an offset (base_margin), which changes every answer. Say "
+        "whether it was: run 'treestill convert' with --offset or --no-offset, or pass offset to convert.",
+        "needs_hint",
+    )

@@ -42,6 +42,11 @@ def check_codes(
     return doubts
 
 
+def code_columns(inputs: Sequence[InputDescription], fed: Mapping[str, Sequence[str]], columns: Columns) -> list[str]:
+    """Return the number columns that trees only test for equality, so that no value is high or low."""
+    return [name for name, _, are_all in _coded(inputs, fed, columns) if not are_all]
+
+
 def _coded(
     inputs: Sequence[InputDescription], fed: Mapping[str, Sequence[str]], columns: Columns
 ) -> Iterator[tuple[str, list[int], bool]]:

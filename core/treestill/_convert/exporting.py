@@ -11,6 +11,8 @@ from onnx import ModelProto
 from scipy.sparse import issparse
 from sklearn.pipeline import Pipeline
 
+from treestill._base.errors import ConfigError
+from treestill._base.wording import listed
 from treestill._blackbox.onnx_box import as_codes
 from treestill._convert.ensemble import Ensemble, graph_of, level_names
 from treestill._convert.from_catboost import read_catboost
@@ -65,7 +67,9 @@ def _read(model: Any, asked: Asked) -> Ensemble:
 
 def _of_ensemble(model: Any, asked: Asked) -> Export:
     ensemble = _read(model, asked)
-    if not ensemble.names and len(asked.columns or ()) == ensemble.width:
+    if asked.columns and not ensemble.names:
+        if not len(asked.columns) == len(set(asked.columns)) == ensemble.width:
+            raise ConfigError(f"The model takes {ensemble.width} columns. Name each once, not {listed(asked.columns)}.")
         ensemble.names = asked.columns
 
     def original(columns: list[Any]) -> Any:

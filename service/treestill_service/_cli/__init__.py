@@ -9,12 +9,13 @@ from typing import Annotated
 import typer
 
 from treestill._base import TreestillError
-from treestill_service._cli import approving, browsing, demo, distill, drifting, evidence, explain, keys, service
+from treestill_service._cli import approving, browsing, converting, demo, distill, drifting, evidence, explain, keys, service
 from treestill_service._cli.options import COULD_NOT_RUN
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(service.commands)
 app.add_typer(demo.commands)
+app.add_typer(converting.commands)
 app.add_typer(distill.commands)
 app.add_typer(browsing.commands)
 app.add_typer(drifting.commands)

@@ -2,13 +2,13 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from treestill._base import ConfigError, TreestillError
+from treestill_service._cli.converting import write_converted
 from treestill_service._cli.mlflow_registry import RegisteredModel, fetch, is_mlflow_uri
 from treestill_service._cli.options import COULD_NOT_RUN, ApiKey, Url, read_pairs, read_settings
 from treestill_service._platform.names import DEFAULT_REF
@@ -35,7 +35,7 @@ def distill(
     name: Annotated[str, typer.Argument(help="The model's name.")],
     model: Annotated[
         str | None,
-        _flag("model", "The ONNX file, or models:/NAME/3 in MLflow. Not with score_columns.", metavar="FILE_OR_URI"),
+        _flag("model", "An ONNX file, one that convert takes, or models:/NAME/3 in MLflow.", metavar="FILE_OR_URI"),
     ] = None,
     data: Annotated[Path | None, _flag("data", "Reference rows. By default, the base's.")] = None,
     evaluation: Annotated[Path | None, _flag("evaluation", "Rows to measure on, in place of a holdout.")] = None,
@@ -79,6 +79,7 @@ def distill(
     api_key: ApiKey = None,
 ) -> None:
     """Distil a model on a server, judge it and promote it. Exits 1 if the gate fails, and 2 if it could not run."""
+    from treestill._convert import library_of
     from treestill_service._cli import outcomes
     from treestill_service._cli.progress import follow_or_cancel
     from treestill_service.client import Client
@@ -93,12 +94,17 @@ def distill(
         base = DEFAULT_REF
     parts["keep_shape"] = keep_shape
     with Client(url, api_key) as client:
-        with _registered(model) as registered:
+        with tempfile.TemporaryDirectory(prefix="treestill-") as directory:
+            registered = _registered(model, Path(directory))
             if registered is not None:
                 parts |= {"model": registered.file, "tags": _with_origin(parts["tags"], registered.origin)}
                 parts["inputs"] = _agreed_inputs(registered, parts["config"] or {})
             elif model is None:
                 _require_scores(client, name, base or promote, parts["config"])
+            if library_of(parts["model"]):
+                settings = _config_in_effect(client, name, base or promote, parts["config"])
+                settings |= {"columns": registered.columns} if registered else {}
+                parts["model"] = _converted(Path(parts["model"]), data or evaluation, settings, Path(directory))
             if sent := parts["model"] or data:
                 typer.echo(f"Uploading {Path(sent).name}.", err=True)
             job = _submit(client, name, base, promote, parts)
@@ -125,14 +131,18 @@ def distill(
     raise typer.Exit(status)
 
 
-@contextlib.contextmanager
-def _registered(model: str | None) -> Iterator[RegisteredModel | None]:
+def _registered(model: str | None, directory: Path) -> RegisteredModel | None:
     if model is None or not is_mlflow_uri(model):
-        yield None
-        return
+        return None
     typer.echo(f"Fetching {model}.", err=True)
-    with tempfile.TemporaryDirectory(prefix="treestill-mlflow-") as directory:
-        yield fetch(model, Path(directory))
+    return fetch(model, directory)
+
+
+def _converted(model: Path, table: Path | None, settings: dict[str, Any], directory: Path) -> Path:
+    if table is None:
+        raise ConfigError(f"Give --data: {model.name} must be converted to ONNX, and that is checked on a table.")
+    write_converted(model, table, target := directory / f"{model.stem}.onnx", settings)
+    return target
 
 
 def _agreed_inputs(registered: RegisteredModel, config: dict[str, Any]) -> dict[str, list[str]] | None:
@@ -191,12 +201,16 @@ def _write(path: Path, text: str) -> None:
         raise ConfigError(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _require_scores(client: "Client", name: str, base: str | None, config: dict[str, Any] | None) -> None:
-    """The server would take the base's model file, and a pipeline that forgot its own would pass on the old one."""
+def _config_in_effect(client: "Client", name: str, base: str | None, config: dict[str, Any] | None) -> dict[str, Any]:
     if config is None and base is not None:
         with contextlib.suppress(TreestillError):
-            config = client.version(name, base).config
-    if not (config or {}).get("score_columns"):
+            config = client.version(name, base).submitted_config
+    return dict(config or {})
+
+
+def _require_scores(client: "Client", name: str, base: str | None, config: dict[str, Any] | None) -> None:
+    """The server would take the base's model file, and a pipeline that forgot its own would pass on the old one."""
+    if not _config_in_effect(client, name, base, config).get("score_columns"):
         raise ConfigError("Give --model, or a --config whose score_columns name the table's columns of scores.")
 
 

@@ -1,6 +1,7 @@
 """Takes a model from MLflow's registry, and writes what became of it back. Only the command line does: no server."""
 
 import contextlib
+import itertools
 import os
 import re
 import sys
@@ -14,17 +15,7 @@ from treestill_service._platform.addresses import scrubbed, without_credentials
 
 _URI = re.compile(r"models:/(?P<name>[^/]+)(?:/(?P<version>[0-9]+)|@(?P<alias>[^/@]+))")
 _LARGEST_ONNX_FILE = 2**31 - 1
-_EXPERIMENT = "treestill"
-_CONVERTERS = {
-    "sklearn": "skl2onnx.to_onnx",
-    "xgboost": "onnxmltools.convert_xgboost",
-    "lightgbm": "onnxmltools.convert_lightgbm",
-    "spark": "onnxmltools.convert_sparkml",
-    "catboost": 'its save_model(format="onnx")',
-    "pytorch": "torch.onnx.export",
-    "keras": 'its export(format="onnx")',
-    "tensorflow": "tf2onnx",
-}
+_FLAVOURS = ("onnx", "lightgbm", "xgboost", "catboost")
 
 
 def is_mlflow_uri(model: str) -> bool:
@@ -33,7 +24,7 @@ def is_mlflow_uri(model: str) -> bool:
 
 @dataclass(frozen=True)
 class RegisteredModel:
-    """One version in a registry, and its ONNX file. `origin` is to be kept as a Treestill version's tags."""
+    """One version in a registry, and its model file. `origin` is to be kept as a Treestill version's tags."""
 
     name: str
     version: str
@@ -41,26 +32,38 @@ class RegisteredModel:
     file: Path
     origin: dict[str, str]
     inputs: dict[str, list[str]] | None  # What its signature says of an input that does not name its columns.
+    columns: list[str]  # The signature's.
 
     def write_back(self, tags: Mapping[str, str], folder: str, reports: Mapping[str, str]) -> None:
         """Tag the registry's version, and add the reports to `folder` of its run."""
         with _mlflow(f"The result could not be written back to {self.origin['mlflow.uri']}") as mlflow:
             client = mlflow.MlflowClient()
+            is_unity_catalog = mlflow.get_registry_uri().startswith(("databricks-uc", "uc:"))  # It forbids dots.
+            prefix = "treestill_" if is_unity_catalog else "treestill."
             # The tags go first, and the link is emptied, so that a failure leaves no earlier result standing.
             for key, value in {**tags, "report": "none"}.items():
-                client.set_model_version_tag(self.name, self.version, f"treestill.{key}", value)
-            run_id = self.run_id or self._new_run(client)
+                client.set_model_version_tag(self.name, self.version, prefix + key, value)
+            has_run = self.run_id and client.get_run(self.run_id).info.lifecycle_stage == "active"
+            run_id = self.run_id if has_run else self._new_run(client)
             for name, text in reports.items():
                 client.log_text(run_id, text, f"{folder}/{name}")
-            client.set_model_version_tag(self.name, self.version, "treestill.report", f"runs:/{run_id}/{folder}")
+            client.set_model_version_tag(self.name, self.version, f"{prefix}report", f"runs:/{run_id}/{folder}")
 
     def _new_run(self, client: Any) -> str:
         """A version that was registered from a folder has no run, and only a run can hold files."""
-        experiment = client.get_experiment_by_name(_EXPERIMENT)
-        experiment_id = experiment.experiment_id if experiment else client.create_experiment(_EXPERIMENT)
-        run_id: str = client.create_run(experiment_id, run_name=self.origin["mlflow.uri"]).info.run_id
+        run_id: str = client.create_run(_experiment(client), run_name=self.origin["mlflow.uri"]).info.run_id
         client.set_terminated(run_id)
         return run_id
+
+
+def _experiment(client: Any) -> Any:
+    """Databricks names an experiment by a path. A deleted one keeps its name, and restoring it would undo a choice."""
+    usual = "/Shared/treestill" if client.tracking_uri.startswith("databricks") else "treestill"
+    name = first = os.environ.get("MLFLOW_EXPERIMENT_NAME") or usual
+    numbers = itertools.count(2)
+    while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
+        name = f"{first}-{next(numbers)}"
+    return found.experiment_id if found else client.create_experiment(name)
 
 
 def fetch(uri: str, directory: Path) -> RegisteredModel:
@@ -80,8 +83,9 @@ def fetch(uri: str, directory: Path) -> RegisteredModel:
         resolved = f"models:/{name}/{found.version}"
         logged = mlflow.models.Model.load(resolved)
         flavours, columns = logged.flavors, _columns_of(logged.get_input_schema())
-        if "onnx" not in flavours:
-            raise _not_onnx(resolved, flavours)
+        flavour = next((each for each in _FLAVOURS if each in flavours), None)
+        if flavour is None or (saved := str(flavours[flavour].get("data"))).endswith((".pkl", ".skops")):
+            raise _not_taken(resolved, flavours)
         (download := directory / "download").mkdir()
         root = Path(mlflow.artifacts.download_artifacts(resolved, dst_path=str(download))).resolve()
         origin = {
@@ -90,10 +94,14 @@ def fetch(uri: str, directory: Path) -> RegisteredModel:
             "mlflow.run_id": found.run_id,
             "mlflow.registry": without_credentials(mlflow.get_registry_uri()),
         }
-    file = directory / "model.onnx"
-    graph = _as_one_file(root, str(flavours["onnx"].get("data")), file, resolved)
+    file, inputs = (root / saved).resolve(), None
+    if not file.is_relative_to(root) or not file.is_file():
+        raise ModelError(f"{resolved} lacks the file that it names, {saved!r:.200}. Log the model again.")
+    if flavour == "onnx":
+        inputs = _inputs(_as_one_file(file, directory / "model.onnx", resolved), columns)
+        file = directory / "model.onnx"
     known = {key: value for key, value in origin.items() if value}
-    return RegisteredModel(name, str(found.version), found.run_id or None, file, known, _inputs(graph, columns))
+    return RegisteredModel(name, str(found.version), found.run_id or None, file, known, inputs, columns)
 
 
 def _columns_of(schema: Any) -> list[str]:
@@ -125,6 +133,9 @@ def _mlflow(failure: str) -> Iterator[Any]:
             yield mlflow
     except TreestillError:
         raise
+    except ModuleNotFoundError as error:
+        cure = "Install the library of its store, such as boto3, google-cloud-storage or azure-storage-blob."
+        raise ConfigError(f"{failure}: MLflow needs the module '{error.name}'. {cure}") from None
     except Exception as error:
         addresses = [os.environ.get(f"MLFLOW_{kind}_URI", "") for kind in ("TRACKING", "REGISTRY")]
         raise TreestillError(f"{failure}: {scrubbed(str(error), addresses)}", "mlflow_failed") from None
@@ -137,23 +148,20 @@ def _require_a_registry() -> None:
         raise ConfigError("Nothing says where MLflow is. Set MLFLOW_TRACKING_URI to its server or its database.")
 
 
-def _not_onnx(uri: str, flavours: Mapping[str, Any]) -> ModelError:
-    converter = next((f" with {_CONVERTERS[name]}" for name in flavours if name in _CONVERTERS), "")
+def _not_taken(uri: str, flavours: Mapping[str, Any]) -> ModelError:
     return ModelError(
-        f"{uri} has no ONNX flavour, only {listed(flavours)}. Export it to ONNX{converter} (see docs/exporting.md), "
-        "and register that with mlflow.onnx.log_model(onnx_model, name=..., registered_model_name=...). If it cannot "
-        "be exported, score a table with it, and distil that with the config key 'score_columns'."
+        f"{uri} is saved as {listed(flavours)}, with no file of ONNX, LightGBM, XGBoost or CatBoost, and a pickle is "
+        "never opened. Log a LightGBM model's booster_. Convert any other with treestill.convert in Python (see "
+        "docs/exporting.md), and register that with mlflow.onnx.log_model. If it cannot be converted, score a table "
+        "with it, and distil that with the config key 'score_columns'."
     )
 
 
-def _as_one_file(root: Path, name: str, target: Path, uri: str) -> Any:
+def _as_one_file(source: Path, target: Path, uri: str) -> Any:
     """MLflow keeps large weights in a file beside the graph, and a server takes one file. Return the graph."""
     import onnx
     from google.protobuf.message import Error as ProtobufError
 
-    source = (root / name).resolve()
-    if not source.is_relative_to(root) or not source.is_file():
-        raise ModelError(f"{uri} lacks the ONNX file that it names, {name!r:.200}. Log the model again.")
     if sum(path.stat().st_size for path in source.parent.iterdir()) > _LARGEST_ONNX_FILE:
         raise LimitError(f"{uri} is over 2 GiB, which is the most that one ONNX file can hold.")
     try:

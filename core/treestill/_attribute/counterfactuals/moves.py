@@ -107,6 +107,31 @@ class Levers:
             levers += [lever] if lever.settings else []
         return levers
 
+    def obstacles(self, row: Row, has_offers: bool) -> Iterator[str]:
+        """Say which features had no value to try and, if nothing was found, which had fewer than the request allows."""
+        movable = [lever.group for lever in self.of(row)]
+        for group in self._groups:
+            names = [name for name in dict.fromkeys([group["name"], *group["columns"]]) if name in self._mutable]
+            cause = self._hindrance(group)
+            if group not in movable:
+                cause = cause or "its bounds, direction and levels leave no other value that the reference rows allow"
+                yield f"No change of {listed(names)} could be tried, since {cause}."
+            elif cause and not has_offers:
+                yield f"Not every change of {listed(names)} could be tried, since {cause}."
+
+    def _hindrance(self, group: FeatureGroup) -> str | None:
+        fixed = [name for name in group["columns"] if name not in self._mutable]
+        if fixed and group["name"] not in self._mutable:
+            return f"the columns of the group {quoted(group['name'])} only change together, and {listed(fixed)} may not"
+        if len(group["columns"]) > 1 and "levels" not in group and self._background is None:
+            return "a group takes its values from the reference rows, which this version no longer has"
+        for name in group["columns"]:
+            column, freedom = self._bins[name], self._mutable.get(name) or Freedom()
+            asked = [value for value in (freedom.min, freedom.max, *(freedom.levels or ())) if value is not None]
+            if column.edges and not all(column.low <= float(value) <= column.edges[-1] for value in asked):
+                return f"{quoted(name)} is kept within the reference range, {column.low:.10g} to {column.edges[-1]:.10g}"
+        return None
+
     def _check(self, group: FeatureGroup) -> None:
         for name in self._mutable.keys() & {group["name"], *group["columns"]}:
             freedom, column = self._mutable[name], self._bins.get(name)

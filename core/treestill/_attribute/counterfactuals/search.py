@@ -34,6 +34,10 @@ class CounterfactualSearch:
     def is_met(self, output: Sequence[float]) -> bool:
         return bool(self._goal.is_met(np.array([output]))[0])
 
+    def obstacles(self, row: Row, offers: Sequence[Counterfactual]) -> list[str]:
+        """An empty list reads as 'no change would do', so say what was never tried."""
+        return [*self._levers.obstacles(row, bool(offers))]
+
     def find(self, row: Row, cells: Columns, output: Sequence[float], ask: Ask) -> list[Counterfactual]:
         """`cells` is the row as the black box takes it."""
         levers = self._levers.of(row)

@@ -1,9 +1,11 @@
+import json
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.blackbox.models import REPORTED, reported_files
 from tests.support import samples
 from tests.support.samples import QUICK, ROW
 from treestill import DataError, distill
@@ -84,6 +86,24 @@ def test_groups_stay_valid():
     assert changes({"home_own": {}}) == changes({"doubled": {}}) == []
     [money] = changes({"money": {}})
     assert money["doubled"] == 2 * money["income"] >= 130
+
+
+def reported(name):
+    case = json.loads((REPORTED / name / "case.json").read_text())
+    result = distill(*reported_files(name), **case["config"] | QUICK)
+    return result.explain([case["instance"]], calls=0, counterfactuals=case["counterfactuals"])[0]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("group-member", "'income' may not"), ("bounds-outside", "20100 to 119800")])
+def test_a_request_that_rules_everything_out_is_told_why(name, cause):
+    explanation = reported(name)
+    assert explanation["counterfactuals"] == []
+    assert any(cause in warning for warning in explanation["warnings"])
+
+
+def test_only_codes_that_the_model_knows_are_offered():
+    [offer] = reported("code-column")["counterfactuals"]
+    assert int(offer["changes"][0]["to"]) in (140, 180, 200, 220, 260, 300)
 
 
 @pytest.mark.parametrize(

@@ -106,10 +106,46 @@ def test_a_version_with_no_run_gets_one_for_its_report(registry, tmp_path):
     assert [file.path for file in registry.list_artifacts(run_id, "treestill/m/1")] == ["treestill/m/1/result.json"]
 
 
+def test_writing_back_outlives_a_deleted_experiment(registry, tmp_path):
+    model, runs = fetch("models:/risk/2", tmp_path), []
+    for _ in range(2):
+        model.write_back({}, "treestill/m/1", {"result.json": "{}"})
+        runs.append(registry.get_run(registry.get_model_version("risk", "2").tags["treestill.report"].split("/")[1]))
+        registry.delete_experiment(runs[-1].info.experiment_id)
+
+    assert runs[0].info.experiment_id != runs[1].info.experiment_id
+
+
+def test_unity_catalog_gets_tags_without_dots(registry, tmp_path, monkeypatch):
+    import mlflow
+
+    model = fetch("models:/risk/2", tmp_path)
+    monkeypatch.setattr(mlflow, "MlflowClient", lambda: registry)
+    monkeypatch.setattr(mlflow, "get_registry_uri", lambda: "databricks-uc")
+    model.write_back({"gate": "none"}, "treestill/m/1", {})
+
+    assert registry.get_model_version("risk", "2").tags.keys() >= {"treestill_gate", "treestill_report"}
+
+
+def test_a_boosters_flavour_is_converted(distill, registry, client, name, tmp_path):
+    import lightgbm
+    import mlflow
+
+    rows = samples.loan_table()[["income", "age"]].astype(float)
+    booster = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(rows.to_numpy(), rows.age), 3)
+    signature = mlflow.models.infer_signature(rows)
+    mlflow.lightgbm.save_model(booster, tmp_path / "booster", signature=signature, pip_requirements=[])
+
+    result = distill(f"models:/risk/{registry.create_model_version('risk', (tmp_path / 'booster').as_uri()).version}")
+
+    assert result.returncode == 0, result.stderr
+    assert client.version(name, 1).config["inputs"] == {"income": ["income"], "age": ["age"]}
+
+
 @pytest.mark.parametrize(
     ("uri", "error", "words"),
     [
-        ("models:/risk/3", ModelError, "only 'sklearn'. Export it to ONNX with skl2onnx"),
+        ("models:/risk/3", ModelError, "'sklearn'.*treestill.convert"),
         ("models:/risk/4", ModelError, "cannot be read with its weights"),
         ("models:/risk/9", TreestillError, "could not be fetched from MLflow.*not found"),
         ("models:/risk@nobody", TreestillError, "nobody not found"),

@@ -14,7 +14,7 @@ import xgboost
 from catboost import CatBoostClassifier, CatBoostRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
@@ -73,6 +73,7 @@ MODELS = {
     "xgboost dart": (xgboost.XGBClassifier(booster="dart", rate_drop=0.5, **XG), FRAME, SCORE > 1),
     "xgboost forest": (xgboost.XGBRFClassifier(objective="multi:softmax", **XG), FRAME, THREE),
     "xgboost share": (xgboost.XGBRegressor(objective="reg:logistic", missing=0, **XG), NUMBERS, SCORE > 1),
+    "xgboost accents": (xgboost.XGBRegressor(**XG), FRAME.assign(band=FRAME.band.map("Zürich {}".format)), SCORE),
     "xgboost sampled": (xgboost.XGBRegressor(objective="reg:tweedie", subsample=0.3, **XG), FRAME, COUNTS),
     "catboost poisson": (CatBoostRegressor(loss_function="Poisson", nan_mode="Max", **CAT), NUMBERS, COUNTS),
     "catboost binary": (CatBoostClassifier(grow_policy="Depthwise", **CAT), NUMBERS, TWO),
@@ -80,6 +81,7 @@ MODELS = {
     "sparse pipeline": (encoded(xgboost.XGBClassifier(**XG), sparse_threshold=1), PLAIN, SCORE > 1),
     "lightgbm pipeline": (encoded(lightgbm.LGBMClassifier(**LIGHT)), PLAIN, TWO),
     "forest pipeline": (encoded(RandomForestClassifier(5, max_depth=4, random_state=0)), PLAIN, TWO),
+    "histograms": (HistGradientBoostingRegressor(loss="poisson", max_iter=3), NUMBERS, COUNTS),
     "discriminant": (LinearDiscriminantAnalysis(), NUMBERS.fillna(0), TWO),
     "poisson": (make_pipeline(StandardScaler(), PoissonRegressor()), NUMBERS.fillna(0), COUNTS),
 }

@@ -47,9 +47,10 @@ def exports(model: Any, asked: Asked) -> Iterator[Callable[[], Export]]:
     model = getattr(model, "best_estimator_", model)
     if library_of(model) != "sklearn":
         yield partial(_of_ensemble, model, asked)
-    elif isinstance(model, Pipeline) and library_of(model[-1]) != "sklearn":
-        # XGBoost cuts at the very values that it saw, so a scaler that rounds otherwise would move many rows.
-        yield from (partial(_of_pipeline, model, asked, dtype) for dtype in (np.float64, np.float32))
+    elif isinstance(model, Pipeline):
+        # Trees cut at or between the values that they saw, so a scaler that rounds otherwise would move rows.
+        make = _of_estimator if library_of(model[-1]) == "sklearn" else _of_pipeline
+        yield from (partial(make, model, asked, dtype) for dtype in (np.float64, np.float32))
     else:
         yield from (partial(_of_estimator, model, asked, dtype) for dtype in (np.float32, np.float64))
 
@@ -59,7 +60,7 @@ def _read(model: Any, asked: Asked) -> Ensemble:
         case "lightgbm":
             return read_lightgbm(model, asked.cells_of)
         case "xgboost":
-            return read_xgboost(model, asked.offset)
+            return read_xgboost(model, asked.offset, asked.cells_of)
         case "catboost":
             return read_catboost(model)
     raise unconvertible(f"A {type(model).__name__}")

@@ -1,15 +1,18 @@
 """Reads an XGBoost model from its own JSON."""
 
 import json
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
 from treestill._base.arrays import Floats
 from treestill._base.errors import ConfigError
+from treestill._base.wording import quoted
 from treestill._convert.ensemble import Ensemble, Leaf, Link, Split
 from treestill._convert.originals import unconvertible
 
@@ -23,7 +26,7 @@ _FIRST_ROUNDS, _LEAST_STEP, _LARGE_STEP = 12, 0.02, 0.2
 _DOUBTFUL, _CERTAIN = 2, 4  # The first step, in units of the steps' roughness.
 
 
-def read_xgboost(model: Any, offset: bool | None) -> Ensemble:
+def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]], pd.DataFrame]) -> Ensemble:
     import xgboost
 
     booster = xgboost.Booster(model_file=bytearray(model.read_bytes())) if isinstance(model, Path) else model
@@ -31,11 +34,11 @@ def read_xgboost(model: Any, offset: bool | None) -> Ensemble:
     notes, rounds = [], booster.num_boosted_rounds()
     if (best := booster.attr("best_iteration")) and int(best) + 1 < rounds:
         if isinstance(model, xgboost.XGBModel) or (isinstance(model, Path) and b"scikit_learn" in model.read_bytes()):
-            booster = booster[: int(best) + 1]
+            rounds = int(best) + 1
         else:
             notes.append(
                 f"All {rounds} rounds were converted, as Booster.predict uses them all. If production stops at the "
-                f"best, convert booster[:{int(best) + 1}]."
+                "best, load it into an XGBRegressor or XGBClassifier, and convert that."
             )
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective, grown = learner["objective"]["name"], learner["gradient_booster"]
@@ -55,7 +58,7 @@ def read_xgboost(model: Any, offset: bool | None) -> Ensemble:
     def ask(rows: Floats, from_zero: bool, as_margin: bool) -> Any:
         margin = np.zeros((len(rows), scores)) if from_zero else None
         matrix = xgboost.DMatrix(rows, missing=marker, base_margin=margin)
-        return booster.predict(matrix, output_margin=as_margin, validate_features=False).astype(np.float64)
+        return booster.predict(matrix, output_margin=as_margin, validate_features=False, iteration_range=(0, rounds))
 
     def predict(rows: Floats) -> Any:
         return softmax(ask(rows, offset, True), axis=1) if objective == "multi:softmax" else ask(rows, offset, False)
@@ -63,15 +66,17 @@ def read_xgboost(model: Any, offset: bool | None) -> Ensemble:
     # How base_score becomes a margin depends on the objective and the release, so it is measured.
     zeros = np.zeros((1, width))
     is_classifier = objective.startswith("multi:") or (objective == "binary:logistic" and scores == 1)
+    names, encoded = booster.feature_names, forest.get("cats", {}).get("enc", [])
+    used = forest["trees"][: forest["iteration_indptr"][rounds]]
     return Ensemble(
-        trees=[_tree(*each) for each in zip(forest["trees"], forest["tree_info"], weights, strict=True)],
+        trees=[_tree(*each) for each in zip(used, forest["tree_info"], weights, strict=False)],
         base=(ask(zeros, offset, True) - ask(zeros, True, True)).ravel().tolist(),
         link=_LINKS.get(objective, "Identity"),
         predict=predict,
         width=width,
-        names=booster.feature_names,
+        names=names,
         classes=list(range(max(scores, 2))) if is_classifier else None,
-        levels={at: _levels(own) for at, own in enumerate(forest.get("cats", {}).get("enc", [])) if own["values"]},
+        levels={at: _levels(own, names[at], cells_of) for at, own in enumerate(encoded) if own["values"]},
         missing={} if marker is None or np.isnan(marker) else dict.fromkeys(range(width), marker),
         notes=notes,
     )
@@ -93,11 +98,17 @@ def _tree(tree: dict[str, Any], score: int, weight: float) -> Split | Leaf:
     return read(0)
 
 
-def _levels(encoded: dict[str, Any]) -> list[Any]:
+def _levels(encoded: dict[str, Any], name: str, cells_of: Callable[[list[str]], pd.DataFrame]) -> list[Any]:
     if "offsets" not in encoded:
         return list(encoded["values"])
-    text = bytes(value % 256 for value in encoded["values"])
-    return [text[start:end].decode() for start, end in pairwise(encoded["offsets"])]
+    text, offsets = bytes(value % 256 for value in encoded["values"]), encoded["offsets"]
+    levels = [text[start:end].decode(errors="replace") for start, end in pairwise(offsets)]
+    if text.isascii() or {*levels} >= {*(held := sorted(map(str, cells_of([name])[name].dropna().unique())))}:
+        return levels
+    # XGBoost 3.2 counts characters where it should count bytes, and so cuts such levels up.
+    if [0, *accumulate(map(len, held))] == offsets and "".join(held).encode().startswith(text):
+        return held
+    raise unconvertible(f"XGBoost garbles the accented levels of {quoted(name)}. Without a table that has them all, it")
 
 
 def _had_an_offset(forest: dict[str, Any]) -> bool:
@@ -111,7 +122,8 @@ def _had_an_offset(forest: dict[str, Any]) -> bool:
     if abs(steps[0]) < _LEAST_STEP:
         return False
     roughness = np.sqrt(np.mean(np.diff(steps, 2) ** 2)) if len(steps) > 4 else _LARGE_STEP / _DOUBTFUL
-    if abs(steps[0]) < _DOUBTFUL * roughness:
+    persists = abs(steps.mean()) > max(roughness, _LARGE_STEP) / 2 and steps[0] / steps.mean() > 0.5
+    if abs(steps[0]) < _DOUBTFUL * roughness and not persists:
         return False
     if abs(steps[0]) > _CERTAIN * roughness:
         return True

@@ -94,7 +94,9 @@ def reported(name):
     return result.explain([case["instance"]], calls=0, counterfactuals=case["counterfactuals"])[0]
 
 
-@pytest.mark.parametrize(("name", "cause"), [("group-member", "'income' may not"), ("bounds-outside", "20100 to 119800")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("group-member", "'income' may not"), ("bounds-outside", "20100 to 119800")]
+)
 def test_a_request_that_rules_everything_out_is_told_why(name, cause):
     explanation = reported(name)
     assert explanation["counterfactuals"] == []

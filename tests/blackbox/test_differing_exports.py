@@ -77,7 +77,9 @@ def test_a_broken_export_needs_its_own_hash_or_productions_scores(case):
     assert raised.value.code == "scores_not_reproduced"
 
 
-@pytest.mark.parametrize(("model", "scores"), [(lambda rows: rows.a * 2, FRAME.a * 2), (lambda rows: rows.a > 0, 1 * (FRAME.a > 0))])
+@pytest.mark.parametrize(
+    ("model", "scores"), [(lambda rows: rows.a * 2, FRAME.a * 2), (lambda rows: rows.a > 0, 1 * (FRAME.a > 0))]
+)
 def test_productions_scores_are_no_feature_and_one_wrong_row_fails(model, scores):
     _, signature, _ = answers(model, FRAME.assign(score=scores.where(FRAME.b < 1)), production_scores="score")
     assert signature.ignored_columns == ["score"]

@@ -120,10 +120,9 @@ def test_names_that_the_exporter_makes_equal_are_asked_about(names):
 
 def test_the_documented_export_needs_no_config(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "exporting.md").read_text(encoding="utf-8")
-    table, export = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(table + export, names)
-    outputs, _, warnings = answers("sklearn.onnx", "all.csv")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
+    outputs, _, warnings = answers("model.onnx", names["frame"])
     np.testing.assert_allclose(outputs, names["model"].predict_proba(names["frame"]), atol=1e-5)
     assert warnings == ""

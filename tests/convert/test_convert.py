@@ -64,7 +64,11 @@ def encoded(last, **options):
 
 
 MODELS = {
-    "lightgbm tweedie dart": (lightgbm.LGBMRegressor(objective="tweedie", boosting_type="dart", **LIGHT), FRAME, COUNTS),
+    "lightgbm tweedie dart": (
+        lightgbm.LGBMRegressor(objective="tweedie", boosting_type="dart", **LIGHT),
+        FRAME,
+        COUNTS,
+    ),
     "lightgbm forest": (lightgbm.LGBMClassifier(sigmoid=0.7, **FOREST, **LIGHT), FRAME, TWO),
     "lightgbm classes": (lightgbm.LGBMClassifier(zero_as_missing=True, **LIGHT), FRAME, THREE),
     "lightgbm ordered": (lightgbm.LGBMRegressor(**LIGHT), FRAME.assign(town=FRAME.town.cat.as_ordered()), SCORE),

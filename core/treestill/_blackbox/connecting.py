@@ -43,7 +43,9 @@ def connect(
     if model is None:
         return connect_scores(data, config, limits)
     black_box, table = (
-        connect_callable(model, data, config, limits) if callable(model) else _open(model, data, config, limits, earlier)
+        connect_callable(model, data, config, limits)
+        if callable(model)
+        else _open(model, data, config, limits, earlier)
     )
     try:
         if config.production_scores:
@@ -75,7 +77,12 @@ def _open(model: Any, data: Any, config: Config, limits: Limits, earlier: Signat
 
 
 def _inspect(
-    process: ModelProcess, description: Description, data: Any, config: Config, limits: Limits, earlier: Signature | None
+    process: ModelProcess,
+    description: Description,
+    data: Any,
+    config: Config,
+    limits: Limits,
+    earlier: Signature | None,
 ) -> tuple[Signature, Table]:
     raw = open_table(data, Request(expected_names(description["inputs"], config), config, limits))
     needs = needs_of(description, config.outputs)

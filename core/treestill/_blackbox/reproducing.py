@@ -89,7 +89,10 @@ def check_production_scores(black_box: BlackBox, table: Table, names: list[str])
 def _logged(table: Table, names: list[str], signature: Signature) -> Floats:
     columns, width = [table.extra[name] for name in names], len(signature.output_names)
     if signature.reading == "labels" and len(columns) == 1:
-        labels = [cell if isinstance(cell, str | None) else number_level(cell) if cell == cell else None for cell in columns[0]]
+        labels = [
+            cell if isinstance(cell, str | None) else number_level(cell) if cell == cell else None
+            for cell in columns[0]
+        ]
         classes = [*map(str, signature.classes or ())]
         return np.array([[np.nan if label is None else label == each for each in classes] for label in labels], float)
     if len(names) not in (width, 1 if signature.task == "binary" else width) or any(c.dtype == object for c in columns):

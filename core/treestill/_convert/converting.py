@@ -127,7 +127,9 @@ def _check(export: Export, data: Any, config: Config, limits: Limits) -> tuple[i
     columns, given = take(columns, answered), given[answered]
     expected = _original(export, signature, columns)
     if expected.shape != given.shape:
-        raise ModelError(f"The export has {given.shape[1]} outputs, and its original {expected.shape[1]}.", "export_differs")
+        raise ModelError(
+            f"The export has {given.shape[1]} outputs, and its original {expected.shape[1]}.", "export_differs"
+        )
     gap = float(np.abs(given - expected).max())
     differs = differing_rows(given, expected, partial(_original, export, signature), columns, signature, np.zeros(1))
     if differs.any():

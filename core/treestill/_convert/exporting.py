@@ -117,6 +117,9 @@ def _columns(model: Any, asked: Asked) -> tuple[list[str] | None, list[str]]:
 def _as_trained(model: Any, columns: list[Any]) -> Any:
     blank = next((imputer.missing_values for imputer in text_imputers(model)), np.nan)
     frame = pd.DataFrame(
-        {at: pd.Series(np.where(pd.isna(cells), blank, cells), dtype=object) if cells.dtype == object else cells for at, cells in enumerate(columns)}
+        {
+            at: pd.Series(np.where(pd.isna(cells), blank, cells), dtype=object) if cells.dtype == object else cells
+            for at, cells in enumerate(columns)
+        }
     )
     return frame.set_axis(model.feature_names_in_, axis=1) if hasattr(model, "feature_names_in_") else frame.to_numpy()

@@ -40,7 +40,9 @@ def read_catboost(model: Any) -> Ensemble:
 
     def split(test: dict[str, Any], left: Split | Leaf, right: Split | Leaf) -> Split:
         column = columns[test["float_feature_index"]]
-        return Split(column["flat_feature_index"], test["border"], column["nan_value_treatment"] != "AsTrue", left, right)
+        return Split(
+            column["flat_feature_index"], test["border"], column["nan_value_treatment"] != "AsTrue", left, right
+        )
 
     def symmetric(tests: list[dict[str, Any]], values: Any) -> Split | Leaf:
         if not tests:
@@ -48,7 +50,11 @@ def read_catboost(model: Any) -> Ensemble:
         return split(tests[-1], *(symmetric(tests[:-1], half) for half in np.split(np.asarray(values), 2)))
 
     def nested(node: dict[str, Any]) -> Split | Leaf:
-        return leaf(node["value"]) if "value" in node else split(node["split"], nested(node["left"]), nested(node["right"]))
+        return (
+            leaf(node["value"])
+            if "value" in node
+            else split(node["split"], nested(node["left"]), nested(node["right"]))
+        )
 
     trees = [symmetric(tree["splits"] or [], tree["leaf_values"]) for tree in dump.get("oblivious_trees", [])]
     link, names = _LINKS.get(loss, "Identity"), list(model.feature_names_)

@@ -19,8 +19,8 @@ from treestill._convert.originals import unconvertible
 
 def export_sklearn(model: Any, names: list[str] | None, texts: Collection[str], dtype: type, output: str) -> ModelProto:
     from skl2onnx import convert_sklearn
-    from skl2onnx.sklapi import CastTransformer
     from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
+    from skl2onnx.sklapi import CastTransformer
 
     model, number = copy.deepcopy(model), FloatTensorType if dtype is np.float32 else DoubleTensorType
     for imputer in text_imputers(model):
@@ -31,7 +31,7 @@ def export_sklearn(model: Any, names: list[str] | None, texts: Collection[str], 
     wide = [(WIDE_INPUT, number([None, model.n_features_in_]))]
     if isinstance(model, Pipeline) and hasattr(model, "predict") and dtype is np.float64:
         model.steps.insert(-1, ("treestill", CastTransformer()))  # Only the preprocessing needs doubles.
-    options = {"zipmap": False} if hasattr(model, "classes_") else None
+    options = {"zipmap": False} if hasattr(model, "predict_proba") else None
     try:
         exported: ModelProto = convert_sklearn(
             model, "model", wide if is_wide else inputs, target_opset=OPSETS, options=options
@@ -63,7 +63,9 @@ def export_sklearn(model: Any, names: list[str] | None, texts: Collection[str], 
 
 def _impute_in_doubles(model: ModelProto, imputers: list[Any]) -> None:
     """The runtime's Imputer takes no doubles, and holds its values rounded."""
-    fills = [each.statistics_ for each in imputers if each.statistics_.dtype != object and each.missing_values is np.nan]
+    fills = [
+        each.statistics_ for each in imputers if each.statistics_.dtype != object and each.missing_values is np.nan
+    ]
     exact = {tuple(values.astype(np.float32).tolist()): values.astype(np.float64) for values in fills}
     for at, node in reversed([*enumerate(model.graph.node)]):
         rounded = tuple(attribute(node, "imputed_value_floats", ()))

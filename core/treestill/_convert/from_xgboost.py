@@ -87,7 +87,9 @@ def _tree(tree: dict[str, Any], score: int, weight: float) -> Split | Leaf:
     sets = {node: tree["categories"][start : start + size] for node, start, size in spans}
 
     def read(at: int) -> Split | Leaf:
-        value, column, missing_is_left = (tree[key][at] for key in ("split_conditions", "split_indices", "default_left"))
+        value, column, missing_is_left = (
+            tree[key][at] for key in ("split_conditions", "split_indices", "default_left")
+        )
         if tree["left_children"][at] < 0:
             return {score: value * weight}
         left, right = read(tree["left_children"][at]), read(tree["right_children"][at])

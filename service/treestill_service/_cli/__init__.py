@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 from treestill._base import TreestillError
-from treestill_service._cli import approving, browsing, converting, demo, distill, drifting, evidence, explain, keys, service
+from treestill_service._cli import (
+    approving,
+    browsing,
+    converting,
+    demo,
+    distill,
+    drifting,
+    evidence,
+    explain,
+    keys,
+    service,
+)
 from treestill_service._cli.options import COULD_NOT_RUN
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -129,7 +129,9 @@ class Levers:
             column, freedom = self._bins[name], self._mutable.get(name) or Freedom()
             asked = [value for value in (freedom.min, freedom.max, *(freedom.levels or ())) if value is not None]
             if column.edges and not all(column.low <= float(value) <= column.edges[-1] for value in asked):
-                return f"{quoted(name)} is kept within the reference range, {column.low:.10g} to {column.edges[-1]:.10g}"
+                return (
+                    f"{quoted(name)} is kept within the reference range, {column.low:.10g} to {column.edges[-1]:.10g}"
+                )
         return None
 
     def _check(self, group: FeatureGroup) -> None:

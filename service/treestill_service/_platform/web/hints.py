@@ -89,6 +89,8 @@ def _in_words(config: dict[str, Any]) -> str:
             return f"The decimal mark is {_WORDS[mark]}"
         case {"levels": levels}:
             return " ".join(f"In '{name}', the codes from 0 stand for {', '.join(own)}" for name, own in levels.items())
+        case {"confirmed_export": _}:
+            return "Production runs this very file: explain it as it is"
         case {"reading": reading}:
             outputs = listed(config["outputs"], 5) if "outputs" in config else "the scores"
             return f"Explain {outputs} as {READING_WORDS[reading]}"

@@ -63,7 +63,7 @@ def check_production_scores(black_box: BlackBox, table: Table, names: list[str])
     """Fail unless the model gives each row the scores in these columns. A row may have none."""
     signature, given = black_box.signature, black_box.predict(table.columns)
     logged = _logged(table, names, signature)
-    scored = np.isfinite(logged).all(axis=1) & np.isfinite(given).all(axis=1)
+    scored = np.asarray(np.isfinite(logged).all(axis=1) & np.isfinite(given).all(axis=1))
     scored &= True if table.infinite is None else ~table.infinite
     if not scored.any():
         raise DataError(f"No row that the model can take has a production score in {listed(names)}.")

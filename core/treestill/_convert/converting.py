@@ -50,7 +50,7 @@ def convert(
     limits: Limits | None = None,
     **config: Any,
 ) -> Converted:
-    """Convert a file or an object of LightGBM, XGBoost or CatBoost, or a scikit-learn estimator, and check it on `data`.
+    """Convert a file or object of LightGBM, XGBoost or CatBoost, or a scikit-learn model, and check it on `data`.
 
     `columns` names those of a model that was trained on an array. `offset` says whether XGBoost was trained with
     `base_margin`, which is otherwise inferred. Any other keyword is a config key: those for reading the table count.
@@ -122,7 +122,7 @@ def _check(export: Export, data: Any, config: Config, limits: Limits) -> tuple[i
         if export.takes_gaps:  # A request may have a gap where the table has none.
             columns = {name: np.concatenate([cells, _with_gaps(cells, random)]) for name, cells in columns.items()}
         given = black_box.predict(columns)
-    if not (answered := np.isfinite(given).all(axis=1)).any():
+    if not (answered := np.asarray(np.isfinite(given).all(axis=1))).any():
         raise DataError("The export answers none of the table's rows, so it cannot be checked. Look for gaps.")
     columns, given = take(columns, answered), given[answered]
     expected = _original(export, signature, columns)

@@ -16,6 +16,18 @@ from treestill._tree.document import TaskKind
 ColumnOrder = Literal["names", "config", "graph", "earlier_version", "guess"]
 
 
+class Conversion(BaseModel):
+    """What a file from `convert` says of itself."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, str_max_length=500)
+
+    library: str
+    original_sha256: str | None = Field(description="Null if the original was an object.")
+    rows_compared: int
+    largest_gap: float
+    notes: list[str] = Field(max_length=5)
+
+
 class Signature(BaseModel):
     """How a table feeds the model, and how its outputs are read. Stored with each version."""
 
@@ -41,6 +53,8 @@ class Signature(BaseModel):
     doubtful_codes: list[str] = Field(
         default=[], description="Columns that may be numbered otherwise than in training."
     )
+    code_columns: list[str] = Field(default=[], description="Number columns that are only tested for equality.")
+    conversion: Conversion | None = None
 
     @property
     def unconfirmed(self) -> str | None:

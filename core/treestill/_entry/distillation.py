@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from treestill import _convert
 from treestill._attribute.preparing import Prepared, check_attribution_config, prepare_attributions
 from treestill._attribute.proxy.hybrids import default_proxy_rows
 from treestill._base.config import Config
@@ -22,6 +23,7 @@ from treestill._blackbox.connecting import connect
 from treestill._blackbox.onnx_box import reopen
 from treestill._blackbox.scored_box import read_with_answers
 from treestill._blackbox.signature import BlackBox, Signature
+from treestill._convert.originals import library_of
 from treestill._drift.histograms import histograms_of
 from treestill._entry.result import Distillation, Sources
 from treestill._entry.tree import Tree, frozen_of
@@ -63,7 +65,7 @@ def distill(
     base: Tree | Distillation | None = None,
     **config: Any,
 ) -> Distillation:
-    """Distil `model`, an ONNX file or any callable, into a tree on the rows of `data`, and measure its fidelity.
+    """Distil `model`, an ONNX file, any callable or what `convert` takes, into a tree on the rows of `data`, and measure its fidelity.
 
     `data` and `evaluation` are data frames or table files. Fidelity is measured on `evaluation` if it is given,
     and otherwise on a share of `data` that is held out. `progress` gets the share done and the stage's name.
@@ -77,6 +79,8 @@ def distill(
     if not isinstance(tree, Tree | None):
         raise ConfigError(f"base must be a Tree or what distill gave, not a {type(base).__name__}.")
     earlier = base.signature if isinstance(base, Distillation) else None
+    if library_of(model) and not callable(model):
+        model = _convert.convert(model, data, limits=limits, **config).onnx
     return run_distillation(
         model, data, evaluation, Config.parse(config), limits or Limits(), report, tree, earlier=earlier
     )
@@ -152,6 +156,7 @@ def run_distillation(
     cautions += _report_warnings(report, fitted.tree, config)
     provenance = {
         "model_sha256": file_sha256(model),
+        **({"conversion": signature.conversion.model_dump(exclude={"notes"})} if signature.conversion else {}),
         "data_sha256": table_sha256(data, table),
         "evaluation_sha256": None if unseen is None else table_sha256(evaluation, unseen),
         "seed": config.seed,
@@ -250,13 +255,14 @@ class _Stages:
 def _describe(train: Rows, signature: Signature, config: Config) -> tuple[Schema, list[str]]:
     free_text = [column.name for column in signature.columns if column.free_text]
     encoded = [column.name for column in signature.columns if column.known_levels and column.type != "text"]
+    encoded += signature.code_columns
     features, warnings = describe_features(train.columns, [*(config.categorical or ()), *encoded], free_text)
     return Schema(features, signature.task, signature.classes, signature.output_names), warnings
 
 
 def _inferred(signature: Signature) -> dict[str, Any]:
     hidden = {index: {"known_levels"} for index, column in enumerate(signature.columns) if column.identifiers}
-    return signature.model_dump(mode="json", exclude={"columns": hidden})
+    return signature.model_dump(mode="json", exclude={"columns": hidden, "conversion": True})
 
 
 def _written_out(

@@ -27,7 +27,16 @@ READING_WORDS: dict[Reading, str] = {
 AUTO_SYNTHETIC_ROWS = 60_000
 DEFAULT_SIZE = 40
 MOST_ATTRIBUTION_CALLS = 65_536
-_NAME_LISTS = ("split_features", "leaf_features", "categorical", "group_by", "outputs", "prohibited", "score_columns")
+_NAME_LISTS = (
+    "split_features",
+    "leaf_features",
+    "categorical",
+    "group_by",
+    "outputs",
+    "prohibited",
+    "score_columns",
+    "production_scores",
+)
 _PUBLISHED_DEFAULTS = {"leaf": "linear", "max_depth": 6, "min_samples_leaf": 50, "synthetic_rows": 0}
 _OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     "auto": {"leaf": "sparse", "synthetic_rows": AUTO_SYNTHETIC_ROWS},
@@ -96,6 +105,10 @@ class Config(SentDocument):
     score_columns: list[str] | None = Field(
         None, min_length=1, description="The table's columns that hold the model's outputs, in place of a model file."
     )
+    production_scores: list[str] | None = Field(
+        None, min_length=1, description="Columns with the outputs that production gave. The model must reproduce them."
+    )
+    confirmed_export: str | None = Field(None, description="The SHA-256 of a file that is in use, though it is broken.")
     inputs: dict[str, list[str]] | None = Field(None, description="The columns that feed each ONNX input.")
     levels: dict[str, list[str]] | None = Field(
         None, description="For a column that the model takes as codes, its levels in the order of those, from 0."
@@ -167,7 +180,10 @@ class Config(SentDocument):
             return self
         if len(set(self.score_columns)) < len(self.score_columns):
             raise ValueError("Config key 'score_columns' must name each column once.")
-        asked = {key: getattr(self, key) for key in ("synthetic_rows", "proxy_rows", "attribution_calls")}
+        asked = {
+            key: getattr(self, key)
+            for key in ("synthetic_rows", "proxy_rows", "attribution_calls", "production_scores")
+        }
         asked |= {"against": self.against is not None, "attribution_scale": self.attribution_scale != "output"}
         if key := next((key for key, is_asked in asked.items() if is_asked), None):
             raise ValueError(f"{key} needs a model to ask, and with score_columns there is none: remove it.")

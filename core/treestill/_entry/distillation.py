@@ -65,7 +65,7 @@ def distill(
     base: Tree | Distillation | None = None,
     **config: Any,
 ) -> Distillation:
-    """Distil `model`, an ONNX file, any callable or what `convert` takes, into a tree on the rows of `data`, and measure its fidelity.
+    """Distil `model`, an ONNX file, any callable or what `convert` takes, into a tree on `data`, and measure it.
 
     `data` and `evaluation` are data frames or table files. Fidelity is measured on `evaluation` if it is given,
     and otherwise on a share of `data` that is held out. `progress` gets the share done and the stage's name.

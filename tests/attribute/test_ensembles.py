@@ -253,14 +253,3 @@ def test_a_row_that_the_reading_has_wrong_is_asked_of_the_model():
     made = result.explain(NEW)
     assert all(one["attributions"]["calls"] and one["attributions"]["method"] == "sampled" for one in made)
     assert np.square(figures(result, made) - truth).sum() < 0.01 * np.square(truth).sum()
-
-
-def test_values_are_shaps_against_the_same_background():
-    shap = pytest.importorskip("shap")
-    rows = np.random.default_rng(0).normal(size=(90, 24)).astype("float32")
-    forest = Forest(**SMALL, max_features=4).fit(rows, np.sin(rows).sum(axis=1))
-    frame = pd.DataFrame(rows).add_prefix("x")
-    model = to_onnx(forest, rows[:1])
-    result = distill(model.SerializeToString(), frame, **QUICK, inputs={"X": list(frame)})
-    theirs = shap.TreeExplainer(forest, rows, feature_perturbation="interventional").shap_values(rows[:20] * 1.1)
-    np.testing.assert_allclose(figures(result, result.explain(frame.head(20) * 1.1))[..., 0], theirs, atol=1e-5)

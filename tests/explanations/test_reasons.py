@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.attribute import test_ensembles as ensembles
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
@@ -207,3 +208,20 @@ def test_the_command_sets_codes_and_prints_reasons(server, treestill, name, tmp_
         "calls to the black box",
     ):
         assert words in shown
+
+
+@pytest.mark.parametrize(("kind", "method", "purged"), [("boosted", "exact", "exact"), ("binary", "sampled", "proxy")])
+def test_read_trees_are_served_replayed_and_outlast_a_purge(server, client, name, kind, method, purged):
+    table = ensembles.REFERENCE.assign(owner=name).to_csv(index=False).encode()
+    server.distil(name, ensembles.exported(kind), table, config=ensembles.QUICK)
+    rows = json.loads(ensembles.NEW.to_json(orient="records"))
+    before, unasked = (client.explain(name, rows, 1, black_box=asks) for asks in (True, False))
+    assert [one["attributions"]["method"] for one in (*before, *unasked)] == [method] * 8
+    assert all(client.replay(one["id"])["match"] for one in (*before, *unasked))
+    assert "attributions" in client.replay(before[0]["id"])["checked"]
+
+    server.post(f"/v1/models/{name}/trees/1/purge", reason="Retention")
+    after = client.explain(name, rows, 1)
+    assert [one["attributions"]["method"] for one in after] == [purged] * 4
+    assert (after[0]["attributions"] == before[0]["attributions"]) == (purged == "exact")
+    assert all(client.replay(one["id"])["match"] for one in (*before, *after))

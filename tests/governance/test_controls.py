@@ -2,7 +2,7 @@
 
 import contextlib
 import gzip
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from unittest import mock
 
@@ -15,10 +15,12 @@ from tests.support import samples
 from tests.support.api import problem
 from tests.support.deployment import eventually
 from tests.support.marks import on_both_databases, on_postgres
+from tests.support.records import unstored
 from tests.support.samples import QUICK, ROW
-from treestill_service._explanations.queries import storing as answers
+from treestill_service._explanations.queries.storing import Request, insert_sealed, store_requests
 from treestill_service._governance.queries import deletion
 from treestill_service._platform import ids
+from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.problems import Problem
 from treestill_service._versions.queries.versions import find_version
 
@@ -51,15 +53,6 @@ def listed(server, path):
         page = server.get(path)
         items, path = [*items, *page["items"]], page["next"]
     return items
-
-
-def prepared(name, count):
-    """Explanations that have their ids, as a batch's part has before its commit."""
-    made, nothing = ids.new_ids(ids.now(), count), [None] * count
-    shared = {"model": name, "version": 1, "created_at": ids.now(), "created_by": None, "disagreements": 0}
-    bodies = [b'{"id":"%s"}' % one.encode() for one in made]
-    blank = dict.fromkeys(("prediction_ids", "labels", "supersedes"), nothing)
-    return answers.Answers(**shared, **blank, ids=made, bodies=bodies, read_row=str)
 
 
 def test_a_relative_check_counts_only_against_the_version_that_the_alias_would_leave(server, client, model, name):
@@ -166,45 +159,47 @@ def test_as_of_uses_the_reason_codes_of_its_time(server, client, name):
 @pytest.mark.parametrize("limit", [2, 3])
 def test_paging_passes_over_nothing_that_commits_meanwhile(server, name, limit):
     server.distil(name, config=SMALL)
-    database, slow = server.runtime.database, prepared(name, 7)
+    database, (recorder, slow) = server.runtime.database, unstored(server, name, [None] * 7)
+    server.explain(name, [ROW], black_box=False)  # This stores the wording, for which the others would wait.
     with contextlib.ExitStack() as transaction:
         if database.is_postgres:  # Its entries then have the lower ids too.
-            answers.insert_answers(transaction.enter_context(database.write()), answers.prepare_answers(slow))
+            held_open = transaction.enter_context(database.write())
+            with mock.patch.object(database, "read", lambda: contextlib.nullcontext(held_open)):
+                store_requests(database, recorder, [Request(slow)])
         quick = [one["id"] for one in server.explain(name, [ROW] * 6)]
         first = server.get(f"/v1/models/{name}/explanations", limit=limit)
     if not database.is_postgres:
-        answers.store_answers(database, [(slow, None)])
-    assert [item["id"] for item in [*first["items"], *listed(server, first["next"])]] == [*quick, *slow.ids]
+        store_requests(database, recorder, [Request(slow)])
+    paged = [item["id"] for item in [*first["items"], *listed(server, first["next"])]]
+    assert paged[1:] == [*quick, *(record.columns["id"] for record in slow)]
     problem(server.http.get("/v1/explanations", params={"cursor": "x"}), 422, "invalid_request")
 
 
 def test_a_withdrawn_version_stores_nothing_that_was_under_way(server, model, name):
-    database, late, other = server.runtime.database, prepared(name, 3), prepared(f"{name}-other", 1)
-    server.distil(other.model, config=SMALL)
+    database, (recorder, late) = server.runtime.database, unstored(server, name, [None] * 3)
     server.post(f"{model}/trees/1/withdraw", reason="Wrong")
-    for precondition in (None, lambda _connection: True):
-        (refusal,) = answers.store_answers(database, [(late, precondition)])
-        assert (refusal.status, refusal.code) == (410, "version_withdrawn")
-    assert answers.store_answers(database, [(late, None), (other, None)])[1] is True
+    for key in (None, IdempotencyKey("", name, "0" * 64)):
+        with pytest.raises(Problem) as refusal:
+            store_requests(database, recorder, [Request(late, key)])
+        assert (refusal.value.status, refusal.value.code) == (410, "version_withdrawn")
     with pytest.raises(Problem, match="withdrawn"), database.write() as connection:
-        answers.insert_answers(connection, answers.prepare_answers(late))
-    assert [len(listed(server, f"/v1/explanations?model={one}")) for one in (name, other.model)] == [0, 1]
+        insert_sealed(connection, recorder, late, None)
+    assert listed(server, f"/v1/explanations?model={name}") == []
 
 
 @on_postgres
 def test_whatever_postgres_defaults_to_a_store_that_waits_sees_the_withdrawal(deployment):
     with psycopg.connect(deployment.settings["database_url"], autocommit=True) as own:
         own.execute(f"ALTER DATABASE \"{own.info.dbname}\" SET default_transaction_isolation = 'repeatable read'")
-    server, outcomes = deployment.host(), []
+    server = deployment.host()
     server.distil("loans", config=SMALL)
-    database, late = server.runtime.database, prepared("loans", 2)
-    storing = threading.Thread(target=lambda: outcomes.extend(answers.store_answers(database, [(late, None)])))
-    with database.write() as connection:
+    server.explain("loans", [ROW])
+    database, (recorder, late) = server.runtime.database, unstored(server, "loans", [None] * 2)
+    with ThreadPoolExecutor(1) as thread, database.write() as connection:
         deletion.delete_version(connection, find_version(connection, "loans", "1"))
-        storing.start()
+        storing = thread.submit(store_requests, database, recorder, [Request(late)])
         eventually(lambda: deployment.query("SELECT 1 FROM pg_locks WHERE NOT granted"))
-    storing.join()
-    assert [outcome.code for outcome in outcomes] == ["version_withdrawn"]
+    assert storing.exception().code == "version_withdrawn"
     for connect in (database.read, database.write):
         with connect() as connection:
             assert connection.exec_driver_sql("SHOW transaction_isolation").scalar() == "read committed"

@@ -10,13 +10,12 @@ from tests.app.make_release_databases import file_of
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
+from tests.support.records import unstored
 from tests.support.samples import ROW
 from treestill._tables import FileChunk
 from treestill_service._batches import queries as batches
 from treestill_service._batches.shapes import Tally
-from treestill_service._explanations.queries.storing import Answers
 from treestill_service._governance import erasure_requests as request_erasure
-from treestill_service._platform.ids import new_id, now
 from treestill_service._transport import ApiError
 
 pytestmark = on_both_databases
@@ -300,20 +299,12 @@ def test_a_part_that_a_worker_has_in_hand_is_not_stored_with_an_erased_id(idle, 
     problem(server.http.post("/v1/erasures", json={"prediction_id": name, **WHY}), 409, "several_models")
     with deployment.database() as database:
         part = batches.claim_part(database, submission.json()["id"], unclaimed=True)
+        recorder, records = unstored(server, "m", [name])
         server.post("/v1/erasures", prediction_id=name, model="m", **WHY)
-        own = {"ids": [new_id(now())], "prediction_ids": [name], "labels": [None], "supersedes": [None]}
-        answers = Answers(
-            model="m",
-            version=1,
-            created_at=now(),
-            created_by=None,
-            bodies=[b"{}"],
-            disagreements=0,
-            read_row=dict,
-            **own,
+        result = batches.PartResult(
+            recorder=recorder, records=records, row_numbers=[2], rejections=[], tally=Tally(explained=1)
         )
-        result = batches.PartResult(answers=answers, row_numbers=[2], rejections=[], tally=Tally(explained=1))
-        batches.store_part(database, submission.json()["id"], part.position, result)
+        batches.store_part(database, submission.json()["id"], part.position, result, None)
     assert run(deployment, submission) == ("succeeded", 1, [name])
     assert server.get("/v1/explanations", prediction_id=name)["items"] == [made]
 

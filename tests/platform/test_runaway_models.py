@@ -82,11 +82,11 @@ def test_queries_that_wait_together_get_their_own_answers_and_their_own_failures
         waiting = [begin_request(server, path, len(body), "application/json") for body in bodies]
         for connection, body in zip(waiting, bodies, strict=True):
             connection.send(body)
-        server.explain("greedy", [samples.ROW], black_box=False)  # By now the others have reached the model's line.
-        assert server.explain("other", [samples.ROW])[0]["black_box"]  # This takes the waiting model's place.
+        server.explain("greedy", [samples.ROW], black_box=False)  # By now the others are in their queue.
         model.resume()
         answers = [json.load(connection.getresponse()) for connection in waiting]
-        all_end([model])
+        assert server.explain("other", [samples.ROW])[0]["black_box"]  # This takes the only place.
+        assert len(model_processes(server)) == 1
         return [one.get("code") or [made["black_box"]["output"][0] for made in one["explanations"]] for one in answers]
 
     expected = [pytest.approx([samples.loan_score(row) for row in rows], abs=1e-5) for rows in sound]

@@ -224,4 +224,6 @@ def _add_counterfactuals(
         remarks.setdefault("warnings", []).append(TARGET_ALREADY_MET)
     else:
         cells = take(instances.columns, slice(row, row + 1))
-        remarks["counterfactuals"] = search.find(instances.row(row), cells, output.tolist(), ask)
+        remarks["counterfactuals"] = offers = search.find(instances.row(row), cells, output.tolist(), ask)
+        if obstacles := search.obstacles(instances.row(row), offers):
+            remarks.setdefault("warnings", []).extend(obstacles)

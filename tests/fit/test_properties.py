@@ -72,11 +72,13 @@ def test_limits_hold_and_the_json_alone_gives_the_predictions(seed):
 
 def test_the_default_size_is_readable_and_is_the_smallest_close_to_the_best():
     random = np.random.default_rng(1)
-    result = distill(random_black_box(random, "regression"), awkward_table(random, 2000), stability_runs=0)
+    result = distill(
+        random_black_box(random, "regression"), awkward_table(random, 2000), stability_runs=0, synthetic_rows=0
+    )
     assert result.tree.measures()["size"] <= 40
     curve = result.fidelity["curve"]
     best = max(point["r2"] for point in curve["points"])
-    close = [point for point in curve["points"] if 1 - point["r2"] <= 1.05 * (1 - best) + 0.002]
+    close = [point for point in curve["points"] if 1 - point["r2"] <= 1.03 * (1 - best) + 0.0005]
     assert curve["measured_on"] == "validation"
     assert close[0]["chosen"]
     assert close[0]["leaves"] == result.tree.n_leaves

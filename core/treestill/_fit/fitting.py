@@ -9,7 +9,7 @@ import numpy as np
 from treestill._base.arrays import Columns, Floats, Indices
 from treestill._base.config import Config
 from treestill._base.errors import DataError
-from treestill._fit.auto.fit import grow_auto
+from treestill._fit.auto.fit import grow_auto, is_a_product
 from treestill._fit.auto.stand_ins import stand_ins
 from treestill._fit.growth.design import Design
 from treestill._fit.growth.freeze import freeze
@@ -18,8 +18,9 @@ from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.synthetic import add_synthetic_rows
 from treestill._fit.growth.threads import one_blas_thread
 from treestill._fit.leaves.linear import linear_terms
-from treestill._fit.positive import level_on_logs, require_positive
+from treestill._fit.positive import check_link, level_on_logs
 from treestill._fit.published.catalogue import grow_published
+from treestill._fit.scorecard.confirming import Confirmer
 from treestill._fit.tuning.sizing import CurvePoint, Recipe
 from treestill._tables.schema import LARGEST_MAGNITUDE, Schema
 from treestill._tree.encoding import encode
@@ -37,6 +38,7 @@ class Fitted:
     curve: list[CurvePoint] = field(default_factory=list)
     synthetic_rows: int = 0
     settings: dict[str, Any] = field(default_factory=dict)
+    strengths: dict[int, float] = field(default_factory=dict)  # by node: how much of a split the black box confirms
 
 
 def fit_tree(
@@ -61,8 +63,7 @@ def fit_tree(
     if not np.abs(outputs).max() <= LARGEST_MAGNITUDE:
         raise DataError("The outputs to fit must be finite and below 1e60.")
     config, report = config.resolved(), progress or (lambda share: None)
-    if config.link == "log":
-        require_positive(outputs, schema)
+    check_link(config.link, outputs, schema)
     is_scorecard = config.algorithm == "auto" and config.leaf == "sparse"
     with one_blas_thread():
         sample = Sample.create(schema, encode(schema.features, columns), outputs, config)
@@ -74,7 +75,14 @@ def fit_tree(
                 sample = replace(sample, split_columns=tuple(j for j in sample.split_columns if j not in avoided))
             asking, report = _part(report, 0, _SHARE_OF_THE_TIME_ASKING), _part(report, _SHARE_OF_THE_TIME_ASKING, 1)
             sample, parents = add_synthetic_rows(sample, columns, black_box, config.synthetic_rows, config.seed, asking)
-        if config.link == "log":
+        base, is_log = base if config.keep_shape else None, config.link == "log"
+        if config.link is None and is_scorecard and schema.classes is None:
+            is_log = (
+                base.document["link"] == "log" and outputs.min() > 0
+                if base
+                else is_a_product(sample, parents, config, report)
+            )
+        if is_log:
             sample = replace(sample, outputs=np.maximum(sample.outputs, 0.0))
             # A constant leaf is a mean on either link, so its splits are best found on the outputs themselves.
             sample = sample if config.leaf == "constant" else sample.on_logs()
@@ -83,21 +91,25 @@ def fit_tree(
             sample = sample.on_log_odds() if is_scorecard else _on_better_scale(sample)
 
         curve: list[CurvePoint] = []
+        strengths: list[float] = []
         settings: dict[str, Any] = {}
         if config.algorithm == "auto":
             settings["stand_ins"] = [schema.features[column]["name"] for column in sorted(avoided)]
         if is_scorecard:
-            root, curve = grow_auto(
-                sample, parents, config, recipe, report, base if config.keep_shape else None, originals
-            )
-            if base and config.keep_shape:
+            confirmer = None
+            if black_box and isinstance(columns, dict) and not config.score_columns:
+                confirmer = Confirmer(sample, columns, black_box, config.seed)
+            root, curve, strengths = grow_auto(sample, parents, config, recipe, report, base, originals, confirmer)
+            if base:
                 settings["shape_from"] = base.sha256
         else:
             root = grow_published(sample, config, report)
-        if config.link == "log" and not is_scorecard:
+        if is_log and not is_scorecard:
             sample = sample.on_logs()
             level_on_logs(root, sample)
-        return Fitted(freeze(root, sample, config), curve, len(parents), settings)
+        tree = freeze(root, sample, config)
+        splits = (node_id for node_id, node in tree.nodes.items() if "split" in node)
+        return Fitted(tree, curve, len(parents), settings, dict(zip(splits, strengths, strict=False)))
 
 
 def _part(progress: Progress, start: float, end: float) -> Progress:

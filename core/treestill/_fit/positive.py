@@ -13,10 +13,10 @@ from treestill._tables.schema import Schema
 from treestill._tree.frozen import FrozenTree
 
 
-def require_positive(outputs: Floats, schema: Schema) -> None:
-    if schema.classes is not None:
+def check_link(link: str | None, outputs: Floats, schema: Schema) -> None:
+    if link and schema.classes is not None:
         raise ConfigError("Config key 'link' is for a regressor, and this model is a classifier: remove it.")
-    if outputs.min() < 0 or not outputs.any(axis=0).all():
+    if link == "log" and (outputs.min() < 0 or not outputs.any(axis=0).all()):
         raise ConfigError(f"Link 'log' needs positive outputs, but the model gives {outputs.min():.4g}: remove link.")
 
 

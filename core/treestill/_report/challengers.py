@@ -163,7 +163,8 @@ class Challengers:
 
     def additive(self) -> list[Challenger]:
         """Return the additive model, and the same with a few pairwise interactions."""
-        tree = self._refitter.other_kind(max_leaves=1, max_terms=_ADDITIVE_TERMS, leaf_features=self._features)
+        size = {"max_leaves": 1, "max_terms": _ADDITIVE_TERMS}
+        tree = self._refitter.other_kind(link=self._refitter.config.link, leaf_features=self._features, **size)
         model = Interactions(tree, self._refitter.rows, self._features_to_pair(tree))
         pairs = ", ".join(f"{one} × {other}" for one, other in model.names) or "none, as there is no pair of features"
         terms = tree.measures()["terms"] + model.terms

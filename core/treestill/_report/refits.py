@@ -91,7 +91,7 @@ class Refitter:
         return self._fit(rows, self.config.model_copy(update=settings), _WITHOUT_FINE_TUNING)
 
     def _fit(self, rows: Rows, config: Config, recipe: Recipe) -> FrozenTree:
-        predict = self._black_box.predict if config.synthetic_rows else None
+        predict = None if self.config.score_columns else self._black_box.predict
         return fit_tree(
             rows.columns,
             rows.outputs,

@@ -92,10 +92,13 @@ class Sample:
 
     def on_logs(self) -> Self:
         """Return a regressor's sample on the log scale, weighted towards the large outputs, whose errors are large."""
-        typical = self.outputs.mean(axis=0) + np.finfo(float).tiny
+        outputs = np.maximum(self.outputs, 0.0)
+        typical = outputs.mean(axis=0) + np.finfo(float).tiny
         floor = np.min(self.outputs, axis=0, where=self.outputs > 0, initial=typical.max())
         weight = (np.maximum(self.outputs / typical, _SMALLEST_RATIO) ** 2).mean(axis=1)
-        return replace(self, link="log", target=np.log(np.maximum(self.outputs, floor)), weight=weight / weight.mean())
+        return replace(
+            self, link="log", outputs=outputs, target=np.log(np.maximum(outputs, floor)), weight=weight / weight.mean()
+        )
 
 
 def _usable_columns(schema: Schema, key: str, names: list[str] | None) -> tuple[int, ...]:

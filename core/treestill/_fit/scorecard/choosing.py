@@ -13,6 +13,7 @@ from treestill._fit.leaves.sparse.selection import CHANCE_GAIN, EXACT_FIT, LEAST
 from treestill._fit.leaves.sparse.updating import Fit, enter, leave
 from treestill._fit.scorecard.card import Card, Entry
 from treestill._fit.scorecard.problem import Problem
+from treestill._fit.scorecard.slivers import is_sliver
 from treestill._tree.document import KNOTTED_BASES
 
 _MOST_PRODUCTS = 4_000_000
@@ -97,7 +98,7 @@ class _Choice:
         width, nodes = fixed + len(card.entries), len(self._open)
         gram, products = np.zeros((width + targets, width + targets)), np.zeros((width + targets, nodes, self._count))
         self._sums, norms, self._weights = np.zeros((nodes, self._count)), np.zeros(products.shape[1:]), np.zeros(nodes)
-        node_weights = np.zeros(width)
+        node_weights, above, rows = np.zeros(width), np.zeros_like(norms), np.zeros(nodes)
         for leaf, region in self._regions.items():
             held = card.held_by(leaf)
             terms = [card.entries[index].term for index in held]
@@ -114,6 +115,8 @@ class _Choice:
                     products[places, node] += block
                     self._sums[node] += totals.sums
                     norms[node] += totals.norms
+                    above[node] += totals.above
+                    rows[node] += len(region.rows)
                     self._weights[node] += local[0, 0]
         self._weights += sys.float_info.min
         ridge, squares = ridge_share(self._loss, self._problem.total), gram.diagonal()[:width].copy()
@@ -134,6 +137,9 @@ class _Choice:
         solved = inverse @ wide
         spreads, norms = np.maximum(norms - self._sums**2 / self._weights[:, None], 0.0).ravel(), norms.ravel()
         self._floor = np.where(norms > 0, overlap * spreads + 1e-9 * norms, np.inf)
+        everywhere = self._candidates.all_rows_above, len(self._candidates.cells)
+        slivers = np.ravel([is_sliver(*own, *everywhere) for own in zip(above, rows, strict=True)])
+        self._floor[slivers * self._is_knotted > 0] = np.inf
         self._fit = Fit(
             products=wide,
             solved=solved,

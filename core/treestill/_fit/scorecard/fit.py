@@ -11,6 +11,7 @@ from treestill._fit.growth.sample import Sample
 from treestill._fit.leaves.sparse.selection import READABLE_TERMS
 from treestill._fit.scorecard.card import Card
 from treestill._fit.scorecard.classes import with_fewer_classes
+from treestill._fit.scorecard.confirming import Confirmer
 from treestill._fit.scorecard.inherited import card_of
 from treestill._fit.scorecard.search import Limits, Manner, Search
 from treestill._fit.scorecard.writing import with_short_knots, written_out
@@ -39,6 +40,11 @@ _DEAREST_SHAPE, _NEGLIGIBLE = 1.25, 0.002
 _NEXT_SIZE, _NEXT_SIZE_ONCE_CLEARLY_WORSE = 0.85, 0.55
 _WORTH_OF_SHORTER_FORMULAS = 0.02
 _CHOICES_TO_HALF_WAY = 120
+# Shares of the error. A gain that other rows would not repeat shrinks with the square root of the rows.
+_LEAST_SPLIT_GAIN, _SPLIT_GAIN_BY_CHANCE, _SPLIT_GAIN_THAT_ALWAYS_PAYS = 0.05, 4.5, 0.4
+_WORTH_OF_A_ROUND_THRESHOLD = 0.01
+_LEAST_STRENGTH = 0.2
+_WILD = 2.0  # Times the loss on the search's rows.
 
 
 class Scorecard:
@@ -50,6 +56,7 @@ class Scorecard:
         recipe: Recipe,
         progress: Progress,
         base: FrozenTree | None,
+        confirmer: Confirmer | None = None,
     ) -> None:
         """`config` must be resolved. With a `base`, its splits and terms stay unless a change clearly pays."""
         self._sample, self._validation, self._recipe, self._progress = sample, validation, recipe, progress
@@ -65,7 +72,10 @@ class Scorecard:
             size = min(config.max_size or max(DEFAULT_SIZE, self._base.size if self._base else 0), _LARGEST_SIZE)
             self._limits = Limits(size, min(config.max_leaves or size + 1, size + 1), config.max_terms, depth, least)
         self._is_size_given = (config.max_size if self._limits.size else config.max_leaves) is not None
+        self._chooses_splits = (config.max_size, config.max_leaves, config.max_terms, base) == (None,) * 4
         self._outgrown: list[Card] = []
+        self._confirmer = confirmer
+        self.strengths: list[float] = []  # of the tree's splits, in preorder
 
     def grow(self) -> tuple[Node, list[CurvePoint]]:
         search = self._search(self._base)
@@ -74,12 +84,17 @@ class Scorecard:
         cards = self._smaller_cards(search)
         chosen = cards[-1] if self._base else self._choose(cards)
         curve = [self._validation.curve_point(self._on_search_rows(card), card is chosen) for card in cards]
-        root = self._finished(chosen)
+        root = self._finished(chosen, may_grow=self._is_size_given and chosen is cards[-1])
         most_leaves = self._config.max_leaves if self._limits.size else self._limits.leaves
         for leaf in (leaves := root.leaves()):
             reason = reason_to_stop(leaf, len(leaves), self._config, most_leaves)
             leaf.stop("max_size" if reason == "close_to_best" and chosen.size == self._limits.size else reason)
         return root, curve
+
+    def trial(self) -> tuple[float, bool]:
+        """Search once. Return the loss, and whether any score is negative."""
+        card = self._search(None).card
+        return card.loss, bool(card.scores(self._validation.search.x).min() < 0)
 
     def _loosened(self, kept: Search) -> Search:
         """Allow smaller changes while keeping the shape costs too much, beside a tree that is grown afresh."""
@@ -110,40 +125,41 @@ class Scorecard:
             search.move_knots()
             search.rearrange()
             search.grow()
+            search.mend()
         return search
 
     def _smaller_cards(self, search: Search) -> list[Card]:
         """Return the search's card after those that it shrinks to, from the smallest."""
         if self._limits.size is None:
             return [*(card for card in self._outgrown if len(card.cuts) < len(search.card.cuts)), search.card]
-        cards, shares = [search.card], [self._unexplained(search.card)]
+        cards, shares = [search.card], [self._measure(search.card)]
         while cards[-1].size > 1:
             is_close = CLOSE_IF_FREE.holds(shares[-1], min(shares))
             if not is_close and not self._recipe.refines:
                 break
             search.shrink(max(int(cards[-1].size * (_NEXT_SIZE if is_close else _NEXT_SIZE_ONCE_CLEARLY_WORSE)), 1))
             cards.append(search.card)
-            shares.append(self._unexplained(search.card))
+            shares.append(self._measure(search.card))
         return cards[::-1]
 
     def _choose(self, cards: list[Card]) -> Card:
-        if not self._is_size_given:
-            return CLOSE_IF_FREE.smallest(cards, [self._unexplained(card) for card in cards])
-        # Thousands of rows without noise judge a size that the user has allowed better than a few validation rows.
-        trusts_the_search = len(self._sample.x) > self._sample.n_real
-        measure = self._left_by_the_search if trusts_the_search else self._unexplained
-        return CLOSE_IF_SET.smallest(cards, [measure(card) for card in cards])
+        closeness = CLOSE_IF_SET if self._is_size_given else CLOSE_IF_FREE
+        return closeness.smallest(cards, [self._measure(card) for card in cards])
 
-    def _finished(self, card: Card) -> Node:
+    def _finished(self, card: Card, may_grow: bool) -> Node:
+        """More rows can justify more terms, which a card that `may_grow` takes up to the limit."""
         card, sample, loss = _within(card, self._sample, self._limits), self._validation.search, self._loss
         if self._recipe.refines:
             sample = self._finishing_rows()
-            limits = replace(self._limits, size=self._limits.size and card.size)
+            limits = self._limits if may_grow else replace(self._limits, size=self._limits.size and card.size)
+            if len(card.coef) and self._is_wild(card, sample):
+                card = Card(card.cuts, card.entries, card.fill)
             search = Search(sample, loss, limits, self._manner(_FINE), self._pulse)
             search.start(card)
             search.move_cuts()
             search.move_knots()
-            search.move_cuts()
+            search.move_cuts(_WORTH_OF_A_ROUND_THRESHOLD * self._chooses_splits)
+            search.mend()
             card = search.solved(with_short_knots(sample, loss, search.card, self._kept))
             if sample.link == "softmax" and card.entries and self._limits.size:
                 card = with_fewer_classes(sample, loss, card, _WORTH_OF_SHORTER_FORMULAS, _FINE.tolerance)
@@ -151,7 +167,14 @@ class Scorecard:
             search = Search(sample, loss, self._limits, self._manner(_HASTY), self._pulse)
             search.start(card)
             card = search.card
+        if self._confirmer:
+            self.strengths = [self._confirmer.strength(card, path) for path in sorted(card.cuts)]
         return written_out(self._sample, loss, card, card.loss / sample.weights.sum())
+
+    def _is_wild(self, card: Card, sample: Sample) -> bool:
+        """Through a link, a few new rows can have such errors that no term would seem worth its price."""
+        before = card.loss / self._validation.search.weights.sum()
+        return self._loss.total(sample, card.scores(sample.x)) > _WILD * before * sample.weights.sum()
 
     def _finishing_rows(self) -> Sample:
         sample = self._sample
@@ -167,17 +190,23 @@ class Scorecard:
         least_gain = _TERM_GAIN_IF_FREE if is_free else _TERM_GAIN_IF_SET
         affordable = manner.knots * _MOST_COLUMNS_WITH_ALL_KNOTS // max(len(self._sample.leaf_columns), 1)
         knots = min(manner.knots, max(affordable, _FEWEST_KNOTS))
+        if self._chooses_splits:
+            by_chance = _SPLIT_GAIN_BY_CHANCE / np.sqrt(self._sample.n_real)
+            gain = min(_LEAST_SPLIT_GAIN + by_chance, _SPLIT_GAIN_THAT_ALWAYS_PAYS)
+            manner = replace(manner, least_split_gain=gain, is_real=self._is_real)
         return replace(manner, knots=knots, least_gain=least_gain, reluctance=self._reluctance, kept=self._kept)
+
+    def _is_real(self, card: Card, path: str) -> bool:
+        return self._confirmer is None or self._confirmer.strength(card, path) >= _LEAST_STRENGTH
 
     def _on_search_rows(self, card: Card) -> Node:
         return card.to_nodes(self._validation.search)[""]
 
-    def _unexplained(self, card: Card) -> float:
-        share = self._validation.unexplained(self._on_search_rows(card))
-        return self._left_by_the_search(card) if share is None else share
-
-    def _left_by_the_search(self, card: Card) -> float:
-        return card.loss / (self._loss.constant(self._validation.search).sse or 1.0)
+    def _measure(self, card: Card) -> float:
+        """Return 1 − R². Thousands of synthetic rows, which have no noise, judge it better than a few held ones do."""
+        has_synthetic_rows = len(self._sample.x) > self._sample.n_real
+        share = None if has_synthetic_rows else self._validation.unexplained(self._on_search_rows(card))
+        return card.loss / (self._loss.constant(self._validation.search).sse or 1.0) if share is None else share
 
     def _pulse(self) -> None:
         """How long a search takes is not known beforehand, so its progress only nears the end."""

@@ -70,6 +70,7 @@ class _Totals:
     sums: Floats
     norms: Floats
     pull: Floats
+    above: Floats  # the rows above its knot
 
 
 class Region:
@@ -101,7 +102,7 @@ class Region:
         if self._totals is None:
             sums = self._with_candidates(np.column_stack([np.ones(len(self.rows)), self.target]))
             norms = squared_norms(self._candidates.layout, *self._own_cells(), self.weight)
-            self._totals = _Totals(sums[0], norms, sums[1:])
+            self._totals = _Totals(sums[0], norms, sums[1:], self._candidates.rows_above(self._own_cells()[0]))
         return self._totals
 
     def products(self, terms: list[Term]) -> Floats:

@@ -13,6 +13,7 @@ from treestill._fit.scorecard.card import Card, Entry
 from treestill._fit.scorecard.choosing import Allowance, chosen, price_of_a_term
 from treestill._fit.scorecard.problem import Place, Problem, place_of
 from treestill._fit.scorecard.proposals import Proposer
+from treestill._fit.scorecard.slivers import without_slivers
 from treestill._fit.scorecard.solving import solved
 from treestill._fit.tuning.losses import Loss
 
@@ -21,6 +22,9 @@ _OLD_CUTS_TRIED_AGAIN = 2
 _MOST_FAILED_SPLITS = 3
 _MOST_KNOT_ROUNDS = 4
 _WORTH_ANOTHER_ROUND = 0.95
+_AS_GOOD = 0.88  # Times the best split's gain.
+_LEFT_TO_TUNING = 0.3  # Of the least gain of a split.
+_MANY_VALUES = 32
 _MISLED = 1.5  # Times the loss.
 # The best of many useless splits gains more by chance than the best of many useless terms.
 _PRICE_OF_A_SPLIT = 2.0
@@ -45,6 +49,8 @@ class Manner:
     tolerance: float  # below which a gain is not pursued
     least_gain: float  # of a term
     cuts_tried: int = 3  # in each leaf
+    least_split_gain: float = 0.0
+    is_real: Callable[[Card, str], bool] = lambda card, path: True  # of a split
     reluctance: float = 0.0  # what a change of terms must gain
     kept: frozenset[Entry] = frozenset()  # terms whose knots stay where they are
 
@@ -133,11 +139,12 @@ class Search:
         else:
             self.start(Card())
 
-    def move_cuts(self) -> None:
+    def move_cuts(self, slack: float = 0.0) -> None:
+        """A threshold with fewer digits may add the share `slack` to the loss."""
         least_gain = max(self._manner.tolerance / 10, _RELUCTANCE_TO_UNDO_A_SPLIT * self._manner.reluctance)
-        moved = self._with_moved_cuts(self.card, sorted(self.card.cuts), least_gain)
+        moved = self._with_moved_cuts(self.card, sorted(self.card.cuts), least_gain, slack)
         if moved is not self.card:
-            self._accept(self.solved(moved))
+            self._accept(self.solved(moved), -slack * len(moved.cuts))
 
     def move_knots(self) -> None:
         for _ in range(_MOST_KNOT_ROUNDS):
@@ -151,6 +158,12 @@ class Search:
                 self.choose_terms()  # Some may only have made up for a misplaced knot.
             if self.card.loss >= _WORTH_ANOTHER_ROUND * card.loss:
                 return
+
+    def mend(self) -> None:
+        """Replace the terms that moving cuts and knots have left on slivers."""
+        if (card := without_slivers(self._sample, self.card)) is not self.card:
+            self._move_to(self.solved(card))
+            self._accept(self.solved(without_slivers(self._sample, self._settled(self._chosen(card, card.paths)))))
 
     def solved(self, card: Card) -> Card:
         """Fit the coefficients of a card that is close to the search's own."""
@@ -166,14 +179,25 @@ class Search:
             if place not in self._gains:
                 self._gains[place] = {}
                 tries += [(leaf, cut) for cut in self._proposals(leaf)]
-        best = None
+        trials = []
         for leaf, cut in tries:
             if self._is_allowed(split := card.with_cut(leaf, cut)):
                 trial = self._chosen(split, [leaf + "l", leaf + "r"])
                 gain = self._gains[leaves[leaf]][cut] = bar - self._cost(trial)
-                if gain > 0 and (best is None or self._cost(trial) < self._cost(best[1])):
-                    best = leaf, trial
-        return best
+                trials.append((gain, leaf, trial))
+        best, leaf, trial = max(trials, key=lambda tried: tried[0], default=(0.0, "", card))
+        price = self._manner.least_split_gain * card.loss
+        if not trials or best + _LEFT_TO_TUNING * price <= 0:
+            return None
+        if price:
+            # Chance decides between splits that gain about as much. A fixed order lets other rows give the same tree.
+            tied = (own for gain, at, own in trials if at == leaf and gain + price >= _AS_GOOD * (best + price))
+            trial = min(tied, key=lambda own: self._plainness(own.cuts[leaf]))
+        return leaf, trial
+
+    def _plainness(self, cut: Cut) -> tuple[int, int]:
+        """The fewer values a feature has, the fewer places there are for its cut."""
+        return min(len(np.unique(self._sample.x[:, cut.column])), _MANY_VALUES), cut.column
 
     def _proposals(self, leaf: str) -> list[Cut]:
         card, model, rows = self.card, self._problem.model, self._problem.rows(self.card, leaf)
@@ -208,9 +232,9 @@ class Search:
             for leaf, rows in leaves
         )
 
-    def _with_moved_cuts(self, card: Card, paths: list[str], share: float) -> Card:
-        least_gain = share * self.card.loss
-        return tuning.with_moved_cuts(self._sample, self._loss, card, paths, self.limits.least_rows, least_gain)
+    def _with_moved_cuts(self, card: Card, paths: list[str], share: float, slack: float = 0.0) -> Card:
+        least_gain, slack = share * self.card.loss, slack * self.card.loss
+        return tuning.with_moved_cuts(self._sample, self._loss, card, paths, self.limits.least_rows, least_gain, slack)
 
     def _chosen(self, card: Card, open_paths: list[str]) -> Card:
         self._pulse()
@@ -224,9 +248,13 @@ class Search:
         return self.solved(plain)
 
     def _accept(self, card: Card, margin: float = 0.0, has_new_knots: bool = False) -> bool:
-        if is_better := self._cost(card) < self._cost(self.card) - margin * self.card.loss:
-            self._move_to(card, has_new_knots)
-        return is_better
+        if not self._cost(card) < self._cost(self.card) - margin * self.card.loss:
+            return False
+        one, other = ({path: cut.column for path, cut in own.cuts.items()} for own in (card, self.card))
+        if one != other and not all(self._manner.is_real(card, path) for path in card.cuts):
+            return False
+        self._move_to(card, has_new_knots)
+        return True
 
     def _move_to(self, card: Card, has_new_knots: bool = False) -> None:
         self.card, self._scores = card, card.scores(self._sample.x)
@@ -247,7 +275,8 @@ class Search:
         return price_of_a_term(self._problem, self._allowance(0.0), self.card.loss)
 
     def _cost(self, card: Card) -> float:
-        return card.loss + self._price() * (len(card.entries) + _PRICE_OF_A_SPLIT * len(card.cuts))
+        split = max(_PRICE_OF_A_SPLIT * self._price(), self._manner.least_split_gain * self.card.loss)
+        return card.loss + self._price() * len(card.entries) + split * len(card.cuts)
 
     def _bar(self, margin: float) -> float:
         """Return the cost that a trial must beat, in the stand-in's terms."""

@@ -26,7 +26,7 @@ Tree = TypeVar("Tree")
 
 @dataclass(frozen=True)
 class Recipe:
-    search_rows: int = 14_000  # for up to 8 leaves, and more in proportion
+    search_rows: int = 14_000  # for up to 8 leaves or a size of 40, and more in proportion
     refines: bool = True  # thresholds and knots, on all rows; without it, a scorecard is also searched in haste
 
 
@@ -53,7 +53,7 @@ class Closeness:
 
 
 # Where the size is ours to choose, a larger tree must earn more than where the user has allowed it.
-CLOSE_IF_FREE, CLOSE_IF_SET = Closeness(1.05, 0.002), Closeness(1.002, 1e-6)
+CLOSE_IF_FREE, CLOSE_IF_SET = Closeness(1.03, 0.0005), Closeness(1.002, 1e-6)
 
 
 def reason_to_stop(leaf: Node, leaves: int, config: Config, most_leaves: int | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +109,19 @@ class Candidates:
 
     def group(self, term: Term) -> int:
         return self._groups[GAPS if term.basis == "missing" else LEVELS if term.basis == "in" else NUMBER, term.column]
+
+    def rows_above(self, cells: Indices) -> Floats:
+        """Return, for each candidate with a knot, how many of these rows lie above it."""
+        first, counts = self.layout.first_cell, np.bincount(cells.ravel(), minlength=len(self.layout.knots))
+        groups = np.repeat(np.arange(len(self._knots)), np.diff(self.layout.first_candidate))
+        knots = (np.arange(self.count) - self.layout.first_candidate[groups] - 1) % np.maximum(
+            np.diff(first)[groups] - 1, 1
+        )
+        return (groups + 1.0) * len(cells) - np.cumsum(counts)[first[groups] + knots]
+
+    @cached_property
+    def all_rows_above(self) -> Floats:
+        return self.rows_above(self.cells)
 
     def knot(self, group: int, cell: int) -> float:
         """Return the upper edge of one of a number's cells."""

@@ -1,7 +1,6 @@
 """Run `python -m benchmarks.fidelity`, with the `benchmarks` dependency group installed."""
 
 import argparse
-import time
 from statistics import geometric_mean
 
 from benchmarks.fidelity import cases
@@ -9,7 +8,6 @@ from benchmarks.fidelity.peers import LEAVES, MIN_LEAF, score_peers
 from treestill import distill
 
 _PEERS = ("CART", "LightGBM", "Cubist")
-_ROOMY_TERMS = 60
 
 
 def print_row(*cells):
@@ -22,43 +20,30 @@ def print_header(*titles):
     print("|---" * len(titles) + "|")
 
 
-def at_the_peers_size(case, terms):
-    size = {"max_leaves": LEAVES, "min_samples_leaf": MIN_LEAF, "max_terms": terms}
-    tree = distill(case.model, case.reference, holdout=0, stability_runs=0, **size).tree
-    return case.unexplained(tree.predict(case.test))
+def tree_of(case, **size):
+    return distill(case.model, case.reference, holdout=0, stability_runs=0, proxy_rows=0, **size).tree
 
 
 def compare(built):
-    """Print the unexplained variances, and return the best peer's in each case."""
-    print_header("Case", "Rows", "Terms", *_PEERS, "`auto`", "Ratio", f"Ratio at {_ROOMY_TERMS} terms")
-    best, ratios = {}, []
+    """Print the unexplained variances: the peers', the default tree's, and that of `auto` at the peers' size."""
+    print_header("Case", "Rows", *_PEERS, "Default", "Ratio", "Leaves", "Size", "Same size", "Ratio")
+    ratios = []
     for case in built:
-        peers = score_peers(case)
-        best[case.name] = min(peers.values())
-        ours = [at_the_peers_size(case, terms) for terms in (case.linear_terms, _ROOMY_TERMS)]
-        own = [share / best[case.name] for share in ours]
+        peers, default = score_peers(case), tree_of(case)
+        same = tree_of(case, max_leaves=LEAVES, min_samples_leaf=MIN_LEAF, max_terms=case.linear_terms)
+        ours = [case.unexplained(tree.predict(case.test)) for tree in (default, same)]
+        own = [share / min(peers.values()) for share in ours]
         if len(peers) == len(_PEERS):  # Against CART alone, a ratio would flatter the mean.
             ratios.append(own)
         shares = [f"{peers[peer]:.3f}" if peer in peers else "" for peer in _PEERS]
-        size = f"{len(case.reference):,}", case.linear_terms
-        print_row(case.name, *size, *shares, f"{ours[0]:.3f}", *(f"{ratio:.2f}" for ratio in own))
-    means = (f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True))
-    print_row("geometric mean of those with all three peers", *[""] * 6, *means)
-    return best
-
-
-def default_jobs(built):
-    print_header("Case", "Leaves", "Size", "Test R²", "Seconds, with the report")
-    for case in built:
-        start = time.perf_counter()
-        tree = distill(case.model, case.reference).tree
-        seconds, r2 = time.perf_counter() - start, 1 - case.unexplained(tree.predict(case.test))
-        print_row(case.name, tree.n_leaves, tree.measures()["size"], f"{r2:.3f}", f"{seconds:.0f}")
+        first, second = ((f"{share:.3f}", f"{ratio:.2f}") for share, ratio in zip(ours, own, strict=True))
+        size = default.n_leaves, default.measures()["size"]
+        print_row(case.name, f"{len(case.reference):,}", *shares, *first, *size, *second)
+    means = [f"{geometric_mean(column):.2f}" for column in zip(*ratios, strict=True)] or ["", ""]
+    print_row("geometric mean of those with all three peers", *[""] * 5, means[0], *[""] * 3, means[1])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Compare auto with CART, LightGBM and Cubist on public tables.")
     parser.add_argument("--cases", nargs="+", choices=cases.TABLES, default=list(cases.TABLES))
-    chosen = [cases.build(name) for name in parser.parse_args().cases]
-    best_peers = compare(chosen)
-    default_jobs(chosen)
+    compare(map(cases.build, parser.parse_args().cases))

@@ -142,7 +142,9 @@ def run_distillation(
 
         stages.start("measuring fidelity")
         attributor = prepared.attributor if prepared else None
-        report = fidelity_report(fitted, schema, config, black_box, rows, attributor, rules, stages.advance)
+        # Refits and challengers are on the tree's own scale.
+        settled = config if schema.classes else config.model_copy(update={"link": fitted.tree.document["link"]})
+        report = fidelity_report(fitted, schema, settled, black_box, rows, attributor, rules, stages.advance)
         sources = Sources(prepared, _reopener(model, black_box, limits), limits, is_callable=callable(model))
         sources.histograms = histograms_of(fitted.tree, signature, attributor, rows) if with_histograms else None
 

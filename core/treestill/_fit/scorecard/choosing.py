@@ -169,9 +169,9 @@ class _Choice:
             prices, has_room = self._prices(), len(self._entries) < self._room and self._empty_slot() is not None
             self._close_full_nodes()
             profit, slot, group, members = best_move(self._fit, self._layout, prices, has_room, not has_room)
-            if has_room and profit <= self._allowance.least_change * (group >= 0):
+            if has_room and profit <= (self._allowance.least_change if group >= 0 else 0.0):
                 profit, slot, group, members = best_move(self._fit, self._layout, prices, False, True)
-            if profit <= self._allowance.least_change * (group >= 0):
+            if profit <= (self._allowance.least_change if group >= 0 else 0.0):
                 return
             if slot != NO_SLOT:
                 self._drop(slot)

@@ -9,6 +9,7 @@ from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import term_values
 from treestill._fit.leaves.sparse.candidates import SLACK, filled, reading_order, short_knot
 from treestill._fit.scorecard.card import Card, Entry
+from treestill._fit.scorecard.slivers import without_slivers
 from treestill._fit.tuning.losses import Loss
 from treestill._fit.tuning.rounding import reach_of_rounding, shortest
 from treestill._fit.tuning.thresholds import row_losses
@@ -28,7 +29,8 @@ def with_short_knots(sample: Sample, loss: Loss, card: Card, kept: frozenset[Ent
             term = term._replace(knot=short_knot(term, values, float(reach)))
         if coef.any():
             entries.add(Entry(path, term))
-    return card.with_entries(sorted(entries, key=lambda entry: (entry.path, reading_order(entry.term))))
+    plain = without_slivers(sample, card.with_entries(entries)).entries  # Shortening can part knots that were one.
+    return card.with_entries(sorted(plain, key=lambda entry: (entry.path, reading_order(entry.term))))
 
 
 def written_out(sample: Sample, loss: Loss, card: Card, error: float) -> Node:

@@ -13,7 +13,9 @@ def model_processes(process):
     found = []
     for descendant in process.descendants():
         with contextlib.suppress(psutil.NoSuchProcess):
-            if "treestill._blackbox.child" in descendant.cmdline():
+            command = descendant.cmdline()
+            is_nursery = command[-1:] == ["nursery"] and descendant.parent().cmdline() != command
+            if "treestill._blackbox.child" in command and not is_nursery:
                 found.append(descendant)
     return found
 

@@ -25,7 +25,7 @@ _NUMBER_BYTES = 4
 @contextlib.contextmanager
 def forking_models():
     """Yield the value of `VARIABLE` under which a process that has called `install` has its models forked."""
-    from treestill._blackbox.process import _SETTINGS
+    from treestill._blackbox.nursery import _SETTINGS
 
     with tempfile.TemporaryDirectory(dir="/tmp") as directory, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address := f"{directory}/socket")
@@ -37,12 +37,12 @@ def forking_models():
 
 
 def install():
-    from treestill._blackbox import process
+    from treestill._blackbox import nursery
 
     def start(command, **options):
         return (_Fork if VARIABLE in os.environ else subprocess.Popen)(command, **options)
 
-    process.subprocess = types.SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL)
+    nursery.subprocess = types.SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL)
 
 
 class _Fork:

@@ -13,6 +13,7 @@ from treestill._base.errors import LimitError, ModelError
 from treestill._base.limits import Limits
 from treestill._blackbox.answers import AnswerReader
 from treestill._blackbox.heads import Heads, Unreadable
+from treestill._blackbox.nursery import Nursery
 from treestill._blackbox.process import ModelProcess, ModelSource
 from treestill._blackbox.signature import BlackBox, Signature
 from treestill._tables.column import Column
@@ -148,10 +149,10 @@ def _encoded(feeder: Feeder, taps: list[str], columns: Columns) -> list[Floats]:
     return [outputs[tap] for tap in taps]
 
 
-def reopen(model: ModelSource | None, signature: Signature, limits: Limits) -> BlackBox:
+def reopen(model: ModelSource | None, signature: Signature, limits: Limits, nursery: Nursery | None = None) -> BlackBox:
     """Return the black box of a model whose signature is known. Its process starts with the first query."""
     if model is None:
         from treestill._blackbox.scored_box import ScoredBox  # It loads pandas, which serving does without.
 
         return ScoredBox(signature)
-    return OnnxBox(ModelProcess(model, limits), signature)
+    return OnnxBox(ModelProcess(model, limits, nursery), signature)

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import weakref
@@ -18,40 +17,26 @@ from treestill._base.errors import LimitError, ModelError
 from treestill._base.limits import Limits, size_in_words
 from treestill._blackbox import wire
 from treestill._blackbox.description import Description
+from treestill._blackbox.nursery import START_SECONDS, Forked, Nursery, spawn
 
 ModelSource = str | os.PathLike[str] | bytes
-
-# The child gets no other variables, as the parent's may hold passwords.
-_INHERITED = ("PATH", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "LOCPATH")
-# Each further thread or arena reserves address space, which the memory limit counts.
-_SETTINGS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1", "LC_CTYPE": "C.UTF-8"}
-_START_SECONDS = 60  # For Python and its imports, which are not the model's doing.
 
 
 class _Child:
     """One life of the child process."""
 
-    def __init__(self, model: IO[bytes], memory_bytes: int) -> None:
+    def __init__(self, model: IO[bytes], memory_bytes: int, nursery: Nursery | None) -> None:
         self.channel, theirs = socket.socketpair()
         self.lifeline, their_lifeline = socket.socketpair()
         self.plan: wire.Message | None = None
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _SETTINGS
-        environment["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
         descriptors = [theirs.fileno(), their_lifeline.fileno(), model.fileno()]
         with theirs, their_lifeline:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "treestill._blackbox.child", *map(str, [*descriptors, int(memory_bytes)])],
-                pass_fds=descriptors,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=environment,
-                process_group=0,  # Ctrl-C is the parent's to handle. A session of its own would void its niceness.
-            )
+            started = (nursery.fork if nursery else spawn)(descriptors, int(memory_bytes))
+        self.process = started or Forked(self.lifeline)
         self.end = weakref.finalize(self, _end, self.process, self.channel, self.lifeline)
 
 
-def _end(process: subprocess.Popen[bytes], *sockets: socket.socket) -> None:
+def _end(process: subprocess.Popen[bytes] | Forked, *sockets: socket.socket) -> None:
     process.kill()
     process.wait()
     for opened in sockets:
@@ -61,10 +46,10 @@ def _end(process: subprocess.Popen[bytes], *sockets: socket.socket) -> None:
 class ModelProcess:
     """A model in a child process, which starts when first needed and again after a failure."""
 
-    def __init__(self, model: ModelSource, limits: Limits) -> None:
+    def __init__(self, model: ModelSource, limits: Limits, nursery: Nursery | None = None) -> None:
         self._file = _open_model(model, limits)
         self._close_file = weakref.finalize(self, self._file.close)
-        self.limits = limits
+        self.limits, self._nursery = limits, nursery
         self._lock = threading.Lock()
         self._child: _Child | None = None
         self._closed = False
@@ -82,7 +67,7 @@ class ModelProcess:
 
     def run(self, plan: wire.Message, arrays: Sequence[NDArray[Any]]) -> dict[str, NDArray[Any]]:
         # Behind a model that hangs, each waiting query would otherwise add its own full time limit.
-        if not self._lock.acquire(timeout=self.limits.model_seconds + _START_SECONDS):
+        if not self._lock.acquire(timeout=self.limits.model_seconds + START_SECONDS):
             raise ModelError("The model is still busy with earlier queries. Try again later.", "model_timeout")
         try:
             child = self._running_child()
@@ -108,12 +93,12 @@ class ModelProcess:
         self._end_child()
         self._refuse_if_closed()
         try:
-            child = self._child = _Child(self._file, self.limits.model_memory_bytes)
+            child = self._child = _Child(self._file, self.limits.model_memory_bytes, self._nursery)
         except OSError as error:
             raise ModelError(f"No process could be started for the model: {error.strerror}.", "model_crashed") from None
         try:
             self._refuse_if_closed()
-            self._exchange(child, _START_SECONDS)
+            self._exchange(child, START_SECONDS)
             self._description = self._exchange(child, self.limits.model_seconds)[0]["description"]
         except BaseException:
             self._end_child()
@@ -150,7 +135,9 @@ class ModelProcess:
         )
 
     def _crashed(self, status: int) -> ModelError:
-        cause = (status < 0 and signal.strsignal(-status)) or f"exit status {status}"
+        cause = (status < 0 and signal.strsignal(-status)) or (
+            f"exit status {status}" if status else "its process ended"
+        )
         return ModelError(
             f"The model crashed the runtime ({cause}). Check that onnxruntime can run it, and that it needs less "
             f"than {size_in_words(self.limits.model_memory_bytes)} of memory",

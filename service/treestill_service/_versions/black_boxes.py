@@ -1,6 +1,7 @@
 """Keeps the most recently used black boxes running, each in a process of its own, and never more than the limit."""
 
 import contextlib
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ import numpy as np
 
 from treestill._attribute import Ask
 from treestill._base import Columns, Floats, LimitError, ModelError, take
-from treestill._blackbox import BlackBox
+from treestill._blackbox import BlackBox, Nursery
 from treestill_service._platform import metrics
 from treestill_service._platform.database.connections import Database, DatabaseError
 from treestill_service._platform.database.files import fetch_file
@@ -30,6 +31,7 @@ class BlackBoxes:
         self._settings, self._database = settings, database
         self._live: OrderedDict[int, _LiveModel] = OrderedDict()
         self._changed = threading.Condition()
+        self._nursery: Nursery | None = None
 
     @contextlib.contextmanager
     def asking(self, version: ServedVersion) -> Iterator[Ask]:
@@ -38,7 +40,8 @@ class BlackBoxes:
         with self._changed:
             if not self._changed.wait_for(lambda: self._has_room(key), 2 * self._settings.limits.model_seconds):
                 raise ModelError("Every place for a running model stayed busy.", "model_timeout")
-            model = self._live[key] = self._live.get(key) or _LiveModel(self._settings, self._database, version)
+            model = self._live.get(key) or _LiveModel(self._settings, self._database, version, self._nursery)
+            self._live[key] = model
             self._live.move_to_end(key)
             model.users += 1
             metrics.LIVE_MODELS.set(len(self._live))
@@ -66,18 +69,24 @@ class BlackBoxes:
         with self._changed:
             while self._live:
                 self._live.popitem()[1].close()
+            if self._nursery:
+                self._nursery.close()
 
     def _has_room(self, key: int) -> bool:
         if key in self._live or len(self._live) < self._settings.live_models:
             return True
         if (idle := next((other for other, model in self._live.items() if not model.users), None)) is not None:
             self._live.pop(idle).close()
+            if (
+                sys.platform == "linux"
+            ):  # Models now take turns. Elsewhere the system's libraries may not survive a fork.
+                self._nursery = self._nursery or Nursery()
         return idle is not None
 
 
 class _LiveModel:
-    def __init__(self, settings: Settings, database: Database, version: ServedVersion) -> None:
-        self.users = 0
+    def __init__(self, settings: Settings, database: Database, version: ServedVersion, nursery: Nursery | None) -> None:
+        self.users, self._nursery = 0, nursery
         self._limits, self._database, self._version = settings.limits, database, version
         self._box: BlackBox | None = None
         self._opening = threading.Lock()
@@ -105,7 +114,7 @@ class _LiveModel:
             with self._opening, scratch_directory() as directory:  # The black box holds the file open, nameless.
                 if self._box is None:
                     path = fetch_file(self._database, self._version.stored.model_sha256, directory / "model.onnx")
-                    self._box = reopen(path, self._version.signature, self._limits)
+                    self._box = reopen(path, self._version.signature, self._limits, self._nursery)
                 return self._box
         except OSError as error:
             cause = f"The server could not put the model in its temporary directory: {error.strerror}."

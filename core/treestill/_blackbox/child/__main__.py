@@ -5,6 +5,7 @@ import fcntl
 import importlib.util
 import os
 import resource
+import signal
 import socket
 import sys
 import threading
@@ -39,10 +40,27 @@ def _skip_onnx_start() -> None:
         sys.modules["onnx"] = importlib.util.module_from_spec(spec)
 
 
+def _fork_on_order(descriptor: int) -> list[int]:
+    """Be the nursery until the parent hangs up. Only a fork returns, with the arguments of a model's process."""
+    importlib.import_module("treestill._blackbox.child.serving")
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Leaves no zombies.
+    with socket.socket(fileno=descriptor) as orders:  # A fork closes it, so it cannot take another model's order.
+        orders.setblocking(True)
+        while (order := socket.recv_fds(orders, 32, 3))[0]:
+            memory_bytes, descriptors, *_ = order
+            if not os.fork():
+                os.write(descriptors[1], b"%d" % os.getpid())
+                return [*descriptors, int(memory_bytes)]
+            for opened in descriptors:
+                os.close(opened)
+    sys.exit()
+
+
 def main() -> None:
-    channel, lifeline, model, memory_bytes = map(int, sys.argv[1:])
-    _end_with_parent(lifeline)
     _skip_onnx_start()
+    is_nursery = sys.argv[-1] == "nursery"
+    channel, lifeline, model, memory_bytes = _fork_on_order(int(sys.argv[1])) if is_nursery else map(int, sys.argv[1:])
+    _end_with_parent(lifeline)
     from treestill._blackbox.child.serving import serve  # Slow, so it comes after the tie.
 
     _limit_resources(memory_bytes)

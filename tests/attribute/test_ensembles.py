@@ -14,7 +14,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestClassifier
 from sklearn.ensemble import RandomForestRegressor as Forest
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -236,6 +236,7 @@ def test_sets_gaps_every_mode_and_a_sum_of_ensembles_are_read():
         ([helper.make_node("Sin", ["x"], ["z"]), current_trees("z", "y", 0)], "Sin"),
         ([current_trees("x", "z", 0), helper.make_node("Relu", ["z"], ["y"])], "Relu"),
         ([helper.make_node("Mul", ["x", "debt"], ["z"]), current_trees("z", "y", 0)], "several"),
+        ([helper.make_node("Max", ["x", "debt"], ["z"]), current_trees("z", "y", 0)], "several"),
         ([current_trees("x", "z", 0), helper.make_node("Mul", ["z", "z"], ["y"])], "does not give the answers"),
         ([current_trees("x", "z", 0), helper.make_node("Add", ["z", "pay"], ["y"])], "without passing"),
     ],
@@ -253,3 +254,33 @@ def test_a_row_that_the_reading_has_wrong_is_asked_of_the_model():
     made = result.explain(NEW)
     assert all(one["attributions"]["calls"] and one["attributions"]["method"] == "sampled" for one in made)
     assert np.square(figures(result, made) - truth).sum() < 0.01 * np.square(truth).sum()
+
+
+def test_a_regressor_that_ends_in_a_sigmoid_is_read():
+    result = distill(
+        graph_of([current_trees("x", "z", 0), helper.make_node("Sigmoid", ["z"], ["y"])]),
+        NUMBERS,
+        **QUICK,
+        reading="values",
+    )
+    rows = NUMBERS.head(3)
+    truth = enumerated(result, rows, NUMBERS)
+    assert result.fidelity["attributions"]["walks"]
+    assert np.square(figures(result, result.explain(rows)) - truth).sum() < 0.003 * np.square(truth).sum()
+
+
+def test_float32_rounding_of_a_large_number_is_no_misreading():
+    rows = pd.DataFrame({"time": 1.7e9 + 500 * REFERENCE["pay"].astype(float), "code": REFERENCE["code"].astype(float)})
+    linear = make_pipeline(StandardScaler(), Ridge()).fit(rows.to_numpy(), SCORE)
+    model = to_onnx(linear, np.float32(rows[:1])).SerializeToString()
+    made = distill(model, rows, **QUICK).explain(pd.concat([rows.head(20), rows.head(20) * 1e4]))
+    assert {one["attributions"]["method"] for one in made} == {"exact"}
+
+
+def test_trees_that_give_only_labels_get_the_proxy():
+    rows = NUMBERS.fillna(0.5)
+    model = to_onnx(
+        RandomForestClassifier(**SMALL).fit(rows.to_numpy(), THREE), rows.to_numpy()[:1]
+    ).SerializeToString()
+    report = distill(model, rows, **QUICK, reading="labels", proxy_rows=500).fidelity["attributions"]
+    assert report["not_read"] and report["proxy_rows"] == 500

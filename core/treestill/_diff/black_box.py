@@ -110,8 +110,11 @@ def _changed_effects(
     # On the log-odds scale, one changed coefficient stays with its feature; as a probability it touches all.
     certain = max((outputs.min(axis=1) == 0).mean() for outputs in (answers.before, answers.after))
     as_log_odds = answers.labels is not None and certain <= _MOST_CERTAIN_ROWS
+    as_log = all(version.report.get("interactions_scale") == "log" for version in versions)
 
     def gap(before: Floats, after: Floats) -> Floats:
+        if as_log:
+            return np.log(after.clip(1e-300) / before[:, order].clip(1e-300))
         if not as_log_odds:
             return (after - before[:, order]) / units
         ratios = np.log(after.clip(_SMALLEST_PROBABILITY) / before[:, order].clip(_SMALLEST_PROBABILITY))

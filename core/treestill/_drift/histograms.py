@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 
 from treestill._attribute.attributor import Attributor
+from treestill._attribute.ensemble.attributor import EnsembleAttributor
 from treestill._base.arrays import Columns, Floats, Indices, Mask, take
 from treestill._base.limits import Limits
 from treestill._blackbox.signature import Signature
@@ -28,6 +29,7 @@ _MOST_OUTPUTS = 20
 # Reasons cost the most to find, so of a whole table only this many rows get one.
 _ROWS_WITH_REASONS = 5_000
 _EFFECTS_AT_ONCE = 2_000_000
+_NODES_TIMES_ROWS = 500_000_000  # A few seconds of exact values.
 # What is counted, and for a feature or an output which one.
 Section = tuple[str, int]
 ROWS, DECISIONS, REASONS, AGREEMENT = ((name, 0) for name in ("rows", "decisions", "reasons", "agreement"))
@@ -123,6 +125,12 @@ class RowCounter:
     tolerance: list[float] | None
     attributor: Attributor | None
 
+    @property
+    def most_rows(self) -> float:
+        """How many rows' reasons one request can afford."""
+        nodes = len(self.attributor.ensemble.nodes) if isinstance(self.attributor, EnsembleAttributor) else 0
+        return _NODES_TIMES_ROWS / max(nodes, 1)
+
     def count(self, columns: Columns, outputs: Floats, fitted: Mask | None = None) -> Tally:
         """`outputs` are the black box's, with NaN where it gave none. Many rows must come shuffled."""
         histograms, answered = self.histograms, is_finite(outputs)
@@ -177,7 +185,7 @@ class RowCounter:
         return np.concatenate(leading)
 
     def _effects(self, columns: Columns, count: int) -> Floats:
-        """Return (rows, features, scores): the proxy's attributions or, without one, the tree's contributions."""
+        """Return (rows, features, scores): the attributions or, without any, the tree's contributions."""
         if self.attributor is not None:
             return self.attributor.shapley(columns)
         position = {name: index for index, name in enumerate(self.tree.feature_names)}

@@ -1,12 +1,16 @@
 """What the black box relies on, measured on the black box: features, their effects, and pairs that act together."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from treestill._attribute.attributor import Attributor
-from treestill._base.arrays import Floats, Indices, spread_of
+from treestill._attribute.ensemble.attributor import EnsembleAttributor
+from treestill._attribute.ensemble.model import Ensemble
+from treestill._base.arrays import Columns, Floats, Indices, spread_of
 from treestill._report.probing import (
     Predict,
     Shuffles,
@@ -70,7 +74,16 @@ def measure_reliance(
         }
         for index in ranked
     ]
-    return reliance, _interactions(predict, shuffles, groups, [i for i in ranked[:_FEATURES_TO_PAIR] if moves[i]])
+    if isinstance(attributor, EnsembleAttributor):
+        predict = partial(_margins, attributor.ensemble)
+        rows = replace(rows, outputs=predict(rows.columns))
+    return reliance, _interactions(predict, tree, rows, groups, [i for i in ranked[:_FEATURES_TO_PAIR] if moves[i]])
+
+
+def _margins(ensemble: Ensemble, columns: Columns) -> Floats:
+    """On this scale the trees add up, so a sigmoid or an exp at the end makes no pair seem to act together."""
+    margins = ensemble.margins(ensemble.place(columns))
+    return margins - margins.mean(axis=1, keepdims=True) if ensemble.link == "softmax" else margins
 
 
 def _attributed(attributor: Attributor, tree: FrozenTree, reference: Rows, moves: Floats) -> Floats:
@@ -79,6 +92,8 @@ def _attributed(attributor: Attributor, tree: FrozenTree, reference: Rows, moves
     if tree.task == "multi_output":
         effects = effects / units_of(tree, reference.outputs)
     shares, seen = as_shares(np.abs(effects).mean(axis=(0, 2))), as_shares(moves)
+    if isinstance(attributor, EnsembleAttributor):
+        return shares
     # The proxy's small shares are mostly its own error: it credits what the black box hardly uses, or misses it.
     bounded = np.clip(shares, seen / _MOST_TIMES_THE_MOVE, seen * _MOST_TIMES_THE_MOVE)
     return np.where(shares <= np.where(moves > 0, _SMALL_SHARE, _PROXY_NOISE), bounded, shares)
@@ -126,18 +141,18 @@ def _grid(
 
 
 def _interactions(
-    predict: Predict, shuffles: Shuffles, groups: Sequence[FeatureGroup], leading: list[int]
+    predict: Predict, tree: FrozenTree, shuffled: Rows, groups: Sequence[FeatureGroup], leading: list[int]
 ) -> list[Interaction]:
     """Shuffle two features apart and together. Were their effects to add up, so would the moves.
 
     A quarter of the mean squared remainder is the variance of all effects that involve both (Liu and Owen's identity).
     """
-    rows, pairs = shuffles.rows.first(_PAIR_ROWS), list(combinations(leading, 2))
+    rows, pairs = shuffled.first(_PAIR_ROWS), list(combinations(leading, 2))
     # Each feature comes from another row, so that correlated features are not taken for a pair.
     changes = {index: swapped(rows, groups[index]["columns"], by) for by, index in enumerate(leading, 1)}
     alone = dict(zip(leading, ask_what_if(predict, rows, list(changes.values())), strict=True))
     together = ask_what_if(predict, rows, [changes[one] | changes[other] for one, other in pairs])
-    units = units_of(shuffles.tree, shuffles.rows.outputs)
+    units = units_of(tree, shuffled.outputs)
 
     def variance_of(outputs: Floats) -> float:
         answered = outputs[is_finite(outputs)]
@@ -147,7 +162,7 @@ def _interactions(
     for (one, other), both in zip(pairs, together, strict=True):
         remainder = np.nan_to_num(rows.outputs - alone[one] - alone[other] + both) / units
         # Parting correlated features can spread the output far beyond its spread on real rows.
-        variance = max(variance_of(shuffles.rows.outputs), variance_of(both)) or np.inf
+        variance = max(variance_of(shuffled.outputs), variance_of(both)) or np.inf
         strength = min(float((remainder**2).sum(axis=1).mean() / (4 * variance)), 1.0)
         if strength >= _LEAST_STRENGTH:
             found.append({"features": [groups[one]["name"], groups[other]["name"]], "strength": strength})

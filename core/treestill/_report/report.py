@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, TypedDict, TypeVar
 
+from treestill._attribute.attributed import ScaleName
 from treestill._attribute.attributor import Attributor
+from treestill._attribute.ensemble.attributor import EnsembleAttributor
 from treestill._base.config import Config
 from treestill._blackbox.signature import BlackBox
 from treestill._fit.fitting import Fitted
@@ -20,8 +22,8 @@ from treestill._report.reason_check import check_reasons
 from treestill._report.refits import Refitter, await_all
 from treestill._report.reliance import measure_reliance
 from treestill._report.rows import Rows, Scored, Stream
-from treestill._report.rules import Rules, broken_rules
-from treestill._report.section_shapes import BrokenRule, Interaction, Reliance, Stability
+from treestill._report.rules import Rules, check_rules
+from treestill._report.section_shapes import BrokenRule, Interaction, ProvedRule, Reliance, Stability
 from treestill._report.shapes import Challenger, FidelityReport, Importance, Metrics, SizeCurve, SizePoint
 from treestill._report.stability import stability
 from treestill._report.verdict import (
@@ -52,7 +54,9 @@ Section = TypeVar("Section")
 class _OfTheBlackBox(TypedDict, total=False):
     reliance: list[Reliance]
     interactions: list[Interaction]
+    interactions_scale: ScaleName
     rules_broken: list[BrokenRule]
+    rules_proved: list[ProvedRule]
     score_columns: list[str]
     unused_columns: list[str]
 
@@ -176,8 +180,15 @@ def _ask_about(
     reliance, pairs = measure_reliance(
         tree, black_box.predict, reference, schema.groups, attributor, importance, unnamed
     )
-    broken = broken_rules(rules, tree, black_box.predict, reference, unnamed)
-    return {"reliance": reliance, "interactions": pairs, "rules_broken": broken}
+    ensemble = attributor.ensemble if isinstance(attributor, EnsembleAttributor) else None
+    broken, proved = check_rules(rules, tree, black_box.predict, reference, unnamed, ensemble)
+    return {
+        "reliance": reliance,
+        "interactions": pairs,
+        "interactions_scale": ensemble.additive_scale if ensemble else "output",
+        "rules_broken": broken,
+        "rules_proved": proved,
+    }
 
 
 def _sizes_to_try(fitted: Fitted, config: Config) -> list[int]:

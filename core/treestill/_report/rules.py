@@ -2,14 +2,17 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
+from treestill._attribute.ensemble.model import Ensemble
+from treestill._attribute.ensemble.suspects import Cells, Suspects, Unfinished
 from treestill._base.arrays import Floats, Indices
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError
-from treestill._base.wording import percent, quoted
+from treestill._base.wording import listed, percent, quoted
 from treestill._blackbox.signature import Signature
 from treestill._report.probing import (
     Predict,
@@ -23,7 +26,7 @@ from treestill._report.probing import (
     units_of,
 )
 from treestill._report.rows import Rows
-from treestill._report.section_shapes import BrokenRule, Example
+from treestill._report.section_shapes import BrokenRule, Example, ProvedRule
 from treestill._tables.names import match_names, suggestion
 from treestill._tables.schema import FeatureGroup
 from treestill._tree.encoding import level_of
@@ -31,7 +34,7 @@ from treestill._tree.frozen import FrozenTree
 
 _ROWS_ON_A_GRID, _ROWS_SHUFFLED = 200, 10_000
 _QUANTILES = np.linspace(0, 1, 33)
-_MOST_LEVELS = 100
+_MOST_LEVELS, _MOST_SUSPECTS = 100, 500
 # A fall this many times the rounding of one output is no longer rounding, even summed over a large ensemble.
 _ROUNDINGS = 10
 
@@ -42,6 +45,7 @@ class Rules:
 
     prohibited: list[FeatureGroup]
     directions: dict[str, Literal["up", "down"]]
+    unread: list[ProvedRule]
 
 
 def read_rules(config: Config, signature: Signature, groups: Sequence[FeatureGroup]) -> Rules:
@@ -53,12 +57,18 @@ def read_rules(config: Config, signature: Signature, groups: Sequence[FeatureGro
         features |= {name: group | {"name": name} for name in group["columns"] if "levels" in group}
         features[group["name"]] = group
 
-    def matched(key: str, names: Collection[str], known: list[str]) -> dict[str, str]:
+    unread: list[ProvedRule] = []
+
+    def matched(
+        key: Literal["prohibited", "expected_directions"], names: Collection[str], known: list[str]
+    ) -> dict[str, str]:
         found = match_names(dict.fromkeys(names), [*known, *signature.ignored_columns])
         for name in names:
             if name not in found:
                 hint = suggestion(name, [*known, *signature.ignored_columns])
                 raise ConfigError(f"Config key '{key}' names {quoted(name)}, which is not a column of the table.{hint}")
+            if (own := found[name]) not in known:
+                unread.append({"feature": own, "rule": key, "detail": f"The black box does not read {own}."})
         return {name: found[name] for name in names if found[name] in known}
 
     wanted = config.expected_directions or {}
@@ -71,18 +81,33 @@ def read_rules(config: Config, signature: Signature, groups: Sequence[FeatureGro
                 f"Config key 'expected_directions' names {quoted(name)}, which holds text and has no order."
             )
     prohibited = matched("prohibited", config.prohibited or (), list(features)).values()
-    return Rules([features[name] for name in prohibited], directions)
+    return Rules([features[name] for name in prohibited], directions, unread)
 
 
-def broken_rules(
-    rules: Rules, tree: FrozenTree, predict: Predict, reference: Rows, unnamed: Collection[str]
-) -> list[BrokenRule]:
-    """Return one entry per rule that is broken, with the row on which it is broken most."""
-    trial = _Trial(tree, predict, reference, unnamed)
-    return [
-        *(broken for group in rules.prohibited for broken in trial.of_prohibition(group)),
-        *(broken for name, way in rules.directions.items() for broken in trial.of_direction(name, way)),
-    ]
+def check_rules(
+    rules: Rules, tree: FrozenTree, predict: Predict, reference: Rows, unnamed: Collection[str], model: Ensemble | None
+) -> tuple[list[BrokenRule], list[ProvedRule]]:
+    """Return the rules that some row breaks, and those that no row can. A rule may be in neither list."""
+    trial, broken, proved = _Trial(tree, predict, reference, unnamed), [], [*rules.unread]
+    ways: list[tuple[FeatureGroup, Literal["up", "down"] | None]] = [(group, None) for group in rules.prohibited]
+    ways += [({"name": name, "columns": [name]}, way) for name, way in rules.directions.items()]
+    for group, way in ways:
+        name, pairs, is_finished = group["name"], list[tuple[Cells, Cells]](), True
+        if found := [*(trial.of_direction(name, way) if way else trial.of_prohibition(group))]:
+            broken += found
+        elif model:
+            known, sign = reference.first(_ROWS_SHUFFLED).columns, {"up": 1, "down": -1, None: 0}[way]
+            try:
+                pairs += islice(Suspects(model, known, group["columns"], sign), _MOST_SUSPECTS)
+            except Unfinished:
+                is_finished = False
+            if pairs:
+                broken += trial.of_suspects(name, way, pairs)
+            elif is_finished:
+                rule: Any = "expected_directions" if way else "prohibited"
+                kept = f"goes the other way as {name} rises" if way else f"depends on {name}"
+                proved.append({"feature": name, "rule": rule, "detail": f"No tree or term of the black box {kept}."})
+    return broken, proved
 
 
 @dataclass(frozen=True)
@@ -133,6 +158,32 @@ class _Trial:
                 f"{percent(share, in_prose=True)} of {len(rows):,} rows. {self._in_words(example)}"
             )
             yield {"feature": name, "rule": "expected_directions", "detail": detail, "share": share, "example": example}
+
+    def of_suspects(self, name: str, way: str | None, pairs: list[tuple[Cells, Cells]]) -> Iterator[BrokenRule]:
+        """Ask about rows made to reach the paths that probing missed. Any use of a prohibited column is a breach."""
+        rows = self.reference.take(np.arange(len(pairs)) % len(self.reference))
+        sides = [{column: cells.copy() for column, cells in rows.columns.items()} for _ in range(2)]
+        for row, pair in enumerate(pairs):
+            for side, cells in zip(sides, pair, strict=True):
+                for column, cell in cells.items():
+                    side[column][row] = cell
+        answers = ask_what_if(self.predict, rows, sides)
+        falls = (answers[0] - answers[1])[:, -1] * (1 if way == "up" else -1)
+        gaps = np.nan_to_num(falls if way else np.abs(answers[0] - answers[1]).max(axis=1), nan=-1.0)
+        row = int(gaps.argmax())
+        if gaps[row] > (_ROUNDINGS * noise_of(self.reference.outputs)[-1] if way else -1.0):
+            is_named = name in rows.columns and name not in self.unnamed
+            values = np.concatenate([side[name][[row]] for side in sides]) if is_named else None
+            example = _example(rows.numbers[row], values, answers[:, row])
+            fault = (
+                f"should go {way} as {name} rises, but does not" if way else f"relies on {name}, which is prohibited,"
+            )
+            moved = [column for column in pairs[row][0] if column != name]
+            detail = f"The black box {fault} on a path that none of the rows tried takes."
+            detail += f" It is reached by setting {listed(moved, 20, joiner='and')}." if moved else ""
+            rule: Any = "expected_directions" if way else "prohibited"
+            detail += f" {self._in_words(example)}"
+            yield {"feature": name, "rule": rule, "detail": detail, "share": 0.0, "example": example}
 
     def _widest_move(self, row: Rows, columns: list[str], grid: Indices, cells: Any) -> Example | None:
         """Pick two values by their outputs alone, so that the example does not tell which value the row has."""

@@ -97,6 +97,14 @@ class BrokenRule(TypedDict):
     example: Example
 
 
+class ProvedRule(TypedDict):
+    """A rule that the model's graph keeps for every possible row."""
+
+    feature: str
+    rule: Literal["prohibited", "expected_directions"]
+    detail: str
+
+
 class Decile(TypedDict):
     """A tenth of the rows by the black box's output: its mean there, and the outcome's with a 95% interval."""
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NotRequired
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from treestill._attribute.attributed import AttributionReport
+from treestill._attribute.attributed import AttributionReport, ScaleName
 from treestill._base.errors import DataError
 from treestill._report.section_shapes import (
     Accuracy,
@@ -18,6 +18,7 @@ from treestill._report.section_shapes import (
     DecisionRate,
     Interaction,
     Outlier,
+    ProvedRule,
     ReasonCheck,
     Reliance,
     Stability,
@@ -173,8 +174,10 @@ class FidelityReport(TypedDict):
     attributions: NotRequired[AttributionReport | None]  # null with `proxy_rows` 0
     reliance: NotRequired[list[Reliance]]
     interactions: NotRequired[list[Interaction]]
+    interactions_scale: NotRequired[ScaleName]
     rules_broken: NotRequired[list[BrokenRule]]
-    score_columns: NotRequired[list[str]]  # only with no model file, and then in place of the last three
+    rules_proved: NotRequired[list[ProvedRule]]
+    score_columns: NotRequired[list[str]]  # only with no model file, and then in place of the last five
     unused_columns: NotRequired[list[str]]  # only if there are any: they cannot reach the output, so are no features
     rules_checked: NotRequired[int]  # the config's rules that `rules_broken` speaks for
     copies: NotRequired[int]  # rows of the table that were kept on one side with an earlier row

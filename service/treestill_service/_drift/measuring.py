@@ -76,7 +76,7 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
     counter = row_counter(workshop, version)
     groups, decision = version.config.get("feature_groups") or {}, _decision(counter.tree, selection.label)
     judge = DriftJudge(counter.histograms, counter.tree, checked_report(version.fidelity), groups, decision)
-    found = ExplanationCounter(workshop, version, counter, budget).count(selection)
+    found = ExplanationCounter(workshop, version, counter, min(budget, counter.most_rows)).count(selection)
 
     blocks = [block for block in found.blocks if block.tally]
     span = blocks[-1].hour - blocks[0].hour if blocks else 0

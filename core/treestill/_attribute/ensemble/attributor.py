@@ -60,7 +60,7 @@ class EnsembleAttributor(Attributor):
 
     def budgets(self, columns: Columns, rows: Encoded, outputs: Floats, calls: int) -> Indices:
         margins = self.ensemble.margins(self.ensemble.place(columns))
-        return self._misread(margins, outputs) * self.most_calls(calls)
+        return self._misread(columns, margins, outputs) * self.most_calls(calls)
 
     def attribute(self, columns: Columns, rows: Encoded, outputs: Floats, means: Means) -> Attributed:
         model, count = self.ensemble, len(outputs)
@@ -88,7 +88,7 @@ class EnsembleAttributor(Attributor):
             effects, errors, self._standings(rows), calls, budgets, review, methods + method, walks + means.walks
         )
 
-        misread = np.flatnonzero(self._misread(margins, outputs))
+        misread = np.flatnonzero(self._misread(columns, margins, outputs))
         if len(misread):
             own = replace(means, rows=lambda at: means.rows(misread[at]), suspect=True)
             asked = super().attribute(take(columns, misread), rows.take(misread), outputs[misread], own)
@@ -96,8 +96,8 @@ class EnsembleAttributor(Attributor):
                 whole[misread] = part
         return attributed
 
-    def _misread(self, margins: Floats, outputs: Floats) -> Indices:
-        return np.asarray(~np.isnan(outputs[:, 0]) & ~self.ensemble.reproduces(margins, outputs), dtype=np.int64)
+    def _misread(self, columns: Columns, margins: Floats, outputs: Floats) -> Indices:
+        return (~np.isnan(outputs[:, 0]) & ~self.ensemble.reproduces(columns, margins, outputs)).astype(np.int64)
 
     @cached_property
     def stand_in_sampler(self) -> Sampler:

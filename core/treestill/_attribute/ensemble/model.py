@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from treestill._attribute.attributed import Scale
+from treestill._attribute.attributed import Scale, ScaleName
 from treestill._attribute.ensemble.exact import Patterns, add_effects
 from treestill._attribute.ensemble.trees import Bins, Table, add_leaves
 from treestill._base.arrays import Columns, Floats, Indices, Mask
@@ -14,10 +14,11 @@ from treestill._base.arrays import Columns, Floats, Indices, Mask
 Link = Literal["identity", "logistic", "softmax", "exp"]
 LINKS: tuple[Link, ...] = get_args(Link)
 
-_ADDS_UP_ON = {"identity": "output", "logistic": "log_odds", "exp": "log"}
+_SCALES: dict[Link, ScaleName] = {"identity": "output", "logistic": "log_odds", "softmax": "log_odds", "exp": "log"}
 _ROWS_AT_ONCE = 1024
 # As for a production score: wide enough for float32 sums over thousands of trees.
 _SAME_OUTPUT = 1e-4
+_FLOAT32_ROUNDING = 3e-7  # Of the sizes of linear terms, which may be far larger than their sum.
 
 
 class Placed(NamedTuple):
@@ -90,8 +91,13 @@ class Ensemble:
     rows: int  # Of the background.
 
     @property
+    def additive_scale(self) -> ScaleName:
+        """Of many classes, it is the log-odds of one against another that add up."""
+        return _SCALES[self.link]
+
+    @property
     def is_exact(self) -> bool:
-        return _ADDS_UP_ON.get(self.link) == self.scale.name
+        return self.link != "softmax" and self.additive_scale == self.scale.name
 
     @cached_property
     def width(self) -> int:
@@ -155,9 +161,16 @@ class Ensemble:
     def predict(self, columns: Columns) -> Floats:
         return self.outputs(self.margins(self.place(columns)))
 
-    def reproduces(self, margins: Floats, outputs: Floats) -> Mask:
+    def reproduces(self, columns: Columns, margins: Floats, outputs: Floats) -> Mask:
         """Whether the runtime's `outputs` are these margins', but for its own rounding."""
         allowed = _SAME_OUTPUT * (self.unit + np.abs(outputs) / 10)
+        if len(sloped := np.flatnonzero(self.slopes.any(axis=1))):
+            cells = np.nan_to_num(np.array([columns[self.grid.names[at]] for at in sloped], np.float64))
+            rounding = _FLOAT32_ROUNDING * np.abs(cells.T) @ np.abs(self.slopes[sloped])
+            if self.link in ("identity", "exp"):
+                allowed = allowed + rounding * (outputs if self.link == "exp" else 1.0)
+            else:  # A probability follows its margin less, the surer it is.
+                allowed = allowed + 2 * rounding.max(axis=1, keepdims=True) * outputs * (1 - outputs)
         return np.asarray((np.abs(self.outputs(margins) - outputs) <= allowed).all(axis=1))
 
     @cached_property

@@ -39,6 +39,8 @@ def read_ensemble(
     is_split = heads.nodes[:, 2] != LEAF
     if is_split.sum() * len(background) > _MOST_COUNTING or len(heads.nodes) * heads.margins > 8 * _MOST_VALUES:
         raise Unreadable("Its trees and its background are too large together.")
+    if not (np.isfinite(heads.leaves).all() and np.isfinite(heads.weights).all()):
+        raise Unreadable("Some of its leaves or coefficients are not finite.")
     fed = np.vstack([heads.nodes[is_split, :2], heads.weights[:, :2], [[0, 0]]]).astype(np.int64)
     keys, encoded = np.unique(fed[:, 0] << 32 | fed[:, 1], return_inverse=True)
     encoder = Encoder(heads, np.column_stack([keys >> 32, keys & 0xFFFFFFFF]), columns, reference)
@@ -173,18 +175,22 @@ def _trial_rows(encoder: Encoder, reference: Columns) -> Columns:
 def _linked(raw: Ensemble, rows: Columns, ask: Callable[[Columns], Floats], is_classifier: bool) -> Ensemble:
     """Find the link, and the mixture of raw margins, that give the model's outputs. That covers any averaging."""
     outputs = ask(rows)
-    is_answered = np.isfinite(outputs).all(axis=1)
-    margins, outputs = raw.margins(raw.place(take(rows, is_answered))), outputs[is_answered]
-    usual = slice(max(int(is_answered[: 2 * _CHECKED_ROWS].sum()), 1))
+    is_answered = np.asarray(np.isfinite(outputs).all(axis=1))
+    rows, outputs = take(rows, is_answered), outputs[is_answered]
+    margins, usual = raw.margins(raw.place(rows)), slice(max(int(is_answered[: 2 * _CHECKED_ROWS].sum()), 1))
+    can_move = np.vstack([raw.values[raw.nodes["depth"] > 0], raw.slopes, raw.steps]).any(axis=0)
+    if (can_move & (np.ptp(margins[usual], axis=0) == 0)).any():
+        raise Unreadable("Part of it gives every reference row the same, so its weight in the output cannot be found.")
     unit = np.ones(1) if is_classifier else outputs[usual].std(axis=0)
-    links: list[Link] = (
-        ["identity", "logistic" if raw.scale.is_binary else "softmax"] if is_classifier else ["identity", "exp"]
-    )
+    links: list[Link] = ["identity", "softmax" if is_classifier else "exp"]
+    if raw.scale.is_binary or outputs.shape[1] == 1:
+        links = ["identity", "logistic"] if is_classifier else [*links, "logistic"]
     for link in links:
         mixture, intercept = _regressed(margins[usual], outputs[usual], link, raw.scale.is_binary)
         parts = {name: getattr(raw, name) @ mixture for name in ("values", "slopes", "steps")}
         ensemble = replace(raw, link=link, intercept=intercept, unit=unit, **parts)
-        if ensemble.reproduces(margins @ mixture + intercept, outputs).all() and ensemble.values.size <= _MOST_VALUES:
+        is_same = ensemble.reproduces(rows, margins @ mixture + intercept, outputs)
+        if is_same.all() and ensemble.values.size <= _MOST_VALUES:
             return ensemble
     raise Unreadable("What was read from its graph does not give the answers that the runtime gives.")
 
@@ -192,12 +198,15 @@ def _linked(raw: Ensemble, rows: Columns, ask: Callable[[Columns], Floats], is_c
 def _regressed(margins: Floats, outputs: Floats, link: Link, is_binary: bool) -> tuple[Floats, Floats]:
     """Least squares, weighed by how well float32 outputs show their margins. Near-whole factors are made whole."""
     targets, weights = outputs[:, int(is_binary) :], np.ones(len(outputs))
-    if link != "identity":
+    if link == "logistic" and not is_binary:  # A regressor that ends in a sigmoid.
+        targets = np.log(outputs.clip(1e-300) / (1 - outputs).clip(1e-300))
+        weights = np.minimum(outputs, 1 - outputs).min(axis=1).clip(0, 0.02)
+    elif link != "identity":
         logs = np.log(outputs.clip(1e-300))
         targets = logs if link == "exp" else (logs - logs[:, :1])[:, int(is_binary) :]
         least = outputs.min(axis=1)
         weights = least.clip(max=0.02) if link == "logistic" else 1.0 * (least > 1e-30)
-    weights = weights + 1e-300
+    weights = weights + 1e-100  # All are 0 for a model that gives only labels.
     centre, middle = (np.average(part, axis=0, weights=weights**2) for part in (margins, targets))
     design, wanted = (weights[:, None] * part for part in (margins - centre, targets - middle))
     mixture = np.linalg.lstsq(design, wanted, rcond=1e-9)[0]
@@ -206,7 +215,8 @@ def _regressed(margins: Floats, outputs: Floats, link: Link, is_binary: bool) ->
         middle = np.average(targets - margins @ mixture, axis=0, weights=weights**2) + centre @ mixture
         middle -= middle.mean() - (centre @ mixture).mean()
     whole = np.rint(mixture)
-    mixture = np.where(np.abs(mixture - whole) <= 1e-5 * np.abs(mixture).max(initial=0.0), whole, mixture)
+    near = np.where(whole != 0, 1e-4, 1e-5) * np.abs(mixture).max(initial=0.0)
+    mixture = np.where(np.abs(mixture - whole) <= near, whole, mixture)
     return mixture, middle - centre @ mixture
 
 

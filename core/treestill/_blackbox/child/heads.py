@@ -19,6 +19,8 @@ _ANYWHERE = """Identity Cast Constant Concat Reshape Flatten Squeeze Unsqueeze T
 # Between the numbers that the graph names, each of these only rises or only falls. So no step can hide from a search.
 _BEFORE = f"""{_ANYWHERE} Imputer OneHotEncoder OneHot LabelEncoder CategoryMapper FeatureVectorizer Binarizer Log Sqrt
     Clip Max Min Where IsNaN Equal Less Greater LessOrEqual GreaterOrEqual Not And Or ConstantOfShape Expand""".split()
+_BY_CELL = """Identity Cast Scaler Imputer LabelEncoder CategoryMapper Binarizer Add Sub Mul Div Neg Log Sqrt Clip Max
+    Min Where IsNaN Equal Less Greater LessOrEqual GreaterOrEqual Not And Or"""
 _AFTER = f"{_ANYWHERE} Sum Mean ReduceSum ReduceMean Abs Sigmoid Softmax Exp Normalizer".split()
 _MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF"]
 _MOST_NODES, _MOST_CONSTANTS = 600_000, 50_000
@@ -45,6 +47,7 @@ def _read(model: ModelProto, choices: Collection[str]) -> tuple[Message, list[ND
     encoder = [node for node in model.graph.node if not kept.isdisjoint(node.output)]
     if strange := [node.op_type for node in encoder if node.op_type not in _BEFORE]:
         raise _Unreadable(f"Its columns pass through {strange[0]:.40} before they reach its trees or coefficients.")
+    _refuse_mixtures(graph, encoder)
     sizes = (len(one.ints) for head in heads for one in head.attribute if one.name == "nodes_featureids")
     if sum(sizes) > _MOST_NODES:
         raise _Unreadable(f"Its trees have over {_MOST_NODES:,} nodes.")
@@ -78,6 +81,20 @@ def _read(model: ModelProto, choices: Collection[str]) -> tuple[Message, list[ND
     return {"taps": len(taps), "margins": margins, "words": words}, [
         part if part.ndim == 2 else part[None] for part in parts
     ]
+
+
+def _refuse_mixtures(graph: Graph, encoder: list[NodeProto]) -> None:
+    """A trial could miss the rare rows on which a second column counts. So cells may meet only their own copies."""
+    sources = {value.name: value.name for value in graph.inputs}
+    for node in encoder:
+        if any(name in graph.producers and name not in sources for name in node.input):
+            raise _Unreadable("Its nodes are out of order.")
+        own = {sources.get(name, "") for name in node.input if node.op_type != "Shape"} - {""}
+        if len(own) > 1 and node.op_type not in ("Concat", "FeatureVectorizer"):
+            raise _Unreadable("One of its encoded columns is made from several of the table's.")
+        sources |= {
+            name: (min(own) if node.op_type in _BY_CELL.split() else name) if own else "" for name in node.output
+        }
 
 
 def _named_constants(model: ModelProto) -> dict[str, Any]:

@@ -12,7 +12,8 @@ import pytest
 
 from tests.platform.watching import all_end, model_processes
 from tests.support import samples
-from treestill import Config, Limits
+from treestill import Limits
+from treestill._base.config import Config
 from treestill._blackbox.connecting import connect
 from treestill_service._versions import black_boxes
 

@@ -7,7 +7,6 @@ import numpy as np
 from treestill._attribute.attributor import Ask, Attributor
 from treestill._attribute.counterfactuals.moves import Lever, Levers, Setting
 from treestill._attribute.counterfactuals.request import Counterfactual, CounterfactualRequest, Goal
-from treestill._attribute.proxy.bins import bin_columns
 from treestill._attribute.walks import Background
 from treestill._base.arrays import Columns, Floats, Row
 from treestill._tree.frozen import FrozenTree
@@ -146,9 +145,8 @@ class _RowSearch:
         return next((plan for plan, is_met in zip(plans, met, strict=True) if is_met), None)
 
     def _guesses(self, plans: list[Plan], start: Plan, answer: Floats) -> Floats:
-        """Return the proxy's outputs, shifted so that at `start` it gives the black box's `answer`."""
-        proxy, scale = self._attributor.proxy, self._attributor.scale
-        scores = proxy.predict(bin_columns(proxy.bins, self._rows([start, *plans])))
+        """Return the read trees' or the proxy's outputs, shifted so that `start` gets the black box's `answer`."""
+        scale, scores = self._attributor.scale, self._attributor.predict(self._rows([start, *plans]))
         return scale.outputs(scores[1:] - scores[0] + scale.scores(answer))
 
     def _rows(self, plans: Sequence[Plan]) -> Columns:

@@ -94,5 +94,5 @@ class Governing:
         page = self._get(path, limit=500, **parameters)
         yield from page["items"]
         while page["next"]:
-            page = self._get(page["next"])
+            page = self._get(f"{path}?{page['next'].partition('?')[2]}")  # Its path repeats any prefix in our URL.
             yield from page["items"]

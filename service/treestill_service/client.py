@@ -93,12 +93,21 @@ class Client(Governing):
     def cancel(self, job: Job) -> Job:
         return Job.model_validate(self._transport.send("POST", _path("jobs", job.id, "cancel")))
 
-    def models(self) -> Iterator[ModelSummary]:
-        return map(ModelSummary.model_validate, self._items(_path("models")))
+    def models(
+        self, *, search: str | None = None, owner: str | None = None, standing: str | None = None
+    ) -> Iterator[ModelSummary]:
+        found = self._items(_path("models"), search=search, owner=owner, standing=standing)
+        return map(ModelSummary.model_validate, found)
 
-    def versions(self, name: str, *, tag: str | None = None) -> Iterator[VersionSummary]:
+    def describe(self, name: str, *, owner: str | None = None, description: str | None = None) -> ModelSummary:
+        """What is left out stays as it is. An empty text clears it."""
+        body = _given(owner=owner, description=description)
+        return ModelSummary.model_validate(self._transport.send("PATCH", _path("models", name), json=body))
+
+    def versions(self, name: str, *, tag: str | None = None, standing: str | None = None) -> Iterator[VersionSummary]:
         """Oldest first. `tag` is NAME=VALUE."""
-        return map(VersionSummary.model_validate, self._items(_path("models", name, "trees"), tag=tag))
+        found = self._items(_path("models", name, "trees"), tag=tag, standing=standing)
+        return map(VersionSummary.model_validate, found)
 
     def version(self, name: str, ref: Ref = DEFAULT_REF) -> VersionDocument:
         return VersionDocument.model_validate(self._get(_path("models", name, "trees", ref)))

@@ -65,7 +65,7 @@ def test_the_table_of_routes_is_the_specs():
     paths = json.loads(spec_text())["paths"]
     served = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
 
-    listed = re.findall(r"`((?:GET|POST|PUT|DELETE) [^`]+)`", API)
+    listed = re.findall(r"`((?:GET|POST|PUT|PATCH|DELETE) [^`]+)`", API)
     assert {route.replace("…", VERSION_PATH) for route in listed} == served
 
 

@@ -45,6 +45,7 @@ def upgrade() -> None:
     _bar_erased_ids()
     _release_ended_batches()
     _store_facts()
+    _know_teams()
 
 
 def _store_facts() -> None:
@@ -143,3 +144,8 @@ def _release_ended_batches() -> None:
     long_ago = sa.bindparam("long_ago", datetime(1970, 1, 1, tzinfo=UTC), Moment)
     op.execute(sa.text(f"UPDATE files SET touched_at = :long_ago WHERE sha256 IN ({uploads})").bindparams(long_ago))
     op.execute(f"DELETE FROM job_files WHERE {_OF_ENDED_BATCHES}")
+
+
+def _know_teams() -> None:
+    op.add_column("models", sa.Column("owner", sa.Text))
+    op.add_column("models", sa.Column("description", sa.Text))

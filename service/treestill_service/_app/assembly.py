@@ -85,10 +85,12 @@ class _App(FastAPI):
 
 def create_app(runtime: Runtime | None) -> FastAPI:
     """Without a runtime the app can only describe itself."""
+    prefix = runtime.settings.root_path if runtime else ""
     app = _App(
         title="Treestill",
         summary="Distils a black-box ONNX model into a small tree, and serves its explanations and fidelity.",
         version=version("treestill"),
+        servers=[{"url": prefix}] if prefix else None,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,  # `answer_error` does it.
@@ -103,5 +105,5 @@ def create_app(runtime: Runtime | None) -> FastAPI:
         app.add_middleware(Express)
         app.add_middleware(LocalOnly, keyring=runtime.keyring)
     # Added last, so that it wraps any other middleware and answers their errors too.
-    app.add_middleware(Observer)
+    app.add_middleware(Observer, prefix=prefix)
     return app

@@ -25,6 +25,11 @@ Ref = Annotated[
 @commands.command("list")
 def list_models(
     name: Annotated[str | None, typer.Argument(help="List this model's versions.")] = None,
+    search: Annotated[str | None, typer.Option(help="Words in a model's name, owner or description.")] = None,
+    owner: Annotated[str | None, typer.Option(help="Only this owner's models.")] = None,
+    standing: Annotated[
+        str | None, typer.Option(help="approved, unapproved, rejected, failed_gate or concerns; or live or not_live.")
+    ] = None,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,
@@ -34,8 +39,11 @@ def list_models(
     from treestill_service._cli.printing import json_text, table_text
     from treestill_service.client import Client
 
+    if name and (search or owner):
+        raise typer.BadParameter("--search and --owner choose among models, so leave the name out.")
     with Client(url, api_key) as client:
-        models, versions = ([], list(client.versions(name))) if name else (list(client.models()), [])
+        versions = list(client.versions(name, standing=standing)) if name else []
+        models = [] if name else list(client.models(search=search, owner=owner, standing=standing))
     if as_json:
         typer.echo(json_text([item.model_dump(mode="json") for item in models or versions]))
     elif versions:
@@ -50,10 +58,28 @@ def list_models(
         ]
         typer.echo(table_text(headings, rows))
     elif models:
-        lines = [(item.name, item.latest_version, _pairs(item.aliases)) for item in models]
-        typer.echo(table_text(("Model", "Latest version", "Aliases"), lines))
+        lines = [(item.name, item.latest_version, _pairs(item.aliases), item.owner or "") for item in models]
+        typer.echo(table_text(("Model", "Latest version", "Aliases", "Owner"), lines))
+    elif search or owner or standing:
+        typer.echo("Nothing matches.")
     else:
         typer.echo("There are no models yet. 'treestill distill' makes one.")
+
+
+@commands.command()
+def describe(
+    name: Name,
+    owner: Annotated[str | None, typer.Option(help="The team or person who answers for it.")] = None,
+    description: Annotated[str | None, typer.Option(help="What it is for.")] = None,
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Set a model's owner or description. An empty text clears it."""
+    from treestill_service.client import Client
+
+    with Client(url, api_key) as client:
+        model = client.describe(name, owner=owner, description=description)
+    typer.echo(f"Owner: {model.owner or '(none)'}\nDescription: {model.description or '(none)'}")
 
 
 @commands.command()

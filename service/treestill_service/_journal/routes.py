@@ -3,7 +3,6 @@
 import asyncio
 import time
 from typing import Annotated, Any
-from urllib.parse import urlencode
 
 from fastapi import Query, Request, Response
 from pydantic import Field
@@ -16,7 +15,7 @@ from treestill_service._journal.queries.entries import journal_size, read_feed
 from treestill_service._journal.shapes import EntryKind, JournalEntry, SigningKeyRecord
 from treestill_service._platform.access.guards import MayRead
 from treestill_service._platform.http.errors import problems
-from treestill_service._platform.http.parameters import Page
+from treestill_service._platform.http.parameters import Page, next_page
 from treestill_service._platform.http.routing import api_router, json_response, service_of
 from treestill_service._platform.names import NAME_PATTERN
 from treestill_service._platform.problems import Problem
@@ -68,7 +67,7 @@ async def follow_journal(
         if items or left <= 0 or service.stopping.is_set() or await request.is_disconnected():
             break
         await asyncio.sleep(min(left, _POLL_SECONDS))
-    following = f"{request.url.path}?{urlencode({**request.query_params, 'after': after})}" if has_more else None
+    following = next_page(request, after=after) if has_more else None
     return json_response({"items": items, "next": following, "after": after})
 
 
@@ -104,7 +103,9 @@ def get_public_key(request: Request, _: MayRead) -> Response:
 
 
 @router.get("/v1/journal/keys")
-def list_public_keys(request: Request, _: MayRead) -> Page[SigningKeyRecord]:
+def list_public_keys(
+    request: Request, _: MayRead, limit: Annotated[int, Query(description="Ignored: one page has them all.")] = 0
+) -> Page[SigningKeyRecord]:
     """Every public key that has signed the journal, oldest first."""
     with service_of(request).database.read() as connection:
         return {"items": tree.public_keys(connection), "next": None}

@@ -1,5 +1,6 @@
 """The service's settings. Each is read from the environment as TREESTILL_ and its name in capitals."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,6 +22,13 @@ def _unless_a_link(port: Any) -> Any:
     return _PORT if str(port).startswith("tcp://") else port
 
 
+def _as_prefix(path: str) -> str:
+    prefix = f"/{path.strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+        raise ValueError("give a plain path, such as /explain")
+    return prefix
+
+
 class Settings(BaseSettings):
     """docs/operations.md describes each setting."""
 
@@ -28,6 +36,7 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_unless_a_link)] = _PORT
+    root_path: Annotated[str, BeforeValidator(_as_prefix)] = ""
     data_dir: Path = Path("treestill-data")
     database_url: SecretStr | None = None
     workers: int = Field(1, ge=0)

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Connection, Database
+from treestill_service._platform.database.paging import Part, Window
 from treestill_service._platform.names import DEFAULT_REF
-from treestill_service._versions.queries.lists import find_model, version_rows
+from treestill_service._versions.queries.lists import find_model, list_models, version_rows
 from treestill_service._versions.queries.standings import moves_in_force, standings
 from treestill_service._versions.queries.versions import Version, default_ref, protected_aliases
 from treestill_service._versions.shapes import ModelSummary
@@ -29,6 +32,12 @@ class LiveView:
     def ref(self) -> str:
         """An alias rather than a number, so that a bookmark follows it."""
         return str(self.move.alias) if self.move else DEFAULT_REF
+
+    def matches(self, wanted: str) -> bool:
+        """A model stands as its live version does, or with none, its latest."""
+        if wanted in ("live", "not_live"):
+            return (self.live is not None) == (wanted == "live")
+        return (version := self.live or self.latest) is not None and version.matches(wanted)
 
     @property
     def guesses(self) -> list[str]:
@@ -58,6 +67,22 @@ def live_views(connection: Connection, models: Sequence[ModelSummary]) -> list[L
         )
         for model in models
     ]
+
+
+def search_models(
+    connection: Connection, principal: Principal, window: Window, search: str, owner: str, standing: str | None
+) -> Part[ModelSummary]:
+    """Words are matched here, since the databases do not agree on the case of letters outside ASCII."""
+
+    def has_words(model: ModelSummary) -> bool:
+        text = f"{model.name} {model.owner or ''} {model.description or ''}".casefold()
+        return all(word in text for word in search.casefold().split())
+
+    def keep(models: list[ModelSummary]) -> list[ModelSummary]:
+        found = list(filter(has_words, models))
+        return [view.model for view in live_views(connection, found) if view.matches(standing)] if standing else found
+
+    return window.sift(partial(list_models, connection, principal, owner), keep, "name")
 
 
 def place_of(database: Database, version: Version) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Models, versions and aliases, as the API shows them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -9,9 +9,14 @@ from treestill._drift import Evaluation
 from treestill._tree import TaskKind, TreeDocument
 from treestill_service._platform.shapes import Author, Id, JsonTime, Model, Number, Tags, Timestamp
 
+VersionStanding = Literal["approved", "unapproved", "rejected", "failed_gate", "concerns"]
+ModelStanding = Literal["live", "not_live", VersionStanding]
+
 
 class ModelSummary(BaseModel):
     name: Model
+    owner: str | None = Field(default=None, examples=["retail-risk"])
+    description: str | None = None
     latest_version: int | None = Field(description="Null if every version has been withdrawn.", examples=[3])
     aliases: dict[str, int] = Field(examples=[{"production": 2}])
     created_at: Timestamp

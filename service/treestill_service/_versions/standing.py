@@ -74,6 +74,15 @@ class Standing:
             return False
         return decision.expires_at is None or decision.expires_at > now()
 
+    def matches(self, wanted: str) -> bool:
+        return {
+            "approved": self.is_approved,
+            "unapproved": not self.is_approved,
+            "rejected": self.decision is not None and self.decision.decision == "rejected",
+            "failed_gate": self.passed_last_gate is False,
+            "concerns": bool(self.concerns),
+        }[wanted]
+
     @property
     def concerns(self) -> list[Concern]:
         """The gravest first. An easier gate or kinder rows afterwards do not hide a failure."""

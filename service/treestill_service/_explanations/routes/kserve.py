@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import orjson
 from fastapi import Depends, Query, Request, Response
 from pydantic import Field
-from starlette.convertors import StringConvertor, register_url_convertor
 from typing_extensions import TypedDict
 
 from treestill._tree import Label
@@ -30,15 +29,6 @@ router = api_router("explanations")
 router.strict_content_type = False
 
 RefInQuery = Annotated[str, Query(pattern=REF_PATTERN, description=REF_MEANING)]
-
-
-class _WithoutVerb(StringConvertor):
-    """Keeps `loans:explain` from being taken for a model's name."""
-
-    regex = "[^/:]+"
-
-
-register_url_convertor("without_verb", _WithoutVerb())
 
 
 class KServeRequest(ExplanationRequest):

@@ -17,7 +17,6 @@ from treestill_service._platform.http.errors import problems
 from treestill_service._platform.http.parameters import ModelName, Page, Pager, Paging, ShortText, Time, VersionNumber
 from treestill_service._platform.http.routing import api_router, json_response, service_of
 from treestill_service._platform.names import NAME_PATTERN
-from treestill_service._platform.problems import Problem
 from treestill_service._versions.queries.versions import require_model
 
 router = api_router("audit")
@@ -55,7 +54,7 @@ def find_explanations(
     request: Request, principal: MayRead, filters: Filters, paging: Paging, model: ModelFilter = None
 ) -> Response:
     """Stored explanations across models, oldest first. A prediction id whose every one is erased answers 410."""
-    return _page(request, paging, *_search(request, principal, model, filters, "model", "limit", "cursor"))
+    return _page(request, paging, *_search(request, principal, model, filters))
 
 
 @router.get("/v1/models/{name}/explanations", response_model=ExplanationPage, responses=problems(404, 410))
@@ -63,7 +62,7 @@ def find_model_explanations(
     request: Request, principal: MayRead, name: ModelName, filters: Filters, paging: Paging
 ) -> Response:
     """One model's stored explanations, oldest first."""
-    return _page(request, paging, *_search(request, principal, name, filters, "limit", "cursor"))
+    return _page(request, paging, *_search(request, principal, name, filters))
 
 
 @router.get("/v1/explanations/export", response_class=Response, responses=_EXPORTED)
@@ -71,7 +70,7 @@ def export_explanations(
     request: Request, principal: MayRead, filters: Filters, model: ModelFilter = None, form: Format = "jsonl"
 ) -> Response:
     """Every matching explanation in one file, oldest first: JSON Lines as stored, CSV, or `signed` to be verified."""
-    return _export(request, form, _search(request, principal, model, filters, "model", "format")[0])
+    return _export(request, form, _search(request, principal, model, filters)[0])
 
 
 @router.get("/v1/models/{name}/explanations/export", response_class=Response, responses=_EXPORTED)
@@ -79,19 +78,12 @@ def export_model_explanations(
     request: Request, principal: MayRead, name: ModelName, filters: Filters, form: Format = "jsonl"
 ) -> Response:
     """One model's matching explanations in one file, oldest first."""
-    return _export(request, form, _search(request, principal, name, filters, "format")[0])
+    return _export(request, form, _search(request, principal, name, filters)[0])
 
 
 def _search(
-    request: Request, principal: Principal, model: str | None, filters: dict[str, Any], *others: str
+    request: Request, principal: Principal, model: str | None, filters: dict[str, Any]
 ) -> tuple[Search, list[Tombstone]]:
-    """A misspelt filter is refused: ignored, it would pass other people's explanations off as the ones asked for."""
-    known = [*filters, *others]
-    for name in request.query_params:
-        if name not in known:
-            raise Problem(422, "invalid_request", f"Unknown parameter {name!r:.60}. They are: {', '.join(known)}.")
-        if len(request.query_params.getlist(name)) > 1:
-            raise Problem(422, "invalid_request", f"The parameter '{name}' is given twice. Ask for one at a time.")
     search = Search(principal=principal, model=model, **filters)
     with service_of(request).database.read() as connection:
         if model is not None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 from markupsafe import Markup
+from pydantic import ValidationError
 
 from treestill_service._governance.queries import decisions as histories
 from treestill_service._governance.queries import policies
@@ -15,7 +16,7 @@ from treestill_service._governance.shapes import AliasPolicy
 from treestill_service._journal.notary import Notary
 from treestill_service._journal.queries.tombstones import tombstone_of
 from treestill_service._journal.queries.tree import last_checkpoint
-from treestill_service._platform.access.guards import MayRead
+from treestill_service._platform.access.guards import MayDistill, MayRead
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Connection
 from treestill_service._platform.database.paging import Window
@@ -23,14 +24,16 @@ from treestill_service._platform.http.parameters import ModelName, Paging, Ref, 
 from treestill_service._platform.http.routing import page_router, service_of
 from treestill_service._platform.jobs.queries import open_jobs
 from treestill_service._platform.problems import Problem
-from treestill_service._platform.web.forms import new_token
-from treestill_service._platform.web.layout import page
+from treestill_service._platform.web.forms import new_token, read_fields
+from treestill_service._platform.web.layout import page, redirect
 from treestill_service._versions.catalogue import Catalogue
 from treestill_service._versions.drawing import drawn_report
-from treestill_service._versions.live_view import LiveView, live_views, place_of
-from treestill_service._versions.queries.lists import find_model, list_models, list_versions, version_rows
+from treestill_service._versions.live_view import LiveView, live_views, place_of, search_models
+from treestill_service._versions.queries.lists import find_model, list_owners, list_versions, version_rows
 from treestill_service._versions.queries.standings import moves_in_force, standings
 from treestill_service._versions.queries.versions import require_model
+from treestill_service._versions.routes.versions import DescriptionRequest, Owner, Words, describe_model
+from treestill_service._versions.shapes import ModelStanding
 from treestill_service._versions.standing import LIVE_ALIASES, Standing
 
 VERSIONS_PER_PAGE = 20
@@ -126,11 +129,31 @@ def _asks_anything(policy: AliasPolicy) -> bool:
 
 
 @router.get("/")
-def show_models(request: Request, principal: MayRead, paging: Paging) -> Response:
+def show_models(
+    request: Request,
+    principal: MayRead,
+    paging: Paging,
+    search: Words = "",
+    owner: Owner = "",
+    standing: Literal[ModelStanding, ""] = "",
+) -> Response:
+    filters = {"search": search, "owner": owner, "standing": standing}
     with service_of(request).database.snapshot() as connection:
-        listed = paging.page(list_models(connection, principal, paging))
+        listed = paging.page(search_models(connection, principal, paging, **filters))
         views, jobs = live_views(connection, listed["items"]), open_jobs(connection, principal)
-    return page(request, "models.html", views=views, older=listed["next"], jobs=jobs)
+        owners = [(one, one) for one in list_owners(connection, principal)]
+    return page(request, "models.html", views=views, older=listed["next"], jobs=jobs, filters=filters, owners=owners)
+
+
+@router.post("/models/{name}/description")
+async def describe(request: Request, _reader: MayRead, _: MayDistill, name: ModelName) -> Response:
+    try:
+        body = DescriptionRequest.model_validate(await read_fields(request, 2**16))
+    except ValidationError:
+        detail = "An owner is text of at most 256 characters, and a description of at most 2,000."
+        raise Problem(422, "invalid_request", detail) from None
+    await asyncio.to_thread(describe_model, request, _, name, body)
+    return redirect(f"/models/{name}")
 
 
 @router.get("/models/{name}")

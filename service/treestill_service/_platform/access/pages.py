@@ -17,15 +17,16 @@ from treestill_service._platform.web.layout import page, redirect
 router = page_router()
 
 _FORM_BYTES = 2**14
-# Browsers read "//host" and "/\host" as another site, and drop tabs and line ends before they look.
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+# Browsers read "//host" and "/\host" as another site, drop tabs and line ends first, and leave a prefix by "..".
+_OWN_PATH = re.compile(r"(?![^?]*[/\\](\.|%2e){2})/(?![/\\])[!-~]*", re.IGNORECASE | re.ASCII)
 
 
 @router.get("/sign-in")
 async def show_sign_in(request: Request, destination: Annotated[str, Query(alias="next")] = "/") -> Response:
     keyring = service_of(request).keyring
     await keyring.refresh()
-    return page(request, "sign_in.html", destination=destination, error=None) if keyring.required else redirect("/")
+    shown = {"destination": destination, "error": None, "forget": "forget" in request.query_params}
+    return page(request, "sign_in.html", **shown) if keyring.required else redirect("/")
 
 
 @router.post("/sign-in")
@@ -43,10 +44,12 @@ async def sign_in(request: Request) -> Response:
         return page(request, "sign_in.html", 403, destination=destination, error=problem.detail)
     request.scope["principal"] = principal
     secret = await asyncio.to_thread(open_session, service.database, str(principal.name))
+    prefix = service.settings.root_path
+    destination = destination.removeprefix(prefix) if destination.startswith(f"{prefix}/") else destination
     response = redirect(destination if _OWN_PATH.fullmatch(destination) else "/")
     # Behind a proxy that ends TLS, only the browser's Origin tells that the page came over HTTPS.
     secure = request.headers.get("origin", request.scope["scheme"]).startswith("https")
-    response.set_cookie(SESSION_COOKIE, secret, secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(SESSION_COOKIE, secret, path=prefix or "/", secure=secure, httponly=True, samesite="lax")
     return response
 
 
@@ -55,7 +58,9 @@ def sign_out(request: Request) -> Response:
     refuse_other_sites(request)
     if secret := request.cookies.get(SESSION_COOKIE):
         close_session(service_of(request).database, secret)
-    response = redirect("/sign-in")
-    response.delete_cookie(SESSION_COOKIE)
-    response.headers["Clear-Site-Data"] = '"storage"'  # The drafts of rows.
+    prefix = request.scope["prefix"]
+    response = redirect("/sign-in?forget" if prefix else "/sign-in")
+    response.delete_cookie(SESSION_COOKIE, path=prefix or "/")
+    if not prefix:  # This drops the drafts of rows, and all else that the host has stored.
+        response.headers["Clear-Site-Data"] = '"storage"'
     return response

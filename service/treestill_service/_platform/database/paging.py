@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from treestill_service._platform.problems import Problem
 
 Item = TypeVar("Item")
+_SIFTED_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,17 @@ class Window:
         rows = connection.execute(query.order_by(key.desc() if descending else key).limit(self.limit + 1)).all()
         cursor = str(getattr(rows[-2], key.name)) if len(rows) > self.limit else None
         return Part([present(row) for row in rows[: self.limit]], cursor)
+
+    def sift(
+        self, fetch: Callable[["Window"], Part[Item]], keep: Callable[[list[Item]], list[Item]], key: str
+    ) -> Part[Item]:
+        """Fill this window with what `keep` leaves, for a filter that SQL cannot put. `key` is the cursor's field."""
+        part = fetch(Window(self.limit + 1, self.cursor))
+        found = keep(part.items)
+        while len(found) <= self.limit and part.cursor:
+            part = fetch(Window(_SIFTED_AT_ONCE, part.cursor))
+            found += keep(part.items)
+        return Part(found[: self.limit], str(getattr(found[self.limit - 1], key)) if len(found) > self.limit else None)
 
     def _last_key(self, key: sa.ColumnElement[Any]) -> int | str | None:
         if key.type.python_type is not int:

@@ -121,6 +121,8 @@ models = sa.Table(
     required("last_version", sa.Integer),
     *authorship(),
     sa.Column("revision", Name),  # Random, and new whenever the lock is taken: what a ref means is cached under it.
+    sa.Column("owner", sa.Text),
+    sa.Column("description", sa.Text),
 )
 
 # `fingerprint` is the hash of all that decides the tree: the files, the config and the release.

@@ -6,6 +6,7 @@ import time
 
 import structlog
 from fastapi import Request
+from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from treestill_service._platform.http.errors import answer_error
@@ -18,14 +19,17 @@ _PROBES = ("/healthz", "/readyz", "/metrics")
 
 
 class Observer:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    """It also puts the `prefix` that a proxy strips before each Location, so that routes need not know of it."""
+
+    def __init__(self, app: ASGIApp, prefix: str = "") -> None:
+        self._app, self._prefix = app, prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, status, method = time.perf_counter(), 0, scope["method"]
         if method == "HEAD":
             scope, send = {**scope, "method": "GET"}, _headers_only(send)
         request_id = scope["request_id"] = _request_id(scope)
+        scope["prefix"] = self._prefix
         structlog.contextvars.bind_contextvars(request_id=request_id)
 
         async def send_marked(message: Message) -> None:
@@ -34,6 +38,8 @@ class Observer:
                 status = message["status"]
                 marks = [(b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")]
                 message["headers"] = [*message.get("headers", ()), *marks]
+                if self._prefix and (headers := MutableHeaders(scope=message)).get("location", "").startswith("/"):
+                    headers["location"] = self._prefix + headers["location"]
             await send(message)
 
         try:

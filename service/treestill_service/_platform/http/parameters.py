@@ -122,9 +122,14 @@ class Pager(Window):
     request: Request
 
     def page(self, part: Part[Item]) -> Page[Item]:
-        kept = [pair for pair in self.request.query_params.multi_items() if pair[0] != "cursor"]
-        following = part.cursor and f"{self.request.url.path}?{urlencode([*kept, ('cursor', part.cursor)])}"
-        return {"items": part.items, "next": following}
+        return {"items": part.items, "next": part.cursor and next_page(self.request, cursor=part.cursor)}
+
+
+def next_page(request: Request, **place: int | str) -> str:
+    """A web page's links get their prefix when it is drawn."""
+    path = request.url.path
+    prefix = request.scope["prefix"] if path.startswith("/v1/") else ""
+    return f"{prefix}{path}?{urlencode({**request.query_params, **place})}"
 
 
 async def _pager(

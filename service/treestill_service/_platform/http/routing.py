@@ -4,13 +4,27 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
+from starlette.convertors import StringConvertor, register_url_convertor
 
 from treestill_service._platform.access.guards import guards_of
 from treestill_service._platform.http.errors import problems
 from treestill_service._platform.http.json_bodies import read_json
+from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
+
+_MARKS_OF_A_LIST = {"limit", "since", "format"}
+
+
+class _WithoutVerb(StringConvertor):
+    """Keeps `loans:explain` from being taken for a model's name."""
+
+    regex = "[^/:]+"
+
+
+register_url_convertor("without_verb", _WithoutVerb())
 
 
 def api_router(tag: str) -> APIRouter:
@@ -45,12 +59,25 @@ class _Route(APIRoute):
         handle = super().get_route_handler()
         guards = guards_of(self)
         takes_json = getattr(self.body_field and self.body_field.field_info, "media_type", "") == "application/json"
+        asked = [field.alias for field in get_flat_params(self.dependant) if isinstance(field.field_info, params.Query)]
+        is_list = self.path.startswith("/v1/") and not _MARKS_OF_A_LIST.isdisjoint(asked)
 
         async def guarded(request: Request) -> Response:
             for guard in guards:
                 await guard(request)
+            if is_list:
+                _refuse_unknown_filters(request, asked)
             if takes_json:
                 await read_json(request, needs_media_type=self.strict_content_type is not False)
             return await handle(request)
 
         return guarded
+
+
+def _refuse_unknown_filters(request: Request, known: list[str]) -> None:
+    """Ignored, a misspelt filter would pass other records off as the ones asked for."""
+    for name in request.query_params:
+        if name not in known:
+            raise Problem(422, "invalid_request", f"Unknown parameter {name!r:.60}. They are: {', '.join(known)}.")
+        if len(request.query_params.getlist(name)) > 1:
+            raise Problem(422, "invalid_request", f"The parameter '{name}' is given twice. Ask for one at a time.")

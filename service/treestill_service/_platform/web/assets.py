@@ -20,6 +20,7 @@ _FOLDERS = {
     "live.js": _OWN,
     "upload.js": _OWN,
     "draft.js": _OWN,
+    "forget.js": _OWN,
     "embed.js": _OWN,
     "api-docs.js": _OWN,
     "icon.svg": _OWN,

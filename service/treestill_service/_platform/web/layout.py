@@ -1,5 +1,6 @@
 """Turns a template into a page, with the headers that every page sends."""
 
+import re
 from datetime import UTC, datetime
 from http import HTTPStatus
 from importlib.metadata import version
@@ -26,11 +27,15 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _FOR_PROGRAMS = ("/v1/", "/healthz", "/readyz", "/metrics")
+# Templates write paths from the root. Users' text cannot match, since its quotes and brackets are escaped.
+_BEFORE_A_PATH = re.compile(r'(\s(?:href|src|action|formaction|data-(?:live|page|embed))=")(?=/[^<>]*>)')
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     asked = {"principal": request.scope.get("principal"), "method": request.method}
     html = _templates.get_template(template).render(asked, **values)
+    if prefix := request.scope.get("prefix"):
+        html = _BEFORE_A_PATH.sub(rf"\g<1>{prefix}", html)
     return HTMLResponse(html, status, _HEADERS)
 
 
@@ -49,7 +54,8 @@ def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> R
     is_page = is_opened_in_a_browser or (accepts_pages(request) and not path.startswith(_FOR_PROGRAMS))
     if problem.status == HTTPStatus.UNAUTHORIZED and is_page:
         query = request.scope["query_string"].decode("latin-1")
-        return redirect("/sign-in?" + urlencode({"next": quote(path) + (f"?{query}" if query else "")}))
+        wanted = request.scope["prefix"] + quote(path) + (f"?{query}" if query else "")
+        return redirect("/sign-in?" + urlencode({"next": wanted}))
     if not is_page:
         return None
     title, request_id = HTTPStatus(problem.status).phrase, request.scope.get("request_id")

@@ -19,9 +19,21 @@ _LATEST = sa.select(sa.func.max(versions.c.version)).join(version_bodies).where(
 _MODELS = sa.select(models, _LATEST.scalar_subquery().label("latest_version"))
 
 
-def list_models(connection: sa.Connection, principal: Principal, window: Window) -> Part[ModelSummary]:
-    query = _MODELS.where(visible_to(principal, models.c.name))
+def list_models(connection: sa.Connection, principal: Principal, owner: str, window: Window) -> Part[ModelSummary]:
+    query = _MODELS.where(visible_to(principal, models.c.name), models.c.owner == owner if owner else sa.true())
     return window.fetch(connection, query, models.c.name, partial(_model_summary, connection))
+
+
+def list_owners(connection: sa.Connection, principal: Principal) -> list[str]:
+    query = sa.select(models.c.owner).where(visible_to(principal, models.c.name), models.c.owner.is_not(None))
+    return sorted(connection.scalars(query.distinct()), key=str.casefold)
+
+
+def describe_model(connection: sa.Connection, model: str, texts: dict[str, str | None]) -> ModelSummary:
+    if texts:
+        values = {name: text or None for name, text in texts.items()}
+        connection.execute(models.update().filter_by(name=model).values(values))
+    return find_model(connection, model)
 
 
 def find_model(connection: sa.Connection, model: str) -> ModelSummary:

@@ -1,27 +1,63 @@
 """Models, their versions, and a version's tree and fidelity report."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
+from pydantic import Field, StringConstraints
 
 from treestill._report import FidelityReport
-from treestill_service._platform.access.guards import MayRead
+from treestill_service._platform.access.guards import MayDistill, MayRead
 from treestill_service._platform.http.errors import problems
-from treestill_service._platform.http.parameters import VERSION_PATH, ModelName, Page, Paging, Ref
+from treestill_service._platform.http.parameters import VERSION_PATH, ModelName, Page, Paging, Ref, RequestBody
 from treestill_service._platform.http.routing import api_router, json_response, service_of
 from treestill_service._versions.catalogue import Catalogue
+from treestill_service._versions.live_view import search_models
 from treestill_service._versions.queries import lists as model_lists
+from treestill_service._versions.queries.standings import standings
 from treestill_service._versions.queries.versions import version_document
-from treestill_service._versions.shapes import ModelSummary, Tag, VersionDocument, VersionSummary
+from treestill_service._versions.shapes import (
+    ModelStanding,
+    ModelSummary,
+    Tag,
+    VersionDocument,
+    VersionStanding,
+    VersionSummary,
+)
 
 router = api_router("versions")
 
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]*$")]
+Words = Annotated[_Text, Query(max_length=256, description="Words, each in its name, owner or description.")]
+Owner = Annotated[_Text, Query(max_length=256, description="Only this owner's.")]
+
+
+class DescriptionRequest(RequestBody):
+    """A field that is left out stays as it is. Null or an empty text clears it."""
+
+    owner: Annotated[_Text, Field(max_length=256)] | None = Field(None, examples=["retail-risk"])
+    description: Annotated[_Text, Field(max_length=2000)] | None = None
+
 
 @router.get("/v1/models")
-def list_models(request: Request, principal: MayRead, paging: Paging) -> Page[ModelSummary]:
+def list_models(
+    request: Request,
+    principal: MayRead,
+    paging: Paging,
+    search: Words = "",
+    owner: Owner = "",
+    standing: Annotated[ModelStanding | None, Query(description="Of its live version, or else its latest.")] = None,
+) -> Page[ModelSummary]:
     """Models, by name."""
     with service_of(request).database.read() as connection:
-        return paging.page(model_lists.list_models(connection, principal, paging))
+        return paging.page(search_models(connection, principal, paging, search, owner, standing))
+
+
+@router.patch("/v1/models/{name:without_verb}", responses=problems(400, 404, 413, 415))
+def describe_model(request: Request, _: MayDistill, name: ModelName, body: DescriptionRequest) -> ModelSummary:
+    """Say who owns a model, and what it is for. Neither grants any access."""
+    with service_of(request).database.write() as connection:
+        return model_lists.describe_model(connection, name, body.model_dump(exclude_unset=True))
 
 
 @router.get("/v1/models/{name}/trees", responses=problems(404))
@@ -35,10 +71,17 @@ def list_versions(
         str | None,
         Query(pattern=r"^[^=\x00]+=[^\x00]*$", description="Only those sent with this tag, as NAME=VALUE."),
     ] = None,
+    standing: VersionStanding | None = None,
 ) -> Page[VersionSummary]:
     """A model's versions."""
     with service_of(request).database.read() as connection:
-        return paging.page(model_lists.list_versions(connection, name, paging, newest_first=order == "newest", tag=tag))
+
+        def keep(versions: list[VersionSummary]) -> list[VersionSummary]:
+            known = standings(connection, [(name, item.version) for item in versions])
+            return [item for item in versions if known[name, item.version].matches(str(standing))]
+
+        fetch = partial(model_lists.list_versions, connection, name, newest_first=order == "newest", tag=tag)
+        return paging.page(paging.sift(fetch, keep, "version") if standing else fetch(paging))
 
 
 @router.get(VERSION_PATH, response_model=VersionDocument, responses=problems(404, 410))

@@ -1,6 +1,7 @@
 // Sends a form's files without leaving the page, so that it shows progress, and nothing that goes wrong empties it.
 import { fetchPage, keepCurrent, pause, warn } from "./live.js";
 
+const ROOT = new URL("..", import.meta.url).pathname;
 const [form, sending, failure, job] = ["upload", "sending", "failure", "job"].map((id) => document.getElementById(id));
 const [sendButton, stopButton] = [form, sending].map((part) => part.querySelector("button"));
 const token = form.elements.token;
@@ -42,9 +43,9 @@ function fail(heading, words, { mayHaveArrived = false } = {}) {
 
 async function follow(id) {
   renewToken();
-  history.replaceState(null, "", `/jobs/${id}`);
+  history.replaceState(null, "", `${ROOT}jobs/${id}`);
   sending.hidden = true;
-  job.dataset.live = `/jobs/${id}?part=true`;
+  job.dataset.live = `${ROOT}jobs/${id}?part=true`;
   job.focus();
   await keepCurrent(job);
   if (job.dataset.status === "succeeded") return location.replace(job.dataset.page);
@@ -56,7 +57,7 @@ async function follow(id) {
 async function jobMadeBy(sentToken, looks) {
   for (let look = 0; look < looks; look++) {
     if (look) await pause(1000);
-    const reply = fetch(`/sent-job?token=${sentToken}`, { signal: AbortSignal.timeout(5000) });
+    const reply = fetch(`${ROOT}sent-job?token=${sentToken}`, { signal: AbortSignal.timeout(5000) });
     const found = await reply.then((response) => response.json()).catch(() => null);
     if (found?.id) return found.id;
   }

@@ -1,4 +1,4 @@
-"""Release 0.3: explanations are stored as facts, evaluations are numbered, and erasures reach idempotency keys and batches."""
+"""Release 0.3: explanations as facts, numbered evaluations, wider erasures, owners, and company sign-in."""
 
 import hashlib
 import json

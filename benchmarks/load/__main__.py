@@ -11,7 +11,7 @@ from functools import partial
 
 import psutil
 
-from benchmarks.load.bench import set_up
+from benchmarks.load.bench import echo_server, set_up
 from benchmarks.load.journal import add_records, run_audit, server_without_journal
 from benchmarks.load.traffic import CONNECTIONS, request, send
 from tests.support.deployment import eventually
@@ -23,9 +23,9 @@ WARM_UP, REQUESTS = 5_000, 100_000
 FEW, MANY = 10_000, 1_000_000
 
 
-def single_rows(bench, path=EXPLAIN, *, black_box=False, prefix="row"):
+def single_rows(bench, path=EXPLAIN, *, black_box=False, prefix="row", **options):
     bodies = (
-        {"instances": [row], "prediction_ids": [f"{prefix}-{index}"], "black_box": black_box}
+        {"instances": [row], "prediction_ids": [f"{prefix}-{index}"], "black_box": black_box, **options}
         for index, row in enumerate(bench.rows)
     )
     return [request(path, bench.key, body) for body in bodies]
@@ -37,25 +37,21 @@ def report(what, ratio, figures):
 
 def rates(bench):
     """Rounds alternate between the cases, so that a slow moment of the machine falls on all of them."""
-    batch = request(EXPLAIN, bench.key, {"instances": bench.rows[:1000], "black_box": False})
-    cases = [
-        (bench.echo_port, single_rows(bench, "/echo")),
-        (bench.server.port, single_rows(bench)),
-        (bench.server.port, single_rows(bench, black_box=True)),
-        (bench.server.port, [batch]),
-    ]
-    for case in cases:
-        send(*case, seconds=0.5)
-    rounds = [[send(*case, seconds=SECONDS).rate for case in cases] for _ in range(ROUNDS)]
-    echo, stored, checked, batches = map(statistics.median, zip(*rounds, strict=True))
-    report(
-        "Stored explanations / echo",
-        stored / echo,
-        f"{stored:,.0f} and {echo:,.0f} a second",
-    )
-    report("With the black box / without", checked / stored, f"{checked:,.0f} a second")
-    rows = batches * 1000
-    report("Cost of a row: request of 1,000 / alone", stored / rows, f"{rows:,.0f} rows a second")
+    with echo_server() as echo_port:
+        cases = [
+            (echo_port, single_rows(bench, "/echo")),
+            (bench.server.port, single_rows(bench, black_box=True)),
+            (bench.server.port, single_rows(bench, calls=0)),
+            (bench.server.port, [request(EXPLAIN, bench.key, {"instances": bench.rows[:1000]})]),
+        ]
+        for case in cases:
+            send(*case, seconds=SECONDS / 6)
+        rounds = [[send(*case, seconds=SECONDS).rate for case in cases] for _ in range(ROUNDS)]
+    echo, stored, least, batches = map(statistics.median, zip(*rounds, strict=True))
+    report("Default requests / echo", stored / echo, f"{stored:,.0f} and {echo:,.0f} a second")
+    report("With `black_box: false` and `calls: 0` / echo", least / echo, f"{least:,.0f} a second")
+    rows = batches * len(bench.rows[:1000])
+    report("Cost of a row: default request of 1,000 / alone", stored / rows, f"{rows:,.0f} rows a second")
 
 
 def latency(bench):
@@ -86,7 +82,10 @@ def look_up(bench):
         bench.deployment.query(f"INSERT INTO explanations SELECT id, 'load', 1, md5(n::text), now(), 'load' {numbers}")
         bench.deployment.query(f"INSERT INTO explanation_bodies (id, body) SELECT id, '{{}}' {numbers}")
         made = total
-        wanted = [hashlib.md5(b"%d" % number).hexdigest() for number in random.Random(0).sample(range(total), 1500)]
+        wanted = [
+            hashlib.md5(b"%d" % number).hexdigest()
+            for number in random.Random(0).sample(range(total), min(total, 1500))
+        ]
         assert len(bench.server.get("/v1/explanations", prediction_id=wanted[0])["items"]) == 1
         requests = [request(f"/v1/explanations?prediction_id={one}", bench.key) for one in wanted]
         medians.append(send(bench.server.port, requests, count=len(requests), connections=1).milliseconds(50))

@@ -1,6 +1,7 @@
 """What the load is put on: one API process with a key on a durable Postgres, a distilled model, and the peer."""
 
 import contextlib
+import json
 import socket
 import subprocess
 import sys
@@ -9,15 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pandas as pd
 from skl2onnx import to_onnx
 from sklearn.ensemble import GradientBoostingClassifier
 
-from tests.support.deployment import Deployment, Server, eventually
+from tests.support.deployment import COMMAND, Deployment, Server, eventually
 from tests.support.postgres import Cluster, free_port
 from treestill._evidence.signatures import SigningKey
 
 FEATURES = 12
+CONFIG = {}
 
 
 @dataclass(frozen=True)
@@ -25,25 +28,29 @@ class Bench:
     deployment: Deployment
     server: Server
     key: str
-    echo_port: int
     files: tuple[bytes, bytes]
     rows: list[dict]
 
 
 @contextlib.contextmanager
-def set_up():
+def set_up(command=COMMAND, model=None, data=None):
+    """`model` and `data` are an ONNX file and a Parquet file, to use in place of the benchmark's own."""
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(Cluster(durable=True))
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        deployment = stack.enter_context(Deployment(directory, cluster.url))
-        key = deployment.run("keys", "create", "load", "--scope", "admin").stdout.strip()
+        deployment = stack.enter_context(Deployment(directory, cluster.url, command=command))
+        making = [*command, "keys", "create", "load", "--scope", "admin"]
+        key = subprocess.run(making, env=deployment.environment(), capture_output=True, text=True).stdout.strip()
         server = deployment.serve(signing_key=SigningKey().to_pem().decode())
         server.http.headers["Authorization"] = f"Bearer {key}"
-        model, table = _boosted_classifier()
-        files = (model, table.to_parquet())
-        server.distil("load", *files, config={"stability_runs": 0})
+        content, table = (model.read_bytes(), pd.read_parquet(data)) if model else _boosted_classifier()
+        inputs = onnx.load_from_string(content).graph.input
+        order = {"inputs": {inputs[0].name: list(table)}} if len(inputs) == 1 else {}
+        files = (content, table.to_parquet())
+        server.distil("load", *files, config={"stability_runs": 0, **order, **CONFIG})
         server.http.put("/v1/models/load/aliases/live", json={"version": 1}).raise_for_status()
-        yield Bench(deployment, server, key, stack.enter_context(_echo_server()), files, table.to_dict("records"))
+        rows = json.loads(table.to_json(orient="records"))
+        yield Bench(deployment, server, key, files, rows)
 
 
 def _boosted_classifier():
@@ -58,7 +65,7 @@ def _boosted_classifier():
 
 
 @contextlib.contextmanager
-def _echo_server():
+def echo_server():
     port = free_port()
     command = [sys.executable, "-m", "uvicorn", "benchmarks.load.echo:app", f"--port={port}", "--log-level=warning"]
 

@@ -9,10 +9,13 @@ import psutil
 
 from tests.support.deployment import COMMAND, Server
 from tests.support.postgres import free_port
-from treestill_service._explanations.queries.storing import Answers, store_answers
-from treestill_service._platform.ids import new_ids, now
+from treestill._explain import Heading, Recorder
+from treestill_service._explanations.queries.storing import Request, records_of, store_requests
+from treestill_service._platform.database.bodies import packed
+from treestill_service._platform.ids import new_ids, now, timestamp
 
 _ROWS = 5000
+_BODY = b'{"black_box":{"label":1}}'
 
 
 @contextlib.contextmanager
@@ -31,14 +34,14 @@ def server_without_journal(deployment):
 
 def add_records(bench, count):
     """They have short bodies: through the API they would take gigabytes."""
+    bench.server.explain("load", bench.rows[:1])
+    recorder = Recorder(bytes(bench.deployment.query("SELECT context FROM wordings")[0][0]))
     with bench.deployment.database() as database:
         for start in range(0, count, _ROWS):
-            moment = now()
-            ids = new_ids(moment, min(_ROWS, count - start))
-            rows = {"ids": ids, "prediction_ids": ids, "bodies": [b'{"black_box":{"label":1}}'] * len(ids)}
-            rows |= {"labels": [1] * len(ids), "supersedes": [None] * len(ids)}
-            shared = {"model": "load", "version": 1, "created_at": moment, "created_by": "load"}
-            store_answers(database, [(Answers(**shared, **rows, disagreements=0, read_row=dict), None)])
+            moment, size = now(), min(_ROWS, count - start)
+            headings = [Heading(own, own, timestamp(moment), "load", {}, ()) for own in new_ids(moment, size)]
+            records = records_of("load", 1, headings, [1] * size, [_BODY] * size, [packed(_BODY)] * size)
+            store_requests(database, recorder, [Request(records)])
     bench.server.get("/v1/journal/checkpoint")
 
 

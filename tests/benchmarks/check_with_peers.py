@@ -4,9 +4,17 @@ import runpy
 import sys
 from functools import partial
 
-from benchmarks import partykit
+import numpy as np
+import pandas as pd
+import shap
+from skl2onnx import to_onnx
+
+from benchmarks import ensembles, partykit
+from benchmarks.reasons import attributions, counterfactuals
 from benchmarks.speed import __main__ as speed
+from tests.attribute.test_ensembles import QUICK, SMALL, Forest, figures
 from tests.benchmarks.running import run, table_rows
+from treestill import distill
 
 
 def test_fidelity(monkeypatch, capsys):
@@ -32,3 +40,30 @@ def test_speed(monkeypatch, capsys):
     ratios = [float(row[-1]) for row in table_rows(capsys)[1:]]
     assert len(ratios) == 9
     assert min(ratios) > 0
+
+
+def test_reasons(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["reasons", "--cases", "mortgages"])
+    for module in (attributions, counterfactuals):
+        monkeypatch.setattr(module, "ROWS", 1)
+    monkeypatch.setattr(attributions, "TRUE_PAIRS", 100)
+    runpy.run_module("benchmarks.reasons", run_name="__main__")
+    assert [row[0] for row in table_rows(capsys)] == ["Case", "mortgages", "median"] * 2
+
+
+def test_ensembles(monkeypatch, capsys):
+    cases = {library: (library, 10, 3, 5) for library in ("lightgbm", "xgboost", "catboost")}
+    for name, value in {"CASES": cases, "REFERENCE_ROWS": 300, "FEW": 3, "MANY": 20, "TRUE_WALKS": 512}.items():
+        monkeypatch.setattr(ensembles, name, value)
+    run(ensembles)
+    assert [float(row[-2]) < 0.02 for row in table_rows(capsys)[1:]] == [True] * 4
+
+
+def test_values_are_shaps_against_the_same_background():
+    rows = np.random.default_rng(0).normal(size=(90, 24)).astype("float32")
+    forest = Forest(**SMALL, max_features=4).fit(rows, np.sin(rows).sum(axis=1))
+    frame = pd.DataFrame(rows).add_prefix("x")
+    model = to_onnx(forest, rows[:1])
+    result = distill(model.SerializeToString(), frame, **QUICK, inputs={"X": list(frame)})
+    theirs = shap.TreeExplainer(forest, rows, feature_perturbation="interventional").shap_values(rows[:20] * 1.1)
+    np.testing.assert_allclose(figures(result, result.explain(frame.head(20) * 1.1))[..., 0], theirs, atol=1e-5)

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -42,10 +43,11 @@ class Deployment:
     """One database, and the processes started on it. Keyword settings become TREESTILL_* variables.
 
     With `forks` they start quickly, but say nothing of imports, of a new interpreter's environment, or of memory.
+    `command` may be that of another release.
     """
 
-    def __init__(self, directory, database_url=None, *, forks=False):
-        self._launch = Forked if forks else spawn
+    def __init__(self, directory, database_url=None, *, forks=False, command=COMMAND):
+        self._launch = Forked if forks else partial(spawn, command=command)
         self.directory = directory
         self.backend = "postgres" if database_url else "sqlite"
         self.settings = {"data_dir": directory / "data"} | ({"database_url": database_url} if database_url else {})
@@ -118,9 +120,9 @@ class Deployment:
         return self.directory / f"process-{len(self._processes)}.log"
 
 
-def spawn(arguments, environment, log_path):
+def spawn(arguments, environment, log_path, command=COMMAND):
     with log_path.open("ab") as log:
-        return subprocess.Popen([*COMMAND, *arguments], env=environment, stdout=log, stderr=log)
+        return subprocess.Popen([*command, *arguments], env=environment, stdout=log, stderr=log)
 
 
 class Process:

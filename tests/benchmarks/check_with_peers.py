@@ -1,19 +1,24 @@
-"""The benchmarks that need the `benchmarks` dependency group or R, at a tiny size. Run `make test-benchmarks`."""
+"""The benchmarks that run beside a peer, at a tiny size. Run `make test-benchmarks`."""
 
+import contextlib
 import runpy
 import sys
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 import shap
 from skl2onnx import to_onnx
 
 from benchmarks import ensembles, partykit
+from benchmarks.load import __main__ as load
+from benchmarks.load import batches, bench
 from benchmarks.reasons import attributions, counterfactuals
 from benchmarks.speed import __main__ as speed
 from tests.attribute.test_ensembles import QUICK, SMALL, Forest, figures
 from tests.benchmarks.running import run, table_rows
+from tests.support import samples
 from treestill import distill
 
 
@@ -67,3 +72,31 @@ def test_values_are_shaps_against_the_same_background():
     result = distill(model.SerializeToString(), frame, **QUICK, inputs={"X": list(frame)})
     theirs = shap.TreeExplainer(forest, rows, feature_perturbation="interventional").shap_values(rows[:20] * 1.1)
     np.testing.assert_allclose(figures(result, result.explain(frame.head(20) * 1.1))[..., 0], theirs, atol=1e-5)
+
+
+@pytest.fixture
+def tiny_load(monkeypatch, postgres_url):
+    """One bench stands for every bench, the peer's too."""
+    monkeypatch.setattr(bench, "CONFIG", samples.QUICK | {"max_leaves": 2, "proxy_rows": 300})
+    with bench.set_up() as shared:
+        del shared.rows[20:]
+        for module in (load, batches):
+            monkeypatch.setattr(module, "set_up", lambda *_: contextlib.nullcontext(shared))
+        yield
+
+
+def test_load(monkeypatch, capsys, tiny_load):
+    sizes = {"ROUNDS": 1, "SECONDS": 0.05, "WARM_UP": 5, "REQUESTS": 10, "FEW": 10, "MANY": 20}
+    for name, value in sizes.items():
+        monkeypatch.setattr(load, name, value)
+    sizes = {"ROUNDS": 1, "ROWS": 100, "SINGLES": 2, "LARGE_REQUEST": 20, "FEW": 20, "MANY": 40}
+    for name, value in sizes.items():
+        monkeypatch.setattr(batches, name, value)
+    monkeypatch.setattr(batches, "LATENCY_SECONDS", 0.01)
+    load.main(["audit"])  # The other parts leave records that are in no journal.
+    run(batches, "request_memory", "disk", "rate", "singles", "memory")
+    monkeypatch.setattr(batches, "FEW", 5000)
+    run(batches, "latency")
+    load.main(["rates", "latency", "memory", "journal", "look_up"])
+    ratios = [float(row[1].rstrip("×")) for row in table_rows(capsys) if row[0] != "Ratio"]
+    assert (len(ratios), min(ratios) >= 0) == (18, True)

@@ -63,6 +63,10 @@ class Card:
     def _leaf_counts(self) -> Counter[str]:
         return Counter(leaf[:depth] for leaf in self.leaves() for depth in range(len(leaf) + 1))
 
+    def cut_above(self, path: str) -> list[int]:
+        """Return the columns of the splits that lead to a node."""
+        return [self.cuts[path[:depth]].column for depth in range(len(path))]
+
     def held_by(self, leaf: str) -> list[int]:
         """Return the indices of the entries that hold for a leaf."""
         return [index for index, entry in enumerate(self.entries) if leaf.startswith(entry.path)]

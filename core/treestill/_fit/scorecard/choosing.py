@@ -139,7 +139,9 @@ class _Choice:
         self._floor = np.where(norms > 0, overlap * spreads + 1e-9 * norms, np.inf)
         everywhere = self._candidates.all_rows_above, len(self._candidates.cells)
         slivers = np.ravel([is_sliver(*own, *everywhere) for own in zip(above, rows, strict=True)])
-        self._floor[slivers * self._is_knotted > 0] = np.inf
+        columns = np.repeat(self._candidates.layout.columns, np.diff(self._candidates.layout.first_candidate))
+        is_cut = np.ravel([np.isin(columns, self._problem.cut_above + card.cut_above(path)) for path in self._open])
+        self._floor[slivers * is_cut * self._is_knotted > 0] = np.inf
         self._fit = Fit(
             products=wide,
             solved=solved,

@@ -194,6 +194,8 @@ class Scorecard:
             by_chance = _SPLIT_GAIN_BY_CHANCE / np.sqrt(self._sample.n_real)
             gain = min(_LEAST_SPLIT_GAIN + by_chance, _SPLIT_GAIN_THAT_ALWAYS_PAYS)
             manner = replace(manner, least_split_gain=gain, is_real=self._is_real)
+        if self._limits.size is None:  # A proposal looks at a few terms, and such a split changes them all.
+            manner = replace(manner, cuts_tried=2 * manner.cuts_tried)
         return replace(manner, knots=knots, least_gain=least_gain, reluctance=self._reluctance, kept=self._kept)
 
     def _is_real(self, card: Card, path: str) -> bool:

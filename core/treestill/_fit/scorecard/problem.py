@@ -31,6 +31,7 @@ class Problem:
         self.target = model.target - self.centre
         self.total = float((weight @ self.target**2).sum())
         self.effective_rows = _effective_rows(weight)
+        self.cut_above: list[int] = []  # the columns of the splits that led to these rows
         self._rows: dict[Place, Indices] = {frozenset(): sample.all_rows}
         self._regions: dict[Place, Region] = {}
 
@@ -49,6 +50,7 @@ class Problem:
         """Return the problem of one leaf's rows, for a card without cuts."""
         part, region = copy.copy(self), self.region(card, leaf)
         part._regions = {frozenset(): region}  # noqa: SLF001
+        part.cut_above = card.cut_above(leaf)
         part.total = float((region.weight @ region.target**2).sum())
         part.effective_rows = _effective_rows(region.weight)
         return part

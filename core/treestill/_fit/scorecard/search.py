@@ -151,6 +151,9 @@ class Search:
             card, model, kept = self.card, self._problem.model, self._manner.kept
             moved = tuning.with_moved_steps(self._sample, self._loss, card, self._scores, kept)
             moved = tuning.with_moved_hinges(self._sample, moved, model, kept)
+            allowed = set(without_slivers(self._sample, moved).entries)
+            pairs = zip(moved.entries, card.entries, strict=True)
+            moved = moved.with_entries(new if new in allowed else old for new, old in pairs)
             if moved.entries == card.entries:
                 return
             self._accept(self.solved(moved), -self._manner.tolerance / 10, True)

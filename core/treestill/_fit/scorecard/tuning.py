@@ -40,10 +40,11 @@ def with_moved_steps(sample: Sample, loss: Loss, card: Card, scores: Floats, kep
 def with_moved_hinges(sample: Sample, card: Card, model: Quadratic, kept: frozenset[Entry]) -> Card:
     """One Gauss-Newton step for all knots: the derivative of a hinge in its knot is a step."""
     if card.is_apart and not kept:
-        routes, apart = card.route(sample.x), []
+        routes, apart = card.route(sample.x), list(card.entries)
         for leaf in card.leaves():
             part = with_moved_hinges(sample.take(routes[leaf]), card.part(leaf), model.take(routes[leaf]), kept)
-            apart += [Entry(leaf, entry.term) for entry in part.entries]
+            for index, entry in zip(card.held_by(leaf), part.entries, strict=True):
+                apart[index] = Entry(leaf, entry.term)
         return card.with_entries(apart)
     entries = list(card.entries)
     hinges = [i for i, entry in enumerate(entries) if entry.term.basis in ("above", "below") and entry not in kept]

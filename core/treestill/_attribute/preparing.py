@@ -109,8 +109,8 @@ def prepare_attributions(
 
     try:
         with black_box.heads() as heads:
-            group_of, own = group_of_each(groups, list(columns)), black_box.signature.columns
-            ensemble = read_ensemble(heads, own, group_of, columns, members, black_box.predict, scale, bool(labels))
+            group_of, typed = group_of_each(groups, list(columns)), black_box.signature.columns
+            ensemble = read_ensemble(heads, typed, group_of, columns, members, black_box.predict, scale, bool(labels))
     except Unreadable as cause:
         report["not_read"] = str(cause)
     else:

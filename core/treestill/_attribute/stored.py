@@ -19,11 +19,12 @@ from treestill._attribute.walks import Background
 # Format 2 adds a column's scarce bins, and a model's own trees.
 PROXY_FORMAT, BACKGROUND_FORMAT = 2, 1
 _FACTS = "facts"
+_PARTS = ["proxy", "calibration", "ensemble"]
 
 
 def dump_attributor(attributor: Attributor) -> bytes:
     facts = _fields(attributor)
-    parts = {name: _fields(facts.pop(name)) for name in ("proxy", "calibration", "ensemble") if name in facts}
+    parts = {name: _fields(facts.pop(name)) for name in _PARTS if name in facts}
     facts |= {"bins": [*map(_fields, parts["proxy"].pop("bins"))], "groups": parts["proxy"].pop("groups")}
     if ensemble := parts.get("ensemble"):
         parts["grid"], parts["own"] = _fields(ensemble.pop("grid")), {"stand_ins": facts.pop("stand_ins")}

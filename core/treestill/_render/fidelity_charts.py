@@ -45,7 +45,7 @@ def _scatter_panel(tree: FrozenTree, report: FidelityReport, output: int) -> str
     )
     plot.x_axis(marked, "Black box")
     plot.y_axis(marked, "Tree")
-    plot.title(name)
+    plot.title(str(name))
     plot.marks(x[agrees], y[agrees], "dot", BLUE, opacity=0.5)
     plot.marks(x[~agrees], y[~agrees], "cross", ORANGE)
     plot.line(limits, limits, INK)

@@ -1,6 +1,8 @@
 """Compiles the kernels into Numba's cache, so that no job waits for that. Run it with `python -m`."""
 
+import io
 from functools import partial
+from importlib.resources import files
 from typing import Any, get_args
 
 import numpy as np
@@ -27,6 +29,11 @@ def warm_up() -> None:
         for config in configs:
             distill(partial(_black_box, n_classes), table, max_leaves=3, stability_runs=0, **reading, **config)
         distill(partial(_black_box, n_classes), table, max_size=8, stability_runs=0, **reading)
+    # The demo's model is boosted trees, which are read from its graph.
+    demo = files("treestill_service") / "_demo"
+    loans = pd.read_csv(io.BytesIO((demo / "loans.csv").read_bytes()), nrows=_ROWS)
+    read = distill((demo / "loans.onnx").read_bytes(), loans, algorithm="cart", max_leaves=2, stability_runs=0)
+    read.explain(loans.head(5))
     # Only a large table has its features screened and binned.
     wide = random.normal(size=(_ROWS_OF_A_LARGE_TABLE, 30))
     ModelTreeRegressor(algorithm="slim", max_depth=1).fit(wide, np.abs(wide[:, 0]))

@@ -149,7 +149,7 @@ def _probes(column: Column, cells: Any, heads: Heads) -> Any:
         return np.unique(np.array(column.known_levels, dtype=np.float64))
     low, high = column.range or (-_LARGEST, _LARGEST)
     present = np.sort(cells[~np.isnan(cells)])
-    quantiles = present[np.linspace(0, len(present) - 1, _QUANTILES).astype(np.intp)] if len(present) else []
+    quantiles = present[np.linspace(0, len(present) - 1, _QUANTILES).astype(np.intp)] if len(present) else present
     far = np.outer([-1.0, 1.0], [0, 1, 1e3, 1e6, 1e12, 1e18, _LARGEST]).ravel()
     probes = np.concatenate([quantiles, heads.numbers[np.isfinite(heads.numbers)], far])
     if column.type == "integer":

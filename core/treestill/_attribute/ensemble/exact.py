@@ -52,7 +52,7 @@ def _split(nodes: Table, at: int, tests: Table, flags: Mask, bins: Bins, pattern
             own, pattern = bins[column, row], patterns[here, row]
             failed = np.uint32(0) if (np.uint16(own - low) <= span) | ((own == 0) & missing) else bit
             patterns[below, row], patterns[below + 1, row] = pattern | failed, pattern | (failed ^ bit)
-    return below + 1
+    return int(below + 1)
 
 
 @njit(cache=True, nogil=True)

@@ -62,10 +62,25 @@ def read_ensemble(
         by_bin[starts[owner] : starts[owner] + len(own), int(margin)] += coefficient * own
     zeros = np.zeros(heads.margins)
     raw = Ensemble(
-        **{"grid": grid, "group_of": group_of, "nodes": nodes, "tests": tests, "flags": flags, "values": leaves},
-        **{"slopes": slopes, "steps": by_bin, "step_starts": starts, "link": "identity", "scale": scale},
-        **dict.fromkeys(("intercept", "unit", "mean", "linear_mean"), zeros),
-        **{"patterns": nothing, "counts": nothing, "starts": np.empty(0, np.int64), "rows": len(background)},
+        grid=grid,
+        group_of=group_of,
+        nodes=nodes,
+        tests=tests,
+        flags=flags,
+        values=leaves,
+        slopes=slopes,
+        steps=by_bin,
+        step_starts=starts,
+        link="identity",
+        scale=scale,
+        intercept=zeros,
+        unit=zeros,
+        mean=zeros,
+        linear_mean=zeros,
+        patterns=nothing,
+        counts=nothing,
+        starts=np.empty(0, np.int64),
+        rows=len(background),
     )
     return _counted(_linked(raw, _trial_rows(encoder, reference), ask, is_classifier), take(reference, background))
 
@@ -209,7 +224,7 @@ def _regressed(margins: Floats, outputs: Floats, link: Link, is_binary: bool) ->
     weights = weights + 1e-100  # All are 0 for a model that gives only labels.
     centre, middle = (np.average(part, axis=0, weights=weights**2) for part in (margins, targets))
     design, wanted = (weights[:, None] * part for part in (margins - centre, targets - middle))
-    mixture = np.linalg.lstsq(design, wanted, rcond=1e-9)[0]
+    mixture = np.linalg.lstsq(design, wanted, rcond=1e-9)[0].astype(np.float64)
     if link == "softmax":  # Any constant may be added, and this one leaves each class's trees to that class.
         mixture -= np.median(mixture, axis=1, keepdims=True)
         middle = np.average(targets - margins @ mixture, axis=0, weights=weights**2) + centre @ mixture

@@ -103,7 +103,7 @@ def _add_steps(
     while at < len(nodes):
         node, lanes = nodes[np.uint64(at)], reached(spans, line)
         if lanes and node.test >= 0:
-            test, passed = np.uint64(node.test), (2 * np.int64(node.depth) + 2) * 2 * LANES
+            test, passed = np.uint64(node.test), int(2 * np.int64(node.depth) + 2) * 2 * LANES
             differs = np.uint64(words[test] ^ own[test]) * np.uint64(0x100000001)
             later = passed + 2 * LANES * (own[test] == 0)
             cut_spans(spans, line, later, 2 * passed + 2 * LANES - later, cuts, np.int64(node.group) * LANES, differs)

@@ -79,15 +79,13 @@ def add_leaves(nodes: Table, tests: Table, flags: Mask, values: Floats, bins: Bi
         while left:
             still = 0
             for index in range(left):
-                row = np.uint32(moving[index])
-                here = np.uint32(at[row])
+                mover = np.uint32(moving[index])
+                here = np.uint32(at[mover])
                 test = tests[np.uint32(nodes[here].test)]
                 failed = nodes[here].failed
-                at[row] = failed + passes(test, flags, bins[np.uint32(test.column), row]) * (
-                    np.int32(here) + 1 - failed
-                )
-                moving[still] = row
-                still += nodes[np.uint32(at[row])].test >= 0
+                passed = passes(test, flags, bins[np.uint32(test.column), mover])
+                at[mover], moving[still] = failed + passed * (np.int32(here) + 1 - failed), mover
+                still += nodes[np.uint32(at[mover])].test >= 0
             left = still
         for row in range(count):
             for margin in range(values.shape[1]):

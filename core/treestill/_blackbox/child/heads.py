@@ -77,7 +77,7 @@ def _read(model: ModelProto, choices: Collection[str]) -> tuple[Message, list[ND
     if len(numbers) + len(words) > _MOST_CONSTANTS:
         raise _Unreadable(f"Its encoders name over {_MOST_CONSTANTS:,} values.")
     content = np.frombuffer(_encoder(model, encoder, taps, kept), np.uint8)
-    parts = [*map(np.concatenate, (nodes, roots, members, leaves, weights)), numbers, content]
+    parts = [*(np.concatenate(own) for own in (nodes, roots, members, leaves, weights)), numbers, content]
     return {"taps": len(taps), "margins": margins, "words": words}, [
         part if part.ndim == 2 else part[None] for part in parts
     ]
@@ -175,7 +175,7 @@ def _coefficients(node: NodeProto, constants: dict[str, Any]) -> NDArray[np.floa
             attribute(node, "targets", 1) if node.op_type == "LinearRegressor" else len(_numbers(node, "intercepts"))
         )
         return _numbers(node, "coefficients").reshape(targets or 1, -1).T
-    tensor = constants.get(node.input[1])
+    tensor: Any = constants.get(node.input[1])
     values = values_of(tensor) if isinstance(tensor, TensorProto) and len(tensor.dims) in (1, 2) else None
     if values is None or attribute(node, "transA", 0) or not set(node.input[2:]) <= {"", *constants}:
         raise _Unreadable("It multiplies columns by something other than a table of coefficients.")

@@ -8,6 +8,8 @@ import pytest
 
 from treestill import DataError
 from treestill._evidence.bundle import verify_bundle
+from treestill._explain import KEY_BYTES, Recorder
+from treestill_service._platform.database.bodies import unpacked_facts
 
 FORMATS = Path(__file__).parents[1] / "data" / "formats"
 
@@ -35,3 +37,13 @@ def test_a_format_that_this_release_does_not_know_is_refused_and_not_called_a_mi
     with pytest.raises(DataError, match="Upgrade Treestill") as refusal:
         verify_bundle(bundle)
     assert refusal.value.code == "unknown_format"
+
+
+def test_facts_that_were_stored_in_format_3_are_worded_byte_for_byte_as_they_were_sent():
+    kept = json.loads(lzma.decompress((FORMATS / "records-3.json.xz").read_bytes()))
+    recorders = {one.key: one for one in (Recorder(context.encode()) for context in kept["contexts"])}
+    assert len(kept["records"]) > 100
+    for record in kept["records"]:
+        stored = bytes.fromhex(record["stored"])
+        recorder = recorders[stored[1 : 1 + KEY_BYTES]]
+        assert recorder.texts(*recorder.unpack([record["id"]], [unpacked_facts(stored)])) == [record["text"].encode()]

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from treestill._base.arrays import Indices
 from treestill._base.config import Config
 from treestill._fit.growth.node import Cut, Node
 from treestill._fit.growth.prefetch import column_of
@@ -34,13 +35,14 @@ def grow(
     strategy: Strategy,
     config: Config,
     progress: Progress,
+    rows: Indices | None = None,
     in_pairs: bool = False,
 ) -> Node:
-    """Grow a tree, and return its root. `config` must be resolved.
+    """Grow a tree on `rows` (default: all), and return its root. `config` must be resolved.
 
     `in_pairs` gives two large siblings a thread each, for a strategy in which neither affects the other.
     """
-    rows = sample.all_rows
+    rows = sample.all_rows if rows is None else rows
     root = Node(rows, sample.count_real(rows))
     waiting: list[tuple[float, int, Node]] = []
     arrival = itertools.count()

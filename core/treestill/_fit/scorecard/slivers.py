@@ -21,7 +21,8 @@ def is_sliver(above: Floats, rows: float, above_in_all: Floats, all_rows: float)
 
 def without_slivers(sample: Sample, card: Card) -> Card:
     """Drop a term whose knot has come too near a split on its feature, and join one that is too near another's."""
-    routes, kept = card.route(sample.x), []
+    routes = card.route(sample.x)
+    kept: list[Entry] = []
     # A step comes first and keeps its place, since moving it would change whole rows.
     for path, term in sorted(card.entries, key=lambda entry: (entry.path, entry.term.basis != "step", entry.term)):
         if term.basis in KNOTTED_BASES:

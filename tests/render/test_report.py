@@ -24,6 +24,7 @@ from treestill._tree.frozen import FrozenTree
 SECTIONS = [
     "verdict",
     "reliance",
+    "truth",
     "tree",
     "leaves",
     "fidelity",
@@ -78,7 +79,7 @@ def test_the_diagram_gives_each_leaf_its_own_fidelity_and_names_the_weak():
         assert ("Weak leaf" in words) == leaf["weak"]
 
 
-def test_the_first_screen_has_the_verdict_the_drivers_the_weak_spots_and_the_guesses(page):
+def test_the_first_screen_is_about_the_black_box_and_then_about_the_tree(page):
     version, report = stored("binary")
     leaves = [leaf | {"weak": index == 1} for index, leaf in enumerate(report["leaves"])]
     page.set_viewport_size({"width": 1280, "height": 800})
@@ -88,7 +89,8 @@ def test_the_first_screen_has_the_verdict_the_drivers_the_weak_spots_and_the_gue
     assert box["y"] + box["height"] < 800
     assert report["reliance"][0]["feature"][:20] in glance.inner_text()
     assert version["warnings"][0] in glance.inner_text()
-    assert glance.locator(f"a[href='#leaf-{leaves[1]['leaf']}']").inner_text()[:20] == leaves[1]["rule"][:20]
+    assert box["y"] < page.locator("#verdict").bounding_box()["y"] < 800
+    assert page.locator(f"#weak-spots a[href='#leaf-{leaves[1]['leaf']}']").inner_text()[:20] == leaves[1]["rule"][:20]
 
 
 def test_a_report_of_the_first_release_is_drawn_without_what_it_lacks():

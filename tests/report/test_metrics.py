@@ -114,7 +114,7 @@ def test_accuracy_against_the_truth_equals_scikit_learn():
     truth, accuracy = known["outcome"] == "Default", result.fidelity["accuracy"]
     assert accuracy["n"] == 690
     for who, chance in (("black_box", model(known)["default"]), ("surrogate", result.tree.predict(known)[:, 1])):
-        assert accuracy[who] == pytest.approx(
+        assert {key: accuracy[who][key] for key in ("accuracy", "macro_f1", "brier", "auc", "ks")} == pytest.approx(
             {
                 "accuracy": reference.accuracy_score(truth, chance > 0.5),
                 "macro_f1": reference.f1_score(truth, chance > 0.5, average="macro"),

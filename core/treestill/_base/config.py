@@ -85,6 +85,8 @@ class Config(SentDocument):
     tolerance: Annotated[float, Field(ge=0)] | None = Field(None, description="Regression: largest gap that agrees.")
     group_by: list[str] | None = Field(None, description="Columns whose groups get their own fidelity figures.")
     target: str | None = Field(None, description="The column with the true outcome, to report accuracy.")
+    weight: str | None = Field(None, description="A column that weighs each row in the figures against the truth.")
+    exposure: str | None = Field(None, description="A column. The model gives a rate, and target is a total over it.")
     prohibited: list[str] | None = Field(None, description="Columns that the black box must not rely on.")
     expected_directions: dict[str, Literal["up", "down"]] | None = Field(
         None, description="How the output (binary: the second class) should move as each of these columns rises."
@@ -127,6 +129,11 @@ class Config(SentDocument):
             return cls.model_validate({key: _plain(value) for key, value in settings.items()})
         except ValidationError as error:
             raise ConfigError(" ".join(dict.fromkeys(map(_describe, error.errors())))) from None
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The columns that the figures against the truth are made from."""
+        return [name for name in (self.target, self.weight, self.exposure) if name is not None] if self.target else []
 
     def resolved(self) -> Self:
         """Return a copy with the algorithm's defaults written out."""

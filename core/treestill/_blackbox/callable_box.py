@@ -141,6 +141,8 @@ def connect_callable(
     extra = find_extra_columns(raw, config)
     names = list(dict.fromkeys(find_columns(given, raw)))
     outcomes = [extra[name] for name in (config.target, *(config.production_scores or ())) if name]
+    amounts = [extra[name] for name in (config.weight, config.exposure) if name]
+    outcomes += [name for name in amounts if name not in getattr(owner, "feature_names_in_", ())]
     names = names or [name for name in possible_features(raw) if name not in outcomes]
     if not names:
         raise DataError("The table has no columns for the model.")

@@ -61,7 +61,8 @@ def connect_scores(data: Any, config: Config, limits: Limits) -> tuple[BlackBox,
 
     unusable = [] if given else _identifiers(table.columns, config)
     usable = {name: cells for name, cells in table.columns.items() if name not in unusable}
-    groups = [] if given else [name for name in usable if name in map(extra.get, config.group_by or ())]
+    beside = [extra[name] for name in (*(config.group_by or ()), config.weight, config.exposure) if name]
+    groups = [] if given else [name for name in usable if name in beside]
     unread = _unread(groups, usable, [table.extra[name] for name in scores], config)
     columns = [column for column in columns if column.name not in (*unusable, *unread)]
     if not columns:

@@ -1,5 +1,6 @@
 """Puts what was found out about a model into its signature."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,11 @@ from treestill._blackbox.signature import Signature
 from treestill._tables.column import Column, Table
 from treestill._tables.schema import describe_features
 from treestill._tree.document import TaskKind
+
+# What exporters call an output that nobody named.
+EXPORTERS_NAME = re.compile(
+    r"(variable|out(put)?|pred(iction)?|y(_pred)?|label|result|value)s?[\d_:]*|\d+", re.IGNORECASE
+)
 
 
 def sign(
@@ -33,6 +39,8 @@ def sign(
             raise ConfigError("Config key 'classes' cannot go with the reading 'values'. Remove one of them.")
         own = classes = None
         output_names = _value_names(evidence, meaning.outputs)
+        if config.target and not config.score_columns and EXPORTERS_NAME.fullmatch(",".join(output_names)):
+            output_names = [config.target]
         task = "regression" if len(output_names) == 1 else "multi_output"
     else:
         own, classes = _classes(evidence, meaning, config, warnings)

@@ -28,7 +28,7 @@ from treestill._tables.raw import Request
 from treestill._tables.reading import infer_column, load, read_table
 from treestill._tables.sources import open_table
 
-_READING_KEYS = {"inputs", "levels", "encoding", "decimal", "sheet", "target"}
+_READING_KEYS = {"inputs", "levels", "encoding", "decimal", "sheet", "target", "weight", "exposure"}
 _MOST_ROWS, _ROWS_WITH_GAPS = 100_000, 1000
 
 

@@ -112,7 +112,7 @@ def diff(
         unavailable |= dict.fromkeys(("flipped_before", "flipped_after"), "A regressor has no labels.")
     can_be_asked = before.can_be_asked and after.can_be_asked
     reliance = reliance_change(versions, rows) if can_be_asked else []
-    against_truth = _accuracy_change(versions, scored, owner.config.target)
+    against_truth = _accuracy_change(versions, scored, owner.config)
     if isinstance(against_truth, str):
         unavailable["accuracy"] = against_truth
     summary += [*reliance_summary(reliance), *setup_summary(before.tree, after.tree), *tree_summary(tree, fidelity)]
@@ -178,9 +178,9 @@ def _unscored(rows: Rows) -> list[str]:
     return [f"Its scores for {count:,} of the {len(rows):,} rows are not known; they were left out."] if count else []
 
 
-def _accuracy_change(versions: Versions, scored: tuple[Scored, Scored], target: str | None) -> AccuracyChange | str:
+def _accuracy_change(versions: Versions, scored: tuple[Scored, Scored], config: Config) -> AccuracyChange | str:
     old, new = (
-        accuracy(target, version.yardstick, side, version.black_box.signature)
+        accuracy(config, version.tree, side, version.black_box.signature, with_segments=False)
         for version, side in zip(versions, scored, strict=True)
     )
     if isinstance(new, str):

@@ -4,10 +4,8 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from treestill._report.section_shapes import (
-    Accuracy,
-)
 from treestill._report.shapes import Metrics
+from treestill._report.truth_shapes import Accuracy
 from treestill._tree.document import Label
 
 

@@ -17,6 +17,7 @@ from treestill._report.groups import groupings
 from treestill._report.leaves import COVERAGE_PERCENT, measure_leaves, weakness
 from treestill._report.metrics import FEW_ROWS
 from treestill._report.outliers import find_outliers, outliers_in_words
+from treestill._report.replacement import replacement
 from treestill._report.rows import Scored, Stream, ask, check_answers, members, shuffled
 from treestill._report.shapes import LeafShift, Metrics, Verdict
 from treestill._report.verdict import (
@@ -65,8 +66,9 @@ def evaluate(
     metrics = yardstick.measure_whole(scored.rows.outputs, scored.outputs, rng)
     leaves = _leaf_shifts(version, scored, metrics, rng)
 
-    groups = groupings(config.group_by or (), yardstick, scored, metrics, rng)
-    against_truth = accuracy(config.target, yardstick, scored, version.black_box.signature)
+    attributor = None if isinstance(counter, str) else counter.attributor
+    groups = groupings(config.group_by or (), yardstick, scored, metrics, rng, attributor)
+    against_truth = accuracy(config, version.tree, scored, version.black_box.signature)
     coverage = _coverage(version, scored)
     unavailable = {"accuracy": against_truth} if isinstance(against_truth, str) else {}
     if coverage is None:
@@ -103,6 +105,7 @@ def evaluate(
         "leaves": leaves,
         "groups": groups,
         "accuracy": None if isinstance(against_truth, str) else against_truth,
+        "replacement": replacement(yardstick, scored),
         "drift": drift,
         "warnings": warnings,
         "unavailable": unavailable,

@@ -4,15 +4,14 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from treestill._report.section_shapes import (
-    Accuracy,
-)
+from treestill._report.section_shapes import Replacement
 from treestill._report.shapes import (
     Grouping,
     LeafShift,
     Metrics,
     Verdict,
 )
+from treestill._report.truth_shapes import Accuracy
 from treestill._tree.document import Label
 
 
@@ -100,6 +99,7 @@ class Evaluation(TypedDict):
     leaves: list[LeafShift]
     groups: list[Grouping]
     accuracy: Accuracy | None
+    replacement: NotRequired[Replacement]
     drift: NotRequired[Drift | None]  # absent from evaluations that were stored before it was measured
     warnings: list[str]
     unavailable: dict[str, str]

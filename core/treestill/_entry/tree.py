@@ -5,6 +5,7 @@ from typing import Any, Self
 from treestill._base.arrays import Floats, Indices
 from treestill._render.diagram import draw_tree
 from treestill._render.rule_list import rules
+from treestill._render.tariff import tariff
 from treestill._render.text import tree_text
 from treestill._tree.document import Label, TreeDocument
 from treestill._tree.explanation import TreeExplanation
@@ -80,6 +81,10 @@ class Tree:
     def rules(self) -> list[Any]:
         """Return one entry per leaf, with its merged conditions and its formula."""
         return rules(self._frozen)
+
+    def tariff(self) -> list[Any]:
+        """Return a tree with the link `log` as a base rate and relativities, one entry per line of a table."""
+        return tariff(self._frozen)
 
     def to_svg(self, highlight: Any = None) -> str:
         """Draw the tree. `highlight` is a `{feature: value}` record whose path is marked."""

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from treestill._base.errors import ConfigError
 from treestill._base.sent_document import SentDocument
 from treestill._diff.shapes import Diff
-from treestill._drift.shapes import Drift
+from treestill._drift.shapes import Drift, Evaluation
 from treestill._gate.metric_paths import Reading, check_path, read_path, segments
 from treestill._gate.shapes import CheckResult, GateResult
 from treestill._report.shapes import FidelityReport
@@ -18,7 +18,18 @@ Bound = Literal["min", "max", "max_drop"]
 
 _BOUNDS: tuple[Bound, ...] = ("min", "max", "max_drop")
 _LOWER_IS_BETTER = {"rmse", "nrmse", "mae", "p95_error", "max_error", "brier"}
-_HIGHER_IS_BETTER = {"r2", "agreement", "macro_f1", "within_tolerance", "recall", "precision", "accuracy", "auc", "ks"}
+_HIGHER_IS_BETTER = {
+    "r2",
+    "agreement",
+    "macro_f1",
+    "within_tolerance",
+    "recall",
+    "precision",
+    "accuracy",
+    "auc",
+    "ks",
+    "deviance_explained",
+}
 # For each section of a report that max_drop takes, where a diff has it for both versions.
 _IN_A_DIFF = {"holdout": "fidelity", "accuracy": "accuracy"}
 _STRICT = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
@@ -35,7 +46,8 @@ class Check(SentDocument):
     model_config = _STRICT
 
     metric: str = Field(
-        max_length=500, description="A path into the fidelity report, or one that starts 'diff.' or 'drift.'."
+        max_length=500,
+        description="A path into the fidelity report, or one that starts 'diff.', 'drift.' or 'evaluation.'.",
     )
     min: float | None = None
     max: float | None = None
@@ -98,6 +110,10 @@ class Gate(SentDocument):
     def needs_drift(self) -> bool:
         return any(check.section == "drift" for check in self.checks)
 
+    @property
+    def needs_evaluation(self) -> bool:
+        return any(check.section == "evaluation" for check in self.checks)
+
 
 def judge(
     gate: Gate,
@@ -107,6 +123,7 @@ def judge(
     failure: str | None = None,
     drift: Drift | str = _NO_ROWS_YET,
     drift_source: str = "",
+    evaluation: Evaluation | None = None,
     unconfirmed: str | None = None,
 ) -> GateResult:
     """Judge a version by its report, and by its diff from the baseline on its own held-out rows.
@@ -119,6 +136,8 @@ def judge(
     results = [
         _judge_drift(check, bound, drift, drift_source)
         if check.section == "drift"
+        else _judge_evaluation(check, bound, evaluation)
+        if check.section == "evaluation"
         else _judge_bound(check, bound, report, diff, failure)
         for check in gate.checks
         for bound in _BOUNDS
@@ -157,6 +176,16 @@ def _judge_drift(check: Check, bound: Bound, drift: Drift | str, source: str) ->
     return result | {"detail": f"{result['detail']} {source}".rstrip()}
 
 
+def _judge_evaluation(check: Check, bound: Bound, evaluation: Evaluation | None) -> CheckResult:
+    result, null = _not_passed(check, bound), f"{check.metric} is null, which never passes."
+    if evaluation is None:
+        return result | {"detail": f"{null} There is no evaluation: send new rows to the published version first."}
+    if _needs_new_rows(check.metric) and evaluation["verdict"]["grade"] == "unverified":
+        return result | {"detail": f"{null} These rows are too few, or are fitting rows, so they are no test."}
+    result = _judge_level(result, read_path({"evaluation": evaluation}, check.metric))
+    return result | {"detail": f"{result['detail']} It is of evaluation {evaluation.get('id', 'rows')}."}
+
+
 def _judge_bound(
     check: Check, bound: Bound, report: FidelityReport, diff: Diff | None, failure: str | None
 ) -> CheckResult:
@@ -175,7 +204,7 @@ def _judge_bound(
 def _needs_new_rows(metric: str) -> bool:
     """Whether a figure is a test of the tree, which its own fitting rows would flatter."""
     path = segments(metric)
-    return path[:2] == ["diff", "fidelity"] or not {"holdout", "metrics", "surrogate"}.isdisjoint(path)
+    return path[:2] == ["diff", "fidelity"] or not {"holdout", "metrics", "surrogate", "replacement"}.isdisjoint(path)
 
 
 def _why_untested(report: FidelityReport) -> str | None:
@@ -186,6 +215,8 @@ def _why_untested(report: FidelityReport) -> str | None:
 
 
 def _judge_level(result: CheckResult, readings: list[Reading]) -> CheckResult:
+    if not readings:
+        return result | {"status": "passed", "detail": f"{result['metric']} has no entry that could fail."}
     if null := _first_null(readings):
         return result | {"detail": null}
     sign, limit = (1 if result["bound"] == "min" else -1), result["limit"]

@@ -11,11 +11,14 @@ from typing_extensions import is_typeddict
 
 from treestill._base.errors import ConfigError
 from treestill._diff.shapes import Diff
-from treestill._drift.shapes import Drift
+from treestill._drift.shapes import Drift, Evaluation
 from treestill._report.shapes import FidelityReport, Metrics
 
 EVERY = "*"
 _RULES_BROKEN = ["rules_broken", "count"]
+_BESIDE_THE_REPORT = {"diff": Diff, "drift": Drift, "evaluation": Evaluation}
+# These lists hold what a search found. They have a `count`, and an empty one passes a check of every entry.
+_FINDINGS = {("accuracy", "weak_segments"), ("splits",), ("gap", "features")}
 # An entry of a list goes by the first of these keys that it has, and otherwise by its position.
 _ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output", "class", "decile")
 # The entries of these lists are named by the table's cells. A gate run is kept for good, so it gives their positions.
@@ -51,13 +54,15 @@ def check_path(path: str) -> None:
     shape: Any = FidelityReport
     for position, segment in enumerate(segments(path)):
         if is_typeddict(shape):
-            fields = get_type_hints(shape) | ({"diff": Diff, "drift": Drift} if position == 0 else {})
+            fields = get_type_hints(shape) | (_BESIDE_THE_REPORT if position == 0 else {})
             if segment not in fields:
                 raise _unknown(path, _no_such(segment, list(fields)))
             figures = [name for name, kind in fields.items() if kind in (float, float | None) or name == "near_cutoff"]
             shape = _without_null(fields[segment])
         elif shape == _INTERVALS and segment not in (EVERY, *figures):
             raise _unknown(path, _no_such(segment, figures))
+        elif segment == "count" and _are_findings(segments(path)[:position]):
+            shape = int
         elif get_origin(shape) in (list, dict):
             shape = _without_null(get_args(shape)[-1])
         else:
@@ -101,10 +106,13 @@ def _walk(
         yield reading(float(node))
         return
     segment = ahead[0]
+    if _are_findings(behind) and (ahead == ["count"] or (segment == EVERY and not node)):
+        yield from [reading(len(node))] if segment != EVERY else []
+        return
     named = list(node.items() if isinstance(node, dict) else ((_name(one, i), one) for i, one in enumerate(node)))
     entries, quotes_cells = (
         dict(named),
-        isinstance(node, list) and behind[-1] in _NAMED_BY_CELLS and behind != ["groups"],
+        isinstance(node, list) and behind[-1] in _NAMED_BY_CELLS and not (node and "column" in node[0]),
     )
     if isinstance(node, dict):
         reasons = node.get("unavailable", reasons)
@@ -121,6 +129,10 @@ def _walk(
     else:
         absent = f"'{'.'.join(shown)}' is empty." if not entries else f"This version's report has no '{segment}'."
         yield reading(None, reasons.get(segment, absent))
+
+
+def _are_findings(path: Sequence[str]) -> bool:
+    return tuple(path[-2:]) in _FINDINGS
 
 
 def _name(entry: Any, position: int) -> str:

@@ -33,6 +33,12 @@ METRICS = {
 }
 # The same names, measured against the true outcome.
 ACCURACY_METRICS = {
+    "actual_over_expected": Metric(
+        "Actual over expected", "Total outcome over total output: 1 is right.", "{:.3f}".format
+    ),
+    "deviance_explained": Metric(
+        "Deviance explained", "Share of the deviance about the mean that is taken away.", percent
+    ),
     "r2": Metric("R²", "Share of the outcome’s variation that the model predicts.", ratio),
     "rmse": Metric("RMSE", "Root of the mean squared gap to the outcome."),
     "mae": Metric("MAE", "Mean absolute gap to the outcome."),
@@ -42,6 +48,19 @@ ACCURACY_METRICS = {
     "auc": Metric("AUC", "Chance that a row of a class ranks above a row not of it: 0.5 is guessing.", ratio),
     "ks": Metric("KS", "Widest gap between the two classes’ distributions of scores: 0 is guessing.", ratio),
 }
+DEVIANCES = {"poisson": " It is Poisson’s.", "log_loss": " It is the log loss.", "squared": " It is the squared error."}
+
+
+def replacement_words(moves: Mapping[str, Any]) -> str:
+    unit = {"output": "%", "probability": " points of probability", "spread": "% of the output’s standard deviation"}
+    shares = [percent(moves[f"moved_over_{step}"], in_prose=True) for step in (5, 10, 25)]
+    flips = (
+        "" if moves["flipped"] is None else f" It would change {percent(moves['flipped'], in_prose=True)} of decisions."
+    )
+    return (
+        f"The tree in the black box’s place would move {shares[0]} of rows by over 5{unit[moves['unit']]}, "
+        f"{shares[1]} by over 10, and {shares[2]} by over 25.{flips}"
+    )
 
 
 def leaf_fidelity_words(metrics: Mapping[str, Any]) -> str:

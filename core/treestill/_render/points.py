@@ -65,13 +65,16 @@ class Points:
     @classmethod
     def of(cls, tree: FrozenTree) -> "Points | None":
         """Return the tree's points, if it is a scorecard of straight pieces with ends."""
-        has_pieces = all(
+        return cls(tree) if cls.has_pieces(tree) and is_scorecard(tree.nodes) else None
+
+    @staticmethod
+    def has_pieces(tree: FrozenTree) -> bool:
+        return all(
             term["basis"] in ("in", "missing")
             or (term["basis"] != "square" and term["feature"] in leaf.get("bounds", {}))
             for leaf in (tree.nodes[leaf_id]["leaf"] for leaf_id in tree.conditions)
             for term in leaf["terms"]
         )
-        return cls(tree) if has_pieces and is_scorecard(tree.nodes) else None
 
     def base(self, leaf_id: int, score: int) -> float:
         terms = (term for node_id in self._paths[leaf_id] if node_id in self.own for term in self.own[node_id]["terms"])

@@ -1,4 +1,4 @@
-"""A feature's effect on the black box, beside its effect on the tree."""
+"""A feature's effect on the black box: beside its effect on the tree, or on the two sides of a split."""
 
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
@@ -9,7 +9,7 @@ from treestill._base.arrays import Floats
 from treestill._render.spelling import rounded, visible
 from treestill._render.svg import BLUE, FAINT, ORANGE, RULE, add, add_text, markup, picture
 from treestill._render.widths import text_width
-from treestill._report.section_shapes import EffectCurve, Reliance
+from treestill._report.section_shapes import Reliance, SplitCurves
 from treestill._tree.frozen import FrozenTree
 
 MOST_CURVES = 60
@@ -41,24 +41,28 @@ def reliance_panels(tree: FrozenTree, reliance: list[Reliance]) -> list[Panel]:
         swings = np.ptp(curve["black_box"], axis=0) / (1.0 if tree.classes else np.where(high > low, high - low, 1.0))
         output = 1 if tree.task == "binary" else int(swings.argmax())
         name = f"P({tree.classes[output]})" if tree.classes else str(tree.document["outputs"][output])
-        svg = _draw(f"Mean {name} by {entry['feature']}.", curve, output, (float(low[output]), float(high[output])))
+        pair = np.array([curve["black_box"], curve["surrogate"]])[:, :, output]
+        svg = _draw(f"Mean {name} by {entry['feature']}.", curve["values"], pair, (low[output], high[output]))
         panels.append(Panel(entry, name, svg))
     return panels
 
 
-def _draw(title: str, curve: EffectCurve, output: int, ends: tuple[float, float]) -> str:
-    own, imitated = (
-        (np.array(heights)[:, output] - ends[0]) / (ends[1] - ends[0] or 1.0)
-        for heights in (curve["black_box"], curve["surrogate"])
-    )
+def split_chart(curves: SplitCurves) -> str:
+    pair = np.array(curves["black_box"])
+    title = f"The black box by {curves['feature']}, where {' and where '.join(curves['sides'])}."
+    return _draw(title, curves["values"], pair, (pair.min(), pair.max()))
+
+
+def _draw(title: str, values: list[float] | list[str], pair: Floats, ends: tuple[float, float]) -> str:
+    own, imitated = (pair - ends[0]) / (ends[1] - ends[0] or 1.0)
     digits = next((n for n in range(2, 7) if abs(float(rounded(ends[1], n)) - ends[1]) <= (ends[1] - ends[0]) / 50), 7)
     labels = [rounded(end, digits) for end in ends]
-    levels = [value for value in curve["values"] if isinstance(value, str)]
+    levels = [value for value in values if isinstance(value, str)]
     root = picture(_WIDTH, _TOP + _LEVEL_HEIGHT * len(levels) + 22 if levels else _HEIGHT, title)
     if levels:
         _dots(root, levels, own, imitated, labels)
     else:
-        _lines(root, np.array(curve["values"], dtype=np.float64), own, imitated, labels)
+        _lines(root, np.array(values, dtype=np.float64), own, imitated, labels)
     return markup(root)
 
 

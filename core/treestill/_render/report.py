@@ -9,14 +9,15 @@ from treestill._render.bars import MOST_BARS, bar_chart
 from treestill._render.effect_chart import MOST_SERIES
 from treestill._render.fidelity_charts import CHALLENGER_NAMES, MOST_PANELS, ROW_WORDS, scatter_chart, size_chart
 from treestill._render.formulas import NOTATION
-from treestill._render.metrics import ACCURACY_METRICS
+from treestill._render.metrics import ACCURACY_METRICS, DEVIANCES, replacement_words
 from treestill._render.points import HOW_TO_ADD
-from treestill._render.reliance_chart import MOST_CURVES, reliance_panels
+from treestill._render.reliance_chart import MOST_CURVES, reliance_panels, split_chart
 from treestill._render.report_cards import DIGITS, leaf_cards
 from treestill._render.report_facts import version_facts
-from treestill._render.report_glance import cures_first, drivers, weak_spots
+from treestill._render.report_glance import cures_first, drivers, larger_tree, sureness, weak_spots
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import link_words, score_names
+from treestill._render.tariff import has_tariff, tariff
 from treestill._render.templating import template_environment
 from treestill._render.tree_on_page import tree_figure
 from treestill._report.shapes import FidelityReport, only_class
@@ -59,6 +60,11 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
         features_used=len(shares),
         warnings=cures_first(version.get("warnings") or []),
         drivers=drivers(report),
+        sureness=sureness(report),
+        larger_tree=larger_tree(report),
+        terms=tree.measures()["size"] - tree.n_leaves + 1,
+        split_charts={own["node"]: split_chart(own["curves"]) for own in report.get("splits", ()) if own["curves"]},
+        tariff=tariff(tree) if has_tariff(tree) else [],
         weak_spots=weak_spots(report),
         one_label=only_class(report["holdout"] or report["train"]) is not None,
         panels=reliance_panels(tree, report.get("reliance", [])),
@@ -76,6 +82,7 @@ _templates = template_environment()
 _templates.globals |= {
     "ACCURACY_METRICS": ACCURACY_METRICS,
     "CHALLENGER_NAMES": CHALLENGER_NAMES,
+    "DEVIANCES": DEVIANCES,
     "DIGITS": DIGITS,
     "HOW_TO_ADD": HOW_TO_ADD,
     "MOST_BARS": MOST_BARS,
@@ -83,4 +90,5 @@ _templates.globals |= {
     "MOST_PANELS": MOST_PANELS,
     "MOST_SERIES": MOST_SERIES,
     "NOTATION": NOTATION,
+    "replacement_words": replacement_words,
 }

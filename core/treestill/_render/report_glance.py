@@ -8,7 +8,7 @@ from treestill._report.leaves import LEAST_ROWS_TO_JUDGE
 from treestill._report.shapes import FidelityReport, Metrics
 from treestill._report.verdict import GOOD_RECALL
 
-_MOST_DRIVERS = 6
+_MOST_DRIVERS, _GAIN_WORTH_TELLING = 6, 0.005
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,36 @@ def drivers(report: FidelityReport) -> list[Driver]:
     else:
         found = [Driver(entry["feature"], entry["share"], True) for entry in report["importance"]]
     return [driver for driver in found[:_MOST_DRIVERS] if driver.share]
+
+
+def sureness(report: FidelityReport) -> str:
+    """Say how far an explanation's reasons can be trusted."""
+    if not (own := report.get("attributions")):
+        checked = report["reasons"]
+        test = (
+            f"the black box confirms the first on {percent(checked['leading']['confirmed'])} of rows" if checked else ""
+        )
+        return f"They are the tree’s, and {test or 'were not checked against the black box'}."
+    if own.get("method") == "exact":
+        return "They are exact: they are read from the black box’s own trees or coefficients."
+    return f"They are estimated, with errors of about {percent(own['error'] ** 0.5)} of the effects."
+
+
+def larger_tree(report: FidelityReport) -> str:
+    """Say what the best of the larger trees on the curve of sizes adds or, with none, what the pairs left out would."""
+    points = report["curve"]["points"] if report["curve"] else []
+    own = next((point for point in points if point["chosen"]), None)
+    if own is None or not (larger := points[points.index(own) + 1 :]):
+        gain = sum(pair["strength"] * (1 - pair.get("in_tree", 1.0)) for pair in report.get("interactions", ()))
+        gain = min(gain, 1 - ((report["holdout"] or report["train"])["r2"] or 0.0))
+        words = (
+            f"One that had the strongest interactions whole would explain about {percent(gain)} more of the variance."
+        )
+        return f"No larger tree was fitted. {words}" if gain >= _GAIN_WORTH_TELLING else ""
+    best = max(larger, key=lambda point: point["r2"] or 0.0)
+    size = f"of size {best['size']}" if "size" in best else f"with {counted(best['leaves'], 'leaf', 'leaves')}"
+    after, before = (percent(max(point["r2"] or 0.0, 0.0)) for point in (best, own))
+    return f"A tree {size} explains {after} of the black box’s variance, on rows where this one explains {before}."
 
 
 def weak_spots(report: FidelityReport) -> list[WeakSpot]:

@@ -5,13 +5,16 @@ from itertools import pairwise
 
 import numpy as np
 
+from treestill._attribute.attributor import Attributor
 from treestill._base.arrays import Floats, Indices
 from treestill._report.decisions import decision_rates
+from treestill._report.gaps import group_gaps
 from treestill._report.leaves import LEAST_ROWS_TO_JUDGE, chance_of_faring_so_badly, weakness
 from treestill._report.metrics import Yardstick
-from treestill._report.rows import Scored, members
+from treestill._report.rows import Rows, Scored, members
 from treestill._report.shapes import Group, Grouping, Metrics
 from treestill._tree.encoding import factorize
+from treestill._tree.frozen import FrozenTree
 
 _MISSING, _OTHER = "(missing)", "(other)"
 _MOST_GROUPS = 50
@@ -20,25 +23,37 @@ _BANDS = 5
 # The share of reports that may call a group weak by chance, over all groups of all columns.
 _FALSE_ALARMS = 0.05
 # Among very many values, a rare one may identify a person, and the report outlives the table.
-_LEAST_ROWS_TO_NAME = 5
+LEAST_ROWS_TO_NAME = 5
 
 # A group's name, whether it pools rare values, and its rows.
 Part = tuple[str, bool, Indices]
 
 
-def groupings(
-    names: Sequence[str], yardstick: Yardstick, scored: Scored, whole: Metrics, rng: np.random.Generator
-) -> list[Grouping]:
+def divisions(names: Sequence[str], tree: FrozenTree, rows: Rows) -> dict[str, list[Part]]:
     """Return the groups of each of these columns that the rows have."""
-    columns = scored.rows.extra | scored.rows.columns
-    kinds = {feature["name"]: feature["kind"] for feature in yardstick.tree.features}
-    divided = {name: _divide(columns[name], kinds.get(name)) for name in names if name in columns}
+    columns, kinds = rows.extra | rows.columns, {feature["name"]: feature["kind"] for feature in tree.features}
+    return {name: _divide(columns[name], kinds.get(name)) for name in names if name in columns}
+
+
+def groupings(
+    names: Sequence[str],
+    yardstick: Yardstick,
+    scored: Scored,
+    whole: Metrics,
+    rng: np.random.Generator,
+    attributor: Attributor | None = None,
+) -> list[Grouping]:
+    divided = divisions(names, yardstick.tree, scored.rows)
     judged = sum(len(rows) >= LEAST_ROWS_TO_JUDGE for parts in divided.values() for _, _, rows in parts)
     level = _FALSE_ALARMS / max(judged, 1)
-    return [
-        {"column": name, "groups": _groups(parts, yardstick, scored, whole, level, rng)}
-        for name, parts in divided.items()
-    ]
+    found: list[Grouping] = []
+    for name, parts in divided.items():
+        groups = _groups(parts, yardstick, scored, whole, level, rng)
+        if attributor and yardstick.tree.task != "multi_output" and parts[1:]:
+            gaps = group_gaps([rows for _, _, rows in parts], scored.rows, yardstick.tree, attributor, level)
+            groups = [group | {"gap": gap} for group, gap in zip(groups, gaps, strict=True)]
+        found.append({"column": name, "groups": groups})
+    return found
 
 
 def _groups(
@@ -74,7 +89,7 @@ def _divide(values: np.ndarray, kind: str | None) -> list[Part]:
     counts = np.bincount(codes[codes >= 0], minlength=len(names))
     named = counts > 0
     if len(names) > _MOST_GROUPS or 2 * len(names) > max(len(values), 2 * _MOST_NUMBERS_TO_NAME):
-        named = counts >= _LEAST_ROWS_TO_NAME
+        named = counts >= LEAST_ROWS_TO_NAME
         named[np.argsort(-counts, kind="stable")[_MOST_GROUPS:]] = False
     other = len(names)
     rows = members(np.where(np.append(named, True)[codes], codes, other))
@@ -89,7 +104,7 @@ def _is_a_quantity(numbers: Floats, distinct: int, kind: str | None) -> bool:
     if kind is not None:
         return kind == "numeric"
     is_whole = np.array_equal(numbers, np.round(numbers), equal_nan=True)
-    return not is_whole or distinct > min(_MOST_GROUPS, len(numbers) / _LEAST_ROWS_TO_NAME)
+    return not is_whole or distinct > min(_MOST_GROUPS, len(numbers) / LEAST_ROWS_TO_NAME)
 
 
 def _bands(numbers: Floats) -> tuple[Indices, list[str]]:

@@ -1,6 +1,6 @@
 """Asks a model about rows with some cells changed, and picks the values that are worth trying."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 from treestill._base.arrays import Columns, Floats, Indices, spread_of, take
 from treestill._report.rows import Rows, is_finite
 from treestill._tables.schema import FeatureGroup
-from treestill._tree.encoding import factorize
+from treestill._tree.encoding import factorize, level_of
 from treestill._tree.frozen import FrozenTree
 
 Predict = Callable[[Columns], Floats]
 
+_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+_MOST_LEVELS = 12
 _CELLS_AT_ONCE = 1_000_000
 # Float32 arithmetic differs by about this much between batches of the same rows.
 _NOISE, _NOISE_BESIDE_SPREAD = 1e-6, 1e-3
@@ -74,6 +76,20 @@ def rows_of_levels(cells: Any, most: int) -> Indices:
     """Return a row for each level, the commonest first. Missing is a level."""
     _, first, counts = np.unique(factorize(cells)[0], return_index=True, return_counts=True)
     return first[np.argsort(-counts, kind="stable")[:most]]
+
+
+def curve_grid(
+    tree: FrozenTree, reference: Rows, group: FeatureGroup, unnamed: Collection[str]
+) -> tuple[Indices, list[float] | list[str]]:
+    """Return the values of a feature's curve, and a reference row that has each."""
+    cells, (first, *others) = cells_of(reference.columns, group), group["columns"]
+    if cells is None or first in unnamed:
+        return np.arange(0), []
+    if tree.features[tree.evaluator.column[first]]["kind"] == "numeric" and not others:
+        donors = rows_at_quantiles(cells, _QUANTILES)
+        return donors, cells[donors].tolist()
+    donors = rows_of_levels(cells, _MOST_LEVELS)
+    return donors, ["(missing)" if (level := level_of(cell)) is None else level for cell in cells[donors]]
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,13 @@ import numpy as np
 from treestill._attribute.attributor import Attributor
 from treestill._attribute.ensemble.attributor import EnsembleAttributor
 from treestill._attribute.ensemble.model import Ensemble
-from treestill._base.arrays import Columns, Floats, Indices, spread_of
+from treestill._base.arrays import Columns, Floats, spread_of
 from treestill._report.probing import (
     Predict,
     Shuffles,
     as_shares,
     ask_what_if,
-    cells_of,
-    rows_at_quantiles,
-    rows_of_levels,
+    curve_grid,
     set_to,
     swapped,
     units_of,
@@ -27,15 +25,13 @@ from treestill._report.rows import Rows, is_finite
 from treestill._report.section_shapes import EffectCurve, Interaction, Reliance
 from treestill._report.shapes import Importance
 from treestill._tables.schema import FeatureGroup
-from treestill._tree.encoding import level_of
 from treestill._tree.frozen import FrozenTree
 
 _SHUFFLED_IN_ALL, _LEAST_SHUFFLED, _MOST_SHUFFLED = 30_000, 30, 3_000
 _ROWS_ATTRIBUTED = 1_000
 _PROXY_NOISE, _SMALL_SHARE, _MOST_TIMES_THE_MOVE = 0.005, 0.05, 3
 _CURVE_ROWS_IN_ALL, _LEAST_CURVE_ROWS, _MOST_CURVE_ROWS = 15_000, 10, 200
-_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-_MOST_CURVES, _MOST_LEVELS = 100, 12
+_MOST_CURVES = 100
 _ROWS_FOR_VALUES = 10_000
 _FEATURES_TO_PAIR, _PAIR_ROWS, _MOST_PAIRS, _LEAST_STRENGTH = 10, 200, 5, 0.001
 _MINOR = f"Only the {_MOST_CURVES} leading features get a curve."
@@ -103,8 +99,7 @@ def _curves(
     tree: FrozenTree, predict: Predict, reference: Rows, groups: Sequence[FeatureGroup], unnamed: Collection[str]
 ) -> list[EffectCurve | None]:
     """Return the partial dependence of both models on each feature."""
-    numeric = {feature["name"] for feature in tree.features if feature["kind"] == "numeric"}
-    grids = [_grid(reference, group, numeric, unnamed) for group in groups]
+    grids = [curve_grid(tree, reference, group, unnamed) for group in groups]
     points = sum(len(donors) for donors, _ in grids)
     rows = reference.first(int(np.clip(_CURVE_ROWS_IN_ALL // max(points, 1), _LEAST_CURVE_ROWS, _MOST_CURVE_ROWS)))
     changes = [
@@ -124,20 +119,6 @@ def _curves(
         else:
             curves.append(None)
     return curves
-
-
-def _grid(
-    reference: Rows, group: FeatureGroup, numeric: Collection[str], unnamed: Collection[str]
-) -> tuple[Indices, list[float] | list[str]]:
-    """Return the values of a feature's curve, and a reference row that has each."""
-    cells, (first, *others) = cells_of(reference.columns, group), group["columns"]
-    if cells is None or first in unnamed:
-        return np.arange(0), []
-    if first in numeric and not others:
-        donors = rows_at_quantiles(cells, _QUANTILES)
-        return donors, cells[donors].tolist()
-    donors = rows_of_levels(cells, _MOST_LEVELS)
-    return donors, ["(missing)" if (level := level_of(cell)) is None else level for cell in cells[donors]]
 
 
 def _interactions(

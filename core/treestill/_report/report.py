@@ -21,10 +21,12 @@ from treestill._report.outliers import MOST_NAMED
 from treestill._report.reason_check import check_reasons
 from treestill._report.refits import Refitter, await_all
 from treestill._report.reliance import measure_reliance
+from treestill._report.replacement import replacement
 from treestill._report.rows import Rows, Scored, Stream
 from treestill._report.rules import Rules, check_rules
 from treestill._report.section_shapes import BrokenRule, Interaction, ProvedRule, Reliance, Stability
 from treestill._report.shapes import Challenger, FidelityReport, Importance, Metrics, SizeCurve, SizePoint
+from treestill._report.splits import Asker
 from treestill._report.stability import stability
 from treestill._report.verdict import (
     UNAVAILABLE,
@@ -103,26 +105,34 @@ def fidelity_report(
     has_curve = all(point["r2"] is not None for point in points)
     resampled = [future.result() for future in refits]
     steadiness = unless_reason("stability", stability(tree, resampled, refitter.resampled_rows, scored.rows))
-    against_truth = unless_reason("accuracy", accuracy(config.target, yardstick, scored, black_box.signature))
+    others = on_train if holdout else None
+    against_truth = unless_reason("accuracy", accuracy(config, tree, scored, black_box.signature, others=others))
     leaves = leaf_reports(yardstick, on_train, on_holdout, whole, rng)
-    groups = groupings(config.group_by or (), yardstick, scored, whole, rng)
+    groups = groupings(config.group_by or (), yardstick, scored, whole, rng, attributor)
     challengers = [*cart.result(), *linear.result(), *additive.result()]
     importance = importances(tree, scored.rows, yardstick.spread)
     notes = [*_notes(fitted, refitter, len(train), bool(refits or resized))]
     asked: _OfTheBlackBox
+    unnamed = {column.name for column in black_box.signature.columns if column.identifiers}
+    unnamed |= {feature["name"] for feature in tree.features if feature.get("opaque")}
     if score_columns := black_box.signature.score_columns:
         reasons, asked = None, {"score_columns": score_columns}
         of_the_black_box = [*unchecked_findings(rules, importance)]
         unavailable |= UNAVAILABLE
     else:
         reasons = unless_reason("reasons", check_reasons(yardstick, black_box, scored.rows, train, config.seed))
-        asked = _ask_about(tree, black_box, rows.reference, schema, attributor, rules, importance)
+        asked = _ask_about(tree, black_box, rows.reference, schema, attributor, rules, importance, unnamed)
         of_the_black_box = [*reliance_findings(asked["reliance"], asked["rules_broken"]), *reason_findings(reasons)]
         if attributor is None:
             unavailable["attributions"] = "proxy_rows is 0."
             notes.append(_NO_PROXY)
         if unused := black_box.signature.unused_columns:
             asked["unused_columns"] = unused
+    shares = {entry["feature"]: entry["share"] for entry in asked.get("reliance") or importance}
+    leading = sorted(schema.groups, key=lambda group: -shares.get(group["name"], 0.0))
+    asker = Asker(tree, None if score_columns else black_box.predict, rows.reference, leading, unnamed)
+    if "interactions" in asked:
+        asked["interactions"] = [*asker.with_shares_in_tree(asked["interactions"])]
     findings = [
         *([] if holdout or no_test else [_NOTHING_HELD_OUT]),
         *rows.findings,
@@ -152,6 +162,8 @@ def fidelity_report(
         "curve": unless_reason("curve", curve if has_curve else NO_VARIANCE),
         "importance": importance,
         "accuracy": against_truth,
+        "replacement": replacement(yardstick, scored),
+        "splits": asker.meanings(fitted.strengths, steadiness),
         "reasons": reasons,
         "scatter": {
             "black_box": scored.rows.outputs[:_SCATTER_ROWS].tolist(),
@@ -174,9 +186,8 @@ def _ask_about(
     attributor: Attributor | None,
     rules: Rules,
     importance: list[Importance],
+    unnamed: set[str],
 ) -> _OfTheBlackBox:
-    unnamed = {column.name for column in black_box.signature.columns if column.identifiers}
-    unnamed |= {feature["name"] for feature in tree.features if feature.get("opaque")}
     reliance, pairs = measure_reliance(
         tree, black_box.predict, reference, schema.groups, attributor, importance, unnamed
     )

@@ -73,10 +73,11 @@ class Reliance(TypedDict):
 
 
 class Interaction(TypedDict):
-    """The share of the black box's variance that needs both features at once."""
+    """The share of the black box's variance that needs both features at once, and how much of it is `in_tree`."""
 
     features: list[str]
     strength: float
+    in_tree: NotRequired[float]
 
 
 class Example(TypedDict):
@@ -105,14 +106,49 @@ class ProvedRule(TypedDict):
     detail: str
 
 
-class Decile(TypedDict):
-    """A tenth of the rows by the black box's output: its mean there, and the outcome's with a 95% interval."""
+class SplitCurves(TypedDict):
+    """The black box's (sides, values) typical output, when a split's rows are put on each side and given each value."""
 
-    decile: int
-    n: int
-    predicted: float
-    observed: float
-    interval: NotRequired[list[float]]  # binary models
+    feature: str
+    output: int
+    values: list[float] | list[str]
+    sides: list[str]
+    black_box: list[list[float]]
+
+
+class SplitMeaning(TypedDict):
+    """`strength` is the share of what the split changes that the black box confirms. `recurs` is a share of refits."""
+
+    node: int
+    summary: str
+    strength: float | None
+    recurs: float | None
+    curves: SplitCurves | None
+    unavailable: dict[str, str]
+
+
+class GapFeature(TypedDict):
+    """`effect` is a difference of mean attributions. `share` is of all of those, and negative if it narrows the gap."""
+
+    feature: str
+    effect: float
+    share: float
+
+
+# A group's rate of one class, or its mean output, less that of the other rows. A gap within chance has no `features`.
+Gap = TypedDict("Gap", {"class": Label | None, "difference": float, "features": list[GapFeature]})
+
+
+class Replacement(TypedDict):
+    """With the tree in the black box's place: the shares of rows that move by over 5, 10 and 25% of the `unit`."""
+
+    unit: Literal["output", "probability", "spread"]
+    median_move: float
+    moved_over_5: float
+    moved_over_10: float
+    moved_over_25: float
+    flipped: float | None
+    unavailable: dict[str, str]
 
 
 class SplitRecurrence(TypedDict):
@@ -140,29 +176,6 @@ class Stability(TypedDict):
     min_leaves: int
     max_leaves: int
     splits: list[SplitRecurrence]
-    unavailable: dict[str, str]
-
-
-class Scores(TypedDict, total=False):
-    """One model against the true outcome: the first three for regressors, the rest for classifiers."""
-
-    r2: float | None
-    rmse: float
-    mae: float
-    accuracy: float
-    macro_f1: float
-    brier: float
-    auc: float | None
-    ks: float | None  # binary models
-
-
-class Accuracy(TypedDict):
-    target: str
-    n: int
-    black_box: Scores
-    surrogate: Scores
-    calibration: NotRequired[list[Decile]]  # models with one output or two classes
-    assumed: NotRequired[str]  # how a target in other codes than the classes was read
     unavailable: dict[str, str]
 
 

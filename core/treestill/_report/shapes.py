@@ -11,18 +11,21 @@ from typing_extensions import TypedDict
 from treestill._attribute.attributed import AttributionReport, ScaleName
 from treestill._base.errors import DataError
 from treestill._report.section_shapes import (
-    Accuracy,
     BrokenRule,
     ClassMetrics,
     CutoffBand,
     DecisionRate,
+    Gap,
     Interaction,
     Outlier,
     ProvedRule,
     ReasonCheck,
     Reliance,
+    Replacement,
+    SplitMeaning,
     Stability,
 )
+from treestill._report.truth_shapes import Accuracy
 from treestill._tree.document import Label
 from treestill._tree.measures import Measures
 
@@ -91,6 +94,7 @@ class Group(TypedDict):
     weak: bool
     weak_reason: str | None
     decisions: NotRequired[list[DecisionRate]]  # classifiers
+    gap: NotRequired[Gap]  # versions with attributions
 
 
 class Grouping(TypedDict):
@@ -169,6 +173,8 @@ class FidelityReport(TypedDict):
     curve: SizeCurve | None
     importance: list[Importance]
     accuracy: Accuracy | None
+    replacement: NotRequired[Replacement]
+    splits: NotRequired[list[SplitMeaning]]
     reasons: ReasonCheck | None
     scatter: Scatter
     attributions: NotRequired[AttributionReport | None]  # null with `proxy_rows` 0

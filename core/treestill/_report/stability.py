@@ -9,8 +9,8 @@ import numpy as np
 from treestill._base.arrays import Columns, Indices, Mask
 from treestill._report.rows import Rows
 from treestill._report.section_shapes import SplitRecurrence, Stability
-from treestill._tree.conditions import Condition
-from treestill._tree.document import Split
+from treestill._tree.conditions import Condition, merge
+from treestill._tree.document import Node, Side, Split
 from treestill._tree.encoding import encode
 from treestill._tree.frozen import FrozenTree
 from treestill._tree.measures import rand_index
@@ -18,6 +18,7 @@ from treestill._tree.measures import rand_index
 _MOST_ROWS_APART = 0.1
 _ROWS_COMPARED = 2_000
 _MOST_SPLITS = 127
+SIDES: tuple[Side, Side] = ("left", "right")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class AppliedSplit:
     split: Split
     reached: Mask
     left: Mask
+    path: tuple[tuple[Split, Side], ...] = ()
 
     @property
     def feature(self) -> str:
@@ -36,6 +38,13 @@ class AppliedSplit:
     @property
     def condition(self) -> str:
         return Condition(self.feature).narrowed(self.split, "left").in_words()
+
+    def rows_on(self, side: Side) -> Mask:
+        return self.reached & (self.left if side == "left" else ~self.left)
+
+    def words_on(self, side: Side, tree: FrozenTree) -> list[str]:
+        """Return the conditions for reaching one side."""
+        return [words_for(condition, tree) for condition in merge([*self.path, (self.split, side)])]
 
     def distance(self, other: "AppliedSplit") -> float:
         """Return the share of this split's rows that the other would part differently."""
@@ -61,16 +70,23 @@ class AppliedSplit:
         return self.distance(other) <= min(_MOST_ROWS_APART, share / 2, (1 - share) / 2)
 
 
+def words_for(condition: Condition, tree: FrozenTree) -> str:
+    """Missing values are mentioned only if the reference rows had some."""
+    words, feature = condition.in_words(), tree.features[tree.evaluator.column[condition.feature]]
+    has_both = condition.missing and feature.get("has_missing") and words != condition.in_words_for(None)
+    return f"({words} or missing)" if has_both else words
+
+
 def applied_splits(tree: FrozenTree, columns: Columns, most: int) -> list[AppliedSplit]:
     """Return up to `most` of the tree's splits, those nearest the root first."""
     matrix, evaluator = encode(tree.features, columns), tree.evaluator
     splits: list[AppliedSplit] = []
-    queue = [(tree.nodes[0], np.ones(len(matrix), dtype=bool))]
-    for node, reached in queue:
+    queue: list[tuple[Node, Mask, tuple[tuple[Split, Side], ...]]] = [(tree.nodes[0], np.ones(len(matrix), bool), ())]
+    for node, reached, path in queue:
         if "split" in node and len(splits) < most:
             left = evaluator.goes_left(node["split"], matrix[:, evaluator.column[node["split"]["feature"]]])
-            splits.append(AppliedSplit(node["id"], node["split"], reached, left))
-            queue += [(tree.nodes[node["left"]], reached & left), (tree.nodes[node["right"]], reached & ~left)]
+            splits.append(own := AppliedSplit(node["id"], node["split"], reached, left, path))
+            queue += [(tree.nodes[node[side]], own.rows_on(side), (*path, (own.split, side))) for side in SIDES]
     return splits
 
 

@@ -55,12 +55,13 @@ def find_features(raw: RawTable, names: Sequence[str]) -> tuple[dict[str, str], 
 
 
 def _extra_names(config: Config) -> list[str]:
-    return list(dict.fromkeys([*(config.group_by or []), *([] if config.target is None else [config.target])]))
+    return list(dict.fromkeys([*(config.group_by or []), *config.outcome_columns]))
 
 
 def find_extra_columns(raw: RawTable, config: Config) -> dict[str, str]:
     """Return the table's name for each column that the config names beside the features. It must have them all."""
-    keys = {name: "target" if name == config.target else "group_by" for name in _extra_names(config)}
+    keys = dict.fromkeys(config.group_by or (), "group_by")
+    keys |= {name: key for key in ("weight", "exposure", "target") if (name := getattr(config, key)) is not None}
     keys |= dict.fromkeys(config.production_scores or (), "production_scores")
     found = match_names(keys, raw.names)
     for name, key in keys.items():

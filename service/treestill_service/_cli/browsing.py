@@ -87,16 +87,22 @@ def show(
     name: Name,
     version: Annotated[str | None, typer.Argument(help="The same as --ref.", metavar="[REF]")] = None,
     ref: Ref = DEFAULT_REF,
+    tariff: Annotated[bool, typer.Option("--tariff", help="Print a log tree's relativities as CSV instead.")] = False,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
-    """Print a version's tree and its fidelity."""
+    """Print what was found about a version's black box, then its tree and its fidelity."""
+    from treestill._render import tariff_csv
+    from treestill._tree import FrozenTree
     from treestill_service._cli.printing import json_text, version_text
     from treestill_service.client import Client
 
     with Client(url, api_key) as client:
         document = client.version(name, version or ref)
+        if tariff:
+            typer.echo(tariff_csv(FrozenTree(document.tree)), nl=False)
+            return
         report = client.fidelity(name, document.version)
         concerns = next(item.concerns for item in client.versions(name) if item.version == document.version)
     whole = document.model_dump(mode="json") | {"fidelity": report, "concerns": concerns}

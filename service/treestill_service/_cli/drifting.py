@@ -37,7 +37,7 @@ def drift(
     """Compare a version's stored explanations, or a table, with its reference rows. Exits 1 if they have drifted."""
     from treestill._gate import Gate, judge
     from treestill_service._cli.outcomes import checks_text
-    from treestill_service._cli.printing import json_text
+    from treestill_service._cli.printing import json_text, truth_lines
     from treestill_service.client import Client
 
     if data and (since or until or label):
@@ -46,25 +46,30 @@ def drift(
     if checks and checks.needs_diff:
         raise ConfigError("This command has no baseline, so its gate can have neither max_drop nor 'diff.' checks.")
     found: Drift | None
+    evaluation = None
     with Client(url, api_key) as client:
         if data:
             evaluation = client.evaluate(name, data, ref)
             if (found := evaluation.get("drift")) is None:
                 raise DataError(evaluation["unavailable"].get("drift", "This server does not measure drift."))
             found["warnings"] += evaluation["warnings"]
-            version, record = evaluation["version"], {"evaluation_id": evaluation["id"]}
+            version, record = (
+                evaluation["version"],
+                {"evaluation_id": evaluation["id"], "accuracy": evaluation["accuracy"]},
+            )
         else:
             found = stored = client.drift(name, ref, since=since, until=until, label=label)
             if stored["pending"]:
                 raise DataError(f"Explanations arrive faster than they are counted. {stored['summary']} Give --until.")
             version, record = stored["version"], {}
-        result = checks and judge(checks, client.fidelity(name, version), drift=found)
+        result = checks and judge(checks, client.fidelity(name, version), drift=found, evaluation=evaluation)
 
     if as_json:
         typer.echo(json_text({"model": name, "version": version, **record, **found, "gate": result}))
     else:
         verdict = [checks_text(result["checks"]), result["summary"]] if result else []
-        typer.echo("\n\n".join([*_blocks(f"{name}, version {version}: ", found), *verdict]))
+        truth = "\n".join(truth_lines(evaluation) if evaluation else ())
+        typer.echo("\n\n".join(filter(None, [*_blocks(f"{name}, version {version}: ", found), truth, *verdict])))
     if not result["passed"] if result else found["drifted"]:
         raise typer.Exit(CHECK_FAILED)
 

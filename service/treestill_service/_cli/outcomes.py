@@ -47,6 +47,7 @@ def as_json(job: Job, report: FidelityReport | None) -> str:
         "verdict": report["verdict"],
         "holdout": report["holdout"],
         "rules_broken": report.get("rules_broken"),
+        "accuracy": report["accuracy"],
     }
     return json_text(job.model_dump(mode="json") | {"fidelity": fidelity})
 
@@ -107,7 +108,10 @@ def _fidelity_lines(report: FidelityReport | None) -> list[str]:
         del figures["agreement"]
     held_out = [f"Held-out fidelity: {leaf_fidelity_words(figures)}."] if figures else []
     broken = [f"Rule broken: {rule['detail']}" for rule in report.get("rules_broken", ())]
-    return [*held_out, f"Verdict ({report['verdict']['grade']}): {report['verdict']['summary']}", *broken]
+    errors = (
+        [f"Against the truth: {line}" for line in report["accuracy"].get("findings", ())] if report["accuracy"] else []
+    )
+    return [*broken, *errors, *held_out, f"Verdict ({report['verdict']['grade']}): {report['verdict']['summary']}"]
 
 
 def _closing_lines(job: Job) -> list[str]:

@@ -4,17 +4,17 @@ import json
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from treestill._base import counted
+from treestill._base import counted, percent
 from treestill._evidence import Bundle
 from treestill._explain import Replay
-from treestill._render import METRICS, tree_text, visible
+from treestill._render import ACCURACY_METRICS, METRICS, drivers, replacement_words, sureness, tree_text, visible
 from treestill._report import FidelityReport
 from treestill._tree import FrozenTree
 from treestill_service._versions.shapes import VersionDocument
@@ -43,7 +43,31 @@ def version_text(version: VersionDocument, report: FidelityReport) -> str:
         *(visible(f"Tag {name}: {value}") for name, value in version.tags.items()),
         *(wrapped(warning, "Warning: ") for warning in version.warnings),
     ]
-    return "\n\n".join(["\n".join(heading), tree_text(FrozenTree(version.tree)), fidelity_text(report)])
+    splits = "\n".join(wrapped(split["summary"], "Split: ") for split in report.get("splits", ()))
+    blocks = ["\n".join(heading), model_text(report), tree_text(FrozenTree(version.tree)), splits]
+    return "\n\n".join(filter(None, [*blocks, fidelity_text(report)]))
+
+
+def model_text(report: FidelityReport) -> str:
+    leading = ", ".join(f"{driver.feature} {percent(driver.share)}" for driver in drivers(report))
+    lines = [wrapped(leading or "nothing", f"What drives the {'black box' if 'reliance' in report else 'tree'}: ")]
+    lines += [wrapped(rule["detail"], "Rule broken: ") for rule in report.get("rules_broken", ())]
+    return "\n".join([*lines, *truth_lines(report), wrapped(sureness(report), "Reasons: ")])
+
+
+def truth_lines(measured: Mapping[str, Any]) -> list[str]:
+    """`measured` is a report or an evaluation."""
+    if not (accuracy := measured["accuracy"]):
+        return []
+    own, trees = accuracy["black_box"], accuracy["surrogate"]
+    both = [
+        f"{metric.name} {metric.spell(own[key])} (the tree: {metric.spell(trees[key])})"
+        for key, metric in ACCURACY_METRICS.items()
+        if key in own and key in ("deviance_explained", "rmse", "auc")
+    ]
+    moves = [replacement_words(measured["replacement"])] if "replacement" in measured else []
+    findings = [*accuracy.get("findings", ()), *moves]
+    return [wrapped("; ".join(both), "Against the truth: "), *(wrapped(finding, "  - ") for finding in findings)]
 
 
 def fidelity_text(report: FidelityReport) -> str:

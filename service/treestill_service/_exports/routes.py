@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 from typing_extensions import TypedDict
 
-from treestill._render import REPORT_POLICY, Stamp, draw_tree, rules, rules_csv, rules_text
+from treestill._render import REPORT_POLICY, Stamp, draw_tree, has_tariff, rules, rules_csv, rules_text, tariff_csv
 from treestill._render import Rule as BareRule
 from treestill_service._explanations.queries.stored import read_explanation
 from treestill_service._platform.access.guards import MayRead
@@ -75,10 +75,22 @@ async def get_rules(
     if chosen == "text":
         text = await asyncio.to_thread(rules_text, served.tree, stamp)
         return Response(text, headers=headers | _saved_as(served, "rules.txt", "inline"), media_type="text/plain")
-    table = await asyncio.to_thread(rules_csv, served.tree, stamp)
+    return _csv(await asyncio.to_thread(rules_csv, served.tree, stamp), served, "rules.csv", headers)
+
+
+def _csv(table: str, served: ServedVersion, suffix: str, headers: dict[str, str]) -> Response:
     # Excel needs a byte order mark to read UTF-8. Plain ASCII goes without, as some programs trip over one.
     content = table.encode("ascii" if table.isascii() else "utf-8-sig")
-    return Response(content, headers=headers | _saved_as(served, "rules.csv", "attachment"), media_type="text/csv")
+    return Response(content, headers=headers | _saved_as(served, suffix, "attachment"), media_type="text/csv")
+
+
+@router.get(f"{VERSION_PATH}/tariff.csv", response_class=Response, responses=_answers_with("text/csv"))
+async def get_tariff(request: Request, _: MayRead, name: ModelName, ref: Ref) -> Response:
+    """A tree with the link `log`, as a base rate and relativities. Any other tree has none."""
+    served = await service_of(request)[Catalogue].find(name, ref)
+    if not has_tariff(served.tree):
+        raise Problem(404, "not_a_tariff", "Only a tree of straight pieces with the link 'log' is a tariff.")
+    return _csv(await asyncio.to_thread(tariff_csv, served.tree, _stamp(served)), served, "tariff.csv", {})
 
 
 @router.get(f"{VERSION_PATH}/tree.svg", response_class=Response, responses=_answers_with("image/svg+xml"))

@@ -87,7 +87,16 @@ def _judge_version(
         with workshop.database.read() as connection:
             require_files(connection, version, [measuring_role(version.files)])
     drift, source = _drift(workshop, version, drift_over) if gate.needs_drift else ("", "")
-    return judge_body(workshop, gate, version.model, version, version.files, baseline, drift=drift, drift_source=source)
+    evaluation = None
+    if gate.needs_evaluation:
+        with workshop.database.read() as connection:
+            evaluation = (
+                find_evaluation(connection, version.model, str(version.version), drift_over)
+                if isinstance(drift_over, str)
+                else newest_evaluation(connection, version)
+            )
+    new_rows = {"drift": drift, "drift_source": source, "evaluation": evaluation}
+    return judge_body(workshop, gate, version.model, version, version.files, baseline, **new_rows)
 
 
 def _drift(workshop: Workshop, version: Version, over: Selection | str | None) -> tuple[Drift | str, str]:

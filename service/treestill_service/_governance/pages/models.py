@@ -8,6 +8,7 @@ from fastapi import Query, Request, Response
 from markupsafe import Markup
 from pydantic import ValidationError
 
+from treestill._render import has_tariff
 from treestill_service._governance.queries import decisions as histories
 from treestill_service._governance.queries import policies
 from treestill_service._governance.queries.decisions import model_moves, version_records
@@ -196,4 +197,5 @@ async def show_report(request: Request, _: MayRead, name: ModelName, ref: Ref, r
     served = await service[Catalogue].find(name, ref)
     place = await asyncio.to_thread(place_of, service.database, served.stored)
     report = Markup(await drawn_report(served, place["standing"], whole_file=False))
-    return page(request, "version.html", version=served.stored, report=report, reused=reused, **place)
+    shown = {"version": served.stored, "report": report, "has_tariff": has_tariff(served.tree)}
+    return page(request, "version.html", reused=reused, **shown, **place)

@@ -42,7 +42,7 @@ class DriftRows(RequestBody):
     since: Time | None = None
     until: Time | None = None
     label: ShortText | None = Field(None, description=LABEL)
-    evaluation: ShortText | None = Field(None, description="An evaluation's id.")
+    evaluation: ShortText | None = Field(None, description="An evaluation's id, also for `evaluation.` checks.")
 
     @model_validator(mode="after")
     def _refuse_both(self) -> Self:

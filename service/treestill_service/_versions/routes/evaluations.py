@@ -28,7 +28,7 @@ from treestill_service._versions.shapes import StoredEvaluation
 router = api_router("validation")
 
 _PATH = f"{VERSION_PATH}/evaluations"
-_READING_KEYS = ("encoding", "decimal", "sheet", "group_by", "target")
+_READING_KEYS = ("encoding", "decimal", "sheet", "group_by", "target", "weight", "exposure")
 _FORM = FormSpec(
     files={"data": "New rows: CSV, TSV, Parquet, xlsx, JSON or JSON Lines."},
     fields={

@@ -24,8 +24,8 @@ def test_a_model_that_goes_wrong_on_new_rows_fails_a_gate_and_its_tree_is_a_tari
     right = client.evaluate(name, scored(1))
     wrong = client.evaluate(name, scored(2, faults), config={"group_by": "race", "exposure": "years"})
     assert wrong["accuracy"]["groups"][0]["groups"][1]["wrong"]
-    assert not server.post(f"/v1{path}/gates", gate=gate)["passed"]
-    assert server.post(f"/v1{path}/gates", gate=gate, drift={"evaluation": right["id"]})["passed"]
+    assert not server.post(f"/v1{path}/gates", **gate)["passed"]
+    assert server.post(f"/v1{path}/gates", **gate, drift={"evaluation": right["id"]})["passed"]
     assert "Where race is q" in server.http.get(f"/models/{name}").text
 
     (rows := tmp_path / "new.csv").write_bytes(scored(3, faults))

@@ -30,7 +30,9 @@ def group_gaps(
         others = np.where(np.arange(len(groups)) == index, 0, sizes) / (len(rows) - len(own))
         apart = (answers[own].mean(axis=0) - answers.mean(axis=0)) * len(rows) / (len(rows) - len(own))
         output = int(np.abs(apart).argmax()) if tree.task == "multiclass" else -1
-        gap: Gap = {"class": classes[output] if classes else None, "difference": float(apart[output]), "features": []}
+        gap: Gap = {"difference": float(apart[output]), "features": []}
+        if classes:
+            gap["class"] = classes[output]
         chance = answers[:, output].std() * np.sqrt(1 / len(own) + 1 / (len(rows) - len(own)))
         if min(len(own), len(rows) - len(own)) >= FEW_ROWS and abs(apart[output]) > -ndtri(level / 2) * chance:
             parts = means[index, :, output] - others @ means[:, :, output]

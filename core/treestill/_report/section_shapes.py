@@ -136,7 +136,7 @@ class GapFeature(TypedDict):
 
 
 # A group's rate of one class, or its mean output, less that of the other rows. A gap within chance has no `features`.
-Gap = TypedDict("Gap", {"class": Label | None, "difference": float, "features": list[GapFeature]})
+Gap = TypedDict("Gap", {"class": NotRequired[Label], "difference": float, "features": list[GapFeature]})
 
 
 class Replacement(TypedDict):

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from treestill._base.arrays import Columns, Floats, take
 from treestill._base.wording import quoted
 from treestill._blackbox.signing import EXPORTERS_NAME
+from treestill._report.metrics import FEW_ROWS
 from treestill._report.probing import Predict, ask_what_if, curve_grid, set_to, swapped, units_of
 from treestill._report.rows import Rows
 from treestill._report.section_shapes import Interaction, SplitMeaning, Stability
@@ -22,9 +23,10 @@ from treestill._tree.sharing import leaf_paths
 _MOST_SPLITS, _ROWS_REACHING, _MOST_PARTNERS = 127, 10_000, 8
 _ROWS_IN_ALL, _LEAST_ROWS, _MOST_ROWS, _PAIR_ROWS = 1_500, 20, 200, 300
 # An output nearer than this to its limit is taken to be this near, or its logarithm would rule every mean.
-_NEAREST = 1e-3
+_NEAREST, _SUREST = 1e-3, 1e-6
 # A difference under this share of the larger one, or of the output's spread, is called none.
 _SAME, _NONE = 0.1, 0.02
+_NO_CURVES = "No feature whose values can be listed acts differently on its two sides."
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Asker:
             "strength": None,
             "recurs": None,
             "curves": None,
-            "unavailable": {"strength": "Too few rows reach it."},
+            "unavailable": dict.fromkeys(("strength", "curves"), "Too few rows reach it."),
         }
         donors = [np.flatnonzero(split.rows_on(side)) for side in SIDES]
         if not all(map(len, donors)):
@@ -101,9 +103,13 @@ class Asker:
             change = self._change_words(answer[:, output].mean() * self._units[output], output)
             summary = f"going from {left} to {right} {change}"
         summary = lead + summary
-        meaning |= {"summary": f"{summary[0].upper()}{summary[1:]}.", "unavailable": {}}
+        no_curves = {} if meaning["curves"] else {"curves": _NO_CURVES}
+        meaning |= {"summary": f"{summary[0].upper()}{summary[1:]}.", "unavailable": no_curves}
         if self.predict is None:
-            return meaning | {"curves": None, "unavailable": {"strength": "There is no model to ask."}}
+            return meaning | {
+                "curves": None,
+                "unavailable": dict.fromkeys(("strength", "curves"), "There is no model to ask."),
+            }
         return meaning | {"strength": float(np.clip((claim * answer).sum() / ((claim**2).sum() or 1.0), 0, 1))}
 
     def _partners(self, split: AppliedSplit, own: Collection[str]) -> list[FeatureGroup]:
@@ -130,7 +136,7 @@ class Asker:
         name, vague = partner["name"], f"where {words[0]}, {partner['name']} has another effect than where {words[1]}"
         donors, values = curve_grid(self.tree, node, partner, self.unnamed)
         changes = [set_to(node, partner["columns"], donor, len(rows)) | side for side in sides for donor in donors]
-        if len(values) < 2:
+        if len(values) < 2 or len(node) < FEW_ROWS:  # The values of a few rows could tell whose they are.
             return vague
         answers = self._scores(ask_what_if(self.predict or self.tree.predict, rows, changes))[:, :, output]
         if not (whole := np.isfinite(answers).all(axis=0)).any():
@@ -178,7 +184,8 @@ class Asker:
     def _floor(self) -> float:
         """Keep the scores within what the reference rows reach, or within `_NEAREST` of a limit that they touch."""
         outputs = self.reference.outputs
-        return float(outputs.min() / 10 if outputs.min() > 0 else _NEAREST * outputs.mean()) or _NEAREST
+        floor = float(outputs.min() / 10 if outputs.min() > 0 else _NEAREST * outputs.mean()) or _NEAREST
+        return max(floor, _SUREST) if self.tree.classes else floor
 
     @cached_property
     def _scale(self) -> str:
@@ -186,7 +193,7 @@ class Asker:
 
     @cached_property
     def _units(self) -> Floats:
-        return units_of(self.tree, self._scores(self.reference.outputs))
+        return np.nan_to_num(units_of(self.tree, self._scores(self.reference.outputs)), posinf=1.0)
 
     @cached_property
     def _spread(self) -> Floats:

@@ -12,7 +12,7 @@ import yaml
 from tests.support import postgres, samples
 from tests.support.api import problem
 from tests.support.deployment import Deployment, eventually
-from treestill._evidence.signatures import SigningKey
+from tests.support.in_process import run_command
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -24,7 +24,7 @@ def container_settings(service, port):
     variables = dict(re.findall(r"(TREESTILL_\w+)=(\S+)", (ROOT / "Dockerfile").read_text()))
     variables |= SERVICES[service]["environment"]
     if variables.pop("TREESTILL_SIGNING_KEY", None):
-        variables["TREESTILL_SIGNING_KEY"] = SigningKey().to_pem().decode().splitlines()[1]
+        variables["TREESTILL_SIGNING_KEY"] = run_command(["make-signing-key"], {}).stdout.strip()
     assert variables.pop("PGPASSWORD") == SERVICES["postgres"]["environment"]["POSTGRES_PASSWORD"]
     return {
         name.removeprefix("TREESTILL_").lower(): value.replace("@postgres:5432/", f"@127.0.0.1:{port}/")

@@ -222,3 +222,23 @@ def test_a_batch_goes_on_after_its_models_process_is_killed(deployment):
         mid_job(server).kill()
     job = server.finish(submission)
     assert (job["status"], job["attempts"], job["batch"]["explained"]) == ("succeeded", 2, 60)
+
+
+@on_both_databases
+def test_long_batches_let_a_short_one_in_and_say_when_they_will_end(deployment):
+    server = deployment.host(max_instances=25)
+    server.distil("m")
+    long = [submit(server, "m", nightly(rows), calls=20_000).json()["id"] for rows in (3000, 3001)]
+
+    def states():
+        return [server.get(f"/v1/jobs/{job_id}") for job_id in long]
+
+    eventually(lambda: all(job["batch"]["expected_end"] for job in states()))
+    short = server.finish(submit(server, "m", nightly(5), calls=0))
+    assert (short["batch"]["explained"], short["batch"]["expected_end"]) == (5, None)
+    paused = states()
+    assert all(job["batch"]["expected_end"] > job["batch"]["read_at"] for job in paused)
+    assert "Expected end" in server.http.get(f"/jobs/{long[0]}").text
+    done = [job["batch"]["explained"] for job in paused]
+    eventually(lambda: all(job["batch"]["explained"] > rows for job, rows in zip(states(), done, strict=True)))
+    assert max(job["attempts"] for job in states()) == 1

@@ -40,8 +40,8 @@ def test_rates(capsys):
 @pytest.mark.usefixtures("postgres_url")
 def test_soak(monkeypatch):
     monkeypatch.setattr(soak, "BATCH_ROWS", 100)
-    monkeypatch.setattr(soak, "main", partial(soak.main, kills=1))
-    assert run(soak)
+    monkeypatch.setattr(soak, "STALL_SECONDS", [3])
+    assert run(soak, "1")
 
 
 def test_study(monkeypatch, capsys):

@@ -1,17 +1,24 @@
 """Postgres crashes, turns read-only or fills its disk. Clients are told so, and everything recovers by itself."""
 
+import contextlib
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 
 from tests.platform.watching import mid_job
 from tests.support import samples
 from tests.support.api import problem
+from tests.support.black_hole import Relay
 from tests.support.deployment import Deployment, eventually
 from tests.support.marks import on_postgres
 from tests.support.postgres import Cluster
+from treestill_service._journal.queries.tree import lock_journal
+from treestill_service._platform.database import deadlines
+from treestill_service._platform.database.connections import Database, DatabaseError
+from treestill_service._platform.database.postgres import libpq_options
 
 
 def test_postgres_crashes_under_load(private_postgres, tmp_path):
@@ -96,3 +103,45 @@ def test_an_upload_that_fills_the_databases_disk_is_named_and_removed(deployment
     assert "disk is full" in problem(server.submit("m", os.urandom(3 * 2**20)), 507, "storage_full")
     assert [deployment.query(f"SELECT 1 FROM {table}") for table in ("files", "file_chunks", "jobs")] == [[], [], []]
     assert server.submit("m").status_code == 202
+
+
+@on_postgres
+def test_connections_that_are_swallowed_are_replaced_and_give_up_their_locks(deployment, tmp_path):
+    with Relay(deployment.settings["database_url"]) as relay, Deployment(tmp_path / "far", relay.url) as far:
+        server = far.host()
+        server.distil("m")
+        body = {"instances": [samples.ROW], "black_box": False}
+        with pytest.raises(DatabaseError), server.runtime.database.write() as connection:
+            lock_journal(connection)
+            relay.swallow()
+            connection.exec_driver_sql("SELECT 1")
+        assert server.http.post("/v1/models/m/trees/1/explanations", json=body).status_code in (200, 503)
+        eventually(lambda: server.http.post("/v1/models/m/trees/1/explanations", json=body).is_success)
+        assert server.get("/readyz") == {"status": "ok"}
+        assert server.finish(server.submit("m", b"not a model"))["status"] == "failed"
+
+
+@on_postgres
+def test_a_slow_query_is_waited_for_until_its_deadline(deployment, monkeypatch):
+    monkeypatch.setattr(deadlines, "_QUIET_SECONDS", 0.1)
+    with contextlib.closing(Database(deployment._settings(), query_seconds=2)) as database:
+        with database.read() as connection:
+            assert connection.exec_driver_sql("SELECT 7 FROM pg_sleep(1.3)").scalar() == 7
+        with pytest.raises(DatabaseError), database.read() as connection:
+            connection.exec_driver_sql("SELECT pg_sleep(600)")
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    eventually(lambda: not deployment.query(sleeping))
+
+
+@on_postgres
+def test_any_date_style_will_do(deployment):
+    name = deployment.settings["database_url"].rpartition("/")[2]
+    deployment.query(f"ALTER DATABASE {name} SET DateStyle = 'German, DMY'")
+    server = deployment.host()
+    job = server.finish(server.submit("m", b"not a model"))
+    assert job["created_at"] < job["finished_at"]
+
+
+def test_a_plus_in_the_query_is_a_space_only_among_options():
+    options = libpq_options("postgresql://127.0.0.1/db?password=a+b%2Bc&options=-c+search_path%3Dx")
+    assert (options["password"], options["options"]) == ("a+b+c", "-c search_path=x")

@@ -39,6 +39,8 @@ async def check_readiness(request: Request) -> Health:
     runtime = service_of(request)
     if runtime.stopping.is_set():
         raise Problem(503, "shutting_down", "The server is shutting down.")
+    if runtime.database.doubt:
+        raise Problem(503, "database_unavailable", "The database has left a query unanswered.")
     try:
         await asyncio.wait_for(asyncio.to_thread(_require_writable, runtime.database), _PATIENCE_SECONDS)
     except TimeoutError:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import math
 from collections.abc import Iterator
 
 import sqlalchemy as sa
@@ -26,10 +27,9 @@ _BORROWED_TABLES = {"alembic_version", "procrastinate_jobs"}
 
 def open_database(settings: Settings) -> Database:
     """Connect and migrate. A database that cannot be opened raises a `ConfigError` that says why."""
-    database = Database(settings)
-    with _explaining_failure(database):
+    with contextlib.closing(Database(settings, query_seconds=math.inf)) as database, _explaining_failure(database):
         migrate(database)
-    return database
+    return Database(settings)
 
 
 @contextlib.contextmanager
@@ -58,7 +58,7 @@ def migrate(database: Database) -> None:
 
 def open_as_it_is(settings: Settings) -> Database:
     """Connect to a database that has this release's schema already, and neither make nor migrate one."""
-    database = Database(settings)
+    database = Database(settings, query_seconds=math.inf)
     if not database.is_postgres and not database.path.is_file():
         raise ConfigError(f"There is no database at {database.path}. Name it with --data-dir or --database-url.")
     with _explaining_failure(database), database.read() as connection:

@@ -18,6 +18,7 @@ from treestill_service._batches.shapes import BATCH, READING_SHARE, Batch, Batch
 from treestill_service._journal.notary import load_key
 from treestill_service._platform.database.connections import Connection
 from treestill_service._platform.database.files import collect_released, release_files
+from treestill_service._platform.ids import now
 from treestill_service._platform.jobs import queries as jobs
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.jobs.kinds import JobKind, Outcome, through_outages
@@ -34,6 +35,9 @@ _READING, _EXPLAINING = "reading the file", "explaining the rows"
 # Another worker takes about as long to start as this many parts take.
 _PARTS_WORTH_SHARING = 4
 _PAUSE_SECONDS = 0.1
+# Long beside the start of a process and its model, which each turn costs.
+_TURN_SECONDS = 30
+_LOOK_SECONDS = 1
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
@@ -49,6 +53,7 @@ def _work(workshop: Workshop, run: Run) -> None:
     with _explainer(workshop, run) as explainer:
         if not _read_file(workshop, run, explainer):
             return
+        began = looked = time.monotonic()
         while (batch := _progress(workshop, run.job_id)).rows_left:
             workshop.report(batch.progress, _EXPLAINING)
             _offer_share(workshop, run, run.job_id)
@@ -56,13 +61,26 @@ def _work(workshop: Workshop, run: Run) -> None:
                 _explain(workshop, run.job_id, explainer, part)
             else:
                 time.sleep(_PAUSE_SECONDS)  # Another worker is committing the last part.
+            if time.monotonic() < looked + _LOOK_SECONDS:
+                continue
+            looked = time.monotonic()
+            with workshop.database.read() as connection:
+                is_over = batches.is_turn_over(connection, "short", has_been_long=looked > began + _TURN_SECONDS)
+            if is_over and _progress(workshop, run.job_id).rows_left:
+                _hand_back(workshop, run)
+                return
 
 
 def _only_read(workshop: Workshop, run: Run) -> None:
     with _explainer(workshop, run) as explainer:
         _read_file(workshop, run, explainer)
+    _hand_back(workshop, run)
+
+
+def _hand_back(workshop: Workshop, run: Run) -> None:
     with workshop.database.write() as connection:
         if jobs.requeue(connection, run, blameless=True):
+            batches.send_to_back(connection, run.job_id)
             queue_for(workshop.database).announce(connection, run.job_id)
 
 
@@ -160,6 +178,7 @@ def _cut_into_parts(workshop: Workshop, run: Run, explainer: Parts) -> bool:
             return False
         # The count of rows is what lets any attempt go on to explain them.
         read: dict[str, Any] = {"rows": None if excesses else stream.count, "warnings": stream.warnings}
+        read["read_at"] = now()
         read["columns"] = [ColumnCounts(**counts) for counts in census.by_column()]
         batches.update_batch(connection, run.job_id, batches.find_batch(connection, run.job_id).model_copy(update=read))
     if excesses:

@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
@@ -27,7 +28,7 @@ from treestill_service._platform.database.tables import (
     job_files,
     jobs,
 )
-from treestill_service._platform.ids import id_after, position_in
+from treestill_service._platform.ids import id_after, now, position_in
 from treestill_service._platform.jobs.queries import IS_SHOWN, UNFINISHED, Lane, queued_jobs
 from treestill_service._versions.queries.versions import Version
 
@@ -39,6 +40,9 @@ _PARTS_AT_ONCE = 20
 _REJECTIONS_SHOWN = 20
 _RESULTS_AT_ONCE = 20
 _LATEST_BATCHES = 2_000
+# A free slot would have taken a job by now.
+_UNSERVED = timedelta(seconds=2)
+_WAITS_SINCE = sa.func.coalesce(jobs.c.started_at, jobs.c.created_at)
 
 
 class OpenBatch(NamedTuple):
@@ -181,7 +185,10 @@ def store_part(database: Database, job_id: str, position: int, result: PartResul
 def _added(batch: Batch, result: PartResult) -> Batch:
     counts = {name: getattr(batch, name) + count for name, count in result.tally}
     rejections = sorted([*batch.first_rejections, *result.rejections], key=lambda rejection: rejection.row)
-    return batch.model_copy(update=counts | {"first_rejections": rejections[:_REJECTIONS_SHOWN]})
+    batch = batch.model_copy(update=counts | {"first_rejections": rejections[:_REJECTIONS_SHOWN], "expected_end": None})
+    if batch.read_at and batch.rows and 0 < batch.rows_left < batch.rows:
+        batch.expected_end = now() + abs(now() - batch.read_at) * (batch.rows_left / (batch.rows - batch.rows_left))
+    return batch
 
 
 def rows_chosen_by_class(connection: sa.Connection, version: Version, selection: Selection) -> Counter[str]:
@@ -209,6 +216,16 @@ def could_use_a_share(connection: sa.Connection, job_id: str, least_parts: int) 
 
 def is_anyone_waiting(connection: sa.Connection, lane: Lane) -> bool:
     return connection.scalar(queued_jobs().where(IS_SHOWN, jobs.c.lane == lane).limit(1)) is not None
+
+
+def is_turn_over(connection: sa.Connection, lane: Lane, *, has_been_long: bool) -> bool:
+    """A job that has had no turn may be a short one, so it is let in at once."""
+    waiting = queued_jobs().where(IS_SHOWN, jobs.c.lane == lane, now() - _UNSERVED > _WAITS_SINCE)
+    return connection.scalar(waiting.where(sa.true() if has_been_long else jobs.c.started_at.is_(None))) is not None
+
+
+def send_to_back(connection: sa.Connection, job_id: str) -> None:
+    connection.execute(jobs.update().where(jobs.c.id == job_id).values(started_at=now()))
 
 
 def explained_rows(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from treestill._base import MOST_ATTRIBUTION_CALLS, ConfigError, SentDocument, counted, quoted
 from treestill._tree import Label
+from treestill_service._platform.shapes import Timestamp
 
 BATCH = "batch"
 READING_SHARE = 0.05
@@ -87,6 +88,10 @@ class Batch(Tally):
     file_name: str
     options: BatchOptions
     rows: int | None = Field(default=None, description="Null until the file has been read.")
+    read_at: Timestamp | None = Field(default=None, description="When the file had been read.")
+    expected_end: Timestamp | None = Field(
+        default=None, description="At its pace so far, waits included. Null before the first rows and after the last."
+    )
     warnings: list[str] = Field(default=[], description="What had to be assumed about the file.")
     columns: list[ColumnCounts] = Field(default=[], description="The model's columns that have any such cells.")
     first_rejections: list[Rejection] = Field(default=[], description="Up to 20. The job's `rejections` has all.")

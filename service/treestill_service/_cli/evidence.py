@@ -65,6 +65,14 @@ def audit(
     raise typer.Exit(CHECK_FAILED if report.faults else 0)
 
 
+@commands.command("make-signing-key")
+def make_signing_key() -> None:
+    """Print a new private key on one line, for TREESTILL_SIGNING_KEY or the file of TREESTILL_SIGNING_KEY_FILE."""
+    from treestill._evidence import SigningKey
+
+    typer.echo(SigningKey().to_pem().decode().splitlines()[1])
+
+
 @commands.command("rotate-signing-key")
 def rotate_signing_key(
     to: Annotated[Path | None, typer.Option(help="The new private key. By default, one is made.")] = None,

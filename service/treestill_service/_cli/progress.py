@@ -53,7 +53,7 @@ def _bar(console: Console) -> Iterator[Callable[[Job], None]]:
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console) as bar:
         task = bar.add_task("", total=1)
-        yield lambda job: bar.update(task, completed=job.progress, description=_stage(job))
+        yield lambda job: bar.update(task, completed=job.progress, description=_stage(job) + _end(job))
 
 
 @contextlib.contextmanager
@@ -64,9 +64,15 @@ def _lines(console: Console) -> Iterator[Callable[[Job], None]]:
         stage, tenths = _stage(job), int(10 * job.progress) if job.batch else 0
         if (stage, tenths) not in shown:
             shown.add((stage, tenths))
-            console.out(f"[{'#' * round(job.progress * _WIDTH):{_WIDTH}}] {job.progress:4.0%} {stage}", highlight=False)
+            bar = "#" * round(job.progress * _WIDTH)
+            console.out(f"[{bar:{_WIDTH}}] {job.progress:4.0%} {stage}{_end(job)}", highlight=False)
 
     yield show
+
+
+def _end(job: Job) -> str:
+    end = job.batch.expected_end if job.batch and not job.finished_at else None
+    return f", until about {end.astimezone():%a %H:%M %Z}" if end else ""
 
 
 def _stage(job: Job) -> str:

@@ -72,7 +72,7 @@ async def explain(service: Service, model: str, ref: str, question: Question) ->
         # Questions that go together differ only in their rows. A retry is found out when its key is claimed.
         alike = (model, ref, question.black_box, question.reasons_for, question.calls)
         return await service[Queues].submit(alike, question, lambda turn: _take_turn(service, model, ref, turn))
-    return await asyncio.to_thread(_alone, service, model, ref, question)
+    return await service[Queues].alone(question.key, lambda: _alone(service, model, ref, question))
 
 
 async def what_if(

@@ -11,6 +11,7 @@ from treestill._explain import Asked, Heading, Oracle
 from treestill._tables import Instances
 from treestill_service._explanations.queries.stored import last_decisions
 from treestill_service._explanations.queries.storing import Record, records_of
+from treestill_service._platform.callers import stop_if_abandoned
 from treestill_service._platform.database.bodies import packed_facts, unpacked_facts
 from treestill_service._platform.database.connections import Connection
 from treestill_service._versions.catalogue import Explaining
@@ -43,6 +44,7 @@ def record_rows(
     """`warnings` are of the request's own, by row."""
     recorder, recorded, classes = explaining.recorder, Recorded(), explaining.version.tree
     for part, facts in explaining.explainer.in_parts(rows, asked, oracle):
+        stop_if_abandoned()
         for at in warnings.keys() & range(part.start, part.stop):
             facts.remarks[at - part.start].setdefault("warnings", []).extend(warnings[at])
         texts = recorder.texts(facts, headings[part])

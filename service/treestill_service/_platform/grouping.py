@@ -4,10 +4,14 @@ import asyncio
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
+from treestill_service._platform.callers import Callers, current_callers, stop_if_abandoned
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_AT_ONCE = 64
+# A client that has timed out comes back within this.
+_RETRY_SECONDS = 5
 
 
 class Queues:
@@ -15,6 +19,22 @@ class Queues:
 
     def __init__(self) -> None:
         self._waiting: dict[Hashable, list[tuple[Any, asyncio.Future[Any]]]] = {}
+        self._under_way: dict[Hashable, Callers] = {}
+
+    async def alone(self, key: Hashable | None, work: Callable[[], Result]) -> Result:
+        """Run `work` on a thread. A retry, which has the same key, waits for it, and keeps it from being abandoned."""
+        if key is None or (callers := current_callers.get()) is None:
+            return await asyncio.to_thread(work)
+        while first := self._under_way.get(key):
+            if callers.waiting[0] not in first.waiting:
+                first.waiting.append(callers.waiting[0])
+            await asyncio.sleep(0.05)
+            stop_if_abandoned()
+        self._under_way[key], callers.grace = callers, _RETRY_SECONDS
+        try:
+            return await asyncio.to_thread(work)
+        finally:
+            del self._under_way[key]
 
     async def submit(
         self, key: Hashable, item: Item, work: Callable[[list[Item]], Sequence[Result | Exception]]

@@ -12,6 +12,7 @@ from treestill._attribute import Ask
 from treestill._base import Columns, Floats, LimitError, ModelError, take
 from treestill._blackbox import BlackBox, Nursery
 from treestill_service._platform import metrics
+from treestill_service._platform.callers import stop_if_abandoned
 from treestill_service._platform.database.connections import Database, DatabaseError
 from treestill_service._platform.database.files import fetch_file
 from treestill_service._platform.problems import problem_of
@@ -92,6 +93,7 @@ class _LiveModel:
         self._opening = threading.Lock()
 
     def ask(self, columns: Columns) -> Floats:
+        stop_if_abandoned()
         rows = len(next(iter(columns.values())))
         try:
             box = self._box or self._open()

@@ -10,11 +10,15 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
+from treestill_service._platform.database.deadlines import Doubt, WatchedConnection
+
 Options = dict[str, Any]
 
 ON_THE_PRIMARY: Options = {"target_session_attrs": "read-write"}
 
 _TRUSTED_SECONDS = 0.25
+# The driver reads no other style. PgBouncer keeps this setting for each client.
+_ISO_DATES = "SET DateStyle = 'ISO'"
 # A host that has vanished is noticed within seconds, not after the system's two hours.
 _DEFAULTS = {
     "application_name": "treestill",
@@ -50,7 +54,9 @@ def libpq_options(url: str) -> Options | None:
     except (psycopg.ProgrammingError, UnicodeError):
         return None
     account = {name: unquote(parts[name]) for name in ("user", "password", "dbname") if parts[name]}
-    query = parse_qs(parts["query"] or "")
+    # To libpq a plus is itself. Only in `options` is it the space that SQLAlchemy writes so.
+    pairs = (parts["query"] or "").split("&")
+    query = parse_qs("&".join(pair if pair.startswith("options=") else pair.replace("+", "%2B") for pair in pairs))
     options = _DEFAULTS | place | account | {name: values[-1] for name, values in query.items()}
     if "host" in query:
         hosts, ports = zip(*map(_host_and_port, ",".join(query["host"]).split(",")), strict=True)
@@ -64,15 +70,24 @@ def address_of(options: Options) -> str:
     return " ".join(f"{name}={options[name]}" for name in ("host", "port", "dbname", "user") if name in options)
 
 
-def look_after(engine: sa.Engine) -> None:
+def look_after(engine: sa.Engine, deadline: float) -> Doubt:
     """Keep an engine's connections alive, on the primary, and fit for whatever stands in front of it."""
+    doubt = Doubt()
+
+    def note(connection: WatchedConnection, _record: Any) -> None:
+        connection.deadline, connection.doubt = deadline, doubt
+
     sa.event.listen(engine, "do_connect", _connect)
+    sa.event.listen(engine, "connect", note)
     sa.event.listen(engine, "checkout", _test_if_idle)
     sa.event.listen(engine, "handle_error", _leave_if_read_only)
+    return doubt
 
 
 async def state_isolation(connection: psycopg.AsyncConnection[Any]) -> None:
     """For the queue's own connections, whose transactions the driver begins."""
+    await connection.execute(_ISO_DATES)
+    await connection.commit()
     await connection.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
 
 
@@ -93,15 +108,13 @@ def _host_and_port(text: str) -> tuple[str, str]:
 
 def _connect(_dialect: sa.Dialect, record: Any, _arguments: Any, options: Options) -> psycopg.Connection[Any]:
     """Prefer a host that takes writes. With none, one that is read-only can still answer reads."""
-    connection = psycopg.connect(**options)
-    is_read_only, has_pooler = _examine(connection)
+    connection, is_read_only = _open(options)
     if is_read_only and "target_session_attrs" not in options:
         with contextlib.suppress(psycopg.OperationalError):
-            primary = psycopg.connect(**options | ON_THE_PRIMARY)
-            has_pooler = _examine(primary)[1]
+            primary, _ = _open(options | ON_THE_PRIMARY)
             connection.close()
             connection = primary
-    if has_pooler:
+    if has_pooler := connection.session is None:
         connection.prepare_threshold = None  # A prepared statement belongs to one session.
     else:  # A pooler would pass the setting on to others. There, only transactions state their level.
         connection.execute("SET default_transaction_isolation = 'read committed'")
@@ -109,20 +122,26 @@ def _connect(_dialect: sa.Dialect, record: Any, _arguments: Any, options: Option
     return connection
 
 
-def _examine(connection: psycopg.Connection[Any]) -> tuple[bool, bool]:
-    """A pooler greets its client with a process id of its own making."""
-    [(read_only, pid)] = connection.execute("SELECT current_setting('transaction_read_only'), pg_backend_pid()")
-    return read_only == "on", pid != connection.info.backend_pid
+def _open(options: Options) -> tuple[WatchedConnection, bool]:
+    """Also say whether it is read-only. A pooler greets its client with a process id of its own making."""
+    connection = WatchedConnection.connect(**options)
+    connection.execute(_ISO_DATES)
+    [(read_only, pid, began)] = connection.execute(
+        "SELECT current_setting('transaction_read_only'), pg_backend_pid(),"
+        " (SELECT backend_start::text FROM pg_stat_activity WHERE pid = pg_backend_pid())"
+    )
+    connection.options, connection.session = options, (pid, began) if pid == connection.info.backend_pid else None
+    return connection, read_only == "on"
 
 
 def _test_if_idle(connection: psycopg.Connection[Any], record: Any, _proxy: Any) -> None:
-    """Replace a connection that died unused. Testing a busy one too would double the cost of a query."""
+    """Replace all connections if one died unused. Testing a busy one too would double the cost of a query."""
     moment = time.monotonic()
     if moment - record.info.get("used_at", moment) > _TRUSTED_SECONDS:
         try:
             connection.execute("SELECT 1")
         except psycopg.Error:
-            raise sa.exc.DisconnectionError from None
+            raise sa.exc.InvalidatePoolError from None
     record.info["used_at"] = moment
 
 

@@ -12,6 +12,7 @@ import httptools
 import orjson
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from treestill_service._platform.callers import Caller
 from treestill_service._platform.metrics import CLIENTS_CUT_OFF
 
 _SLOWEST_BYTES_PER_SECOND = 1024
@@ -49,11 +50,16 @@ class Connection(HttpToolsProtocol):
         self._since = time.monotonic()
         self._in_headers = self._in_body = False
         self._header_bytes = self._unsent = 0
+        self._caller = Caller()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         if len(self.connections) > self._most_connections:
             self._make_room()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._caller.left_at = time.monotonic()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         while data:
@@ -83,6 +89,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        cast(dict[str, Any], self.scope)["caller"] = self._caller
         self._in_headers, self._since = True, time.monotonic()
 
     def on_headers_complete(self) -> None:
@@ -98,6 +105,8 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._in_body, self._header_bytes = False, 0
         super().on_message_complete()
+        if not self.pipeline:  # A large body pauses reading, and only reading shows that the client has left.
+            self.flow.resume_reading()
 
     def on_response_complete(self) -> None:
         self._since = time.monotonic()

@@ -1,6 +1,8 @@
 """Reads JSON from a request strictly, and refuses what would cost too much to hold, to check or to store."""
 
 import asyncio
+import json
+import re
 from typing import Any
 
 import orjson
@@ -15,6 +17,8 @@ MOST_DEPTH = 64
 # An empty list or object takes the memory of about this many numbers.
 _VALUES_PER_BRACKET = 10
 _BYTES_ON_THE_LOOP = 2**16
+_COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd", "compress")
+_HUGE_NUMBER = re.compile(rb"\de\+?\d\d")
 
 
 def declared_length(request: Request) -> int:
@@ -30,6 +34,8 @@ async def read_json(request: Request, *, needs_media_type: bool = True) -> Any:
     media_type = request.headers.get("content-type", "" if needs_media_type else "application/json")
     if media_type.partition(";")[0].strip().lower() != "application/json":
         raise Problem(415, "unsupported_media_type", "Send the body with 'Content-Type: application/json'.")
+    if body.startswith(b"\x1f\x8b") or request.headers.get("content-encoding", "").lower() in _COMPRESSIONS:
+        raise Problem(415, "unsupported_media_type", "The body is compressed. Send it as plain JSON.")
     is_small = len(body) <= _BYTES_ON_THE_LOOP
     document = _parse_body(body, settings) if is_small else await asyncio.to_thread(_parse_body, body, settings)
     request._json = document  # noqa: SLF001
@@ -72,7 +78,19 @@ def _parse_body(body: bytes, settings: Settings) -> Any:
     if isinstance(document, dict) and isinstance(instances := document.get("instances"), list):
         settings.limits.check_instances(len(instances))
     _require_within_limits(document, body, "The body", settings.max_text_characters)
+    if isinstance(document, dict) and document.get("metadata"):
+        _refuse_rounded(document["metadata"], body)
     return document
+
+
+def _refuse_rounded(metadata: Any, body: bytes) -> None:
+    """orjson reads an integer of more than 64 bits as a float. Python's reader keeps it, and orjson then objects."""
+    try:
+        if _HUGE_NUMBER.search(orjson.dumps(metadata)):
+            orjson.dumps(json.loads(body)["metadata"])
+    except orjson.JSONEncodeError:
+        detail = "'metadata' has an integer of more than 64 bits, which would be rounded. Send it as text, in quotes."
+        raise Problem(422, "invalid_request", detail) from None
 
 
 def _loads(text: bytes, what: str) -> Any:

@@ -9,6 +9,7 @@ from fastapi import Request
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from treestill_service._platform.callers import Callers, current_callers
 from treestill_service._platform.http.errors import answer_error
 from treestill_service._platform.logs import log, log_failure
 from treestill_service._platform.metrics import REQUEST_SECONDS
@@ -30,6 +31,7 @@ class Observer:
             scope, send = {**scope, "method": "GET"}, _headers_only(send)
         request_id = scope["request_id"] = _request_id(scope)
         scope["prefix"] = self._prefix
+        current_callers.set(Callers([scope["caller"]]) if "caller" in scope else None)
         structlog.contextvars.bind_contextvars(request_id=request_id)
 
         async def send_marked(message: Message) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from treestill_service._platform.callers import stop_if_abandoned
 from treestill_service._platform.jobs.children import Child, ChildDied, Workshop
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.settings import Settings
@@ -52,9 +53,11 @@ class Analyses:
     def _watch(self, abandoned: threading.Event, work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
         seconds = self._settings.analysis_seconds
         deadline = time.monotonic() + seconds
+        stop_if_abandoned()
         try:
             with Child(self._settings, work, *arguments) as child:
                 while not child.poll(0.2):
+                    stop_if_abandoned()
                     if abandoned.is_set():
                         raise Problem(503, "shutting_down", "The server is shutting down. Send the request again.")
                     if time.monotonic() > deadline:

@@ -7,6 +7,7 @@ from typing import get_args
 import sqlalchemy as sa
 
 from treestill_service._platform.database.connections import Database
+from treestill_service._platform.database.tables import jobs
 from treestill_service._platform.jobs.queries import Lane, queued_jobs
 from treestill_service._platform.logs import log_failure
 
@@ -37,6 +38,8 @@ class LocalQueue:
 
     def _fill_slot(self, handle: Callable[[str], None], lane: Lane, stopping: threading.Event) -> None:
         first = queued_jobs().filter_by(lane=lane).limit(1)
+        if lane == "short":  # A batch that has had its turn goes to the back, as it does in Procrastinate's queue.
+            first = first.order_by(None).order_by(sa.func.coalesce(jobs.c.started_at, jobs.c.created_at), jobs.c.id)
         while not stopping.is_set():
             try:
                 with self._looking[lane]:  # Idle slots take turns, so that more of them cost no more.

@@ -15,6 +15,7 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Status
 
 from treestill_service._platform.database.connections import Database
+from treestill_service._platform.database.deadlines import BriefAsyncConnection
 from treestill_service._platform.database.postgres import ON_THE_PRIMARY, is_pooled, state_isolation
 from treestill_service._platform.database.tables import jobs
 from treestill_service._platform.jobs.queries import Lane, queued_jobs
@@ -84,7 +85,12 @@ class ProcrastinateQueue:
         # Behind a pooler, neither a prepared statement nor a LISTEN outlasts its transaction.
         options = ({"prepare_threshold": None} if has_pooler else ON_THE_PRIMARY) | self._database.libpq_options
         connector = procrastinate.PsycopgConnector(
-            kwargs=options, configure=state_isolation, min_size=1, max_size=2, timeout=2
+            connection_class=BriefAsyncConnection,
+            kwargs=options,
+            configure=state_isolation,
+            min_size=1,
+            max_size=2,
+            timeout=2,
         )
         app = procrastinate.App(connector=connector)
         app.task(name=_TASK)(deliver)

@@ -7,6 +7,7 @@ from typing import Any
 
 from treestill_service._governance.shapes import AliasPolicy, Approval, Decision, Hold, Retention
 from treestill_service._journal.shapes import EntryKind, JournalEntry, SigningKeyRecord
+from treestill_service._platform.access.shapes import Caller
 from treestill_service._transport import Transport, api_path, given
 
 _FOLLOW_SECONDS = 30
@@ -14,6 +15,10 @@ _FOLLOW_SECONDS = 30
 
 class Governing:
     _transport: Transport
+
+    def me(self) -> Caller:
+        """Who the server takes this client for, and what it may do."""
+        return Caller.model_validate(self._get(api_path("me")))
 
     def journal(
         self, after: int = 0, *, model: str | None = None, kind: EntryKind | None = None, follow: bool = False

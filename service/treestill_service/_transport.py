@@ -17,6 +17,7 @@ import httpx
 import orjson
 
 from treestill._base import ConfigError, DataError, TreestillError
+from treestill_service._credentials import Credentials
 from treestill_service._platform.addresses import without_credentials
 
 File = str | os.PathLike[str] | bytes
@@ -51,6 +52,8 @@ class Transport:
         # A proxy from the environment cannot reach this machine's own server.
         proxied = address.host not in _LOOPBACK
         self._http = httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT, trust_env=proxied)
+        if not api_key:
+            self._http.event_hooks["request"].append(Credentials(url))
         self._patience = patience
         self._has_answered = False
 
@@ -126,6 +129,10 @@ class Transport:
         cure = f"It points to {target}." if target else "Check the URL."
         detail = f"{self._shown} answered {status} {response.reason_phrase}, but not as Treestill does. {cure}"
         raise ApiError(detail, "unexpected_response", status)
+
+
+def server_url(given: str | None) -> str:
+    return (given or os.environ.get("TREESTILL_URL") or DEFAULT_URL).rstrip("/")
 
 
 def api_path(*segments: int | str) -> str:

@@ -16,7 +16,7 @@ from treestill_service._explanations.shapes import Explanation, ReasonCodes
 from treestill_service._governing import Governing
 from treestill_service._platform.jobs.shapes import Job
 from treestill_service._platform.names import DEFAULT_REF
-from treestill_service._transport import DEFAULT_URL, ApiError, File, Transport
+from treestill_service._transport import ApiError, File, Transport, server_url
 from treestill_service._transport import api_path as _path
 from treestill_service._transport import given as _given
 from treestill_service._versions.shapes import (
@@ -39,13 +39,14 @@ _ONE_PER_ROW = ("instances", "prediction_ids", "production_scores", "metadata", 
 class Client(Governing):
     """Every refusal raises `ApiError`. No retry stores anything twice.
 
-    `url` and `api_key` default to TREESTILL_URL and TREESTILL_API_KEY. While a server that has answered before is
+    `url` and `api_key` default to TREESTILL_URL and TREESTILL_API_KEY. The key may be a token. With none, a pipeline's
+    token or the session of `treestill login` is used. While a server that has answered before is
     away, or says to try later, a request is sent again for up to `patience` seconds. A `ref` that is left out means
     the live version or, with none, the newest that has neither failed its gate nor been rejected.
     """
 
     def __init__(self, url: str | None = None, api_key: str | None = None, *, patience: float = 60) -> None:
-        self.url = (url or os.environ.get("TREESTILL_URL") or DEFAULT_URL).rstrip("/")
+        self.url = server_url(url)
         self._transport = Transport(self.url, api_key or os.environ.get("TREESTILL_API_KEY"), patience)
 
     def __enter__(self) -> Self:

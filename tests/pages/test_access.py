@@ -17,6 +17,7 @@ from treestill_service._platform.access.guards import guards_of
 SCOPES = ["read", "explain", "distill", "approve"]
 # None of these tells anything about a model, a job or a person.
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/docs", "/static/{file}", "/sign-in", "/sign-out"}
+OPEN |= {"/sign-in/start", "/sign-in/callback", "/sign-in/device", "/sign-out/device"}
 ROUTES = [
     (method, route)
     for route in iter_route_contexts(create_app(None).routes)

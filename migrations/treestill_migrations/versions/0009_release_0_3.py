@@ -45,7 +45,7 @@ def upgrade() -> None:
     _bar_erased_ids()
     _release_ended_batches()
     _store_facts()
-    _know_teams()
+    _know_teams_and_people()
 
 
 def _store_facts() -> None:
@@ -146,6 +146,11 @@ def _release_ended_batches() -> None:
     op.execute(f"DELETE FROM job_files WHERE {_OF_ENDED_BATCHES}")
 
 
-def _know_teams() -> None:
+def _know_teams_and_people() -> None:
     op.add_column("models", sa.Column("owner", sa.Text))
     op.add_column("models", sa.Column("description", sa.Text))
+    op.add_column("jobs", sa.Column("person", sa.Text))
+    op.add_column("api_keys", sa.Column("expires_at", Moment))
+    with op.batch_alter_table("sessions") as sessions:
+        sessions.alter_column("key_name", nullable=True)
+        sessions.add_column(sa.Column("claims", sa.Text))

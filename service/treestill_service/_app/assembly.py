@@ -39,6 +39,7 @@ _ROUTES = (
     "_batches.routes",
     "_platform.jobs.routes",
     "_explanations.routes.reason_codes",
+    "_platform.access.routes",
     "_app.health",
 )
 _PAGES = (
@@ -53,12 +54,16 @@ _PAGES = (
     "_versions.pages",
     "_drift.pages",
     "_platform.access.pages",
+    "_platform.access.flows",
     "_platform.web.assets",
 )
 _KEY_SCHEME = {
     "type": "http",
     "scheme": "bearer",
-    "description": "A key from `treestill keys create`. Only a server that has never had a key answers without one.",
+    "description": (
+        "A key from `treestill keys create`, or a token from one of the server's OpenID Connect issuers. "
+        "Only a server that has no issuer and has never had a key answers without one."
+    ),
 }
 
 
@@ -95,7 +100,7 @@ def create_app(runtime: Runtime | None) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,  # `answer_error` does it.
         exception_handlers={HTTPException: answer_error, RequestValidationError: answer_error},
-        # Treestill makes no outbound call, whatever the environment asks of FastAPI.
+        # Treestill sends no telemetry, whatever the environment asks of FastAPI.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service, app.state.error_page = runtime, error_page

@@ -75,7 +75,7 @@ def cancel(request: Request, principal: MayCancelJobs, job_id: RecordId) -> Resp
 
 def _form_again(request: Request, principal: Principal, job: Job) -> dict[str, Any] | None:
     """Return the path and the entries of the form that would start this job again, if the principal may."""
-    if job.finished_at is None or not principal.may("explain" if job.batch else "distill"):
+    if job.finished_at is None or not principal.may("explain" if job.batch else "distill", job.model):
         return None
     if job.batch:
         options = job.batch.options

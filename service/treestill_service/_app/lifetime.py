@@ -13,6 +13,8 @@ from treestill_service._batches.job import BATCH_KIND, SHARE_KIND
 from treestill_service._distillations.job import DISTILLATION
 from treestill_service._governance.erasing import keep_sweeping
 from treestill_service._journal.notary import Notary
+from treestill_service._platform.access.issuers import Issuer
+from treestill_service._platform.access.trust import read_trusts
 from treestill_service._platform.database.connections import DatabaseError
 from treestill_service._platform.grouping import Queues
 from treestill_service._platform.jobs.housekeeping import Housekeeper
@@ -32,9 +34,13 @@ class Runtime(Service):
     """Opens and migrates the database. Within its `with` block, jobs run and the journal is sealed."""
 
     def __init__(self, settings: Settings, *, signer: bool = True) -> None:
+        # A worker neither signs nor serves, so it needs no secret.
+        issuers = [*map(Issuer, read_trusts(settings.oidc_file))] if signer and settings.oidc_file else []
         database = open_database(settings)
         notary, catalogue = Notary(settings, database, signer=signer), Catalogue(settings, database)
-        super().__init__(settings, database, notary, catalogue, Queues(), BlackBoxes(settings, database))
+        super().__init__(
+            settings, database, notary, catalogue, Queues(), BlackBoxes(settings, database), issuers=issuers
+        )
 
     def __enter__(self) -> Self:
         parts = (self.settings, self.database, self.queue, self.stopping)

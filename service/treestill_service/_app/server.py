@@ -104,5 +104,5 @@ class _DrainingServer(uvicorn.Server):
 
 def require_keys_to_listen(address: str, keyring: Keyring) -> None:
     """`address` is the numeric one that is about to be bound."""
-    if not keyring.by_name and not ipaddress.ip_address(address).is_loopback:
+    if not (keyring.by_name or keyring.issuers) and not ipaddress.ip_address(address).is_loopback:
         raise ConfigError(f"Other machines can reach {address}, so serving there needs an API key. {FIRST_KEY}")

@@ -33,6 +33,7 @@ async def submit_batch(
     options: BatchOptions,
     *,
     created_by: str | None,
+    person: str | None,
     request_id: str | None,
     key: IdempotencyKey | None = None,
 ) -> Job:
@@ -48,6 +49,7 @@ async def submit_batch(
         lambda _connection: (request, {"data": data.sha256}),
         key,
         created_by=created_by,
+        person=person,
         request_id=request_id,
         version=version.stored.version,
         outcome=members_of(Batch(file_name=data.name, options=options)),
@@ -123,6 +125,7 @@ async def submit_batch_form(
         form.files["data"],
         _parsed(options),
         created_by=principal.name,
+        person=principal.person,
         request_id=request.scope["request_id"],
         key=idempotency_key(request, principal, form.content()),
     )

@@ -20,6 +20,7 @@ from treestill_service._cli import (
     explain,
     keys,
     service,
+    signing_in,
 )
 from treestill_service._cli.options import COULD_NOT_RUN
 
@@ -33,6 +34,7 @@ app.add_typer(drifting.commands)
 app.add_typer(explain.commands)
 app.add_typer(approving.commands)
 app.add_typer(evidence.commands)
+app.add_typer(signing_in.commands)
 app.add_typer(keys.commands)
 
 

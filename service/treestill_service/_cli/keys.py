@@ -5,13 +5,15 @@ import json
 import re
 import time
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from treestill._base import ConfigError
 from treestill_service._cli.options import DatabaseUrl, DataDir
-from treestill_service._platform.ids import timestamp
+from treestill_service._platform.ids import now, timestamp
+from treestill_service._platform.names import MODELS_PATTERN, NAME_PATTERN, NAME_RULE
 from treestill_service._platform.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,7 +30,10 @@ def create(
     scope: Annotated[
         list[str], typer.Option(help="read, explain, distill, approve or admin. Repeat it, or use commas.")
     ],
-    model: Annotated[list[str] | None, typer.Option(help="Limit the key to this model. Repeat it for more.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="Limit it to this model, or to 'retail-*'. Repeat it.")
+    ] = None,
+    expires: Annotated[str | None, typer.Option(help="When it ends: a date, a time, or days, as in 90d.")] = None,
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,
 ) -> None:
@@ -39,9 +44,10 @@ def create(
     scopes, models = _split(scope), _split(model or [])
     for unknown in set(scopes) - set(get_args(Scope)):
         raise ConfigError(f"There is no scope {unknown!r}. The scopes are: {', '.join(get_args(Scope))}.")
-    _check_names(name, *models)
+    _check_names(name, *(pattern for pattern in models if not re.fullmatch(MODELS_PATTERN, pattern)))
+    expires_at = None if expires is None else _expiry(expires)
     with _changing_keys(data_dir=data_dir, database_url=database_url) as database:
-        typer.echo(create_key(database, name, scopes, models))
+        typer.echo(create_key(database, name, scopes, models, expires_at))
     typer.echo(f"Made the key '{name}' in {database.place}. Keep it now: only its hash is stored.", err=True)
 
 
@@ -61,15 +67,16 @@ def list_keys(
         keys = [
             {"name": row.name, "scopes": row.scopes, "models": row.models}
             | {"created_at": timestamp(row.created_at), "revoked_at": row.revoked_at and timestamp(row.revoked_at)}
+            | {"expires_at": row.expires_at and timestamp(row.expires_at)}
             for row in all_keys(database)
         ]
     if as_json:
         typer.echo(json.dumps(keys, indent=2))
         return
-    headings = ("Name", "Scopes", "Models", "Created", "Revoked")
+    headings = ("Name", "Scopes", "Models", "Created", "Expires", "Revoked")
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for key in keys:
-        dates = key["created_at"][:10], (key["revoked_at"] or "")[:10]
+        dates = ((key[field] or "")[:10] for field in ("created_at", "expires_at", "revoked_at"))
         table.add_row(key["name"], ", ".join(key["scopes"]), ", ".join(key["models"] or ["(all)"]), *dates)
     Console().print(table)
 
@@ -89,9 +96,19 @@ def _split(values: list[str]) -> list[str]:
     return [part.strip() for value in values for part in value.split(",")]
 
 
-def _check_names(*names: str) -> None:
-    from treestill_service._platform.names import NAME_PATTERN, NAME_RULE
+def _expiry(text: str) -> datetime:
+    from treestill_service._platform.http.parameters import parse_time
 
+    try:
+        moment = now() + timedelta(int(text[:-1])) if re.fullmatch("[0-9]{1,5}d", text) else parse_time(text)
+    except ValueError as error:
+        raise ConfigError(f"--expires: {error}, or days, such as 90d.") from None
+    if moment <= now():
+        raise ConfigError("--expires must be in the future.")
+    return moment
+
+
+def _check_names(*names: str) -> None:
     for name in names:
         if not re.fullmatch(NAME_PATTERN, name):
             raise ConfigError(f"{name!r:.20} cannot name a key or a model: {NAME_RULE}.")

@@ -67,13 +67,22 @@ def submit(
     orders: Orders = _NO_ORDERS,
     *,
     created_by: str | None,
+    person: str | None,
     request_id: str | None,
     key: IdempotencyKey | None = None,
 ) -> Job:
     """Check what can be checked without opening the files, store them, and return the job."""
     plan = partial(_plan, model=model, uploads=uploads, config=config, orders=orders)
     return queue_job(
-        service, DISTILLATION, model, list(uploads.values()), plan, key, created_by=created_by, request_id=request_id
+        service,
+        DISTILLATION,
+        model,
+        list(uploads.values()),
+        plan,
+        key,
+        created_by=created_by,
+        person=person,
+        request_id=request_id,
     )
 
 
@@ -146,6 +155,7 @@ async def submit_form(request: Request, principal: Principal, model: str, form: 
         config,
         orders,
         created_by=principal.name,
+        person=principal.person,
         request_id=request.scope["request_id"],
         key=idempotency_key(request, principal, form.content()),
     )

@@ -9,7 +9,7 @@ from treestill_service._platform.access.principals import Principal, Warrant
 from treestill_service._platform.database.connections import Connection, Database
 from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.ids import now
-from treestill_service._platform.jobs.queries import Run, later_outcomes
+from treestill_service._platform.jobs.queries import Run, is_submitter, later_outcomes
 from treestill_service._platform.problems import Problem
 from treestill_service._versions.queries.aliases import PolicyNotMet, aliases_of, find_alias, last_move
 from treestill_service._versions.queries.standings import standing_decision
@@ -21,11 +21,12 @@ ANYWHERE = -1
 
 def decide(
     database: Database,
+    principal: Principal,
     model: str,
     ref: str,
     decision: Decision,
     expires_at: datetime | None,
-    warrant: Warrant,
+    comment: str | None,
     key: IdempotencyKey | None = None,
 ) -> Approval:
     if expires_at is not None and (decision == "rejected" or expires_at <= now()):
@@ -33,10 +34,10 @@ def decide(
     with database.write() as connection:
         lock_model(connection, model)
         version = find_version(connection, model, ref)
-        if decision == "approved" and warrant.created_by is not None and warrant.created_by == version.created_by:
-            detail = f"The key '{warrant.created_by}' made version {version.version}, so another must approve it."
+        if decision == "approved" and is_submitter(connection, principal, version.job_id):
+            detail = f"'{principal.name}' made version {version.version}, so another must approve it."
             raise Problem(403, "self_approval", detail)
-        return insert_approval(connection, version.id, decision, expires_at, warrant, key)
+        return insert_approval(connection, version.id, decision, expires_at, Warrant(principal.name, comment), key)
 
 
 def point_alias(

@@ -1,8 +1,10 @@
 """The long-lived parts of one process, which routes, pages and use cases work with."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from treestill_service._platform.access.issuers import Issuer
 from treestill_service._platform.access.keyring import Keyring
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.jobs.analyses import Analyses
@@ -15,11 +17,11 @@ Part = TypeVar("Part")
 class Service:
     """The features' own parts are found by their class, as in `service[Catalogue]`: the platform knows none of them."""
 
-    def __init__(self, settings: Settings, database: Database, *parts: Any) -> None:
+    def __init__(self, settings: Settings, database: Database, *parts: Any, issuers: Sequence[Issuer] = ()) -> None:
         self.settings = settings
         self.database = database
         self.stopping = threading.Event()
-        self.keyring = Keyring(database)
+        self.keyring = Keyring(database, issuers)
         self.queue = queue_for(database)
         self.analyses = Analyses(settings)
         self._parts = {type(part): part for part in parts}

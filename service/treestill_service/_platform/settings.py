@@ -44,6 +44,7 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 
+    oidc_file: Path | None = None
     signing_key: SecretStr | None = None
     signing_key_file: Path | None = None
 

@@ -11,7 +11,7 @@ from treestill_service._governance.pages.models import Refusal, model_page
 from treestill_service._governance.promoting import decide, point_alias
 from treestill_service._governance.shapes import Decision
 from treestill_service._platform.access.guards import MayApprove, MayDistill, MayRead
-from treestill_service._platform.access.principals import Principal, Warrant
+from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.http.parameters import ModelName, Ref, parse_time
 from treestill_service._platform.http.routing import page_router, service_of
@@ -59,7 +59,7 @@ def _decide(database: Database, principal: Principal, name: str, number: int, en
     until = entries.get("until", "")
     expires_at = _expiry(until, decision) if until else None
     key = sent_once(principal, entries, [name, number, decision, comment, until])
-    decide(database, name, str(number), decision, expires_at, Warrant(principal.name, comment), key)
+    decide(database, principal, name, str(number), decision, expires_at, comment, key)
 
 
 def _expiry(until: str, decision: Decision) -> datetime:

@@ -11,7 +11,6 @@ from treestill_service._governance.queries.moves import refuse_reserved
 from treestill_service._governance.routes.aliases import ALIAS_PATH, Alias
 from treestill_service._governance.shapes import AliasPolicy, Approval, Decision
 from treestill_service._platform.access.guards import MayAdminister, MayApprove, MayRead
-from treestill_service._platform.access.principals import Warrant
 from treestill_service._platform.http.errors import problems
 from treestill_service._platform.http.parameters import (
     HEADER,
@@ -50,9 +49,9 @@ class PolicyRequest(RequestBody):
 def create_approval(
     request: Request, principal: MayApprove, name: ModelName, ref: Ref, body: ApprovalRequest
 ) -> Approval:
-    """Approve or reject a version. The key that made it cannot approve it."""
-    key, warrant = idempotency_key(request, principal, body.model_dump()), Warrant(principal.name, body.comment)
-    return decide(service_of(request).database, name, ref, body.decision, body.expires_at, warrant, key)
+    """Approve or reject a version. The key or person that made it cannot approve it."""
+    key = idempotency_key(request, principal, body.model_dump())
+    return decide(service_of(request).database, principal, name, ref, body.decision, body.expires_at, body.comment, key)
 
 
 @router.get(f"{VERSION_PATH}/approvals", responses=problems(404, 410))

@@ -37,6 +37,8 @@ def gone(connection: sa.Connection, kind: Kind, subject: str) -> Problem:
     stone = tombstone_of(connection, kind, subject)
     if stone is None:
         return Problem(410, code, f"{wording.format(subject)} outside Treestill: there is no tombstone.")
+    if kind == "table" and stone.model != subject.partition("/")[0]:  # It may be another team's, with the same table.
+        stone = stone.model_copy(update={"model": None, "criteria": {"sha256": stone.criteria.get("sha256")}})
     when = timestamp(stone.created_at)
     tombstone = stone.model_dump(mode="json")
     return Problem(410, code, f"{wording.format(subject)} at {when}: {stone.reason}", {"tombstone": tombstone})

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
+from treestill_service._platform.access.issuers import invalid_token, issuer_named
 from treestill_service._platform.access.keyring import Keyring
 from treestill_service._platform.access.origins import require_own_page
 from treestill_service._platform.access.principals import LOCAL_USER, Principal, Scope
-from treestill_service._platform.access.queries import hash_secret, session_key_name
+from treestill_service._platform.access.queries import SESSION_PREFIX, find_session, hash_secret
 from treestill_service._platform.database.connections import DatabaseError
 from treestill_service._platform.problems import Problem
 
@@ -32,20 +33,43 @@ async def authenticate(request: Request) -> Principal:
         scheme, _, secret = header.partition(" ")
         if scheme.lower() != "bearer":
             raise Problem(401, "invalid_key", "Send the key as 'Authorization: Bearer KEY'.")
-        return holder_of(keyring, secret)
+        return await _bearer(request, secret.strip())
     if cookie := request.cookies.get(SESSION_COOKIE):
         require_own_page(request)
-        key_name = await asyncio.to_thread(session_key_name, service.database, cookie)
-        if principal := keyring.by_name.get(key_name or ""):
+        return await _in_session(request, cookie)
+    cure = "Send it as 'Authorization: Bearer KEY'"
+    if keyring.issuers:
+        raise Problem(401, "missing_key", f"This server needs a token or a key. {cure}, or run `treestill login`.")
+    raise Problem(401, "missing_key", f"This server needs a key. {cure}.")
+
+
+async def _bearer(request: Request, secret: str) -> Principal:
+    keyring: Keyring = request.app.state.service.keyring
+    if secret.startswith(SESSION_PREFIX):
+        return await _in_session(request, secret)
+    if "." not in secret or not keyring.issuers:
+        return holder_of(keyring, secret)
+    if (issuer := keyring.issuer(issuer_named(secret))) is None:
+        raise invalid_token("this server does not trust its issuer")
+    return issuer.trust.principal(issuer.trust.relevant(await issuer.verify(secret, issuer.trust.audience)))
+
+
+async def _in_session(request: Request, secret: str) -> Principal:
+    """A person's grants are worked out again each time, so a change to the operator's file reaches open sessions."""
+    service = request.app.state.service
+    keyring: Keyring = service.keyring
+    if session := await asyncio.to_thread(find_session, service.database, secret):
+        if principal := keyring.by_name.get(session.key_name):
             return principal
-        raise Problem(401, "session_ended", "Your session has ended. Sign in again.")
-    raise Problem(401, "missing_key", "This server needs a key. Send it as 'Authorization: Bearer KEY'.")
+        if session.claims and (issuer := keyring.issuer(session.claims["iss"])):
+            return issuer.trust.principal(session.claims)
+    raise Problem(401, "session_ended", "Your session has ended. Sign in again, on the pages or by `treestill login`.")
 
 
 def holder_of(keyring: Keyring, secret: str) -> Principal:
     if principal := keyring.by_hash.get(hash_secret(secret.strip())):
         return principal
-    raise Problem(401, "invalid_key", "That key is unknown or has been revoked. `treestill keys create` makes one.")
+    raise Problem(401, "invalid_key", "That key is unknown, revoked or expired. `treestill keys create` makes one.")
 
 
 @dataclass(frozen=True)
@@ -58,9 +82,9 @@ class Requires:
     async def __call__(self, request: Request) -> Principal:
         if "principal" not in request.scope:
             request.scope["principal"] = await authenticate(request)
-        principal: Principal = request.scope["principal"]
-        scope = next(filter(principal.may, self.alternatives), self.scope)
-        principal.require(scope, request.path_params.get("name"))
+        scopes, model = (self.scope, *self.alternatives), request.path_params.get("name")
+        principal: Principal = request.scope["principal"].needing(scopes, model)
+        request.scope["principal"] = principal
         return principal
 
 

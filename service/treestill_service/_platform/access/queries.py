@@ -1,9 +1,9 @@
-"""API keys and the browser sessions that they open. Only a hash of either secret is stored."""
+"""API keys and the sessions of browsers and commands. Only a hash of either secret is stored."""
 
 import hashlib
 import secrets
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,6 +17,7 @@ SESSION_LIFETIME = timedelta(hours=12)
 
 # Lets a secret scanner recognise a key that has leaked.
 _KEY_PREFIX = "treestill_"
+SESSION_PREFIX = f"{_KEY_PREFIX}session_"
 
 
 def hash_secret(secret: str) -> str:
@@ -24,10 +25,17 @@ def hash_secret(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create_key(database: Database, name: str, scopes: Iterable[str], models: Iterable[str]) -> str:
+def create_key(
+    database: Database, name: str, scopes: Iterable[str], models: Iterable[str], expires_at: datetime | None = None
+) -> str:
     """Store a new key and return its secret. With no `models` it may see them all."""
     secret = _KEY_PREFIX + secrets.token_hex(32)
-    row = {"sha256": hash_secret(secret), "scopes": sorted(set(scopes)), "models": sorted(set(models)) or None}
+    row: dict[str, Any] = {
+        "sha256": hash_secret(secret),
+        "scopes": sorted(set(scopes)),
+        "models": sorted(set(models)) or None,
+    }
+    row |= {"expires_at": expires_at}
     with database.write() as connection:
         insert = upsert(connection, api_keys).values(name=name, created_at=now(), **row).on_conflict_do_nothing()
         if connection.scalar(insert.returning(api_keys.c.name)) is None:
@@ -49,20 +57,22 @@ def all_keys(database: Database) -> list[sa.Row[Any]]:
         return list(connection.execute(sa.select(api_keys).order_by(api_keys.c.name)))
 
 
-def open_session(database: Database, key_name: str) -> str:
-    """Return the secret for a new session's cookie."""
-    secret, moment = secrets.token_hex(32), now()
+def open_session(database: Database, key_name: str | None, claims: dict[str, Any] | None = None) -> str:
+    """Return the secret of a new session: a key's, or that of the person with these claims."""
+    secret, moment = SESSION_PREFIX + secrets.token_hex(32), now()
     with database.write() as connection:
         connection.execute(sessions.delete().where(sessions.c.expires_at <= moment))
         times = {"created_at": moment, "expires_at": moment + SESSION_LIFETIME}
-        connection.execute(sessions.insert().values(sha256=hash_secret(secret), key_name=key_name, **times))
+        connection.execute(
+            sessions.insert().values(sha256=hash_secret(secret), key_name=key_name, claims=claims, **times)
+        )
     return secret
 
 
-def session_key_name(database: Database, secret: str) -> str | None:
-    query = sa.select(sessions.c.key_name).filter_by(sha256=hash_secret(secret)).where(sessions.c.expires_at > now())
+def find_session(database: Database, secret: str) -> sa.Row[Any] | None:
+    query = sa.select(sessions).filter_by(sha256=hash_secret(secret)).where(sessions.c.expires_at > now())
     with database.read() as connection:
-        return connection.scalar(query)
+        return connection.execute(query).first()
 
 
 def close_session(database: Database, secret: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from treestill_service._platform.access.principals import Principal
+from treestill_service._platform.access.principals import Principal, expression_for
 
 # Compared byte by byte, so that both databases sort alike whatever the locale.
 Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
@@ -56,4 +56,9 @@ def version_reference(**options: Any) -> sa.Column[Any]:
 
 def visible_to(principal: Principal, model: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
     """Return the condition that keeps a list to a principal's models."""
-    return sa.true() if principal.models is None else model.in_(principal.models)
+    return sa.and_(sa.true(), *(_matches(model, patterns) for patterns in principal.limits))
+
+
+def _matches(model: sa.ColumnElement[Any], patterns: frozenset[str]) -> sa.ColumnElement[bool]:
+    """Whole names can use an index. SQLite's LIKE would ignore case."""
+    return model.regexp_match(expression_for(patterns)) if "*" in "".join(patterns) else model.in_(patterns)

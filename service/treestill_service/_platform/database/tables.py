@@ -1,7 +1,7 @@
 """The schema. Triggers, made by the migrations, refuse to change a record or to delete a permanent one.
 
 Whatever can hold personal data is a row apart from its record, so that it can be erased and leave a tombstone.
-`created_by` is the name of the API key that acted, and null on a server without keys.
+`created_by` names the API key or the person that acted, and null on a server without keys.
 """
 
 import sqlalchemy as sa
@@ -66,6 +66,7 @@ jobs = sa.Table(
     *authorship(),
     sa.Column("started_at", Moment),
     sa.Column("finished_at", Moment),
+    sa.Column("person", sa.Text),
     sa.Column("cancelled_by", sa.Text),
     sa.Column("parent_id", Name),
     sa.Column("last_fruitful_attempt", sa.Integer),
@@ -310,7 +311,7 @@ explanation_links = sa.Table(
     required("supersedes", Name, index=True),
 )
 
-# `owner` is the API key's name, or empty. `key` is the hash of the client's, which salts `request_sha256`.
+# `owner` is a key's name, a person, or empty. `key` is the hash of the client's, which salts `request_sha256`.
 # `result` says which records the first request made. When any is erased, the tombstone takes the hash's place.
 idempotency_keys = sa.Table(
     "idempotency_keys",
@@ -356,14 +357,16 @@ api_keys = sa.Table(
     sa.Column("models", Json),
     required("created_at", Moment),
     sa.Column("revoked_at", Moment),
+    sa.Column("expires_at", Moment),
 )
 
-# A browser's sign-in, by the hash of its cookie.
+# A sign-in, by the hash of its secret. It has a key's name, or a person's claims.
 sessions = sa.Table(
     "sessions",
     metadata,
     required("sha256", Name, primary_key=True),
-    required("key_name", Name, sa.ForeignKey("api_keys.name")),
+    sa.Column("key_name", Name, sa.ForeignKey("api_keys.name")),
+    sa.Column("claims", Json),
     required("created_at", Moment),
     required("expires_at", Moment),
 )

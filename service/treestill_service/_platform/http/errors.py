@@ -21,8 +21,8 @@ KSERVE = "x-kserve-protocol"
 
 _MEANINGS = {
     400: "The request is malformed or incomplete.",
-    401: "The request has no valid key.",
-    403: "The key may not do this.",
+    401: "The request has no valid key or token.",
+    403: "The key or token may not do this.",
     404: "There is no such thing.",
     409: "The request is at odds with the current state.",
     410: "It has been erased. `tombstone` says by whom, when and why.",

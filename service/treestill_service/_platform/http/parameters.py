@@ -157,4 +157,4 @@ def idempotency_key(request: Request, principal: Principal, content: Any) -> Ide
         return None
     if not re.fullmatch(_PATTERN, key):
         raise Problem(422, "invalid_request", "An Idempotency-Key is 1 to 255 ASCII characters, such as a UUID.")
-    return IdempotencyKey.of(principal.name, key, [request.url.path, sorted(request.query_params.items()), content])
+    return IdempotencyKey.of(principal.identity, key, [request.url.path, sorted(request.query_params.items()), content])

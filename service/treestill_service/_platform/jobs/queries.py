@@ -235,10 +235,16 @@ def open_jobs(connection: sa.Connection, principal: Principal, model: str | None
     return [_document(row) for row in found.values()]
 
 
+def is_submitter(connection: sa.Connection, principal: Principal, job_id: str) -> bool:
+    """A server without keys cannot tell."""
+    identity = connection.scalar(sa.select(sa.func.coalesce(jobs.c.person, jobs.c.created_by)).filter_by(id=job_id))
+    return identity is not None and identity == principal.identity
+
+
 def job_sent_with(connection: sa.Connection, principal: Principal, key: str) -> Job | None:
     """Return the job that the principal's idempotency key has made."""
     stored = hashlib.sha256(key.encode()).hexdigest()
-    query = sa.select(idempotency_keys.c.result).filter_by(owner=principal.name or "", key=stored)
+    query = sa.select(idempotency_keys.c.result).filter_by(owner=principal.identity or "", key=stored)
     ids = (connection.scalar(query) or {}).get("ids", [])
     row = connection.execute(_select(principal).where(jobs.c.id.in_(ids))).first()
     return None if row is None else _document(row)

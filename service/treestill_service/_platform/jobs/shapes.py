@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from treestill_service._batches.shapes import Batch
 from treestill_service._governance.shapes import GateRun, Promotion
-from treestill_service._platform.shapes import Author, Id, Model, Timestamp
+from treestill_service._platform.shapes import Author, Id, Model, Person, Timestamp
 
 
 class JobError(BaseModel):
@@ -37,6 +37,7 @@ class Job(BaseModel):
     attempts: int = Field(description="Above 1 if a worker died while running it.")
     created_at: Timestamp
     created_by: Author
+    person: Person = None
     started_at: Timestamp | None
     finished_at: Timestamp | None
     cancelled_by: str | None

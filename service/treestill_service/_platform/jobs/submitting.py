@@ -75,8 +75,8 @@ def _earlier_job(connection: Connection, key: IdempotencyKey | None) -> Job | No
 def visible_job(database: Database, principal: Principal, job_id: str) -> Job:
     with database.read() as connection:
         job = find_job(connection, principal, job_id)
-    if not (principal.may("distill") or _is_own_batch(principal, job)):
-        principal.require("read")
+    if not (principal.may("distill", job.model) or _is_own_batch(principal, job)):
+        principal.require("read", job.model)
     return job
 
 
@@ -84,7 +84,7 @@ def ended_batch(database: Database, principal: Principal, job_id: str) -> Job:
     """Return a batch whose results the principal may have."""
     job = visible_job(database, principal, job_id)
     if not _is_own_batch(principal, job):
-        principal.require("read")
+        principal.require("read", job.model)
     if job.batch is None:
         raise Problem(404, "batch_not_found", f"The job is a {job.kind}. Only a batch has rows.")
     if job.finished_at is None:
@@ -93,16 +93,17 @@ def ended_batch(database: Database, principal: Principal, job_id: str) -> Job:
 
 
 def may_cancel(principal: Principal, job: Job) -> bool:
-    return principal.may("distill") or _is_own_batch(principal, job)
+    return principal.may("distill", job.model) or _is_own_batch(principal, job)
 
 
 def _is_own_batch(principal: Principal, job: Job) -> bool:
-    return job.batch is not None and job.created_by == principal.name and principal.may("explain")
+    is_own = (job.person or job.created_by) == principal.identity
+    return is_own and job.batch is not None and principal.may("explain", job.model)
 
 
 def cancel_visible_job(database: Database, principal: Principal, job_id: str) -> Job:
-    if not may_cancel(principal, visible_job(database, principal, job_id)):
-        principal.require("distill")
+    if not may_cancel(principal, job := visible_job(database, principal, job_id)):
+        principal.require("distill", job.model)
     with database.write() as connection:
         was_cancelled = cancel(connection, job_id, principal.name)
     if was_cancelled:

@@ -57,8 +57,8 @@ def sent_once(principal: Principal, posted: Mapping[str, str], content: Any) -> 
     """A form with a `token` that is sent twice with the same content makes one record."""
     if not (token := posted.get("token")):
         return None
-    digest = IdempotencyKey.of(principal.name, "", [token, content]).request_sha256
-    return IdempotencyKey(principal.name or "", f"form {digest}", digest)
+    digest = IdempotencyKey.of(principal.identity, "", [token, content]).request_sha256
+    return IdempotencyKey(principal.identity or "", f"form {digest}", digest)
 
 
 def form_spec(files: tuple[str, ...], fields: tuple[str, ...]) -> FormSpec:

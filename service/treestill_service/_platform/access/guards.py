@@ -69,7 +69,8 @@ async def _in_session(request: Request, secret: str) -> Principal:
 def holder_of(keyring: Keyring, secret: str) -> Principal:
     if principal := keyring.by_hash.get(hash_secret(secret.strip())):
         return principal
-    raise Problem(401, "invalid_key", "That key is unknown, revoked or expired. `treestill keys create` makes one.")
+    detail = "That key is unknown or has been revoked, or it has expired. `treestill keys create` makes one."
+    raise Problem(401, "invalid_key", detail)
 
 
 @dataclass(frozen=True)

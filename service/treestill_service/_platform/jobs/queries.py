@@ -31,6 +31,7 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Lane = Literal["long", "short"]
 Role = Literal["model", "data", "evaluation"]
 IS_SHOWN = jobs.c.parent_id.is_(None)
+SUBMITTER = sa.func.coalesce(jobs.c.person, jobs.c.created_by)  # As `Principal.identity`.
 _LATEST_FRUITLESS = 5
 _IS_KEPT = sa.exists().where(
     versions.c.model == jobs.c.model, versions.c.version == jobs.c.version, versions.c.id == version_bodies.c.version_id
@@ -237,7 +238,7 @@ def open_jobs(connection: sa.Connection, principal: Principal, model: str | None
 
 def is_submitter(connection: sa.Connection, principal: Principal, job_id: str) -> bool:
     """A server without keys cannot tell."""
-    identity = connection.scalar(sa.select(sa.func.coalesce(jobs.c.person, jobs.c.created_by)).filter_by(id=job_id))
+    identity = connection.scalar(sa.select(SUBMITTER).where(jobs.c.id == job_id))
     return identity is not None and identity == principal.identity
 
 

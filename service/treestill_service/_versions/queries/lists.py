@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.paging import Part, Window
-from treestill_service._platform.database.tables import models, version_bodies, version_tags, versions
+from treestill_service._platform.database.tables import jobs, models, version_bodies, version_tags, versions
+from treestill_service._platform.jobs.queries import SUBMITTER
 from treestill_service._versions.queries.aliases import aliases_of
 from treestill_service._versions.queries.standings import Numbered, standings
 from treestill_service._versions.queries.versions import published_tags, require_model, resolve
@@ -42,7 +43,8 @@ def find_model(connection: sa.Connection, model: str) -> ModelSummary:
 
 
 def version_rows(connection: sa.Connection, wanted: Collection[Numbered]) -> dict[Numbered, sa.Row[Any]]:
-    query = sa.select(versions).where(sa.tuple_(versions.c.model, versions.c.version).in_(list(wanted)))
+    query = sa.select(versions, SUBMITTER.label("maker")).join(jobs, jobs.c.id == versions.c.job_id)
+    query = query.where(sa.tuple_(versions.c.model, versions.c.version).in_(list(wanted)))
     return {(row.model, row.version): row for row in connection.execute(query)}
 
 

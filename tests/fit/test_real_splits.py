@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 from tests.fit.test_known_black_boxes import leaves_of, splits_of, uniform
+from treestill import distill
 from treestill._base.config import Config
 from treestill._fit.fitting import fit_tree
 from treestill._fit.growth.node import Cut
@@ -65,6 +66,12 @@ def test_one_interaction_gives_one_confirmed_split_on_any_rows(link):
             ("x3", pytest.approx(0.2, abs=0.02))
         ]
         assert fitted.strengths == {0: pytest.approx(1, abs=0.1)}
+
+
+@pytest.mark.parametrize(("config", "is_found"), [({}, True), ({"max_leaves": 1}, False)])
+def test_having_no_splits_is_a_finding_unless_none_was_allowed(config, is_found):
+    result = distill(main_effects, uniform(400, 4), synthetic_rows=1000, stability_runs=0, proxy_rows=0, **config)
+    assert any("no splits" in text for text in result.fidelity["verdict"]["findings"]) == is_found
 
 
 def test_the_identity_link_can_be_insisted_on():

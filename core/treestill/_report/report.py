@@ -49,6 +49,10 @@ _GAIN_WORTH_MORE_LEAVES = 0.02
 _NO_HOLDOUT = "No rows were held out: raise holdout, or give an evaluation table."
 _NO_PROXY = "With no proxy, a share of reliance is of how far the black box moves when a feature is shuffled."
 _NOTHING_HELD_OUT = Finding("unverified", "No rows were held out, and figures on the fitting rows flatter a tree.")
+_NO_SPLITS = Finding(
+    "good",
+    "The tree has no splits: no one interaction is strong enough to earn one, so one formula holds for all rows.",
+)
 
 Section = TypeVar("Section")
 
@@ -254,6 +258,8 @@ def _shape_findings(
 ) -> Iterator[Finding]:
     """Say when the splits mean little. That does not lower the grade, which is about the tree's answers."""
     if tree.n_leaves == 1:
+        if tree.nodes[0].get("evidence", {}).get("stop") in ("close_to_best", "max_size", "exact_fit"):
+            yield _NO_SPLITS
         return
     if steadiness and (index := steadiness["adjusted_rand_index_to_tree"]) < _STABLE_ADJUSTED_RAND_INDEX:
         yield Finding(

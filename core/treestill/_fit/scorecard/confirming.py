@@ -34,7 +34,7 @@ class Confirmer:
         together = next((group["columns"] for group in real.schema.groups if name in group["columns"]), [name])
         sources = np.where(np.isin(names, together), np.roll(rows, _PAIRS)[:, None], rows[:, None])
         answers = self._black_box({name: self._columns[name][own] for name, own in zip(names, sources.T, strict=True)})
-        is_answered = (np.abs(answers) <= LARGEST_MAGNITUDE).all(axis=1)
+        is_answered = np.abs(answers).max(axis=1) <= LARGEST_MAGNITUDE
         outputs = np.vstack([real.outputs[rows], np.where(is_answered[:, None], answers, real.outputs[rows])])
         x = np.vstack([real.x[rows], np.take_along_axis(real.x, sources, axis=0)])
         corners = replace(real, x=x, outputs=outputs, target=outputs, weight=None)

@@ -45,6 +45,7 @@ def upgrade() -> None:
     _bar_erased_ids()
     _release_ended_batches()
     _store_facts()
+    _add_webhook_cursors()
     _know_teams_and_people()
 
 
@@ -64,6 +65,17 @@ def _store_facts() -> None:
     else:
         refusal = "BEGIN SELECT RAISE(ABORT, 'The rows of wordings are immutable.'); END"
         op.execute(f"CREATE TRIGGER wordings_refuse_update BEFORE UPDATE ON wordings {refusal}")
+
+
+def _add_webhook_cursors() -> None:
+    op.create_table(
+        "webhook_cursors",
+        sa.Column("name", Name, nullable=False),
+        sa.Column("seq", sa.BigInteger, nullable=False),
+        sa.Column("holder", sa.Text),
+        sa.Column("held_until", Moment),
+        sa.PrimaryKeyConstraint("name", name="webhook_cursors_pkey"),
+    )
 
 
 def _number_evaluations() -> None:

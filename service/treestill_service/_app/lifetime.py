@@ -26,6 +26,8 @@ from treestill_service._platform.service import Service
 from treestill_service._platform.settings import Settings
 from treestill_service._versions.black_boxes import BlackBoxes
 from treestill_service._versions.catalogue import Catalogue
+from treestill_service._webhooks.receivers import read_receivers
+from treestill_service._webhooks.sending import Sender
 
 JOB_KINDS: list[JobKind[Any]] = [DISTILLATION, BATCH_KIND, SHARE_KIND]
 
@@ -36,7 +38,9 @@ class Runtime(Service):
     def __init__(self, settings: Settings, *, signer: bool = True) -> None:
         # A worker neither signs nor serves, so it needs no secret.
         issuers = [*map(Issuer, read_trusts(settings.oidc_file))] if signer and settings.oidc_file else []
+        receivers = read_receivers(settings.webhooks_file) if signer and settings.webhooks_file else []
         database = open_database(settings)
+        self._senders = [Sender(settings, database, receiver) for receiver in receivers]
         notary, catalogue = Notary(settings, database, signer=signer), Catalogue(settings, database)
         super().__init__(
             settings, database, notary, catalogue, Queues(), BlackBoxes(settings, database), issuers=issuers
@@ -57,6 +61,7 @@ class Runtime(Service):
         if self.settings.workers:
             loops.append(Worker(*parts, JOB_KINDS).run)
         self._threads = [threading.Thread(target=loop, name=loop.__qualname__) for loop in loops]
+        self._threads += [threading.Thread(target=sender.run, args=(self.stopping,)) for sender in self._senders]
         for thread in self._threads:
             thread.start()
         return self

@@ -17,5 +17,7 @@ UNSIGNED_ENTRIES = Gauge("treestill_unsigned_entries", "Journal entries that no 
 DATABASE_UP = Gauge("treestill_database_up", "Whether the database answered this scrape, and was not read-only.")
 FREE_BYTES = Gauge("treestill_free_bytes", "Room on the disks that this process writes to.", ["disk"])
 STORAGE_FULL = Counter("treestill_storage_full", "Writes that failed because a disk was full.")
+WEBHOOK_LAG_SECONDS = Gauge("treestill_webhook_lag_seconds", "Age of a receiver's oldest waiting entry.", ["webhook"])
+WEBHOOK_FAILURES = Counter("treestill_webhook_failures", "Deliveries that a receiver did not take.", ["webhook"])
 JOBS = Gauge("treestill_jobs", "Jobs in the database, on all machines.", ["status"])
 OLDEST_QUEUED_SECONDS = Gauge("treestill_oldest_queued_job_seconds", "How long the oldest queued job has waited.")

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import BeforeValidator, ByteSize, Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from treestill._base import ConfigError, Limits
@@ -45,6 +45,8 @@ class Settings(BaseSettings):
     log_format: Literal["auto", "json", "text"] = "auto"
 
     oidc_file: Path | None = None
+    webhooks_file: Path | None = None
+    public_url: HttpUrl | None = None
     signing_key: SecretStr | None = None
     signing_key_file: Path | None = None
 

@@ -325,6 +325,16 @@ idempotency_keys = sa.Table(
     sa.Column("tombstone_id", Name),
 )
 
+# A receiver has had the journal up to `seq`. Only the `holder`, a server, sends it more.
+webhook_cursors = sa.Table(
+    "webhook_cursors",
+    metadata,
+    required("name", Name, primary_key=True),
+    required("seq", sa.BigInteger),
+    sa.Column("holder", sa.Text),
+    sa.Column("held_until", Moment),
+)
+
 # One act of erasure: who, when, why, and what was asked for.
 tombstones = sa.Table(
     "tombstones",

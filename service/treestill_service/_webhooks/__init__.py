@@ -1,0 +1,1 @@
+"""Sending the journal's entries to the receivers that an operator lists."""

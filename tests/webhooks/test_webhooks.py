@@ -1,0 +1,115 @@
+"""Receivers get the journal's entries: signed, in order, and at least once."""
+
+import base64
+import contextlib
+import hmac
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.support import samples
+from tests.support.deployment import eventually
+from tests.support.marks import on_both_databases
+from treestill import ConfigError
+from treestill_service._webhooks import sending
+from treestill_service._webhooks.receivers import read_receivers
+
+SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
+
+
+class Inbox(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, status = self.rfile.read(int(self.headers["content-length"])), self.server.status
+        if self.path == "/slow":
+            self.server.closing.wait()
+            return
+        self.server.seen.append((self.path, status, dict(self.headers), body))
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def inbox(monkeypatch):
+    monkeypatch.setenv("HOOK", SECRET)
+    monkeypatch.setattr(sending, "_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(sending, "_FIRST_PAUSE_SECONDS", 0.1)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Inbox) as listener:
+        listener.seen, listener.status, listener.closing = [], 204, threading.Event()
+        threading.Thread(target=listener.serve_forever).start()
+        yield listener
+        listener.closing.set()
+        listener.shutdown()
+
+
+def hooks_file(tmp_path, port, **filters):
+    entry = '[[webhooks]]\nname = "{0}"\nurl = "http://127.0.0.1:{1}/{0}"\nsecret_variable = "HOOK"\n{2}\n'
+    (path := tmp_path / "hooks.toml").write_text("".join(entry.format(name, port, filters[name]) for name in filters))
+    return path
+
+
+def taken(inbox, name):
+    return [json.loads(body) for path, status, _, body in inbox.seen if (path, status) == (f"/{name}", 204)]
+
+
+def lag(server, name):
+    line = f'treestill_webhook_lag_seconds{{webhook="{name}"}} '
+    with contextlib.suppress(IndexError):
+        return float(server.http.get("/metrics").text.split(line)[1].split()[0])
+
+
+@on_both_databases
+def test_entries_arrive_in_order_through_refusals_restarts_and_two_servers(deployment, inbox, tmp_path):
+    filters = {"slow": "", "all": "", "gates": 'kinds = ["gate_run"]\nmodels = ["m*"]', "none": 'models = ["other"]'}
+    settings = {"webhooks_file": hooks_file(tmp_path, inbox.server_port, **filters)}
+    settings |= {"public_url": "http://127.0.0.1:1/explain/"}
+    first, inbox.status = deployment.host(**settings), 307
+    checks = [{"metric": "holdout.r2", "min": 2}, {"metric": "holdout.rmse", "max": 99}]
+    job = first.distil("m", gate={"checks": checks})
+    eventually(lambda: len(inbox.seen) > 5 and lag(first, "all"))
+    first.kill()
+    assert len({headers["webhook-id"] for path, _, headers, _ in inbox.seen if path == "/all"}) == 1
+
+    inbox.status = 204
+    servers = [deployment.host(workers=0, **settings) for _ in range(2)]
+    for server in servers * 3:
+        [made] = server.explain("m", [samples.ROW], prediction_ids=["loan-77"], metadata=[{"who": "Ada Lovelace"}])
+    eventually(lambda: made["id"] in [message["data"]["subject"] for message in taken(inbox, "all")])
+    sent = [message["data"]["seq"] for message in taken(inbox, "all")]
+    assert sent == [*range(sent[0], sent[-1] + 1)]
+    assert [message["type"] for message in taken(inbox, "all")].count("version") == 1
+    eventually(lambda: lag(servers[0], "all") == 0 and lag(servers[0], "slow") and taken(inbox, "gates"))
+
+    [gate] = taken(inbox, "gates")
+    assert (gate["data"]["subject"], gate["data"]["passed"]) == (job["gate"]["id"], False)
+    assert [check["metric"] for check in gate["data"]["failed_checks"]] == ["holdout.r2"]
+    assert gate["data"]["report_url"] == "http://127.0.0.1:1/explain/models/m/trees/1"
+    assert "holdout.r2" in gate["text"] and gate["data"]["report_url"] in gate["text"]
+    assert {path for path, *_ in inbox.seen} == {"/all", "/gates"}
+    for _, _, headers, body in inbox.seen:
+        signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
+        digest = hmac.digest(base64.b64decode(SECRET[6:]), signed, "sha256")
+        assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
+        assert not any(word.encode() in body for word in ("loan-77", "Ada Lovelace", *(f'"{x}"' for x in samples.ROW)))
+
+
+def test_the_signature_is_that_of_the_standards_own_example(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOOK", SECRET)
+    [receiver] = read_receivers(hooks_file(tmp_path, 1, risk=""))
+    headers = receiver.headers("msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, b'{"test": 2432232314}')
+    assert headers["webhook-signature"] == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
+
+
+@pytest.mark.parametrize(
+    ("secret", "line"),
+    [("", ""), ("whsec_c2hvcnQ=", ""), ("not base 64!", ""), (SECRET, 'kinds = ["gates"]'), (SECRET, "model = 1")],
+)
+def test_a_file_that_cannot_work_is_refused(tmp_path, monkeypatch, secret, line):
+    monkeypatch.setenv("HOOK", secret)
+    with pytest.raises(ConfigError, match="TREESTILL_WEBHOOKS_FILE"):
+        read_receivers(hooks_file(tmp_path, 1, risk=line))

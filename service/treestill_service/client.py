@@ -5,9 +5,8 @@ import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from treestill._evidence import Bundle
 from treestill._explain import Replay
 from treestill._report import FidelityReport, checked_report
 from treestill_service._batches.shapes import format_of as _format_of
@@ -27,6 +26,9 @@ from treestill_service._versions.shapes import (
     VersionDocument,
     VersionSummary,
 )
+
+if TYPE_CHECKING:
+    from treestill._evidence import Bundle
 
 __all__ = ["ApiError", "Client"]
 
@@ -115,6 +117,10 @@ class Client(Governing):
 
     def fidelity(self, name: str, ref: Ref = DEFAULT_REF) -> FidelityReport:
         return checked_report(self._get(_path("models", name, "trees", ref, "fidelity")))
+
+    def save_report(self, name: str, ref: Ref, path: str | os.PathLike[str]) -> None:
+        """Write a version's printable report, as one HTML file."""
+        self._transport.download(_path("models", name, "trees", ref, "report.html"), {}, path)
 
     def evaluate(
         self, name: str, data: File, ref: Ref = DEFAULT_REF, *, config: Mapping[str, Any] | None = None
@@ -254,8 +260,8 @@ class Client(Governing):
     def replay(self, explanation_id: str) -> Replay:
         return cast(Replay, self._get(_path("explanations", explanation_id, "replay")))
 
-    def bundle(self, explanation_id: str) -> Bundle:
-        return cast(Bundle, self._get(_path("explanations", explanation_id, "bundle")))
+    def bundle(self, explanation_id: str) -> "Bundle":
+        return cast("Bundle", self._get(_path("explanations", explanation_id, "bundle")))
 
     def _explain_in_parts(self, path: str, body: dict[str, Any], key: str) -> list[Explanation]:
         """The server checks every row before it refuses them for their work, so no part is left to fail on one."""

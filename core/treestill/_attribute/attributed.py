@@ -6,10 +6,9 @@ from enum import IntEnum, IntFlag, auto
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, NotRequired
 
-import numpy as np
 from typing_extensions import TypedDict
 
-from treestill._base.arrays import Columns, Floats, Indices, Value
+from treestill._base.arrays import Array, Columns, Floats, Indices, Value, np
 from treestill._tables.schema import LARGEST_MAGNITUDE, FeatureGroup
 from treestill._tree.document import Label
 from treestill._tree.encoding import Encoded, level_of
@@ -61,7 +60,7 @@ class Legend:
         """The positions of the features that are not just one column."""
         return [at for at, group in enumerate(self.groups) if group["columns"] != [group["name"]]]
 
-    def values(self, columns: Columns, rows: Encoded, position: Mapping[str, int]) -> np.ndarray:
+    def values(self, columns: Columns, rows: Encoded, position: Mapping[str, int]) -> Array:
         """Return (rows, features) values, as an explanation shows them."""
         values = rows.cells[:, [position[group["columns"][0]] for group in self.groups]]
         for at in self.joint:

@@ -1,17 +1,32 @@
-"""The array types that the stages hand to one another, and what all of them do with one."""
+"""The array types that the stages hand to one another, and what all of them do with one.
 
-from typing import Any
+The light client has no NumPy. So a module that it imports takes `np` from here, which loads on first use.
+"""
 
-import numpy as np
-from numpy.typing import NDArray
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.integer[Any]]
-Mask = NDArray[np.bool_]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+    Floats = NDArray[np.float64]
+    Indices = NDArray[np.integer[Any]]
+    Mask = NDArray[np.bool_]
+else:
+
+    class _NumPy:
+        def __getattr__(self, name: str) -> Any:
+            setattr(self, name, member := getattr(import_module("numpy"), name))
+            return member
+
+    np = _NumPy()
+    Array = Floats = Indices = Mask = Any
 
 # A typed table: one array per column. Numbers are float64 with NaN for missing;
 # text and booleans are object arrays of str or bool, with None for missing.
-Columns = dict[str, NDArray[Any]]
+Columns = dict[str, Array]
 
 # One typed row; None is missing.
 Value = float | int | str | bool | None

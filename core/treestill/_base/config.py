@@ -4,7 +4,6 @@ import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
@@ -213,7 +212,7 @@ def check_model_or_scores(has_model: bool, config: Config) -> None:
 
 def _plain(value: Any) -> Any:
     """Turn the NumPy numbers and tuples of parameter grids into what JSON would hold."""
-    if isinstance(value, np.generic | np.ndarray) or hasattr(value, "tolist"):
+    if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]

@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numpy as np
-
 from treestill._render.branches import RuleCondition, admits_no_value, node_conditions
 from treestill._render.formulas import terms_by_feature
 from treestill._render.spelling import rounded, signed, visible
-from treestill._tree.batch import basis_values
 from treestill._tree.conditions import exact_number, level_set
 from treestill._tree.document import Feature, Leaf, Term
 from treestill._tree.frozen import FrozenTree
@@ -44,7 +41,8 @@ class Table:
 
     @property
     def span(self) -> float:
-        return float(np.ptp([points for band in self.bands for points in (band.start, band.end)]))
+        ends = [points for band in self.bands for points in (band.start, band.end)]
+        return float(max(ends) - min(ends))
 
 
 class Points:
@@ -52,6 +50,7 @@ class Points:
 
     def __init__(self, tree: FrozenTree) -> None:
         self._tree, self.conditions = tree, node_conditions(tree)
+        self._features = {feature["name"]: feature for feature in tree.features}
         self._paths = {path[-1]: path for path in leaf_paths(tree.nodes)}
         self.own: dict[int, Leaf] = {}
         for node_id, leaf in own_terms(tree.nodes).items():
@@ -90,7 +89,7 @@ class Points:
             return []
         leaf, tables = self.own[node_id], []
         for name, terms in terms_by_feature({**leaf, "terms": [t for t in leaf["terms"] if t["coef"][score]]}).items():
-            feature, condition = self._tree.features[self._tree.evaluator.column[name]], self._condition(node_id, name)
+            feature, condition = self._features[name], self._condition(node_id, name)
             missing = sum(term["coef"][score] for term in terms if term["basis"] == "missing")
             curve = [term for term in terms if term["basis"] != "missing"]
             if not curve:
@@ -154,7 +153,8 @@ def _slope(term: Term, start: float) -> float:
 def _points_at(terms: list[Term], score: int, number: float, just_above: bool = False) -> float:
     total = 0.0
     for term in terms:
-        at = np.nextafter(number, np.inf) if just_above and term["basis"] == "step" else number
-        value = float(basis_values(term["basis"], np.array([at]), term.get("knot", 0.0))[0])
+        past = number - term.get("knot", 0.0)
+        is_past = past > 0 or (just_above and past == 0)
+        value = {"linear": number, "above": max(past, 0.0), "below": max(-past, 0.0)}.get(term["basis"], is_past)
         total += term["coef"][score] * (value - term["mean"])
     return total

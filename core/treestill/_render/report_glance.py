@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from treestill._base.wording import counted, percent
-from treestill._report.leaves import LEAST_ROWS_TO_JUDGE
-from treestill._report.shapes import FidelityReport, Metrics
-from treestill._report.verdict import GOOD_RECALL
+from treestill._report.shapes import GOOD_RECALL, LEAST_ROWS_TO_JUDGE, FidelityReport, Metrics
 
 _MOST_DRIVERS, _GAIN_WORTH_TELLING = 6, 0.005
 

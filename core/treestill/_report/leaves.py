@@ -9,11 +9,10 @@ from treestill._base.arrays import FLOAT_ROUNDING, Floats, Indices, Mask
 from treestill._base.wording import percent
 from treestill._report.metrics import Yardstick
 from treestill._report.rows import Scored, members
-from treestill._report.shapes import LeafReport, Metrics
+from treestill._report.shapes import LEAST_ROWS_TO_JUDGE, LeafReport, Metrics
 from treestill._tree.conditions import EVERY_ROW
 from treestill._tree.frozen import FrozenTree
 
-LEAST_ROWS_TO_JUDGE = 10
 _LEAST_AGREEMENT = 0.8
 _LEAST_WITHIN_TOLERANCE = 0.5
 _LARGEST_ERROR = 0.5

@@ -29,6 +29,9 @@ from treestill._report.truth_shapes import Accuracy
 from treestill._tree.document import Label
 from treestill._tree.measures import Measures
 
+LEAST_ROWS_TO_JUDGE = 10
+GOOD_RECALL = 0.8
+
 
 class NearCutoff(TypedDict):
     """Rows whose black-box probability is within `margin` of changing the label."""

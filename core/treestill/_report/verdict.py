@@ -5,18 +5,26 @@ from typing import Literal, NamedTuple
 
 from treestill._base.errors import NO_MODEL_FILE
 from treestill._base.wording import listed, percent
-from treestill._report.leaves import LEAST_ROWS_TO_JUDGE
 from treestill._report.metrics import FEW_ROWS
 from treestill._report.rules import Rules
 from treestill._report.section_shapes import BrokenRule, ReasonCheck, Reliance
-from treestill._report.shapes import Grouping, Importance, LeafReport, LeafShift, Metrics, Verdict, only_class
+from treestill._report.shapes import (
+    GOOD_RECALL,
+    LEAST_ROWS_TO_JUDGE,
+    Grouping,
+    Importance,
+    LeafReport,
+    LeafShift,
+    Metrics,
+    Verdict,
+    only_class,
+)
 from treestill._tree.frozen import FrozenTree
 
 Grade = Literal["good", "fair", "poor", "unverified"]
 _GOOD_R2, _FAIR_R2 = 0.9, 0.7
 _GOOD_AGREEMENT, _FAIR_AGREEMENT = 0.9, 0.8
 _LEAST_RECALL = 0.5
-GOOD_RECALL = 0.8
 _GOOD_WEAK_SHARE, _FAIR_WEAK_SHARE = 0.2, 0.5
 _SHARE_WORTH_NAMING, _FLIPS_WORTH_NAMING, _GOOD_OMITTED_SHARE = 0.02, 0.01, 0.1
 _GOOD_OMITTED_IN_ALL = 1 / 3

@@ -5,10 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NotRequired
 
-import numpy as np
 from typing_extensions import TypedDict
 
-from treestill._base.arrays import Columns, Floats
+from treestill._base.arrays import Columns, Floats, np
 from treestill._base.errors import ConfigError, DataError
 from treestill._base.wording import listed, quoted, telling
 from treestill._tables.names import suggestion

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
-from treestill._base.arrays import Floats, Indices, Mask
+from treestill._base.arrays import Floats, Indices, Mask, np
 from treestill._tree.document import Basis, Feature, Leaf, Node, Split
 from treestill._tree.encoding import UNSEEN
 

@@ -8,9 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from treestill._base.arrays import Floats, Row
+from treestill._base.arrays import Array, Floats, Row, np
 from treestill._base.errors import DataError
 from treestill._base.wording import TIME_TYPES, time_level
 from treestill._tree.document import Feature
@@ -23,9 +21,13 @@ def level_of(value: Any) -> str | None:
     """Spell a value as a level: 3 and 3.0 give "3", booleans "true" and "false", and missing gives None."""
     if isinstance(value, str):
         return str(value)
-    if isinstance(value, bool | np.bool_):
+    if value is None or type(value) is int:
+        return None if value is None else str(value)
+    if isinstance(value, bool) or (type(value) is not float and isinstance(value, np.bool_)):
         return "true" if value else "false"
-    import pandas as pd  # Here and below, so that the client and each command start without it.
+    if type(value) is float:
+        return None if math.isnan(value) else str(int(value) if value.is_integer() else value)
+    import pandas as pd  # Here and below, so that the client and each command need none.
 
     if pd.isna(value) is True:
         return None
@@ -40,7 +42,7 @@ class Encoded(NamedTuple):
     """The same (rows, features) twice: as the matrix, and as objects, which are floats, levels and None."""
 
     matrix: Floats
-    cells: np.ndarray
+    cells: Array
 
     def take(self, rows: Any) -> "Encoded":
         return Encoded(self.matrix[rows], self.cells[rows])

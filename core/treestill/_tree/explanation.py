@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, NotRequired, cast
 
-import numpy as np
 from typing_extensions import TypedDict
 
-from treestill._base.arrays import Floats, Indices, Value
+from treestill._base.arrays import Floats, Indices, Value, np
 from treestill._tree.conditions import EVERY_ROW, exact_number
 from treestill._tree.document import Feature, Label, Leaf, Node, Side, Split, Stump
 from treestill._tree.encoding import Encoded
-from treestill._tree.flat import Account
 from treestill._tree.links import apply_link
 
 if TYPE_CHECKING:
+    from treestill._tree.flat import Account
     from treestill._tree.frozen import FrozenTree
 
 
@@ -115,7 +114,7 @@ class TreeWording:
         usual = np.array([self._leaves[leaf].usual for leaf in self._ids.tolist()], dtype=np.float64)
         self._lows, self._highs = usual.reshape(len(self._ids), len(self._names), 2).transpose(2, 0, 1)
 
-    def explanations(self, rows: Encoded, account: Account, outputs: Floats) -> list[TreeExplanation]:
+    def explanations(self, rows: Encoded, account: "Account", outputs: Floats) -> list[TreeExplanation]:
         """Their warnings are left empty."""
         names, baseline = self._names, self._tree.nodes[0]["mean_score"]
         explanations = []
@@ -173,9 +172,9 @@ class TreeWording:
 
 def mean_output(tree: "FrozenTree", node: Node) -> list[float]:
     """The mean over a node's fitting rows. A tree that does not record it gives the output at their mean score."""
-    return list(
-        node.get("mean_output") or apply_link(tree.document["link"], np.array([node["mean_score"]]))[0].tolist()
-    )
+    if node.get("mean_output") or tree.document["link"] == "identity":
+        return [*map(float, node.get("mean_output") or node["mean_score"])]
+    return list(apply_link(tree.document["link"], np.array([node["mean_score"]]))[0].tolist())
 
 
 def _compare(split: Split, value: Value) -> Comparison:

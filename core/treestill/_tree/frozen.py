@@ -5,22 +5,23 @@ import hashlib
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import rfc8785
 
-from treestill._base.arrays import Floats, Indices
+from treestill._base.arrays import Floats, Indices, np
 from treestill._base.errors import TreeFormatError
 from treestill._tree.batch import BatchEvaluator
 from treestill._tree.conditions import Condition, merge
 from treestill._tree.document import Label, Side, Split, TreeDocument
 from treestill._tree.encoding import Encoder, encode_in_parts, to_rows
 from treestill._tree.explanation import TreeExplanation, TreeWording
-from treestill._tree.flat import FlatTree
 from treestill._tree.links import apply_link, choose_classes
 from treestill._tree.measures import Measures, measure
 from treestill._tree.validation import validate
+
+if TYPE_CHECKING:
+    from treestill._tree.flat import FlatTree
 
 # Up to this many rows are also scored without the compiler, which takes a second to load.
 ROWS_AT_ONCE = 512
@@ -37,8 +38,6 @@ class FrozenTree:
         self.document = validate(document)
         self.features = self.document["features"]
         self.nodes = {node["id"]: node for node in self.document["nodes"]}
-        self.evaluator = BatchEvaluator(self.features, self.nodes)
-        self.encoder = Encoder(self.features)
         self.cutoff = (self.document.get("cutoff") or 0.5) if self.task == "binary" else None
 
     @classmethod
@@ -97,7 +96,17 @@ class FrozenTree:
         return explanations
 
     @cached_property
-    def flat(self) -> FlatTree:
+    def evaluator(self) -> BatchEvaluator:
+        return BatchEvaluator(self.features, self.nodes)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.features)
+
+    @cached_property
+    def flat(self) -> "FlatTree":
+        from treestill._tree.flat import FlatTree  # A tree can be read and printed without NumPy.
+
         return FlatTree(self.evaluator)
 
     @cached_property

@@ -1,8 +1,6 @@
 """From scores to outputs, and from outputs to labels."""
 
-import numpy as np
-
-from treestill._base.arrays import Floats, Indices
+from treestill._base.arrays import Floats, Indices, np
 from treestill._tree.document import Link
 
 # Beyond any output that can be fitted, and small enough for the square of its exponential to be finite.

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NotRequired
+from typing import Any, NotRequired
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
 from typing_extensions import TypedDict
 
+from treestill._base.arrays import Indices, np
 from treestill._base.errors import DataError
 from treestill._tree.document import Node
 from treestill._tree.sharing import own_terms
@@ -60,7 +59,7 @@ def measure(nodes: Mapping[int, Node]) -> Measures:
     }
 
 
-def rand_index(first: ArrayLike, second: ArrayLike) -> float:
+def rand_index(first: Any, second: Any) -> float:
     """Return the share of row pairs that two partitions, such as two trees' `apply`, both join or both separate."""
     one, other = (np.unique(np.ravel(leaves), return_inverse=True)[1] for leaves in (first, second))
     if len(one) != len(other):
@@ -72,6 +71,6 @@ def rand_index(first: ArrayLike, second: ArrayLike) -> float:
     return 1 - disagreements / pairs
 
 
-def _joined(groups: NDArray[np.intp]) -> float:
+def _joined(groups: Indices) -> float:
     sizes = np.unique(groups, return_counts=True)[1].astype(np.float64)
     return float((sizes * (sizes - 1)).sum() / 2)

@@ -3,7 +3,6 @@
 import io
 import sys
 import traceback
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -24,6 +23,11 @@ from treestill_service._cli import (
 )
 from treestill_service._cli.options import COULD_NOT_RUN
 
+_INSTALL = (
+    "Install all of Treestill in its place. In a checkout: pip uninstall treestill-client && pip install . "
+    "(or '.[convert]', for a model that is not ONNX)."
+)
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(service.commands)
 app.add_typer(demo.commands)
@@ -42,8 +46,14 @@ app.add_typer(keys.commands)
 def _treestill(show_version: Annotated[bool, typer.Option("--version", help="Print the release.")] = False) -> None:
     """Distil a black-box ONNX model into a small tree, and serve its explanations."""
     if show_version:
-        typer.echo(version("treestill"))
+        typer.echo(_release("treestill") or _release("treestill-client"))
         raise typer.Exit
+
+
+def _release(distribution: str) -> str | None:
+    from importlib.metadata import distributions
+
+    return next((found.version for found in distributions(name=distribution)), None)
 
 
 def main() -> None:
@@ -54,6 +64,9 @@ def main() -> None:
     except TreestillError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(COULD_NOT_RUN)
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and not _release("treestill"):
+            typer.echo(f"Error: This needs {error.name}, which the light client lacks. {_INSTALL}", err=True)
+        else:
+            traceback.print_exc()
         sys.exit(COULD_NOT_RUN)  # Python's own status, 1, would read as a gate that failed.

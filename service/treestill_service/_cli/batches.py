@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from treestill._base import Config, ConfigError, DataError, Limits, counted, quoted
+from treestill._base import ConfigError, DataError, counted, quoted
 from treestill._render import visible
 from treestill_service._batches.shapes import Batch, format_of
 from treestill_service._cli.options import CHECK_FAILED, COULD_NOT_RUN
@@ -27,6 +27,7 @@ def read_rows(
     path: Path, version: VersionDocument, accepted: Collection[str]
 ) -> tuple[list[dict[str, Any]], list[str | None] | None]:
     """Return the instances, read as the version's own table was, and their ids if the table has any."""
+    from treestill._base import Config, Limits
     from treestill._blackbox import Signature
     from treestill._tables import Census, RowStream, Spellcheck
 

@@ -8,8 +8,7 @@ from typing import Any
 import typer
 
 from treestill._base import TreestillError
-from treestill_service._cli.options import ApiKey, DatabaseUrl, DataDir, Host, Port, read_settings
-from treestill_service._platform.settings import Settings
+from treestill_service._cli.options import ApiKey, DatabaseUrl, DataDir, Host, Port, load_settings, read_settings
 
 commands = typer.Typer()
 
@@ -42,7 +41,7 @@ def demo(
 
     from treestill_service._app import server
 
-    settings = Settings.load(host=host, port=port, data_dir=data_dir, database_url=database_url)
+    settings = load_settings(host=host, port=port, data_dir=data_dir, database_url=database_url)
     quiet = {} if "log_level" in settings.model_fields_set else {"log_level": "warning"}
     failures: list[Exception] = []
 

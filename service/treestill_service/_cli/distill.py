@@ -110,6 +110,7 @@ def distill(
             job = _submit(client, name, base, promote, parts)
         job = follow_or_cancel(client, job, timeout)
         version, report = _version_and_report(client, job)
+        page = _report_page(client, version) if registered and write_back and version else None
     writers = {
         "table": outcomes.as_table,
         "json": outcomes.as_json,
@@ -124,7 +125,7 @@ def distill(
     status = outcomes.exit_status(job)
     if registered is not None and write_back and job.version is not None:
         try:
-            _write_back(registered, job, version, report)
+            _write_back(registered, page, job, version, report)
         except TreestillError as error:
             typer.echo(f"Error: {error} The result above stands.", err=True)
             status = status or COULD_NOT_RUN
@@ -161,11 +162,21 @@ def _with_origin(tags: dict[str, str], origin: dict[str, str]) -> dict[str, str]
     return tags | origin
 
 
+def _report_page(client: "Client", version: "VersionDocument") -> str | None:
+    with tempfile.TemporaryDirectory(prefix="treestill-") as directory, contextlib.suppress(TreestillError):
+        client.save_report(version.model, version.version, path := Path(directory, "report.html"))
+        return path.read_text("utf-8")
+    return None
+
+
 def _write_back(
-    registered: RegisteredModel, job: "Job", version: "VersionDocument | None", report: "FidelityReport | None"
+    registered: RegisteredModel,
+    page: str | None,
+    job: "Job",
+    version: "VersionDocument | None",
+    report: "FidelityReport | None",
 ) -> None:
     """Every tag is set each time, so that none is left over from an earlier result."""
-    from treestill._render import report_html
     from treestill_service._cli.outcomes import as_json
     from treestill_service._cli.printing import json_text
 
@@ -177,9 +188,8 @@ def _write_back(
         "gate": "none" if job.gate is None else "passed" if job.gate.passed else "failed",
     }
     reports = {"result.json": as_json(job, report)}
-    if version and report:
-        document = version.model_dump() | {"concerns": ["Failed its gate"] if tags["gate"] == "failed" else []}
-        reports |= {"report.html": report_html(document, report), "fidelity.json": json_text(report)}
+    if page and report:
+        reports |= {"report.html": page, "fidelity.json": json_text(report)}
     registered.write_back(tags, f"treestill/{job.model}/{job.version}", reports)
     typer.echo(f"Wrote the result back to {registered.origin['mlflow.uri']}.", err=True)
 

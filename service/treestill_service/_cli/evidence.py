@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treestill._base import DataError
-from treestill_service._cli.options import CHECK_FAILED, AsJson, DatabaseUrl, DataDir, read_document
-from treestill_service._platform.settings import Settings
+from treestill_service._cli.options import CHECK_FAILED, AsJson, DatabaseUrl, DataDir, load_settings, read_document
 
 if TYPE_CHECKING:
     from treestill._evidence import Checkpoint, PublicKey
@@ -59,7 +58,7 @@ def audit(
     from treestill_service._journal.audit import audit_database
 
     keys, kept = [_public_key(path) for path in public_keys], [_checkpoint(path) for path in checkpoints or ()]
-    with contextlib.closing(open_as_it_is(Settings.load(data_dir=data_dir, database_url=database_url))) as database:
+    with contextlib.closing(open_as_it_is(load_settings(data_dir=data_dir, database_url=database_url))) as database:
         report = audit_database(database, keys, kept)
     typer.echo(json_text({"passed": not report.faults, **vars(report)}) if as_json else _audit_text(report, bool(kept)))
     raise typer.Exit(CHECK_FAILED if report.faults else 0)
@@ -84,7 +83,7 @@ def rotate_signing_key(
     from treestill_service._app.migration import open_as_it_is
     from treestill_service._journal.notary import own_key_file, read_key, rotate_key
 
-    settings = Settings.load(data_dir=data_dir, database_url=database_url)
+    settings = load_settings(data_dir=data_dir, database_url=database_url)
     with contextlib.closing(open_as_it_is(settings)) as database:
         key = rotate_key(settings, database, read_key(to) if to else None, old_is_lost=old_key_lost)
     typer.echo(key.public.pem, nl=False)

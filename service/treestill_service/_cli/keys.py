@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 import typer
 
 from treestill._base import ConfigError
-from treestill_service._cli.options import DatabaseUrl, DataDir
+from treestill_service._cli.options import DatabaseUrl, DataDir, load_settings
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.names import MODELS_PATTERN, NAME_PATTERN, NAME_RULE
-from treestill_service._platform.settings import Settings
 
 if TYPE_CHECKING:
     from treestill_service._platform.database.connections import Database
@@ -117,7 +116,7 @@ def _check_names(*names: str) -> None:
 def _opened(**flags: Any) -> contextlib.closing["Database"]:
     from treestill_service._app.migration import open_database
 
-    return contextlib.closing(open_database(Settings.load(**flags)))
+    return contextlib.closing(open_database(load_settings(**flags)))
 
 
 @contextlib.contextmanager

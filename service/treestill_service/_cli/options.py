@@ -3,11 +3,14 @@
 import json
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
 from treestill._base import DataError
+
+if TYPE_CHECKING:
+    from treestill_service._platform.settings import Settings
 
 CHECK_FAILED = 1
 COULD_NOT_RUN = 2
@@ -30,6 +33,12 @@ Url = Annotated[
 ]
 ApiKey = Annotated[str | None, Option(help="A key, if the server has keys.", envvar="TREESTILL_API_KEY")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.", envvar="TREESTILL_JSON")]
+
+
+def load_settings(**flags: Any) -> "Settings":
+    from treestill_service._platform.settings import Settings
+
+    return Settings.load(**flags)
 
 
 def read_document(path: Path, role: str, language: Literal["TOML", "JSON"]) -> Any:

@@ -5,19 +5,21 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from treestill._base import counted, percent
-from treestill._evidence import Bundle
 from treestill._explain import Replay
 from treestill._render import ACCURACY_METRICS, METRICS, drivers, replacement_words, sureness, tree_text, visible
 from treestill._report import FidelityReport
 from treestill._tree import FrozenTree
 from treestill_service._versions.shapes import VersionDocument
+
+if TYPE_CHECKING:
+    from treestill._evidence import Bundle
 
 _WIDEST = 120
 
@@ -90,7 +92,7 @@ def fidelity_text(report: FidelityReport) -> str:
     )
 
 
-def verification_text(bundle: Bundle, result: Replay) -> str:
+def verification_text(bundle: "Bundle", result: Replay) -> str:
     """Name the hashes too, so that they can be compared with a trusted record."""
     explanation = bundle["explanation"]
     names = ("id", "prediction_id", "model", "version", "created_at", "tree_sha256", "model_sha256")

@@ -4,8 +4,7 @@ import contextlib
 
 import typer
 
-from treestill_service._cli.options import DatabaseUrl, DataDir, Host, Port, PulseFile, Workers
-from treestill_service._platform.settings import Settings
+from treestill_service._cli.options import DatabaseUrl, DataDir, Host, Port, PulseFile, Workers, load_settings
 
 commands = typer.Typer()
 
@@ -21,7 +20,7 @@ def serve(
     """Serve the API and the web view, and run jobs unless --workers is 0."""
     from treestill_service._app import server
 
-    server.serve(Settings.load(host=host, port=port, data_dir=data_dir, database_url=database_url, workers=workers))
+    server.serve(load_settings(host=host, port=port, data_dir=data_dir, database_url=database_url, workers=workers))
 
 
 @commands.command()
@@ -33,7 +32,7 @@ def worker(
 
     if database_url is None and data_dir is None:
         raise typer.BadParameter("A worker needs the database of the server it works for.", param_hint="--database-url")
-    work(Settings.load(database_url=database_url, data_dir=data_dir, workers=workers, pulse_file=pulse_file))
+    work(load_settings(database_url=database_url, data_dir=data_dir, workers=workers, pulse_file=pulse_file))
 
 
 @commands.command()
@@ -41,6 +40,6 @@ def migrate(database_url: DatabaseUrl = None, data_dir: DataDir = None) -> None:
     """Bring the database up to this release's schema. serve and worker do so too, as they start."""
     from treestill_service._app.migration import open_database, revision_of
 
-    settings = Settings.load(database_url=database_url, data_dir=data_dir)
+    settings = load_settings(database_url=database_url, data_dir=data_dir)
     with contextlib.closing(open_database(settings)) as database, database.read() as connection:
         typer.echo(f"The database is at schema {revision_of(connection)}.")

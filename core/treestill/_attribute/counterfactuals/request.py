@@ -5,11 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 from typing_extensions import TypedDict
 
-from treestill._base.arrays import Floats, Mask, Value
+from treestill._base.arrays import Floats, Mask, Value, np
 from treestill._base.errors import DataError
 from treestill._base.sent_document import SentDocument
 from treestill._base.wording import listed, quoted

@@ -63,6 +63,9 @@ def test_an_interaction_that_the_tree_leaves_out_is_told_from_one_that_it_has():
     pairs = quickly(model, max_leaves=2, proxy_rows=0).fidelity["interactions"]
     shares = {frozenset(pair["features"]): pair["in_tree"] for pair in pairs}
     assert shares[frozenset("ab")] > 0.9 and shares[frozenset(["c", "kind"])] < 0.1
+    left_out = next(pair["summary"] for pair in pairs if "kind" in pair["features"])
+    start, end, steep, gentle = map(float, re.findall(r"-?\d+\.?\d*", left_out))
+    assert "kind is y" in left_out and np.divide([steep, gentle], end - start) == pytest.approx([3, 1], abs=0.02)
 
 
 def test_a_tariff_gives_the_trees_output_by_hand():

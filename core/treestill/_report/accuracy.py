@@ -15,8 +15,8 @@ from treestill._report.bootstrap import share_interval
 from treestill._report.copies import Repeats
 from treestill._report.groups import LEAST_ROWS_TO_NAME, Part, divisions
 from treestill._report.outcomes import NO_RATIO, Outcomes, balance_in_words
-from treestill._report.rows import Scored, is_finite, members
-from treestill._report.segments import LEAST_ROWS_TO_SEARCH, Known, weak_segments
+from treestill._report.rows import Rows, Scored, is_finite, members
+from treestill._report.segments import LEAST_ROWS_TO_SEARCH, MOST_ROWS, Known, weak_segments
 from treestill._report.truth_shapes import Accuracy, Decile, Deviance, GroupBalances, Scores, WeakSegment
 from treestill._tree.document import Feature, Label
 from treestill._tree.encoding import factorize, level_of
@@ -60,7 +60,7 @@ def accuracy(
     scored: Scored,
     signature: Signature,
     *,
-    others: Scored | None = None,
+    others: Rows | None = None,
     with_segments: bool = True,
 ) -> Accuracy | str:
     """Score both models on the rows whose `target` is given, or return the reason why they cannot be.
@@ -100,7 +100,7 @@ def accuracy(
         found["weak_segments"] = None
         found["unavailable"]["weak_segments"] = f"The search needs {LEAST_ROWS_TO_SEARCH} rows with an outcome."
     elif with_segments:
-        further = _read_truth(config, tree, others, signature) if others else None
+        further = _read_truth(config, tree, Scored.by(tree, others.first(MOST_ROWS)), signature) if others else None
         found["weak_segments"] = _segments(truth, further, parts)
     found["findings"] = [*_findings(found, outcomes, tree)]
     return found

@@ -109,7 +109,7 @@ def fidelity_report(
     has_curve = all(point["r2"] is not None for point in points)
     resampled = [future.result() for future in refits]
     steadiness = unless_reason("stability", stability(tree, resampled, refitter.resampled_rows, scored.rows))
-    others = on_train if holdout else None
+    others = train if holdout else None
     against_truth = unless_reason("accuracy", accuracy(config, tree, scored, black_box.signature, others=others))
     leaves = leaf_reports(yardstick, on_train, on_holdout, whole, rng)
     groups = groupings(config.group_by or (), yardstick, scored, whole, rng, attributor)

@@ -78,6 +78,7 @@ class Interaction(TypedDict):
     features: list[str]
     strength: float
     in_tree: NotRequired[float]
+    summary: NotRequired[str]
 
 
 class Example(TypedDict):

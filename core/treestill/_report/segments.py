@@ -17,7 +17,7 @@ from treestill._tree.document import Feature
 LEAST_ROWS_TO_SEARCH = 200
 # The share of right models that may get a segment by chance, over all that are tried.
 _FALSE_ALARMS = 0.01
-_LEAST_ROWS, _LEAST_SHARE, _MOST_ROWS = 30, 0.02, 20_000
+_LEAST_ROWS, _LEAST_SHARE, MOST_ROWS = 30, 0.02, 20_000
 _LEAVES, _DEPTH, _TRIED_OF_A_TREE, _LEAST_SCORE = 8, 3, 4, 2.0
 _MOST_SEGMENTS, _MOST_OVERLAP = 5, 0.5
 _TAIL_APART = 0.005
@@ -44,7 +44,7 @@ def weak_segments(features: list[Feature], measured: Known, others: Known | None
     candidates = [
         _Candidate(conditions, inside, sign, witnesses, np.flatnonzero(~inside & may_test))
         for known, rows, may_test in rounds
-        for conditions, inside, sign in _proposals(features, known, rows[:_MOST_ROWS], columns)
+        for conditions, inside, sign in _proposals(features, known, rows[:MOST_ROWS], columns)
         if len(witnesses := np.flatnonzero(inside & may_test)) >= _LEAST_ROWS
     ]
     kept: list[_Candidate] = []

@@ -6,7 +6,6 @@ import io
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -16,7 +15,7 @@ from tests.support.api import problem
 from tests.support.marks import on_both_databases, on_sqlite
 from tests.support.samples import ROW
 from treestill_service._explanations.queries.lookup import Search
-from treestill_service._platform.access.principals import LOCAL_USER
+from treestill_service._platform.access.principals import Grant, Principal
 from treestill_service._platform.database.tables import explanations
 from treestill_service._transport import ApiError
 from treestill_service.client import Client
@@ -101,7 +100,10 @@ def test_look_up_by_id_model_version_and_time(server, loans, retrained, name):
 def test_a_look_up_by_prediction_id_uses_its_index_whatever_else_is_asked(deployment):
     deployment.run("migrate")
     search = Search(
-        principal=replace(LOCAL_USER, models=frozenset(["loans"])), prediction_id="loan-1", model="loans", version=1
+        principal=Principal(name="reader", grants=(Grant(frozenset(["read"]), frozenset(["loans"])),)),
+        prediction_id="loan-1",
+        model="loans",
+        version=1,
     )
     query = search._query().order_by(explanations.c.id).compile(compile_kwargs={"literal_binds": True})
     assert "(prediction_id=?)" in deployment.query(f"EXPLAIN QUERY PLAN {query}")[0].detail

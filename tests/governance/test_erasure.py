@@ -130,6 +130,17 @@ def test_a_purged_table_goes_from_every_version_and_their_trees_still_serve(serv
     assert client.diff(name, 3, 2)["rows_from"] == 3
 
 
+def test_a_purge_does_not_name_its_model_to_another_that_had_the_table(server, name):
+    for model in (name, f"other-{name}"):
+        server.distil(model, data=own_table(name))
+    purge = server.post(f"/v1/models/other-{name}/trees/1/purge", **WHY)
+    response = server.http.get(f"/v1/models/{name}/trees/1/tables/data")
+    assert (tombstone_at(response, "table_purged")["id"], "other-" in response.text) == (
+        purge["tombstone"]["id"],
+        False,
+    )
+
+
 def test_a_withdrawn_version_is_gone_and_its_number_is_not_used_again(server, shared_deployment, client, name):
     mistake, path = own_table(name), f"/v1/models/{name}/trees/2"
     server.distil(name)
@@ -198,6 +209,8 @@ def test_a_failed_jobs_error_and_table_can_be_purged(server, shared_deployment, 
     assert (purge["tombstone"]["kind"], purge["tombstone"]["criteria"]["job_id"]) == ("table", failed[0]["id"])
     assert [server.get(f"/v1/jobs/{job['id']}")["error"]["code"] for job in failed] == ["table_purged"] * 2
     assert server.post(f"/v1/jobs/{failed[0]['id']}/purge", **WHY) == purge
+    told = server.post(f"/v1/jobs/{failed[1]['id']}/purge", **WHY)["tombstone"]
+    assert (told["id"], told["model"], list(told["criteria"])) == (purge["tombstone"]["id"], None, ["sha256"])
     assert not on_disk(shared_deployment, person)
     assert shared_deployment.query(f"SELECT id FROM files WHERE sha256 = '{hashlib.sha256(table).hexdigest()}'") == []
 

@@ -3,7 +3,6 @@
 import base64
 import copy
 import json
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -22,7 +21,7 @@ from treestill_service._explanations.exporting import signed_export
 from treestill_service._explanations.queries.lookup import Search
 from treestill_service._explanations.replaying import with_proof
 from treestill_service._journal.queries.tree import JournalDamaged
-from treestill_service._platform.access.principals import LOCAL_USER
+from treestill_service._platform.access.principals import Grant, Principal
 from treestill_service._versions.queries.versions import find_version
 
 pytestmark = on_both_databases
@@ -154,7 +153,9 @@ def test_a_signed_export_accounts_for_every_record(books):
     ],
 )
 def test_a_record_that_was_hidden_in_the_database_spoils_the_export(books, change):
-    search = Search(principal=replace(LOCAL_USER, models=frozenset("m")), prediction_id="loan-0")
+    search = Search(
+        principal=Principal(name="reader", grants=(Grant(frozenset(["read"]), frozenset("m")),)), prediction_id="loan-0"
+    )
     with books.tampered(change.format(books.made[0]["id"])) as database:
         service = SimpleNamespace(database=database, notary=notary_of(books))
         lines = b"".join(signed_export(service, search)).splitlines(keepends=True)

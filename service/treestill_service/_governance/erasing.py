@@ -13,7 +13,7 @@ from treestill_service._explanations.queries.lookup import Search
 from treestill_service._governance.queries import deletion
 from treestill_service._governance.queries.policies import retentions
 from treestill_service._governance.shapes import Retention, Tombstone
-from treestill_service._journal.queries.tombstones import cover, gone, raise_tombstone, tombstone_of
+from treestill_service._journal.queries.tombstones import as_told_to, cover, gone, raise_tombstone, tombstone_of
 from treestill_service._platform.access.principals import LOCAL_USER, Principal, Warrant
 from treestill_service._platform.database.connections import Connection, Database
 from treestill_service._platform.database.files import collect_files, collect_released
@@ -113,7 +113,7 @@ def purge_job(database: Database, principal: Principal, job_id: str, warrant: Wa
         cover(connection, stone, purged)
     collect_released(database)
     _remove_traces(database, stone, hashes)
-    return purged, stone
+    return purged, as_told_to(job.model, stone)
 
 
 def withdraw_version(database: Database, model: str, ref: str, warrant: Warrant) -> tuple[list[str], Tombstone]:

@@ -31,14 +31,20 @@ def tombstone_of(connection: sa.Connection, kind: Kind, subject: str) -> Tombsto
     return None if row is None else tombstone_document(row)
 
 
+def as_told_to(model: str, stone: Tombstone) -> Tombstone:
+    """Another team's model can have had the same table, and its purge must not name it."""
+    unnamed = {"model": None, "criteria": {"sha256": stone.criteria.get("sha256")}}
+    return stone if stone.model == model else stone.model_copy(update=unnamed)
+
+
 def gone(connection: sa.Connection, kind: Kind, subject: str) -> Problem:
     """Return the 410 for an erased subject, with its tombstone."""
     code, wording = _CODES[kind]
     stone = tombstone_of(connection, kind, subject)
     if stone is None:
         return Problem(410, code, f"{wording.format(subject)} outside Treestill: there is no tombstone.")
-    if kind == "table" and stone.model != subject.partition("/")[0]:  # It may be another team's, with the same table.
-        stone = stone.model_copy(update={"model": None, "criteria": {"sha256": stone.criteria.get("sha256")}})
+    if kind == "table":
+        stone = as_told_to(subject.partition("/")[0], stone)
     when = timestamp(stone.created_at)
     tombstone = stone.model_dump(mode="json")
     return Problem(410, code, f"{wording.format(subject)} at {when}: {stone.reason}", {"tombstone": tombstone})

@@ -77,7 +77,7 @@ def test_the_pipelines_workflow(treestill, client, files, name):
         ((), "did not answer"),
         (("--gate", "absent.toml"), "absent.toml cannot be read"),
         (("--config", "loans.csv"), "not valid TOML"),
-        (("--evaluation", "."), "cannot be read"),
+        (("--evaluation", "."), "no Parquet parts"),
         (("--url", "localhost:8000"), "must start with http"),
         (("--output", "./loans.csv", "--format", "json"), "would overwrite"),
         (("--tag", "commit"), "NAME=VALUE"),

@@ -20,6 +20,7 @@ from treestill._evidence.signed_export import verify_export
 from treestill_service._explanations.exporting import signed_export
 from treestill_service._explanations.queries.lookup import Search
 from treestill_service._explanations.replaying import with_proof
+from treestill_service._journal.notary import Notary
 from treestill_service._journal.queries.tree import JournalDamaged
 from treestill_service._platform.access.principals import Grant, Principal
 from treestill_service._versions.queries.versions import find_version
@@ -27,8 +28,12 @@ from treestill_service._versions.queries.versions import find_version
 pytestmark = on_both_databases
 
 
-def notary_of(books):
-    return SimpleNamespace(signing_key=lambda: books.key, seal=lambda: None)
+class Signing(dict):
+    """A service on a tampered database, with the true key."""
+
+    def __init__(self, books, database):
+        self.database = database
+        self[Notary] = SimpleNamespace(signing_key=lambda: books.key, seal=lambda: None)
 
 
 def test_the_journal_can_be_checked_as_the_docs_say_with_none_of_our_code(books):
@@ -115,7 +120,7 @@ def test_without_the_key_a_bundle_is_checked_with_its_own(books):
 def test_no_bundle_is_signed_over_a_history_that_was_changed(books, changes):
     bundle = books.server.get(f"/v1/explanations/{books.made[0]['id']}/bundle")
     with books.tampered(*changes) as database, database.read() as connection, pytest.raises(JournalDamaged):
-        service = SimpleNamespace(database=database, notary=notary_of(books))
+        service = Signing(books, database)
         with_proof(service, bundle, books.made[0]["id"], find_version(connection, "m", "1"))
 
 
@@ -157,7 +162,7 @@ def test_a_record_that_was_hidden_in_the_database_spoils_the_export(books, chang
         principal=Principal(name="reader", grants=(Grant(frozenset(["read"]), frozenset("m")),)), prediction_id="loan-0"
     )
     with books.tampered(change.format(books.made[0]["id"])) as database:
-        service = SimpleNamespace(database=database, notary=notary_of(books))
+        service = Signing(books, database)
         lines = b"".join(signed_export(service, search)).splitlines(keepends=True)
     assert "at odds with the journal" in verify_export(lines, [books.key.public])["faults"][0]
 

@@ -61,6 +61,8 @@ def test_what_talks_to_a_server_works_and_prints_the_same(light, treestill, name
     light(f"explain {name} --rows few.csv --output reasons.csv")
     assert len((tmp_path / "reasons.csv").read_text().splitlines()) == 6
     light(f"approve {name} 1")
+    (tmp_path / "codes.json").write_text(json.dumps({"codes": [{"code": "A", "text": "Low", "columns": ["income"]}]}))
+    assert "Low" in light(f"reason-codes {name} --set codes.json")
     for line in (f"list {name}", f"show {name}", f"explain {name} --prediction-id p", f"drift {name}"):
         assert re.findall(r"\S+", light(line)) == re.findall(r"\S+", treestill(*line.split()).stdout)
 

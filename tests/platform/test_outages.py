@@ -14,7 +14,7 @@ from tests.support.api import problem
 from tests.support.black_hole import Relay
 from tests.support.deployment import Deployment, eventually
 from tests.support.marks import on_postgres
-from tests.support.postgres import Cluster
+from tests.support.postgres import Cluster, find_pgbouncer, pgbouncer
 from treestill_service._journal.queries.tree import lock_journal
 from treestill_service._platform.database import deadlines
 from treestill_service._platform.database.connections import Database, DatabaseError
@@ -131,6 +131,24 @@ def test_a_slow_query_is_waited_for_until_its_deadline(deployment, monkeypatch):
             connection.exec_driver_sql("SELECT pg_sleep(600)")
     sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
     eventually(lambda: not deployment.query(sleeping))
+
+
+@on_postgres
+def test_behind_a_pooler_a_silent_query_makes_the_server_unready_until_it_is_given_up(deployment, monkeypatch):
+    if not find_pgbouncer():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("This test needs PgBouncer installed.")
+    with pgbouncer(deployment.settings["database_url"]) as url, Relay(url) as relay, ThreadPoolExecutor() as threads:
+        server = deployment.host(database_url=relay.url, workers=0, query_seconds=3)
+        monkeypatch.setattr(deadlines, "_QUIET_SECONDS", 0.2)
+        monkeypatch.setattr(deadlines, "_BRIEF_SECONDS", 1)
+        with server.runtime.database.read() as connection:
+            relay.swallow()
+            server.runtime.database.close()  # So that the probe's own connection is a new one, which works.
+            lost = threads.submit(connection.exec_driver_sql, "SELECT 1")
+            eventually(lambda: server.http.get("/readyz").status_code == 503)
+            assert isinstance(lost.exception(), DatabaseError)
+        eventually(lambda: server.http.get("/readyz").is_success)
+        server.kill()
 
 
 @on_postgres

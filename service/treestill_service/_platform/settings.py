@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     root_path: Annotated[str, BeforeValidator(_as_prefix)] = ""
     data_dir: Path = Path("treestill-data")
     database_url: SecretStr | None = None
+    query_seconds: PositiveFloat = 60
     workers: int = Field(1, ge=0)
     pulse_file: Path | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -33,7 +33,7 @@ _PING = sa.select(sa.table("alembic_version", sa.column("version_num"))).where(s
 class Database:
     """Hands out connections. Safe to share between threads."""
 
-    def __init__(self, settings: Settings, query_seconds: float = 60) -> None:
+    def __init__(self, settings: Settings, query_seconds: float | None = None) -> None:
         target = _target_of(settings)
         self.file = target if isinstance(target, Path) else None
         self.libpq_options = {} if isinstance(target, Path) else target
@@ -58,7 +58,8 @@ class Database:
         self._turn = contextlib.nullcontext() if self.is_postgres else threading.Lock()
         # A process may have been killed between an erasure and the emptying of the log.
         self.log_may_hold_deleted = not self.is_postgres
-        self.doubt = postgres.look_after(self._engine, query_seconds) if self.is_postgres else None
+        deadline = query_seconds or settings.query_seconds
+        self.doubt = postgres.look_after(self._engine, deadline) if self.is_postgres else None
         if not self.is_postgres:
             sa.event.listen(self._engine, "connect", _prepare_sqlite)
 

@@ -83,7 +83,7 @@ class WatchedConnection(BriefConnection):
             if silence > _BRIEF_SECONDS:
                 self.doubt.until = time.monotonic() + _QUIET_SECONDS + 1
             return is_late
-        place = {"host": self.info.host, "hostaddr": self.info.hostaddr, "port": self.info.port}
+        place: dict[str, Any] = {"host": self.info.host, "hostaddr": self.info.hostaddr, "port": self.info.port}
         with contextlib.suppress(psycopg.Error), BriefConnection.connect(**self.options | place) as other:
             if not is_late and other.execute(_IS_AT_WORK, self.session).fetchone() == (True,):
                 return False

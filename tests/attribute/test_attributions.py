@@ -96,7 +96,7 @@ def test_the_scale_and_the_background_can_be_chosen():
     truth = exact_shapley(lambda rows: np.log(model(rows) / (1 - model(rows))), NEW.iloc[0], repaid)
     np.testing.assert_allclose(figures([explanation], "effect")[0], truth, atol=0.05)
     assert result.fidelity["attributions"]["background_rows"] == len(repaid)
-    assert "the log-odds of 'default'" in explanation["reasons"][-1]
+    assert "multiplies the odds of 'default'" in explanation["reasons"][-1]
     assert "compared with the average 'repaid' row" in explanation["reasons"][-1]
 
 

@@ -71,7 +71,7 @@ def test_an_ml_net_export_is_served_without_its_label(server, client, name):
     [listed] = server.http.post(f"/v1/models/{name}:explain", json={"instances": [[*ROW.values(), True]]}).json()[
         "explanations"
     ]
-    assert (listed["instance"], listed["black_box"]) == (ROW | {"Label": True}, explanation["black_box"])
+    assert (listed["instance"], listed["black_box"]) == (ROW, explanation["black_box"])
     assert all(server.get(f"/v1/explanations/{each['id']}/replay")["match"] for each in (explanation, listed))
 
 

@@ -11,6 +11,7 @@ import json
 import shlex
 import statistics
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -48,12 +49,13 @@ def batch_rate(bench, rows, **options):
     return rows / seconds
 
 
-def single_rate(bench, **options):
-    with Client(bench.server.url, api_key=bench.key) as client:
+def single_rate(bench, threads=1, **options):
+    def ask(row):
+        client.explain("load", [row], "live", prediction_ids=[uuid.uuid4().hex], **options)
+
+    with Client(bench.server.url, api_key=bench.key) as client, ThreadPoolExecutor(threads) as pool:
         started = time.perf_counter()
-        for row in bench.rows[:SINGLES]:
-            client.explain("load", [row], "live", prediction_ids=[f"{time.time_ns():x}"], **options)
-        return len(bench.rows[:SINGLES]) / (time.perf_counter() - started)
+        return len([*pool.map(ask, bench.rows[:SINGLES])]) / (time.perf_counter() - started)
 
 
 def compare(what, measure, *benches):
@@ -71,8 +73,8 @@ def rate(*benches):
 
 
 def singles(*benches):
-    compare("One client's single requests, with the defaults", single_rate, *benches)
-    compare("The same, with `calls: 0`", partial(single_rate, calls=0), *benches)
+    compare("The Python client's single requests, one at a time", single_rate, *benches)
+    compare("The same, from 8 threads", partial(single_rate, threads=8), *benches)
 
 
 def disk(*benches):

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 
 from treestill._attribute.attributed import Legend
-from treestill._base.arrays import Value
+from treestill._base.arrays import Indices, Value
 from treestill._base.errors import ConfigError
 from treestill._base.limits import Limits
 from treestill._explain.codes import ReasonTable
@@ -92,10 +92,7 @@ class Recorder:
         # Python takes True and 1 for equal, so such a row's typed cells are always kept beside what was sent.
         self._has_booleans = any(column.type == "boolean" for column in self._reader.columns)
         self._size = self._format.figures_type.itemsize
-        floats_from = self._format.figures_type.fields["black_box"][1]  # type: ignore[index]
-        planes = np.arange(floats_from, self._size).reshape(-1, 8).T.ravel()
-        # Like bytes of all the floats come together, so that their zeros and exponents compress.
-        self._order = np.concatenate([np.arange(floats_from), planes])
+        self._order = _packing_order(self._format.figures_type)
 
     def pack(self, facts: Facts, headings: Sequence[Heading], cells: Sequence[Sequence[Value]]) -> list[bytes]:
         figures = facts.figures.view(np.uint8).reshape(len(facts), self._size).take(self._order, axis=1).tobytes()
@@ -154,3 +151,16 @@ class Recorder:
             "metadata": metadata,
             "supersedes": heading.supersedes,
         }
+
+
+def _packing_order(figures: np.dtype) -> Indices:
+    """Like bytes of the floats come together, an output at a time, so that zeros, exponents and repeats compress."""
+    places = np.arange(figures.itemsize)
+
+    def floats(name: str) -> Indices:
+        kind, start, *_ = figures.fields[name]  # type: ignore[index]
+        return places[start : start + kind.itemsize].reshape(*kind.shape, 8)
+
+    whole = np.vstack([*map(floats, ("black_box", "production", "surrogate", "code_effects", "code_errors"))])
+    by_output = np.vstack([floats("effects"), floats("errors")]).transpose(1, 2, 0)
+    return np.concatenate([places[: whole.min()], whole.T.ravel(), by_output.ravel()])

@@ -118,6 +118,7 @@ def _connect(_dialect: sa.Dialect, record: Any, _arguments: Any, options: Option
         connection.prepare_threshold = None  # A prepared statement belongs to one session.
     else:  # A pooler would pass the setting on to others. There, only transactions state their level.
         connection.execute("SET default_transaction_isolation = 'read committed'")
+        connection.execute("SET jit = off")  # Before a table is analysed, compiling a look-up takes 10 ms each time.
     record.info["is_pooled"] = has_pooler
     return connection
 

@@ -1,5 +1,6 @@
 """What a split means, what the tree leaves out, and a log tree as a tariff."""
 
+import json
 import math
 import re
 from functools import cache
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.versions import KINDS, quickly, table, two_regimes
-from treestill import TreestillError
+from treestill import Tree, TreestillError
 from treestill._render.report import report_html
 
 AUTO = {"algorithm": "auto", "max_leaves": None, "synthetic_rows": 2000, "proxy_rows": 0}
@@ -68,8 +69,33 @@ def test_an_interaction_that_the_tree_leaves_out_is_told_from_one_that_it_has():
     assert "kind is y" in left_out and np.divide([steep, gentle], end - start) == pytest.approx([3, 1], abs=0.02)
 
 
-def test_a_tariff_gives_the_trees_output_by_hand():
-    tree = priced().tree
+def cancelling():
+    """The root's slope on `a` is steep past 0.2. There a leaf's own term and its base take most of it back."""
+    document = priced().tree.to_dict()
+    root, *leaves = document["nodes"]
+    root["split"] = {"feature": "a", "threshold": 0.5, "missing": "right"}
+    hinge = {"feature": "a", "basis": "above", "mean": 0.0}
+    shared = [
+        {**hinge, "knot": 0.2, "coef": [3.0], "node": 0},
+        {**hinge, "feature": "c", "knot": 0, "coef": [1], "node": 0},
+    ]
+    for node in leaves:
+        own = [{**hinge, "knot": 0.6, "coef": [-3.0], "node": node["id"]}] * (node["id"] == root["right"])
+        ends = {"bounds": dict.fromkeys("ac", (-1.0, 1.0)), "fill": dict.fromkeys("ac", 0.0)}
+        node["leaf"] = {"intercept": [-0.9 * len(own)], "terms": shared + own, **ends}
+    return Tree.from_json(json.dumps(document))
+
+
+def test_a_tariff_gives_a_features_net_relativity():
+    lines = [line for line in cancelling().tariff() if line["values"] != "missing"]
+    assert {line["feature"] for line in lines if line["applies_to"] == "all rows"} == {None, "c"}
+    high = [line for line in lines if line["feature"] == "a" and line["applies_to"].startswith("a >")]
+    assert [line[end] for line in high for end in ("factor", "factor_at_end")] == pytest.approx(np.exp([0, *[0.3] * 3]))
+
+
+@pytest.mark.parametrize("make", [lambda: priced().tree, cancelling])
+def test_a_tariff_gives_the_trees_output_by_hand(make):
+    tree = make()
 
     def meets(row, words):
         test = words.split(" or ")[0]
@@ -94,6 +120,8 @@ def test_a_tariff_gives_the_trees_output_by_hand():
         tables = {}
         for line in (line for line in tree.tariff() if meets(row, line["applies_to"])):
             tables.setdefault((line["applies_to"], line["feature"]), []).append(line)
+        names = [name for _, name in tables if name]
+        assert len(names) == len(set(names))
         factors = [factor(row, lines) if name else lines[0]["factor"] for (_, name), lines in tables.items()]
         assert math.prod(factors) == pytest.approx(output, rel=1e-5)
 

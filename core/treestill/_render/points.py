@@ -46,14 +46,17 @@ class Table:
 
 
 class Points:
-    """A slope's points start from 0 at the low end of its range. The leaves' bases make up for that."""
+    """A slope's points start from 0 at the low end of its range. The leaves' bases make up for that.
 
-    def __init__(self, tree: FrozenTree) -> None:
+    `own` gives each node's terms, where they are to be shown at other nodes than those that they belong to.
+    """
+
+    def __init__(self, tree: FrozenTree, own: dict[int, Leaf] | None = None) -> None:
         self._tree, self.conditions = tree, node_conditions(tree)
         self._features = {feature["name"]: feature for feature in tree.features}
         self._paths = {path[-1]: path for path in leaf_paths(tree.nodes)}
         self.own: dict[int, Leaf] = {}
-        for node_id, leaf in own_terms(tree.nodes).items():
+        for node_id, leaf in (own or own_terms(tree.nodes)).items():
             # Effects are measured from a term's `mean`, so this makes them the points.
             terms: list[Term] = [
                 {**term, "mean": self._ends(node_id, leaf, term["feature"])[0] if term["basis"] == "linear" else 0.0}

@@ -28,4 +28,5 @@ def library_of(model: Any) -> str | None:
 
 def unconvertible(what: str) -> ModelError:
     cure = "Score a table with the model, and distil that with the config key 'score_columns'."
-    return ModelError(f"{what} cannot be converted to ONNX. {cure}", "not_convertible")
+    other = "In Python, treestill.distill also takes its predict method, and then gives the model's own reasons."
+    return ModelError(f"{what} cannot be converted to ONNX. {cure} {other}", "not_convertible")

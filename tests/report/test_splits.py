@@ -70,7 +70,7 @@ def test_an_interaction_that_the_tree_leaves_out_is_told_from_one_that_it_has():
 
 
 def cancelling():
-    """The root's slope on `a` is steep past 0.2. There a leaf's own term and its base take most of it back."""
+    """The root's slope on `a` is steep past 0.2, and past 0.6 a leaf takes it back."""
     document = priced().tree.to_dict()
     root, *leaves = document["nodes"]
     root["split"] = {"feature": "a", "threshold": 0.5, "missing": "right"}
@@ -82,7 +82,7 @@ def cancelling():
     for node in leaves:
         own = [{**hinge, "knot": 0.6, "coef": [-3.0], "node": node["id"]}] * (node["id"] == root["right"])
         ends = {"bounds": dict.fromkeys("ac", (-1.0, 1.0)), "fill": dict.fromkeys("ac", 0.0)}
-        node["leaf"] = {"intercept": [-0.9 * len(own)], "terms": shared + own, **ends}
+        node["leaf"] = {"intercept": node["mean_score"], "terms": shared + own, **ends}
     return Tree.from_json(json.dumps(document))
 
 

@@ -26,7 +26,7 @@ def test_bodies(monkeypatch, capsys):
 
 
 def test_drift(capsys):
-    run(drift, "--checks", "1")
+    run(drift, "--checks", "1", "--years", "1", "--nights", "3")
     assert [row[2] for row in table_rows(capsys) if row[1] == "200"] == ["0 of 1"] * 2
 
 

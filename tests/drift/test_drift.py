@@ -10,7 +10,7 @@ import pytest
 
 from tests.app.make_release_databases import RELEASES
 from tests.app.test_releases import restore
-from tests.support.api import problem
+from tests.support.api import eventually, problem
 from tests.support.marks import on_both_databases
 from tests.support.samples import loan_rows, loan_table
 from treestill_service._drift import measuring as measure_drift
@@ -43,7 +43,7 @@ def test_the_counts_follow_late_commits_periods_and_erasures(server, shared_depl
 
     # These commit after the count, with earlier ids.
     [first, *_] = explain_at(server, name, MONDAY, loan_rows(150, 3))
-    assert server.get(path)["n"] == 350
+    assert server.get(path)["counted"] == 350
     explain_at(server, name, MONDAY + later, loan_rows(50, 4), black_box=False)
     for options in [
         {"supersedes": [first["id"]]},
@@ -52,7 +52,7 @@ def test_the_counts_follow_late_commits_periods_and_erasures(server, shared_depl
     ]:
         explain_at(server, name, MONDAY, poorer(1, 5), **options)
     whole = server.get(path)
-    assert (whole["n"], whole["output"]["n"], whole["left_out"], whole["step"]) == (400, 350, 3, "day")
+    assert (whole["counted"], whole["n"], whole["left_out"], whole["step"]) == (400, 200, 3, "day")
     assert [(one["start"][:10], one["n"], one["drifted_features"]) for one in whole["periods"]] == [
         ("2026-03-02", 200, []),
         ("2026-03-04", 200, ["income"]),
@@ -68,10 +68,10 @@ def test_the_counts_follow_late_commits_periods_and_erasures(server, shared_depl
     kept = client.drift(name, since=tuesday)
     csv = loan_table(200, 2).assign(income=lambda rows: rows["income"] / 2)[50:].to_csv(index=False).encode()
     evaluated = client.evaluate(name, csv)["drift"]
-    assert (kept["n"], {key: kept[key] for key in evaluated}) == (150, evaluated)
+    assert (kept["n"], {key: kept[key] for key in evaluated}) == (150, evaluated | {"summary": mock.ANY})
 
     server.post(f"/v1/models/{name}/trees/1/purge", reason="Retention")
-    assert server.get(path)["n"] == 350
+    assert server.get(path)["counted"] == 350
     server.post(f"/v1/models/{name}/trees/1/withdraw", reason="Retired")
     assert shared_deployment.query(f"SELECT size {own}") == []
     problem(server.http.get(path), 410, "version_withdrawn")
@@ -96,9 +96,9 @@ def test_a_backlog_a_gate_the_command_and_the_page(server, client, treestill, na
         assert (begun["n"], begun["pending"]) == (0, 300)
         assert "not the whole answer" in begun["summary"]
         assert treestill("drift", name, "--since", "2026-03-10").returncode == 1
-    diluted = client.drift(name)
-    assert (diluted["drifted"], diluted["drifted_lately"]) == (False, True)
-    assert "day from 2026-03-11" in diluted["summary"]
+    latest = client.drift(name)
+    assert (latest["drifted"], latest["since"][:10], latest["n"], latest["counted"]) == (True, "2026-03-11", 200, 2300)
+    assert treestill("drift", name, "--until", "2026-03-01").returncode == 2
     assert treestill("drift", name, "--until", "2026-03-10").returncode == 0
     (tmp_path / "gate.toml").write_text('[[checks]]\nmetric = "drift.features.age.psi"\nmax = 0.25')
     assert treestill("drift", name, "--since", "2026-03-10", "--gate", tmp_path / "gate.toml").returncode == 0
@@ -137,12 +137,43 @@ def test_an_older_version_builds_its_histograms_from_its_table_or_says_why_not(d
         assert evaluation["drift"]["features_drifted"] == 1
 
 
-def test_a_batch_that_keeps_one_class_does_not_mark_the_version_as_drifted(server, shared_deployment, client, name):
+def test_a_batch_that_keeps_one_class_neither_raises_nor_clears_an_alarm(server, client, name):
+    def after_a_batch(seed):
+        table = loan_table(900, seed).to_csv(index=False).encode()
+        client.wait(client.submit_batch(name, table, only="default", calls=0))
+        return client.drift(name)
+
     server.distil(name)
-    server.explain(name, loan_rows(20, 3), calls=0)
-    client.wait(client.submit_batch(name, loan_table(400, 6).to_csv(index=False).encode(), only="default", calls=0))
-    whole, declines = client.drift(name), client.drift(name, label="default")
-    assert whole["drifted"] and "stored only their 'default' rows" in whole["warnings"][-1]
-    assert not declines["drifted"] and not declines["warnings"]
-    finding = f"SELECT finding FROM drift_cursors JOIN versions ON versions.id = version_id WHERE model = '{name}'"
-    assert shared_deployment.query(finding) == [(None,)]
+    declines = after_a_batch(6)
+    assert (declines["drifted"], declines["label"], declines["n"] > 0) == (False, "default", True)
+    server.explain(name, poorer(200, 2), calls=0)
+    assert after_a_batch(7)["drifted"]
+
+
+@on_both_databases
+def test_an_alarm_starts_unasked_keeps_its_date_and_ends_with_enough_rows(deployment):
+    def alarms():
+        return [
+            entry["drifted"] for entry in server.get("/v1/journal", limit=1000)["items"] if entry["kind"] == "drift"
+        ]
+
+    def after(day, rows):
+        ids = [f"{day}/{number}" for number in range(len(rows))]
+        for _ in range(2):
+            explain_at(server, "watched", MONDAY + timedelta(days=day), rows, prediction_ids=ids)
+        found = server.get("/v1/models/watched/trees/1/drift")
+        return found["since"] and found["since"][:10], found["counted"], found["features_drifted"]
+
+    server = deployment.host(drift_seconds=0.1)
+    server.distil("watched")
+    assert after(0, loan_rows(300, 3)) == (None, 300, 0)
+    assert after(1, poorer(150, 4)) == ("2026-03-03", 450, 1)
+    assert after(2, poorer(150, 5)) == ("2026-03-03", 600, 1)
+    assert after(3, loan_rows(3, 6)) == ("2026-03-03", 603, 1)
+    assert after(4, loan_rows(200, 7)) == (None, 803, 0)
+    eventually(lambda: alarms() == [True, False])
+
+    server = deployment.host(drift_seconds=0.1)
+    server.explain("watched", poorer(200, 8), calls=0)
+    eventually(lambda: alarms() == [True, False, True])
+    assert deployment.run("audit").returncode == 0

@@ -188,3 +188,24 @@ def test_a_gate_reads_drift_and_never_passes_without_rows():
     assert statuses() == statuses(drift=nothing) == ["failed"] * 3
     with pytest.raises(ConfigError, match="Did you mean 'psi'"):
         Gate.parse({"checks": [{"metric": "drift.output.psii", "max": 1}]})
+
+
+def test_rare_levels_show_a_change_among_them_and_no_psi_by_chance():
+    def town(frame):
+        return next(entry for entry in drift_of(frame, counter)["features"] if entry["feature"] == "town")
+
+    def even(count, seed, levels=300):
+        return awkward(count, seed).assign(town=np.random.default_rng(seed).choice(TOWNS[:levels], count))
+
+    counter = counter_for(even(3000, 1))
+    assert [town(even(3000, 2, levels))["drifted"] for levels in (300, 150)] == [False, True]
+    assert town(even(200, 3))["psi"] < 0.05
+
+
+def test_a_column_that_is_mostly_zero_shows_a_change_in_its_other_values():
+    def arrears(seed, least):
+        random = np.random.default_rng(seed)
+        return awkward(3000, seed).assign(visits=(random.random(3000) < 0.09) * random.uniform(least, 5000, 3000))
+
+    counter = counter_for(arrears(1, 50))
+    assert [drifted_features(drift_of(arrears(2, least), counter)) for least in (50, 4000)] == [[], ["visits"]]

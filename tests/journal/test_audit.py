@@ -65,7 +65,8 @@ CHANGES = {
 
 
 def test_an_untouched_database_passes_with_its_erasures_and_only_with_its_own_key(books):
-    assert {entry["kind"] for entry in books.server.get("/v1/journal", limit=1000)["items"]} == set(get_args(EntryKind))
+    kinds = {entry["kind"] for entry in books.server.get("/v1/journal", limit=1000)["items"]}
+    assert kinds == set(get_args(EntryKind)) - {"drift"}  # Its entries are audited in the tests of drift.
     kept = books.saved(books.server.get("/v1/journal/checkpoint"))
     passed = books.deployment.run("audit", "--public-key", books.public_key, "--checkpoint", kept)
     assert (passed.returncode, passed.stdout[:7]) == (0, "Passed:"), passed.stdout + passed.stderr

@@ -5,7 +5,9 @@ from .histograms import RowCounter as RowCounter
 from .histograms import Tally as Tally
 from .histograms import histograms_from_table as histograms_from_table
 from .histograms import usual_shares as usual_shares
+from .judging import FEW_ROWS as FEW_ROWS
 from .judging import DriftJudge as DriftJudge
+from .latest import latest_drift as latest_drift
 from .shapes import Drift as Drift
 from .shapes import DriftPeriod as DriftPeriod
 from .shapes import DriftRate as DriftRate

@@ -32,6 +32,10 @@ class NumberAxis:
         bins = int(np.clip(counts.sum() // _LEAST_ROWS_PER_BIN, 2, _MOST_BINS))
         below = np.cumsum(counts)[:-1] / counts.sum()
         gaps = np.unique([np.abs(below - step / bins).argmin() for step in range(1, bins)])
+        # Where a few values, such as 0, take most of the deciles, the others get quartiles of their own.
+        others = np.cumsum(np.where(counts * bins < counts.sum(), counts, 0))
+        if _LEAST_ROWS_PER_BIN * 4 <= others[-1] < counts.sum() * 4 / bins:
+            gaps = np.union1d(gaps, [np.abs(others[:-1] - others[-1] * step / 4).argmin() for step in range(1, 4)])
         return cls((distinct[gaps] / 2 + distinct[gaps + 1] / 2).tolist(), ends)
 
     @property

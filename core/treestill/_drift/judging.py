@@ -22,8 +22,9 @@ LEAST_PSI = 0.1
 # The chance of any false alarm in one check, which its tests share equally.
 _FALSE_ALARMS = 0.01
 _LEAST_ODDS_RATIO, _LEAST_RATE_CHANGE = 1.5, 0.02
-_RARE_SHARE, _RARE = 0.01, "(rare)"
-_FEW_ROWS = 100
+# A level is rare below the share that gives it so many rows on the smaller side, kept between these two.
+_LEAST_LEVEL_ROWS, _RARE_SHARES, _RARE = 10, (0.01, 0.05), "(rare)"
+FEW_ROWS = 100
 _NO_OUTPUT = "No row has an answer of the black box or a production score."
 _NO_ROWS = "There are no rows to compare with the reference."
 
@@ -70,10 +71,12 @@ def share_p_values(reference: Indices | int, reference_n: int, new: Indices | in
 
 
 def _pearson(table: Indices) -> float:
-    if table.shape[1] < 2:
-        return 1.0
+    return float(chdtrc(table.shape[1] - 1, _chi_squared(table))) if table.shape[1] > 1 else 1.0
+
+
+def _chi_squared(table: Indices) -> float:
     expected = np.outer(table.sum(axis=1) / table.sum(), table.sum(axis=0))
-    return float(chdtrc(table.shape[1] - 1, ((table - expected) ** 2 / expected).sum()))
+    return float(((table - expected) ** 2 / expected).sum())
 
 
 @dataclass(frozen=True)
@@ -202,13 +205,20 @@ class DriftJudge:
 
     def _levels(self, names: list[str], before: Indices, after: Indices) -> DistributionDrift:
         """Many rare levels would give a large PSI by chance alone, so those that are rare on both sides are pooled."""
-        rare = (np.maximum(before / before.sum(), after / after.sum()) < _RARE_SHARE) & (before + after > 0)
+        least = np.clip(_LEAST_LEVEL_ROWS / min(before.sum(), after.sum()), *_RARE_SHARES)
+        rare = (np.maximum(before / before.sum(), after / after.sum()) < least) & (before + after > 0)
         if rare.sum() < 2:
             return self._distribution(names, before, after)
         kept = [name for name, is_rare in zip(names, rare, strict=True) if not is_rare]
         pooled = (np.append(counts[~rare], counts[rare].sum()) for counts in (before, after))
         # This pooling looks at which side has the rows, so the test must not rest on it.
-        return self._distribution([*kept, _RARE], *pooled, p_value=homogeneity(before, after))
+        found = self._distribution([*kept, _RARE], *pooled, p_value=homogeneity(before, after))
+        if found["p_value"] < self._level and before[rare].any() and after[rare].any():
+            # Beyond what chance gives it, chi-squared in the pool estimates the PSI that pooling hid.
+            excess = _chi_squared(np.array([before[rare], after[rare]])) - (rare.sum() - 1)
+            found["psi"] += max(0.0, float(excess * (1 / before.sum() + 1 / after.sum())))
+            found["drifted"] = found["psi"] >= LEAST_PSI
+        return found
 
     def _distribution(
         self,
@@ -244,8 +254,8 @@ class DriftJudge:
 
     def _warnings(self, new: Counts) -> Iterator[str]:
         count, answered = int(new[ROWS][0]), int(new[AGREEMENT].sum())
-        if min(count, self._reference[ROWS][0]) < _FEW_ROWS:
-            yield f"With fewer than {_FEW_ROWS} rows on one side, only a large change can be told from chance."
+        if min(count, self._reference[ROWS][0]) < FEW_ROWS:
+            yield f"With fewer than {FEW_ROWS} rows on one side, only a large change can be told from chance."
         if 0 < answered < count:
             rows = counted(count - answered, "row")
             yield f"The black box's answer is not known for {rows}: there, only the features are counted."

@@ -47,6 +47,7 @@ def upgrade() -> None:
     _store_facts()
     _add_webhook_cursors()
     _know_teams_and_people()
+    _watch_drift()
 
 
 def _store_facts() -> None:
@@ -166,3 +167,29 @@ def _know_teams_and_people() -> None:
     with op.batch_alter_table("sessions") as sessions:
         sessions.alter_column("key_name", nullable=True)
         sessions.add_column(sa.Column("claims", sa.Text))
+
+
+def _watch_drift() -> None:
+    op.execute("DELETE FROM drift_blocks")
+    op.execute("UPDATE drift_cursors SET seq = 0, finding = replace(finding, '_lately', '')")
+    op.add_column("drift_blocks", sa.Column("chosen", sa.Boolean))
+    serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    version = sa.ForeignKey("versions.id", name="drift_alarms_version_id_fkey")
+    op.create_table(
+        "drift_alarms",
+        sa.Column("id", Name, nullable=False),
+        sa.Column("version_id", serial, version, nullable=False),
+        sa.Column("drifted", sa.Boolean, nullable=False),
+        sa.Column("created_at", Moment, nullable=False),
+        sa.Column("created_by", sa.Text),
+        sa.PrimaryKeyConstraint("id", name="drift_alarms_pkey"),
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        events = "UPDATE OR DELETE OR TRUNCATE"
+        op.execute(
+            f"CREATE TRIGGER immutable BEFORE {events} ON drift_alarms EXECUTE FUNCTION treestill_refuse_change()"
+        )
+        return
+    refusal = "BEGIN SELECT RAISE(ABORT, 'The rows of drift_alarms are immutable.'); END"
+    for event in ("update", "delete"):
+        op.execute(f"CREATE TRIGGER drift_alarms_refuse_{event} BEFORE {event} ON drift_alarms {refusal}")

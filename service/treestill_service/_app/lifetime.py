@@ -11,6 +11,7 @@ from treestill._base import ConfigError
 from treestill_service._app.migration import open_database
 from treestill_service._batches.job import BATCH_KIND, SHARE_KIND
 from treestill_service._distillations.job import DISTILLATION
+from treestill_service._drift.watching import keep_watching
 from treestill_service._governance.erasing import keep_sweeping
 from treestill_service._journal.notary import Notary
 from treestill_service._platform.access.issuers import Issuer
@@ -39,7 +40,7 @@ class Runtime(Service):
         # A worker neither signs nor serves, so it needs no secret.
         issuers = [*map(Issuer, read_trusts(settings.oidc_file))] if signer and settings.oidc_file else []
         receivers = read_receivers(settings.webhooks_file) if signer and settings.webhooks_file else []
-        database = open_database(settings)
+        database, self._serves = open_database(settings), signer
         self._senders = [Sender(settings, database, receiver) for receiver in receivers]
         notary, catalogue = Notary(settings, database, signer=signer), Catalogue(settings, database)
         super().__init__(
@@ -58,6 +59,8 @@ class Runtime(Service):
             self._sweep,
             self._retire,
         ]
+        if self._serves:
+            loops.append(self._watch_drift)
         if self.settings.workers:
             loops.append(Worker(*parts, JOB_KINDS).run)
         self._threads = [threading.Thread(target=loop, name=loop.__qualname__) for loop in loops]
@@ -80,6 +83,9 @@ class Runtime(Service):
 
     def _retire(self) -> None:
         self[BlackBoxes].retire_withdrawn(self.stopping)
+
+    def _watch_drift(self) -> None:
+        keep_watching(self)
 
     def _sweep(self) -> None:
         keep_sweeping(self.database, self.stopping)

@@ -1,7 +1,6 @@
 """A batch's parts and results. Any worker may explain any part: the one that deletes it stores it, so only one does."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,7 +13,6 @@ from treestill._evidence import SigningKey
 from treestill._explain import Recorder
 from treestill._tables import FileChunk
 from treestill_service._batches.shapes import BATCH, Batch, Rejection, Tally
-from treestill_service._drift.shapes import Selection
 from treestill_service._explanations.queries.lookup import Search
 from treestill_service._explanations.queries.storing import Record, insert_sealed
 from treestill_service._platform.database.bodies import STORED, Stored, unpacked
@@ -30,7 +28,6 @@ from treestill_service._platform.database.tables import (
 )
 from treestill_service._platform.ids import id_after, now, position_in
 from treestill_service._platform.jobs.queries import IS_SHOWN, UNFINISHED, Lane, queued_jobs
-from treestill_service._versions.queries.versions import Version
 
 Body = TypeVar("Body")
 
@@ -39,7 +36,6 @@ _ARROW = b"\xff" * 4
 _PARTS_AT_ONCE = 20
 _REJECTIONS_SHOWN = 20
 _RESULTS_AT_ONCE = 20
-_LATEST_BATCHES = 2_000
 # A free slot would have taken a job by now.
 _UNSERVED = timedelta(seconds=2)
 _WAITS_SINCE = sa.func.coalesce(jobs.c.started_at, jobs.c.created_at)
@@ -191,18 +187,14 @@ def _added(batch: Batch, result: PartResult) -> Batch:
     return batch
 
 
-def rows_chosen_by_class(connection: sa.Connection, version: Version, selection: Selection) -> Counter[str]:
-    """Count, by class, the rows of the latest batches of this time that passed over other classes."""
-    query = sa.select(jobs.c.outcome).filter_by(model=version.model, version=version.version, kind=BATCH)
-    if selection.since:
-        query = query.where(sa.or_(jobs.c.finished_at.is_(None), jobs.c.finished_at >= selection.since))
-    if selection.until:
-        query = query.where(jobs.c.created_at < selection.until)
-    chosen: Counter[str] = Counter()
-    for outcome in connection.scalars(query.order_by(jobs.c.id.desc()).limit(_LATEST_BATCHES)):
-        if (batch := Batch.model_validate(outcome["batch"])).skipped:
-            chosen[str(batch.options.only)] += batch.explained
-    return chosen
+def parts_chosen_by_class(connection: sa.Connection, first_ids: Collection[str]) -> set[str]:
+    """Return those of these ids that begin a part of a batch with `only`."""
+    parts = (
+        sa.select(batch_results.c.first_id, jobs.c.outcome).join(jobs).where(batch_results.c.first_id.in_(first_ids))
+    )
+    return {
+        first for first, outcome in connection.execute(parts) if outcome["batch"]["options"].get("only") is not None
+    }
 
 
 def could_use_a_share(connection: sa.Connection, job_id: str, least_parts: int) -> bool:

@@ -34,7 +34,7 @@ def drift(
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
-    """Compare a version's stored explanations, or a table, with its reference rows. Exits 1 if they have drifted."""
+    """Compare a version's latest explanations, or a table, with its reference rows. Exits 1 if they have drifted."""
     from treestill._gate import Gate, judge
     from treestill_service._cli.outcomes import checks_text
     from treestill_service._cli.printing import json_text, truth_lines
@@ -70,6 +70,8 @@ def drift(
         verdict = [checks_text(result["checks"]), result["summary"]] if result else []
         truth = "\n".join(truth_lines(evaluation) if evaluation else ())
         typer.echo("\n\n".join(filter(None, [*_blocks(f"{name}, version {version}: ", found), truth, *verdict])))
+    if not result and not found["features"]:
+        raise DataError("Nothing was compared, so it is not known whether the rows have drifted.")
     if not result["passed"] if result else found["drifted"]:
         raise typer.Exit(CHECK_FAILED)
 

@@ -1,7 +1,6 @@
-"""Counts a version's stored explanations for drift, each once. It runs in a child, and only when drift is asked for."""
+"""Counts a version's stored explanations for drift, each once. It runs in a child."""
 
 import contextlib
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,26 +10,29 @@ from treestill._base import DataError
 from treestill._blackbox import Signature
 from treestill._drift import RowCounter, Tally
 from treestill._tables import InstanceReader, Instances
+from treestill_service._batches.queries import parts_chosen_by_class
 from treestill_service._drift import queries as store
 from treestill_service._drift.queries import Block, Member
 from treestill_service._drift.shapes import Selection
 from treestill_service._explanations.queries.stored import decisions_of
 from treestill_service._journal.queries.entries import journal_size
 from treestill_service._platform.database.connections import Connection
-from treestill_service._platform.ids import hour_of
+from treestill_service._platform.ids import hour_of, id_after
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._versions.queries.versions import Version
 
-# An erasure, or a time that falls inside a block, has at most this many explanations read again.
-BLOCK_SIZE = 2_000
+_READ_AT_ONCE = 2_000
+# Drift is dated to a block, so one that is full enough ends with its request.
+_FULL_ENOUGH, _BLOCK_SIZE = 100, 500
 
 
 @dataclass(frozen=True)
 class Counted:
-    """`pending` explanations must still be counted before `blocks` are whole."""
+    """`pending` explanations must still be counted before `blocks` are whole. They end at the entry `reached`."""
 
     blocks: list[Block]
     pending: int
+    reached: int
 
 
 class ExplanationCounter:
@@ -64,32 +66,38 @@ class ExplanationCounter:
                 ready.append(self._refill(block))
             else:
                 pending += block.size
-        return Counted(ready, pending)
+        return Counted(ready, pending, reached)
 
     def _advance(self, sealed: int) -> bool:
         """Count the next explanations, and say whether there may be more."""
         with self._database.read() as connection:
             start = store.counted_up_to(connection, self._version)
-            members = store.next_members(connection, self._version, start, sealed, BLOCK_SIZE)
+            members = store.next_members(connection, self._version, start, sealed, _READ_AT_ONCE)
+            chosen = parts_chosen_by_class(connection, {id_after(member.id, 0) for member in members})
         if start >= sealed:
             return False
-        by_hour = defaultdict(list)
+        runs: list[tuple[list[Member], bool]] = []
         for member in members:
-            by_hour[hour_of(member.id)].append(member)
-        made = [self._block_of(own) for own in by_hour.values()]
+            is_chosen = id_after(member.id, 0) in chosen
+            if not runs or runs[-1][1] != is_chosen or _ends_before(runs[-1][0], member):
+                runs.append(([], is_chosen))
+            runs[-1][0].append(member)
+        made = [self._block_of(*run) for run in runs]
         with store.changing_blocks(self._database, self._version) as connection:
             if store.counted_up_to(connection, self._version) == start:  # Otherwise another counter was quicker.
                 for block, read in made:
                     self._append(
                         connection, replace(block, tally=None) if store.any_erased(connection, read) else block
                     )
-                store.move_cursor(connection, self._version, members[-1].seq if len(members) == BLOCK_SIZE else sealed)
+                reached = members[-1].seq if len(members) == _READ_AT_ONCE else sealed
+                store.move_cursor(connection, self._version, reached)
         return True
 
     def _append(self, connection: Connection, block: Block) -> None:
         """Add to the hour's last block if there is room, so that frequent requests do not make many small ones."""
         last = store.last_block(connection, self._version, block.hour)
-        if last and last.tally is not None and block.tally is not None and last.size + block.size <= BLOCK_SIZE:
+        has_room = last and last.chosen == block.chosen and max(last.size, block.size) < _FULL_ENOUGH
+        if last and has_room and last.tally is not None and block.tally is not None:
             block = replace(
                 block,
                 first_seq=last.first_seq,
@@ -102,7 +110,7 @@ class ExplanationCounter:
         store.save_block(connection, self._version, block)
 
     def _refill(self, stale: Block) -> Block:
-        block, read = self._block_of(self._members_of(stale))
+        block, read = self._block_of(self._members_of(stale), stale.chosen)
         with store.changing_blocks(self._database, self._version) as connection:
             if not store.any_erased(connection, read):
                 store.refill_block(connection, self._version, block)
@@ -111,19 +119,26 @@ class ExplanationCounter:
     def _part_of(self, block: Block, selection: Selection) -> Block:
         low, high = store.id_range(selection)
         members = [member for member in self._members_of(block) if low <= member.id < high]
-        return self._block_of(members)[0] if members else replace(block, size=0, left_out=0, tally=b"")
+        return self._block_of(members, block.chosen)[0] if members else replace(block, size=0, left_out=0, tally=b"")
 
     def _members_of(self, block: Block) -> list[Member]:
         with self._database.read() as connection:
             return store.members_of(connection, self._version, block)
 
-    def _block_of(self, members: list[Member]) -> tuple[Block, list[str]]:
+    def _block_of(self, members: list[Member], chosen: bool) -> tuple[Block, list[str]]:
         """Return the block, and the ids of those members that had not been erased."""
         seqs, ids = zip(*members, strict=True)
         self._budget -= len(ids)
         with self._database.read() as connection:
             bodies = decisions_of(connection, ids)
-        rows = [row for body in bodies.values() if (row := self._row_of(body))]
+            forerunners = store.forerunners(connection, self._version, ids)
+            earlier = decisions_of(connection, set(forerunners.values())) if forerunners else {}
+        rows = []
+        for own, body in bodies.items():
+            row, sent_before = self._row_of(body), earlier.get(forerunners.get(own, ""))
+            was = sent_before and self._row_of(sent_before)
+            if row and not (was and repr(was[0]) == repr(row[0])):  # As text, a missing number equals itself.
+                rows.append(row)
         tally = Tally.total([])
         if rows:
             cells, outputs = zip(*rows, strict=True)
@@ -137,6 +152,7 @@ class ExplanationCounter:
             size=len(ids),
             left_out=len(bodies) - len(rows),
             tally=tally.to_bytes(),
+            chosen=chosen,
         )
         return block, list(bodies)
 
@@ -148,3 +164,9 @@ class ExplanationCounter:
                 answer = stored.get("black_box") or stored.get("production") or self._no_answer
                 return self._reader.read([stored["instance"]]).cells[0], answer["output"]
         return None
+
+
+def _ends_before(block: list[Member], member: Member) -> bool:
+    is_same_request = id_after(block[-1].id, 0) == id_after(member.id, 0)
+    is_full = len(block) >= (_BLOCK_SIZE if is_same_request else _FULL_ENOUGH)
+    return is_full or hour_of(block[-1].id) != hour_of(member.id)

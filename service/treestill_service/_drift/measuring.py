@@ -1,38 +1,36 @@
-"""Compares a version's stored explanations with its reference rows, as a whole and period by period."""
+"""Compares a version's stored explanations with its reference rows: the latest, and period by period."""
 
 import asyncio
 from collections import defaultdict
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import cast
+from itertools import groupby
+from typing import TYPE_CHECKING, cast
 
 from treestill._base import counted, listed
-from treestill._drift import Tally
+from treestill._drift import Drift, Tally
 from treestill._report import checked_report
 from treestill._tree import FrozenTree
-from treestill_service._batches.queries import rows_chosen_by_class
+from treestill_service._drift.queries import Block, keep_finding
 from treestill_service._drift.shapes import Selection, Step, VersionDrift
 from treestill_service._journal.notary import Notary
-from treestill_service._platform.database.connections import Database
-from treestill_service._platform.ids import timestamp
+from treestill_service._platform.ids import moment_of, timestamp
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
-from treestill_service._versions.queries.standings import keep_drift_finding
 from treestill_service._versions.queries.versions import Version
 from treestill_service._versions.reopening import row_counter
 from treestill_service._versions.standing import DriftFinding
+
+if TYPE_CHECKING:
+    from treestill._drift import DriftJudge
 
 # Values, rather than rows, so that a request for a wide model takes no longer.
 _VALUES_PER_REQUEST = 1_000_000
 _MOST_ROWS_PER_REQUEST = 50_000
 _FEATURES_OVER_TIME = 10
-_LEAST_CHOSEN_SHARE = 0.02
-_CHOSEN = (
-    "Batches stored only their '{label}' rows, so these rows are no fair sample, and that alone can look like drift. "
-    "Ask for that label alone, or check a whole file."
-)
-# A list has no room for the warning that fewer rows show only a large change.
-_LEAST_TO_CLEAR = 100
+# The latest blocks are looked at one by one, and those before them by the day.
+_MOST_BLOCKS, _MOST_PARTS = 200, 600
 # The span, in hours, below which each step is used.
 _STEPS: dict[Step, int] = {"hour": 48, "day": 24 * 92, "week": 24 * 7 * 104}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -42,33 +40,12 @@ async def measure_drift(service: Service, version: Version, selection: Selection
     """A large backlog takes several requests: `pending` says how much is left."""
     await asyncio.to_thread(service[Notary].try_to_seal)
     budget = min(_MOST_ROWS_PER_REQUEST, _VALUES_PER_REQUEST / len(version.signature["columns"]))
-    drift = await service.analyses.run(stored_drift, version, selection, budget)
-    finding = _finding(drift)
-    if (drift["drifted"] or drift["drifted_lately"]) and selection.label is None:
-        chosen = await asyncio.to_thread(_chosen_classes, service.database, version, selection, drift["n"])
-        drift["warnings"] += [_CHOSEN.format(label=label) for label in chosen]
-        finding = None if chosen else finding
-    # Part of the rows can raise an alarm, but cannot clear one.
-    if selection == Selection() and not (drift["pending"] and finding in ("steady", None)):
-        await asyncio.to_thread(keep_drift_finding, service.database, version, finding)
-    return drift
-
-
-def _chosen_classes(database: Database, version: Version, selection: Selection, rows: int) -> list[str]:
-    """Storing only the declines looks like drift, and must not mark the version as drifted."""
-    with database.read() as connection:
-        chosen = rows_chosen_by_class(connection, version, selection)
-    return [label for label, count in chosen.items() if count >= _LEAST_CHOSEN_SHARE * rows]
-
-
-def _finding(drift: VersionDrift) -> DriftFinding | None:
-    if drift["drifted"]:
-        return "drifted"
-    return "drifted_lately" if drift["drifted_lately"] else "steady" if drift["n"] >= _LEAST_TO_CLEAR else None
+    return await service.analyses.run(stored_drift, version, selection, budget)
 
 
 def stored_drift(workshop: Workshop, version: Version, selection: Selection, budget: float) -> VersionDrift:
-    from treestill._drift import DriftJudge
+    """A measurement of all the explanations is kept as the version's finding."""
+    from treestill._drift import FEW_ROWS, DriftJudge
     from treestill_service._drift.counting import ExplanationCounter
 
     if selection.since and selection.until and selection.since >= selection.until:
@@ -83,19 +60,21 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
     step: Step = next((step for step, longest in _STEPS.items() if span < longest), "quarter")
     by_start = defaultdict(list)
     for block in blocks:
-        by_start[_start_of(_EPOCH + timedelta(hours=block.hour), step)].append(block.tally or b"")
-    tallies = {start: Tally.total(map(Tally.from_bytes, stored)) for start, stored in by_start.items()}
-    drift = judge.drift(Tally.total(tallies.values()))
-    # A long steady past dilutes a recent change. The last period may have only begun, so the one before counts too.
-    recent = {start: judge.drift(tallies[start]) for start in list(tallies)[-2:]}
-    changed = [start for start, own in recent.items() if own["drifted"]]
-    lately = [entry for start in changed[-1:] for entry in recent[start]["features"] if entry["drifted"]]
-    ranked = [*lately[: _FEATURES_OVER_TIME // 2], *drift["features"]]
-    leading = list(dict.fromkeys(entry["feature"] for entry in ranked))[:_FEATURES_OVER_TIME]
-    if changed and not drift["drifted"]:
-        since = f"{changed[-1]:%Y-%m-%dT%H:%MZ}" if step == "hour" else f"{changed[-1]:%Y-%m-%d}"
-        drift["summary"] += f" But the {step} from {since} is another matter. {recent[changed[-1]]['summary']}"
-    periods = [judge.period(timestamp(start), tally, leading) for start, tally in tallies.items()]
+        by_start[_start_of(_EPOCH + timedelta(hours=block.hour), step)].append(block)
+    judged, drift, judged_since, since = _now(judge, blocks)
+    leading = [entry["feature"] for entry in drift["features"][:_FEATURES_OVER_TIME]]
+    periods = [judged.period(timestamp(start), _total(own), leading) for start, own in by_start.items()]
+    total = sum(period["n"] for period in periods if period)
+    label = selection.label if judged is judge else str((judge.tree.classes or [])[judged.decision or 0])
+    if judged is not judge:
+        drift["summary"] += f" Batches stored only their '{label}' rows, so both sides keep to that class."
+    if since:
+        drift["summary"] += f" It began on {since:%Y-%m-%d at %H:%M} UTC."
+    if drift["n"] < total:
+        drift["summary"] += f" These are the latest of {counted(total, 'row')}: those before them were different."
+    if selection == Selection() and not found.pending:
+        finding: DriftFinding | None = "drifted" if since else "steady" if drift["n"] >= FEW_ROWS else None
+        keep_finding(workshop.database, version, finding, found.reached)
     if found.pending:
         drift["summary"] += (
             f" This is not the whole answer: {counted(found.pending, 'explanation')} must still be counted."
@@ -105,15 +84,47 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
         {
             "model": version.model,
             "version": version.version,
-            **selection.spelled(),
+            "since": since and timestamp(since),
+            "judged_since": judged_since and timestamp(judged_since),
+            "until": selection.spelled()["until"],
+            "label": label,
+            "counted": total,
             "pending": found.pending,
             "left_out": sum(block.left_out for block in found.blocks),
             **drift,
-            "drifted_lately": bool(changed),
+            "drifted_lately": drift["drifted"],
             "step": step,
             "periods": [period for period in periods if period],
         },
     )
+
+
+def _now(judge: "DriftJudge", blocks: list[Block]) -> tuple["DriftJudge", Drift, datetime | None, datetime | None]:
+    """Return the judge that has the last word, its finding, when its rows begin, and when their drift began.
+
+    Rows that were chosen for their class are no fair sample, so they count only among the rows of that class.
+    """
+    from treestill._drift import latest_drift
+
+    streams = [(judge, blocks)]
+    if judge.decision is None and (chosen := [block for block in blocks if block.chosen]):
+        decisions = judge.histograms.counts(_total(chosen))["decisions", 0].nonzero()[0].tolist()
+        fair = [block for block in blocks if not block.chosen]
+        streams = [(judge, fair), *((replace(judge, decision=one), blocks) for one in decisions)]
+    findings = []
+    for own, stream in streams:
+        days = [[*day] for _, day in groupby(stream[:-_MOST_BLOCKS], lambda block: block.hour // 24)]
+        parts = [*days, *([block] for block in stream[-_MOST_BLOCKS:])]
+        oldest = max(len(parts) - _MOST_PARTS, 0) + 1
+        parts[:oldest] = [[block for part in parts[:oldest] for block in part]] if parts else []
+        drift, first, began = latest_drift(own, [*map(_total, parts)])
+        times = (moment_of(parts[at][0].first_id) if parts and at is not None else None for at in (first, began))
+        findings.append((own, drift, next(times), next(times)))
+    return next((one for one in findings if one[1]["drifted"]), max(findings, key=lambda one: one[1]["n"]))
+
+
+def _total(blocks: list[Block]) -> Tally:
+    return Tally.total(Tally.from_bytes(block.tally or b"") for block in blocks)
 
 
 def _decision(tree: FrozenTree, label: str | None) -> int | None:

@@ -39,10 +39,12 @@ async def show_drift(
 ) -> Response:
     service = service_of(request)
     served = await service[Catalogue].find(name, ref)
-    drift = await measure_drift(service, served.stored, Selection(since=since, until=until, label=label))
+    asked = Selection(since=since, until=until, label=label)
+    drift = await measure_drift(service, served.stored, asked)
     classes = [str(one) for one in served.tree.classes or ()]
     place = await asyncio.to_thread(place_of, service.database, served.stored)
-    return page(request, "drift.html", drift=drift, classes=classes, charts=await draw(drift_charts, drift), **place)
+    charts = await draw(drift_charts, drift)
+    return page(request, "drift.html", drift=drift, asked=asked.spelled(), classes=classes, charts=charts, **place)
 
 
 @router.get("/models/{name}/trees/{ref}/drift/part")

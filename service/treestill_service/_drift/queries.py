@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from treestill_service._drift.shapes import Selection
+from treestill_service._journal.queries.entries import enter
 from treestill_service._journal.queries.tree import lock_journal
 from treestill_service._platform.database.connections import Database, upsert
-from treestill_service._platform.database.drift_tables import drift_blocks, drift_cursors
+from treestill_service._platform.database.drift_tables import drift_alarms, drift_blocks, drift_cursors
 from treestill_service._platform.database.evidence_tables import journal
-from treestill_service._platform.database.tables import erasures, explanations, versions
-from treestill_service._platform.ids import hour_of, id_floor
+from treestill_service._platform.database.tables import erasures, explanations, version_bodies, versions
+from treestill_service._platform.ids import hour_of, id_floor, new_id, now
 from treestill_service._versions.queries.versions import Version, resolve
+from treestill_service._versions.standing import DriftFinding
 
 
 class Member(NamedTuple):
@@ -36,6 +38,7 @@ class Block:
     size: int
     left_out: int
     tally: bytes | None
+    chosen: bool
 
     def is_within(self, selection: Selection) -> bool:
         low, high = id_range(selection)
@@ -124,6 +127,45 @@ def forget_counts(connection: sa.Connection, ids: Collection[str]) -> None:
         touched = drift_blocks.c.first_id <= max(erased), drift_blocks.c.last_id >= min(erased)
         blocks = drift_blocks.update().filter_by(version_id=version_id, hour=hour).where(*touched)
         connection.execute(blocks.values(tally=None))
+
+
+def forerunners(connection: sa.Connection, version: Version, ids: Collection[str]) -> dict[str, str]:
+    """Return, for those that have one, the version's previous explanation with the same prediction id."""
+    own, other = explanations.c, explanations.alias().c
+    # The sums keep the planners on the index of prediction ids.
+    same = other.prediction_id == own.prediction_id, other.model + "" == version.model, other.version + 0 == own.version
+    previous = sa.select(other.id).where(*same, other.id < own.id).order_by(other.id.desc()).limit(1)
+    pairs = connection.execute(sa.select(own.id, previous.scalar_subquery()).where(own.id.in_(ids)))
+    return {later: earlier for later, earlier in pairs if earlier}
+
+
+def newest_explanations(connection: sa.Connection) -> list[sa.Row[Any]]:
+    """Return each version that has any and is not withdrawn: its id, the newest's, and when drift was last found."""
+    own = explanations.c.model == versions.c.model, explanations.c.version == versions.c.version
+    newest = sa.select(sa.func.max(explanations.c.id)).where(*own).scalar_subquery()
+    query = sa.select(versions.c.id, newest, drift_cursors.c.found_at).select_from(versions).join(version_bodies)
+    return [row for row in connection.execute(query.outerjoin(drift_cursors)) if row[1]]
+
+
+def keep_finding(database: Database, version: Version, finding: DriftFinding | None, reached: int) -> None:
+    """Lists show what was last found, and the journal each start and end. A count that was overtaken says nothing."""
+    with changing_blocks(database, version) as connection:
+        before = connection.scalar(sa.select(drift_cursors.c.finding).filter_by(version_id=version.id))
+        if finding is None and before == "drifted":
+            return
+        if next_members(connection, version, reached, counted_up_to(connection, version), 1):
+            return
+        own = drift_cursors.update().filter_by(version_id=version.id)
+        connection.execute(own.values(finding=finding, found_at=now()))
+        if (before == "drifted") != (finding == "drifted"):
+            alarm = {
+                "id": new_id(now()),
+                "version_id": version.id,
+                "drifted": finding == "drifted",
+                "created_at": now(),
+            }
+            connection.execute(drift_alarms.insert(), alarm)
+            enter(connection, "drift", alarm["id"])
 
 
 def _sealed(version: Version, after: int, last: int) -> sa.Select[Any]:

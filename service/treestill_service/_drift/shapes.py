@@ -27,15 +27,17 @@ class Selection:
 
 
 class VersionDrift(Drift):
-    """A version's stored explanations against its reference rows."""
+    """The latest of a version's stored explanations against its reference rows."""
 
     model: Model
     version: Number
-    since: JsonTime | None
+    since: Annotated[JsonTime | None, Field(description="When the drift began, if the latest rows have drifted.")]
+    judged_since: Annotated[JsonTime | None, Field(description="When the first of the `n` latest rows was stored.")]
+    counted: Annotated[int, Field(description="All the rows of the time that was asked for.")]
     until: JsonTime | None
     label: str | None
     pending: Annotated[int, Field(description="Explanations to count before the answer is whole. Ask again.")]
-    left_out: Annotated[int, Field(description="Retrospective, superseding, what-if and unreadable explanations.")]
-    drifted_lately: Annotated[bool, Field(description="One of the last two periods has drifted, judged by itself.")]
+    left_out: Annotated[int, Field(description="Retrospective, superseding, what-if, repeated and unreadable ones.")]
+    drifted_lately: Annotated[bool, Field(description="The same as `drifted`.")]
     step: Annotated[Step, Field(description="The length of each of `periods`.")]
     periods: list[DriftPeriod]

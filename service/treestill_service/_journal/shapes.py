@@ -24,6 +24,7 @@ EntryKind = Literal[
     "erasure",
     "deletion",
     "signing_key",
+    "drift",
 ]
 
 
@@ -44,6 +45,7 @@ class JournalEntry(TypedDict):
     passed: NotRequired[bool]
     decision: NotRequired[Decision]
     waived: NotRequired[bool]
+    drifted: NotRequired[bool]
     tombstone_id: NotRequired[str]
 
 

@@ -45,6 +45,10 @@ def id_floor(moment: datetime) -> str:
     return f"{min(max((moment - _EPOCH) // _MICROSECOND, 0), 16**14 - 1):014x}"
 
 
+def moment_of(record_id: str) -> datetime:
+    return _EPOCH + int(record_id[:14], 16) * _MICROSECOND
+
+
 def hour_of(record_id: str) -> int:
     """Return the hour in which an id was made, counted from 1970."""
     return int(record_id[:14], 16) * _MICROSECOND // timedelta(hours=1)

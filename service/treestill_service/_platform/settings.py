@@ -77,6 +77,7 @@ class Settings(BaseSettings):
     live_models: PositiveInt = 8
     analyses: PositiveInt = 2
     analysis_seconds: PositiveFloat = 600
+    drift_seconds: float = Field(5, ge=0)
 
     @classmethod
     def load(cls, **flags: Any) -> Self:

@@ -16,7 +16,7 @@ _NOT_LIVE = re.compile(
     re.IGNORECASE,
 )
 
-DriftFinding = Literal["drifted", "drifted_lately", "steady"]
+DriftFinding = Literal["drifted", "steady"]
 
 
 def live_alias(aliases: Collection[str], protected: Collection[str] = ()) -> str | None:
@@ -108,5 +108,3 @@ class Standing:
             yield Concern("fair", "Evaluated rows had drifted")
         if self.drift == "drifted":
             yield Concern("poor", "Explained rows have drifted")
-        elif self.drift == "drifted_lately":
-            yield Concern("fair", "Explained rows drifted lately")

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from treestill._evidence import canonical, sha256_of
 from treestill_service._journal.shapes import EntryKind
-from treestill_service._platform.database import evidence_tables, tables
+from treestill_service._platform.database import drift_tables, evidence_tables, tables
 from treestill_service._platform.database.bodies import STORED, texts_of
 from treestill_service._platform.database.tables import (
     erasures,
@@ -186,5 +186,6 @@ KINDS: dict[str, RecordKind] = {
         _by_id("erasure", _stones),
         _Deletions("deletion", _DELETIONS, erasures.c.kind + ":" + erasures.c.subject, ("tombstone_id",)),
         _by_id("signing_key", evidence_tables.signing_keys),
+        _by_id("drift", drift_tables.drift_alarms, "drifted", select=_of_a_version),
     )
 }

@@ -1,8 +1,8 @@
-"""The counts behind drift. They are derived from the explanations, so they are not records, and can be made again."""
+"""Drift's alarms, and the counts behind them. The counts are derived, so they are no records, and can be made again."""
 
 import sqlalchemy as sa
 
-from treestill_service._platform.database.columns import Moment, Name, required, version_reference
+from treestill_service._platform.database.columns import Moment, Name, authorship, required, version_reference
 from treestill_service._platform.database.tables import metadata
 
 # All of a version's explanations up to this number in the journal are in its blocks.
@@ -17,7 +17,7 @@ drift_cursors = sa.Table(
 )
 
 # A version's `size` explanations of one hour whose numbers in the journal are in one range. An erasure among them makes
-# `tally` null until they are counted again. `hour` counts from 1970.
+# `tally` null until they are counted again. `hour` counts from 1970. `chosen` rows were stored for their class.
 drift_blocks = sa.Table(
     "drift_blocks",
     metadata,
@@ -30,4 +30,15 @@ drift_blocks = sa.Table(
     required("size", sa.Integer),
     required("left_out", sa.Integer),
     sa.Column("tally", sa.LargeBinary),
+    sa.Column("chosen", sa.Boolean),
+)
+
+# A record that drift was found to have started, or to have ended.
+drift_alarms = sa.Table(
+    "drift_alarms",
+    metadata,
+    required("id", Name, primary_key=True),
+    version_reference(),
+    required("drifted", sa.Boolean),
+    *authorship(),
 )

@@ -10,7 +10,8 @@ import pytest
 
 from tests.app.make_release_databases import RELEASES
 from tests.app.test_releases import restore
-from tests.support.api import eventually, problem
+from tests.support.api import problem
+from tests.support.deployment import eventually
 from tests.support.marks import on_both_databases
 from tests.support.samples import loan_rows, loan_table
 from treestill_service._drift import measuring as measure_drift

@@ -51,6 +51,7 @@ class Deployment:
         self.directory = directory
         self.backend = "postgres" if database_url else "sqlite"
         self.settings = {"data_dir": directory / "data"} | ({"database_url": database_url} if database_url else {})
+        self.settings["drift_seconds"] = 0  # Work that nobody asked for would add processes and entries to any test.
         self._processes = []
         (directory / "tmp").mkdir(parents=True, exist_ok=True)
         (directory / "hooks").mkdir(exist_ok=True)

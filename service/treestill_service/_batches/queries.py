@@ -189,12 +189,9 @@ def _added(batch: Batch, result: PartResult) -> Batch:
 
 def parts_chosen_by_class(connection: sa.Connection, first_ids: Collection[str]) -> set[str]:
     """Return those of these ids that begin a part of a batch with `only`."""
-    parts = (
-        sa.select(batch_results.c.first_id, jobs.c.outcome).join(jobs).where(batch_results.c.first_id.in_(first_ids))
-    )
-    return {
-        first for first, outcome in connection.execute(parts) if outcome["batch"]["options"].get("only") is not None
-    }
+    parts = sa.select(batch_results.c.first_id, jobs.c.outcome).join(jobs)
+    found = connection.execute(parts.where(batch_results.c.first_id.in_(first_ids)))
+    return {first for first, outcome in found if outcome["batch"]["options"].get("only") is not None}
 
 
 def could_use_a_share(connection: sa.Connection, job_id: str, least_parts: int) -> bool:

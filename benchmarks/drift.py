@@ -76,9 +76,7 @@ def nightly(counter: RowCounter, pool: Rows, rows: int, random: np.random.Genera
 
 def watch(result: Distillation, years: int, nights: int, random: np.random.Generator) -> None:
     """Look after each steady night, and then after each with a shift."""
-    print(
-        "\n| Reference rows | Rows a night | Years with a false alarm | Nights to find the shift |\n|---|---|---|---|"
-    )
+    print("\n| Rows a night | Years with a false alarm | Nights to find the shift |\n|---|---|---|")
     pool = table(50_000, random)
     pools = labelled(pool), labelled(pool.assign(x0=pool["x0"] + _SHIFT))
     for rows in (100, 1000):
@@ -90,10 +88,7 @@ def watch(result: Distillation, years: int, nights: int, random: np.random.Gener
             found = (latest_drift(judge, past[: night + 1]).drift["drifted"] for night in range(len(past)))
             alarms += any(list(islice(found, nights)))
             delays.append(next((night + 1 for night, drifted in enumerate(found) if drifted), 30))
-        print(
-            f"| {rows:,} | {alarms} of {years} | median {np.median(delays):g}, at most {max(delays)} |",
-            flush=True,
-        )
+        print(f"| {rows:,} | {alarms} of {years} | median {np.median(delays):g}, at most {max(delays)} |", flush=True)
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ def stored(server, prediction_id):
         (INCOME, " N/A ", ["0", ""]),
         (INCOME, "-", ["0", ""]),
         (INCOME, "120.000", ["120000", "120"]),
+        ([0.0, 200_000.0], "250.000", ["250", "250000"]),
         (INCOME, "41,000", ["41000", "41"]),
         (INCOME, "$41,000", ["41000"]),
         (INCOME, "41.000 €", ["41000"]),
@@ -133,3 +134,17 @@ def test_other_values_under_an_id_in_use_are_stored_only_as_a_real_decision(serv
         reader.post(EXPLAIN, data=typed | {"reuse": values_of(asked, "reuse")[0]})
     assert [one["supersedes"] for one in stored(server, name)] == [None, first["id"]]
     assert "at most 256" in words(reader.post(EXPLAIN, data=fields() | {"prediction_id": "x" * 257}), 422)
+
+
+@on_both_databases
+def test_a_far_number_is_asked_about_and_a_correction_supersedes_every_copy_for_good(server, reader, loans, name):
+    first, second = (server.explain(loans, [samples.ROW], prediction_ids=[name])[0]["id"] for _ in range(2))
+    path = f"{EXPLAIN}?correct={second}"
+    assert values_of(reader.get(path), "prediction_id") == [name] and path in reader.get(path).text
+    assert "far outside" in words(reader.post(path, data=fields(age=6300) | {"prediction_id": name}), 422)
+    reader.post(path, data=fields(age=63) | {"prediction_id": f"{name}-again"})
+    (correction,) = stored(server, f"{name}-again")
+    assert correction["supersedes"] == second
+    server.post("/v1/erasures", prediction_id=f"{name}-again", reason="Asked")
+    assert ["Superseded" in reader.get(f"/explanations/{one}").text for one in (first, second)] == [True, True]
+    assert "Its tombstone is" in words(reader.get(f"/explanations/{correction['id']}"), 410)

@@ -1,4 +1,5 @@
 from .by_hand import Doubt as Doubt
+from .by_hand import far_doubt as far_doubt
 from .by_hand import named_cells as named_cells
 from .by_hand import read_number as read_number
 from .by_hand import read_typed as read_typed

@@ -45,6 +45,14 @@ def read_typed(column: Column, feature: Feature, text: str, *, is_sure: bool = F
     return value if is_sure else _level_doubt(column, feature, text, level_of(value)) or value
 
 
+def far_doubt(feature: Feature, text: str, value: Value) -> Doubt | None:
+    """Ask about a number that is further outside the reference's range than that is wide, such as 6300 for 630."""
+    low, high = feature.get("range") or (0.0, 0.0)
+    if low < high and isinstance(value, int | float) and not 2 * low - high <= value <= 2 * high - low:
+        return Doubt(f"{quoted(text)} is far outside the reference rows' range. Correct it, or confirm it.", [text])
+    return None
+
+
 def read_number(text: str) -> float | Doubt:
     """Read a number that belongs to no feature."""
     numbers = sorted(set(spellings.readings(text.strip()).values()))
@@ -80,7 +88,8 @@ def _number_doubt(column: Column, feature: Feature, text: str, is_sure: bool) ->
         if len(set(numbers.values())) == 1:
             return None
         # A point is taken as one where the reference rows leave no doubt. A comma never is.
-        if "." in text and (is_sure or _seen(feature, numbers.values()) == [numbers["."]]):
+        is_other_absurd = max(map(abs, numbers.values())) > 10 * max(map(abs, feature.get("range") or [0.0]))
+        if "." in text and (is_sure or (is_other_absurd and _seen(feature, numbers.values()) == [numbers["."]])):
             return None
         meanings = _spelled(sorted(numbers.values(), key=lambda number: (not _seen(feature, [number]), -abs(number))))
         return Doubt(f"{quoted(text)} can be read in two ways. Did you mean {' or '.join(meanings)}?", meanings)

@@ -28,7 +28,9 @@ def decide(
     expires_at: datetime | None,
     comment: str | None,
     key: IdempotencyKey | None = None,
+    seen: str | None = None,
 ) -> Approval:
+    """`seen` is the id of the decision that stood when a page was drawn, or empty if none did."""
     if expires_at is not None and (decision == "rejected" or expires_at <= now()):
         raise Problem(422, "invalid_request", "Only an approval can expire, and 'expires_at' must be in the future.")
     with database.write() as connection:
@@ -37,6 +39,11 @@ def decide(
         if decision == "approved" and is_submitter(connection, principal, version.job_id):
             detail = f"'{principal.name}' made version {version.version}, so another must approve it."
             raise Problem(403, "self_approval", detail)
+        last = standing_decision(connection, model, version.version)
+        if last and seen not in (None, last.id) and not (key and key.recall(connection)):
+            who = last.created_by or "Someone"
+            detail = f"{who} {last.decision} this version after the page was loaded. Read that below, and decide again."
+            raise Problem(409, "decision_changed", detail)
         return insert_approval(connection, version.id, decision, expires_at, Warrant(principal.name, comment), key)
 
 

@@ -13,6 +13,7 @@ from treestill._tables import Doubt, read_number
 from treestill_service._explanations.explaining import Question, explain
 from treestill_service._explanations.pages.row_form import (
     RowForm,
+    entries_of,
     pasted_entries,
     posted_entries,
     row_form,
@@ -20,6 +21,7 @@ from treestill_service._explanations.pages.row_form import (
 )
 from treestill_service._explanations.queries.stored import last_decisions, read_explanation
 from treestill_service._platform.access.guards import MayExplain, MayRead
+from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.http.parameters import ModelName, Ref, ShortText
 from treestill_service._platform.http.routing import page_router, service_of
@@ -118,6 +120,9 @@ async def show_row_form(
     if earlier is not None:
         stored = await asyncio.to_thread(read_explanation, service_of(request).database, earlier, principal.may_see)
         return redirect(f"/explanations/{stored['id']}/what-if")
+    if corrected := await _corrected(request, principal):
+        form = row_form(served, entries_of(served, corrected["instance"]))
+        return await _form(request, served, form, DecisionId(corrected["prediction_id"] or ""))
     if paste:
         return page(request, "paste.html", version=served.stored, pasted="", error=None)
     return await _form(request, served, row_form(served, typical_entries(served)), DecisionId(), origin="typical")
@@ -131,7 +136,9 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
     if "row" in posted:
         return await _filled_in(request, served, posted["row"])
     form = await asyncio.to_thread(row_form, served, posted_entries(served, posted))
-    named = await asyncio.to_thread(decision_id, service.database, served, form.instance, posted)
+    corrected = await _corrected(request, principal)
+    named = await asyncio.to_thread(decision_id, service.database, served, None if corrected else form.instance, posted)
+    named = replace(named, supersedes=corrected["id"]) if corrected else named
     given = score_form(served, posted)
     if form.instance is None or named.question or any(field.question for field in given.fields):
         return await _form(request, served, form, named, 422, given=given)
@@ -152,6 +159,13 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
     return redirect(f"/explanations/{orjson.loads(stored)['id']}")
 
 
+async def _corrected(request: Request, principal: Principal) -> dict[str, Any] | None:
+    """Return the record that the form is to supersede. Its id is in the address, so a reload keeps it."""
+    if not (wanted := request.query_params.get("correct", "").replace("\x00", "")):
+        return None
+    return await asyncio.to_thread(read_explanation, service_of(request).database, wanted, principal.may_see)
+
+
 async def _filled_in(request: Request, served: ServedVersion, pasted: str) -> Response:
     try:
         entries, left_out = await asyncio.to_thread(pasted_entries, served, pasted)
@@ -168,6 +182,7 @@ async def _form(
     shown = {
         "error": None,
         "origin": None,
+        "correct": request.query_params.get("correct"),
         "left_out": [],
         "token": new_token(),
         "given": score_form(served, {}),

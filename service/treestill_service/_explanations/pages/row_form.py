@@ -10,7 +10,7 @@ import numpy as np
 
 from treestill._base import counted
 from treestill._render import rounded, value_words
-from treestill._tables import Doubt, named_cells, read_typed
+from treestill._tables import Doubt, far_doubt, named_cells, read_typed
 from treestill._tree import Feature, clean_row
 from treestill_service._platform.http.json_bodies import parse_json
 from treestill_service._platform.problems import Problem
@@ -132,12 +132,14 @@ class RowForm:
     instance: dict[str, Any] | None
 
 
-def row_form(served: ServedVersion, entries: Sequence[Entry]) -> RowForm:
+def row_form(served: ServedVersion, entries: Sequence[Entry], *, to_store: bool = True) -> RowForm:
     columns = {column.name: column for column in served.signature.columns}
     fields, instance = [], {}
     for index, (feature, entry) in enumerate(zip(served.tree.features, entries, strict=True)):
         is_sure = entry.is_sure or entry.text in feature.get("levels", ())
         value = read_typed(columns[feature["name"]], feature, entry.text, is_sure=is_sure)
+        if to_store and not is_sure and not isinstance(value, Doubt):
+            value = far_doubt(feature, entry.text, value) or value
         fields.append(_field(key_of(index), feature, entry, value if isinstance(value, Doubt) else None))
         instance[feature["name"]] = _as_typed(value)
     return RowForm(fields, None if any(field.question for field in fields) else instance)

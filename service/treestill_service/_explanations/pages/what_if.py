@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import Request, Response
 
@@ -97,17 +98,26 @@ async def try_values(request: Request, principal: MayRead, _: MayExplain, explan
     decision, served = await _decision(request, principal, explanation_id)
     posted = await read_fields(request, ROW_FORM_BYTES)
     entries = posted_entries(served, parse_fields(request, posted.get("offer", "")) or posted)
-    form, wish = await asyncio.to_thread(row_form, served, entries), posted_wish(served.tree, posted)
+    form, wish = await asyncio.to_thread(row_form, served, entries, to_store=False), posted_wish(served.tree, posted)
     if form.instance is None:
         return await _page(request, decision, served, form, wish, status=422)
     try:
         sought = wish.request() if "search" in posted else None
         tried = await what_if(service_of(request), served, decision["instance"], form.instance, sought)
+        offered = tried if sought else decision
+        if not sought and (searched := parse_fields(request, posted.get("searched", ""))):  # Nothing keeps the offers.
+            row = row_form(served, posted_entries(served, searched), to_store=False).instance
+            again = posted_wish(served.tree, searched).request()
+            offered = await what_if(service_of(request), served, decision["instance"], row, again)
     except TreestillError as error:
         problem = problem_of(error)
         detail = problem.detail.removeprefix("instances[0]: ")
         return await _page(request, decision, served, form, wish, status=problem.status, error=detail)
-    return await _page(request, decision, served, form, wish, tried=tried, offered=tried)
+    searched_for = posted.get("searched", "")
+    if sought:
+        wished = {key: value for key, value in posted.items() if key in ("target", "side", "bound", *wish.levers)}
+        searched_for = f"{as_posted(served, form.instance)}&{urlencode(wished)}"
+    return await _page(request, decision, served, form, wish, tried=tried, offered=offered, searched=searched_for)
 
 
 async def _decision(request: Request, principal: Principal, id_: str) -> tuple[dict[str, Any], ServedVersion]:
@@ -125,6 +135,7 @@ async def _page(
     *,
     tried: Mapping[str, Any] | None = None,
     offered: Mapping[str, Any] | None = None,
+    searched: str = "",
     status: int = 200,
     error: str | None = None,
 ) -> Response:
@@ -151,6 +162,7 @@ async def _page(
         answers=before_and_after(served.tree, decision, tried),
         tried=tried,
         offers=offers,
+        searched=searched,
         wish=wish if attributor and served.stored.model_sha256 else None,
         error=error,
     )

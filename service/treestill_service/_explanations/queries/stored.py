@@ -117,12 +117,21 @@ def read_explanation(database: Database, explanation_id: str, may_see: Callable[
 
 
 def replacements(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:
-    """Return the newest that supersedes each. One that has been erased no longer does."""
+    """Return the newest that supersedes each, or a later copy of it under its prediction id, even if that is erased."""
     if not ids:
         return {}
-    later = sa.select(explanation_links.c.id).where(explanation_links.c.supersedes.in_(ids))
-    place = place_of("explanation", explanation_links.c.id)
-    newest_first = connection.scalars(later.order_by(place.desc()).limit(_MOST_READ)).all()
-    decisions = decisions_of(connection, newest_first)
-    links = {decisions[newer].get("supersedes"): newer for newer in reversed(newest_first) if newer in decisions}
-    return {earlier: links[earlier] for earlier in ids if earlier in links}
+    own, copy, link = explanations.alias().c, explanations.alias().c, explanation_links.c
+    is_copy = copy.prediction_id == own.prediction_id, copy.model + "" == own.model, copy.id > own.id
+    direct = sa.select(link.supersedes.label("own"), link.supersedes, link.id).where(link.supersedes.in_(ids))
+    by_copy = sa.select(own.id, link.supersedes, link.id).where(own.id.in_(ids), *is_copy, link.supersedes == copy.id)
+    newest_first = place_of("explanation", link.id).desc()
+    found = [
+        row for one in (direct, by_copy) for row in connection.execute(one.order_by(newest_first).limit(_MOST_READ))
+    ]
+    decisions, links = decisions_of(connection, {one for row in found for one in row}), dict[str, str]()
+    for earlier, named, newer in found:
+        rows = [decisions.get(one, {}).get("instance") for one in (earlier, named)]
+        is_named = newer not in decisions or decisions[newer].get("supersedes") == named
+        if is_named and (earlier == named or (rows[0] is not None and rows[0] == rows[1])):
+            links.setdefault(earlier, newer)
+    return links

@@ -32,7 +32,7 @@ from treestill_service._versions.drawing import drawn_report
 from treestill_service._versions.live_view import LiveView, live_views, place_of, search_models
 from treestill_service._versions.queries.lists import find_model, list_owners, list_versions, version_rows
 from treestill_service._versions.queries.standings import moves_in_force, standings
-from treestill_service._versions.queries.versions import require_model
+from treestill_service._versions.queries.versions import find_version, require_model
 from treestill_service._versions.routes.versions import DescriptionRequest, Owner, Words, describe_model
 from treestill_service._versions.shapes import ModelStanding
 from treestill_service._versions.standing import LIVE_ALIASES, Standing
@@ -95,6 +95,7 @@ def model_page(
             "holds": list_holds(connection, principal, _HOLDS, active=True, model=name),
             "retention": policies.retention_of(connection, name),
             "checkpoint": last_checkpoint(connection, signed=True),
+            "moved": request.query_params.get("moved"),
             "is_signing": service[Notary].key is not None,
             "jobs": open_jobs(connection, principal, name),
         }
@@ -121,6 +122,9 @@ def _review(
         "tombstone": tombstone_of(connection, "version", f"{name}/{number}"),
         "records": {kind: histories.version_records(connection, kind, name, number, _RECENT) for kind in kinds},
         "targets": targets,
+        "broken": []
+        if standing.withdrawn
+        else find_version(connection, name, str(number)).fidelity.get("rules_broken"),
         "token": new_token(),
     }
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from datetime import datetime
+from urllib.parse import urlencode
 
 from fastapi import Request, Response
 
@@ -49,7 +50,8 @@ async def _submit(request: Request, principal: Principal, name: str, ref: str, a
     except Problem as problem:
         refusal = Refusal(otherwise, problem, entries)
         return await asyncio.to_thread(model_page, request, principal, name, number, refusal=refusal)
-    return redirect(f"/models/{name}?version={number}#review")
+    alias = entries.get("target", "").partition(" ")[0] or entries.get("alias", "").strip()
+    return redirect(f"/models/{name}?{urlencode({'version': number} | ({'moved': alias} if alias else {}))}#review")
 
 
 def _decide(database: Database, principal: Principal, name: str, number: int, entries: dict[str, str]) -> None:
@@ -59,7 +61,7 @@ def _decide(database: Database, principal: Principal, name: str, number: int, en
     until = entries.get("until", "")
     expires_at = _expiry(until, decision) if until else None
     key = sent_once(principal, entries, [name, number, decision, comment, until])
-    decide(database, principal, name, str(number), decision, expires_at, comment, key)
+    decide(database, principal, name, str(number), decision, expires_at, comment, key, entries.get("seen"))
 
 
 def _expiry(until: str, decision: Decision) -> datetime:

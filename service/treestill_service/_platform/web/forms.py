@@ -22,7 +22,7 @@ from treestill_service._platform.web.messages import for_people
 
 ROW_FORM_BYTES = 4 * 2**20
 _FIELDS_PER_COLUMN = 20
-_WHOLE_ROWS = ("row", "offer")
+_WHOLE_ROWS = ("row", "offer", "searched")
 Entries = dict[str, str]
 
 

@@ -1,5 +1,6 @@
 """Turns a template into a page, with the headers that every page sends."""
 
+import contextlib
 import re
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -27,6 +28,12 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _FOR_PROGRAMS = ("/v1/", "/healthz", "/readyz", "/metrics")
+# Signing in leads back with a GET, which these forms' own addresses do not take.
+_PAGES_OF_FORMS = {
+    **dict.fromkeys(("approvals", "promotions"), "/models/{name}?version={ref}&resume#review"),
+    "description": "/models/{name}?resume#about",
+    "cancel": "/jobs/{id}",
+}
 # Templates write paths from the root. Users' text cannot match, since its quotes and brackets are escaped.
 _BEFORE_A_PATH = re.compile(r'(\s(?:href|src|action|formaction|data-(?:live|page|embed))=")(?=/[^<>]*>)')
 
@@ -55,10 +62,14 @@ def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> R
     if problem.status == HTTPStatus.UNAUTHORIZED and is_page:
         query = request.scope["query_string"].decode("latin-1")
         wanted = request.scope["prefix"] + quote(path) + (f"?{query}" if query else "")
+        if request.method == "POST" and (back := _PAGES_OF_FORMS.get(path.rpartition("/")[2])):
+            with contextlib.suppress(KeyError):
+                wanted = request.scope["prefix"] + quote(back.format_map(request.path_params), safe="/?=&#")
         return redirect("/sign-in?" + urlencode({"next": wanted}))
     if not is_page:
         return None
     title, request_id = HTTPStatus(problem.status).phrase, request.scope.get("request_id")
+    title = problem.code.replace("_", " ").capitalize() if "tombstone" in problem.extra else title
     link = way_on(problem, request.path_params.get("name"))
     response = page(
         request, "error.html", problem.status, title=title, problem=problem, request_id=request_id, link=link

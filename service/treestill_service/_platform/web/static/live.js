@@ -1,6 +1,9 @@
 // Keeps current the part of a page that has `data-live`: the address of a page with the same part, under the same id.
 const PAUSE_MILLISECONDS = { job: 700, list: 2500 };
 
+let [isBehind, wasTypedIn] = [false, false];
+addEventListener("input", () => (wasTypedIn = true));
+
 export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
 export async function fetchPage(address) {
@@ -32,9 +35,14 @@ export async function keepCurrent(part) {
     const fresh = page?.getElementById(part.id);
     if (fresh) {
       const focused = document.activeElement;
+      const links = [...part.querySelectorAll("td a[href], th a[href]")].map((link) => link.getAttribute("href"));
+      const hasLeft = (href) => /\/jobs\/\w+$/.test(href) && !fresh.querySelector(`a[href="${href}"]`);
+      // A job that succeeds leaves this list, and what it made belongs in the rest of the page.
+      isBehind ||= part.id === "open-jobs" && links.some(hasLeft);
+      if (isBehind && !wasTypedIn) return location.reload();
       morph(part, fresh);
       if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
-      warn("");
+      warn(isBehind ? "A job has finished. Load this page again to see what it made." : "");
     } else if (status === 401) {
       warn("Your session has ended, so this may be out of date. Sign in again in another tab, or load this page again.");
     } else {

@@ -7,6 +7,9 @@ const [sendButton, stopButton] = [form, sending].map((part) => part.querySelecto
 const token = form.elements.token;
 const LOOKS_FOR_A_LOST_JOB = 3;
 
+// What the fields held before a choice, which is about the files that were there when it was made.
+const beforeChoices = new Map();
+
 const askBeforeLeaving = (event) => event.preventDefault();
 
 // The token is the idempotency key: the same form, sent again, gets the job that it made the first time.
@@ -63,6 +66,13 @@ async function jobMadeBy(sentToken, looks) {
   }
 }
 
+// A browser refuses to read a file that has changed since it was chosen.
+async function changedFile() {
+  for (const file of new FormData(form).values()) {
+    if (file.size && !(await file.slice(0, 1).arrayBuffer().catch(() => null))) return file.name;
+  }
+}
+
 async function conclude(request, sentToken, wasStopped) {
   if (request.status === 202 && request.response?.id) return follow(request.response.id);
   // A server's error, or a proxy's, may have come after the job was stored. A refusal may be of a second sending.
@@ -71,9 +81,11 @@ async function conclude(request, sentToken, wasStopped) {
   const isAnotherForm = request.response?.code === "idempotency_key_reused";
   const id = !isAnotherForm && (await jobMadeBy(sentToken, wasRefused || wasStopped ? 1 : LOOKS_FOR_A_LOST_JOB));
   const detail = request.response?.detail;
+  const changed = !id && !request.status && (await changedFile());
   if (isAnotherForm) renewToken();
   if (id) follow(id);
   else if (wasStopped) fail("The upload was stopped", "The form is as you left it.");
+  else if (changed) fail("✗ Nothing was sent", `${changed} has changed or moved since you chose it. Choose it again.`);
   else if (request.status === 401) {
     fail("✗ Your session has ended", "Sign in again in a new tab, and then send this form.", { mayHaveArrived: true });
   } else if (wasRefused) fail("✗ The upload was refused", detail ?? `The server answered ${request.status}.`);
@@ -120,7 +132,10 @@ async function choose(choiceForm) {
   const { page } = await fetchPage(`${form.action}?${query}`);
   if (!page) return warn("The choice could not be put in the form. Check any JSON in it, and that you are signed in.");
   warn("");
-  for (const [name] of typed) form.elements[name].value = page.getElementById(form.id).elements[name].value;
+  for (const [name, before] of typed) {
+    const chosen = (form.elements[name].value = page.getElementById(form.id).elements[name].value);
+    if (chosen !== before) beforeChoices.set(name, { before: beforeChoices.get(name)?.before ?? before, chosen });
+  }
   if (page.querySelector("details[open]")) form.querySelector("details").open = true;
   if (!sendButton.disabled) form.requestSubmit();
 }
@@ -132,6 +147,11 @@ job.addEventListener("submit", (event) => {
 
 form.addEventListener("input", (event) => {
   renewToken();
-  if (event.target.type === "file") checkSize(event.target);
+  if (event.target.type !== "file") return;
+  checkSize(event.target);
+  for (const [name, { before, chosen }] of beforeChoices) {
+    if (form.elements[name].value === chosen) form.elements[name].value = before;
+  }
+  beforeChoices.clear();
 });
 form.querySelectorAll("[type=file]").forEach(checkSize);

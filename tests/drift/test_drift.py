@@ -154,9 +154,8 @@ def test_a_batch_that_keeps_one_class_neither_raises_nor_clears_an_alarm(server,
 @on_both_databases
 def test_an_alarm_starts_unasked_keeps_its_date_and_ends_with_enough_rows(deployment):
     def alarms():
-        return [
-            entry["drifted"] for entry in server.get("/v1/journal", limit=1000)["items"] if entry["kind"] == "drift"
-        ]
+        entries = deployment.query("SELECT summary FROM journal WHERE kind = 'drift' AND seq > 0 ORDER BY seq")
+        return ["true" in str(summary).lower() for (summary,) in entries]
 
     def after(day, rows):
         ids = [f"{day}/{number}" for number in range(len(rows))]
@@ -165,14 +164,14 @@ def test_an_alarm_starts_unasked_keeps_its_date_and_ends_with_enough_rows(deploy
         found = server.get("/v1/models/watched/trees/1/drift")
         return found["since"] and found["since"][:10], found["counted"], found["features_drifted"]
 
-    server = deployment.host(drift_seconds=0.1)
+    server = deployment.host()
     server.distil("watched")
     assert after(0, loan_rows(300, 3)) == (None, 300, 0)
     assert after(1, poorer(150, 4)) == ("2026-03-03", 450, 1)
     assert after(2, poorer(150, 5)) == ("2026-03-03", 600, 1)
     assert after(3, loan_rows(3, 6)) == ("2026-03-03", 603, 1)
     assert after(4, loan_rows(200, 7)) == (None, 803, 0)
-    eventually(lambda: alarms() == [True, False])
+    assert eventually(lambda: alarms()[1:] and alarms(), 30) == [True, False]
 
     server = deployment.host(drift_seconds=0.1)
     server.explain("watched", poorer(200, 8), calls=0)

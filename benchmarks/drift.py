@@ -50,7 +50,7 @@ def judge_of(result: Distillation, reference: Rows) -> tuple[DriftJudge, RowCoun
     fitted, prepared = np.arange(len(reference)) % 5 > 0, sources_of(result).prepared
     features, _ = describe_features(reference.take(fitted).columns, ["town"])
     tree = FrozenTree(result.tree.to_dict() | {"features": features})
-    proxy = prepared.attributor.proxy if prepared else None
+    proxy = prepared.attributor if prepared else None
     histograms = make_histograms(tree, result.signature, proxy, reference, fitted)
     return DriftJudge(histograms, tree, result.fidelity, {}), RowCounter(histograms, tree, None, proxy)
 

@@ -176,4 +176,6 @@ def test_an_alarm_starts_unasked_keeps_its_date_and_ends_with_enough_rows(deploy
     server = deployment.host(drift_seconds=0.1)
     server.explain("watched", poorer(200, 8), calls=0)
     eventually(lambda: alarms() == [True, False, True])
-    assert deployment.run("audit").returncode == 0
+    key = deployment.directory / "public.pem"
+    key.write_text(deployment.query("SELECT pem FROM signing_keys")[0][0])
+    assert deployment.run("audit", "--public-key", key).returncode == 0

@@ -51,7 +51,7 @@ def counter_for(reference=None):
     """With a `reference`, it stands for the table that the version was made from."""
     result = distilled()
     tree, sources = frozen_of(result.tree), sources_of(result)
-    histograms, proxy = sources.histograms, sources.prepared.attributor.proxy
+    histograms, proxy = sources.histograms, sources.prepared.attributor
     if reference is not None:
         columns, fitted = columns_of(reference), np.arange(len(reference)) % 5 > 0
         features, _ = describe_features({name: cells[fitted] for name, cells in columns.items()}, ["town"])

@@ -140,7 +140,7 @@ def test_other_values_under_an_id_in_use_are_stored_only_as_a_real_decision(serv
 def test_a_far_number_is_asked_about_and_a_correction_supersedes_every_copy_for_good(server, reader, loans, name):
     first, second = (server.explain(loans, [samples.ROW], prediction_ids=[name])[0]["id"] for _ in range(2))
     path = f"{EXPLAIN}?correct={second}"
-    assert values_of(reader.get(path), "prediction_id") == [name] and path in reader.get(path).text
+    assert f'value="{name}"' in reader.get(path).text and path in reader.get(path).text
     assert "far outside" in words(reader.post(path, data=fields(age=6300) | {"prediction_id": name}), 422)
     reader.post(path, data=fields(age=63) | {"prediction_id": f"{name}-again"})
     (correction,) = stored(server, f"{name}-again")

@@ -21,7 +21,7 @@ def test_a_what_if_is_shown_beside_the_decision_and_leaves_no_record(server, rea
     before, after = (1 / (1 + math.exp(-samples.loan_score(samples.ROW | {"income": x}))) for x in (52.5, 118))
     text = words(tried)
     assert f"income 52.5 118 Black box default P(default) = {before:.1%} repaid P(default) = {after:.1%}" in text
-    assert "Not a decision" in text and name not in tried.text
+    assert "Not a decision" in text and name in tried.text
     assert (tried.text.count("<mark>"), tried.text.count("field changed")) == (1, 1)
     assert "Type 0.45" in words(reader.post(path, data=fields(debt="45%")), 422)
 
@@ -29,6 +29,8 @@ def test_a_what_if_is_shown_beside_the_decision_and_leaves_no_record(server, rea
     assert "Change debt from 0.4 to" in words(found)
     taken = words(reader.post(path, data=fields(age="any") | {"offer": values_of(found, "offer")[0]}))
     assert "Changed from 0.4." in taken and f"Black box default P(default) = {before:.1%} repaid" in taken
+    kept = reader.post(path, data=fields(age=40) | {"searched": values_of(found, "searched")[0]})
+    assert values_of(kept, "offer") == values_of(found, "offer")
     met = words(reader.post(path, data=fields(income=118) | {"search": "", "target": "0", "free-2": "on"}))
     assert "nothing need change" in met and "No change was found" not in met
     assert "Tick at least one" in words(reader.post(path, data=fields() | {"search": ""}), 422)
@@ -49,6 +51,7 @@ def test_a_regressor_takes_a_bound_and_a_model_that_hangs_is_not_spoken_for(serv
     assert "Type 1000 or 1." in words(reader.post(path, data=fields() | wish | {"bound": "1,000"}), 422)
 
     impatient, trap = shared_deployment.host(workers=0, model_seconds=0.5), fields(debt="1e6")
+    trap["sure-feature-2"] = '"1e6"'  # It is far out of range.
     for address, form in ((path, trap | wish | {"bound": "0"}), (f"/models/{name}/trees/1/explain", trap)):
         refused = reader.post(impatient.url + address, data=form)
         assert "time limit" in words(refused, 503) and 'value="1e6"' in refused.text

@@ -22,6 +22,7 @@ _FOLDERS = {
     "draft.js": _OWN,
     "forget.js": _OWN,
     "embed.js": _OWN,
+    "resume.js": _OWN,
     "api-docs.js": _OWN,
     "icon.svg": _OWN,
     "report.css": files("treestill._render") / "templates",

@@ -139,12 +139,12 @@ def forerunners(connection: sa.Connection, version: Version, ids: Collection[str
     return {later: earlier for later, earlier in pairs if earlier}
 
 
-def newest_explanations(connection: sa.Connection) -> list[sa.Row[Any]]:
+def newest_explanations(connection: sa.Connection) -> list[tuple[int, str, datetime | None]]:
     """Return each version that has any and is not withdrawn: its id, the newest's, and when drift was last found."""
     own = explanations.c.model == versions.c.model, explanations.c.version == versions.c.version
     newest = sa.select(sa.func.max(explanations.c.id)).where(*own).scalar_subquery()
     query = sa.select(versions.c.id, newest, drift_cursors.c.found_at).select_from(versions).join(version_bodies)
-    return [row for row in connection.execute(query.outerjoin(drift_cursors)) if row[1]]
+    return [(own_id, last, at) for own_id, last, at in connection.execute(query.outerjoin(drift_cursors)) if last]
 
 
 def keep_finding(database: Database, version: Version, finding: DriftFinding | None, reached: int) -> None:

@@ -144,6 +144,11 @@ def test_an_offset_in_training_gives_the_rate():
     assert assert_same(model, FRAME, model.predict(FRAME, base_margin=np.zeros(N))).conversion.notes
     assert_same(model, FRAME, model.predict(FRAME), offset=False)
 
+    model.set_params(base_score=0.5).fit(FRAME, COUNTS * exposure, base_margin=np.log(exposure))
+    with pytest.raises(ConfigError) as doubt:
+        convert(model, FRAME)
+    assert doubt.value.code == "needs_hint"
+
 
 def test_a_model_of_an_array_takes_names_or_stays_unnamed():
     model = lightgbm.LGBMRegressor(**LIGHT).fit(NUMBERS.to_numpy(), SCORE)

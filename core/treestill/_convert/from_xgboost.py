@@ -24,6 +24,10 @@ _LINKS: dict[str, Link] = {
 }
 _FIRST_ROUNDS, _LEAST_STEP, _LARGE_STEP = 12, 0.02, 0.2
 _DOUBTFUL, _CERTAIN = 2, 4  # The first step, in units of the steps' roughness.
+_SAY_WHETHER = (
+    "This XGBoost model may have been trained with an offset (base_margin), which changes every answer. Say "
+    "whether it was: run 'treestill convert' with --offset or --no-offset, or pass offset to convert."
+)
 
 
 def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]], pd.DataFrame]) -> Ensemble:
@@ -50,8 +54,7 @@ def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]]
     weights = grown.get("weight_drop") or forest.get("weight_drop") or [1.0] * len(forest["trees"])
     width, scores, marker = booster.num_features(), max(forest["tree_info"]) + 1, getattr(model, "missing", np.nan)
     if offset is None:
-        is_fitted = learner["learner_model_param"].get("boost_from_average") == "1"
-        offset = objective in _RATES and is_fitted and _had_an_offset(forest)
+        offset = objective in _RATES and _had_an_offset(forest, learner["learner_model_param"])
     if offset:
         notes.append("The model was trained with an offset (base_margin). It is converted with an offset of 0.")
 
@@ -113,12 +116,17 @@ def _levels(encoded: dict[str, Any], name: str, cells_of: Callable[[list[str]], 
     raise unconvertible(f"XGBoost garbles the accented levels of {quoted(name)}. Without a table that has them all, it")
 
 
-def _had_an_offset(forest: dict[str, Any]) -> bool:
+def _had_an_offset(forest: dict[str, Any], parameters: dict[str, str]) -> bool:
     """An offset takes the place of base_score in training. No file records one, so predict adds base_score again.
 
     Without one, boosting starts from the mean, and the roots' steps are nothing but sampling noise. With one, they
     start large and fade smoothly.
     """
+    if parameters.get("boost_from_average") != "1":
+        # Older releases start from a half, which hides the signs. Any other start was chosen so as to be used.
+        if float(parameters["base_score"].strip("[]").split(",")[0]) == 0.5:
+            raise ConfigError(_SAY_WHETHER, "needs_hint")
+        return False
     firsts = forest["iteration_indptr"][:-1][:_FIRST_ROUNDS]
     steps = np.array([forest["trees"][at]["base_weights"][0] for at in firsts])
     if abs(steps[0]) < _LEAST_STEP:
@@ -129,8 +137,4 @@ def _had_an_offset(forest: dict[str, Any]) -> bool:
         return False
     if abs(steps[0]) > _CERTAIN * roughness:
         return True
-    raise ConfigError(
-        "This XGBoost model may have been trained with an offset (base_margin), which changes every answer. Say "
-        "whether it was: run 'treestill convert' with --offset or --no-offset, or pass offset to convert.",
-        "needs_hint",
-    )
+    raise ConfigError(_SAY_WHETHER, "needs_hint")

@@ -30,7 +30,8 @@ _MOST_READ = 2000
 
 _LAST_IDS_ON = {
     "sqlite": _LAST_IDS.format("json_each(?) AS wanted", "?"),
-    "postgresql": _LAST_IDS.format("json_array_elements_text(%s::json) AS wanted (value)", "%s"),
+    # The planner counts an array's items. It would take JSON for a hundred, and so think one look-up worth compiling.
+    "postgresql": _LAST_IDS.format("unnest(%s::text[]) AS wanted (value)", "%s"),
 }
 
 
@@ -92,7 +93,7 @@ def decisions_of(connection: sa.Connection, ids: Collection[str]) -> dict[str, d
 
 def last_decisions(connection: sa.Connection, model: str, prediction_ids: Collection[str]) -> dict[str, dict[str, Any]]:
     """Likewise, the newest under each of a model's prediction ids, unless there is none or it is erased."""
-    wanted = orjson.dumps(list(prediction_ids)).decode()
+    wanted = [*prediction_ids] if connection.dialect.name == "postgresql" else orjson.dumps([*prediction_ids]).decode()
     last: dict[str, str] = dict(
         connection.exec_driver_sql(_LAST_IDS_ON[connection.dialect.name], (model, wanted)).all()
     )

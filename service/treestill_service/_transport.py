@@ -80,12 +80,14 @@ class Transport:
             headers["Content-Type"], options["content"] = "application/json", _encode(json)
         return self._patiently(lambda: self._attempt(method, path, headers=headers, **options))
 
-    def download(self, path: str, parameters: Mapping[str, Any], destination: str | os.PathLike[str]) -> None:
+    def download(
+        self, path: str, parameters: Mapping[str, Any], destination: str | os.PathLike[str], body: Any = None
+    ) -> None:
         """Save an answer of any size. The file appears only once it is whole."""
         target = Path(destination)
         part = target.with_name(f".{target.name}.{os.getpid()}.part")
         try:
-            self._patiently(lambda: self._attempt("GET", path, part, params=parameters))
+            self._patiently(lambda: self._attempt("POST" if body else "GET", path, part, params=parameters, json=body))
             part.replace(target)
         except OSError as error:
             raise DataError(f"The file {target} cannot be written: {error.strerror}.") from None

@@ -263,6 +263,14 @@ class Client(Governing):
     def bundle(self, explanation_id: str) -> "Bundle":
         return cast("Bundle", self._get(_path("explanations", explanation_id, "bundle")))
 
+    def save_statement(self, explanation_id: str, path: str | os.PathLike[str]) -> None:
+        """Write a decision's printable statement, as one HTML file."""
+        self._transport.download(_path("explanations", explanation_id, "statement.html"), {}, path)
+
+    def save_pack(self, name: str, prediction_ids: Sequence[str], path: str | os.PathLike[str]) -> None:
+        """Write the audit pack of up to 1,000 decisions, as a zip for `treestill verify`."""
+        self._transport.download(_path("models", name, "audit-pack"), {}, path, {"prediction_ids": [*prediction_ids]})
+
     def _explain_in_parts(self, path: str, body: dict[str, Any], key: str) -> list[Explanation]:
         """The server checks every row before it refuses them for their work, so no part is left to fail on one."""
         try:

@@ -71,7 +71,7 @@ def test_the_scopes_are_the_documented_ones():
             "/(expla|predic|evalua|batches)|:explain" if method == "POST" else "/(explain(-file)?|what-if)$", path
         ):
             return "explain"
-        return "read" if method == "GET" and path != "/upload" else "distill"
+        return "read" if (method == "GET" and path != "/upload") or path.endswith("/audit-pack") else "distill"
 
     assert [route.path for method, route in ROUTES if guards_of(route)[-1].scope != expected(method, route.path)] == []
 

@@ -90,7 +90,7 @@ def test_look_up_leads_with_the_black_box_and_marks_what_is_not_the_decision_of_
     assert "✓" not in listed
     page = reader.get(f"/explanations/{first['id']}")
     assert f'href="/explanations/{second["id"]}">A later explanation' in page.text
-    assert "✗ Production’s score does not match" in words(page) and "treestill verify bundle.json" in words(page)
+    assert "✗ Production’s score does not match" in words(page) and "treestill verify bundle-" in words(page)
     assert "Superseded" not in words(reader.get(f"/explanations/{second['id']}"))
 
 

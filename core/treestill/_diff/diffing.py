@@ -14,9 +14,17 @@ from treestill._base.limits import Limits
 from treestill._base.wording import listed
 from treestill._blackbox.scored_box import read_with_answers
 from treestill._diff.black_box import black_box_change, reliance_change
+from treestill._diff.reasons import Attributing, reasons_change
 from treestill._diff.shapes import AccuracyChange, Diff, FidelityChange
 from treestill._diff.shifts import output_order
-from treestill._diff.summary import black_box_summary, reliance_summary, setup_summary, shape_summary, tree_summary
+from treestill._diff.summary import (
+    black_box_summary,
+    reasons_summary,
+    reliance_summary,
+    setup_summary,
+    shape_summary,
+    tree_summary,
+)
 from treestill._diff.tree import tree_change
 from treestill._report.accuracy import accuracy
 from treestill._report.copies import Repeats, row_keys
@@ -86,10 +94,12 @@ def diff(
     *,
     held_out: bool = False,
     owner: RunningVersion | None = None,
+    attributing: tuple[Attributing, Attributing] | None = None,
 ) -> Diff:
     """Compare two versions on the rows of `data`, which is read as `owner` read its own. By default that is `after`.
 
     With `held_out`, `data` is the table that `owner` was distilled from, and only the rows that it held out count.
+    With `attributing`, their reasons are compared too.
     """
     versions, owner = (before, after), owner or after
     rows, warnings = _same_rows(versions, owner, data, limits, held_out)
@@ -110,6 +120,11 @@ def diff(
         summary = list(black_box_summary(model, after.tree))
     if not (before.tree.classes and after.tree.classes):
         unavailable |= dict.fromkeys(("flipped_before", "flipped_after"), "A regressor has no labels.")
+    reasons = attributing and (order if isinstance(order, str) else reasons_change(versions, attributing, rows, order))
+    if isinstance(reasons, str):
+        unavailable["reasons"] = reasons
+    elif reasons:
+        summary += reasons_summary(reasons)
     can_be_asked = before.can_be_asked and after.can_be_asked
     reliance = reliance_change(versions, rows) if can_be_asked else []
     against_truth = _accuracy_change(versions, scored, owner.config)
@@ -129,6 +144,8 @@ def diff(
         "warnings": warnings,
         "unavailable": unavailable,
     }
+    if reasons:
+        found["reasons"] = None if isinstance(reasons, str) else reasons
     if not can_be_asked:
         del found["reliance"], found["reliance_shift"]
         unavailable |= dict.fromkeys(("reliance", "reliance_shift", "features"), _CANNOT_BE_ASKED)

@@ -106,6 +106,32 @@ class AccuracyChange(TypedDict):
     after: Accuracy
 
 
+ClassReasons = TypedDict(
+    "ClassReasons", {"class": Label, "n": int, "first_changed": float | None, "set_changed": float | None}
+)
+
+
+class ReasonMove(TypedDict):
+    """The share of rows whose first reason went from one code or feature to another. Null is no reason."""
+
+    before: str | None
+    after: str | None
+    share: float
+
+
+class ReasonsChange(TypedDict):
+    """Shares of `n` rows that get another first reason, or another set of reasons, beyond sampling noise.
+
+    `by_class` goes by the later version's decision.
+    """
+
+    n: int
+    first_changed: float
+    set_changed: float
+    by_class: list[ClassReasons]
+    moves: list[ReasonMove]
+
+
 class Diff(TypedDict):
     """Two versions on the same `n` rows. `black_box` is null when their outputs cannot be compared."""
 
@@ -117,5 +143,6 @@ class Diff(TypedDict):
     reliance: NotRequired[list[RelianceChange]]
     reliance_shift: NotRequired[float]
     accuracy: NotRequired[AccuracyChange | None]
+    reasons: NotRequired[ReasonsChange | None]
     warnings: list[str]
     unavailable: dict[str, str]

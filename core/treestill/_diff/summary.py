@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from treestill._base.wording import listed, percent
-from treestill._diff.shapes import BlackBoxChange, FidelityChange, RelianceChange, SplitChange, TreeChange
+from treestill._diff.shapes import (
+    BlackBoxChange,
+    FidelityChange,
+    ReasonsChange,
+    RelianceChange,
+    SplitChange,
+    TreeChange,
+)
 from treestill._explain.reasons import brief
 from treestill._report.verdict import r2_in_words
 from treestill._tree.frozen import FrozenTree
@@ -112,6 +119,19 @@ def reliance_summary(changes: list[RelianceChange]) -> Iterator[str]:
             if sign * entry["change"] >= _RELIANCE_WORTH_NAMING
         ]:
             yield f"The black box relies {word} on {listed(names, 3, joiner='and')}."
+
+
+def reasons_summary(change: ReasonsChange) -> Iterator[str]:
+    if not change["first_changed"] and not change["set_changed"]:
+        yield f"Beyond sampling noise, all {change['n']:,} rows that were explained keep their reasons."
+        return
+    first, whole = (percent(share, in_prose=True) for share in (change["first_changed"], change["set_changed"]))
+    yield f"Of {change['n']:,} rows that were explained, {first} get another first reason, and {whole} another set."
+    if moves := [
+        f"{move['before'] or 'none'} → {move['after'] or 'none'}, {percent(move['share'], in_prose=True)}"
+        for move in change["moves"][:3]
+    ]:
+        yield f"The first reason's commonest moves: {'; '.join(moves)}."
 
 
 def _flips_in_words(flips: list[list[int]], tree: FrozenTree) -> str:

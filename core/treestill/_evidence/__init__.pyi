@@ -14,6 +14,8 @@ from .merkle import full_spans as full_spans
 from .merkle import inclusion_spans as inclusion_spans
 from .merkle import joined as joined
 from .merkle import root_of as root_of
+from .pack import MANIFEST as MANIFEST
+from .pack import verify_pack as verify_pack
 from .proofs import HISTORY as HISTORY
 from .proofs import Proven as Proven
 from .proofs import whole_sha256 as whole_sha256
@@ -24,3 +26,7 @@ from .signatures import signed as signed
 from .signatures import signed_by as signed_by
 from .signed_export import is_signed_export as is_signed_export
 from .signed_export import verify_export as verify_export
+from .standing import VersionStanding as VersionStanding
+from .standing import proven_standing as proven_standing
+from .standing import standing_when_stored as standing_when_stored
+from .standing import standing_words as standing_words

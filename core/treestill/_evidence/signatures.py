@@ -15,7 +15,7 @@ from treestill._base.errors import ConfigError
 from treestill._evidence.digests import canonical
 
 # It is signed too, so that one kind of statement cannot pass for another.
-Purpose = Literal["checkpoint", "bundle", "export"]
+Purpose = Literal["checkpoint", "bundle", "export", "pack"]
 
 _UNREADABLE = (ValueError, TypeError, UnsupportedAlgorithm)
 

@@ -102,6 +102,10 @@ class Gate(SentDocument):
         return any(check.is_relative for check in self.checks)
 
     @property
+    def needs_reasons(self) -> bool:
+        return any(segments(check.metric)[:2] == ["diff", "reasons"] for check in self.checks)
+
+    @property
     def rests_on_a_baseline(self) -> bool:
         """Whether the choice of baseline can decide if it passes."""
         return any(check.is_relative and check.level == "fail" for check in self.checks)

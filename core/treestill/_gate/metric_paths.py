@@ -18,7 +18,7 @@ EVERY = "*"
 _RULES_BROKEN = ["rules_broken", "count"]
 _BESIDE_THE_REPORT = {"diff": Diff, "drift": Drift, "evaluation": Evaluation}
 # These lists hold what a search found. They have a `count`, and an empty one passes a check of every entry.
-_FINDINGS = {("accuracy", "weak_segments"), ("splits",), ("gap", "features")}
+_FINDINGS = {("accuracy", "weak_segments"), ("splits",), ("gap", "features"), ("reasons", "moves")}
 # An entry of a list goes by the first of these keys that it has, and otherwise by its position.
 _ENTRY_NAMES = ("leaf", "name", "column", "value", "node", "feature", "output", "class", "decile")
 # The entries of these lists are named by the table's cells. A gate run is kept for good, so it gives their positions.

@@ -8,9 +8,9 @@ from .onnx_export import export_onnx as export_onnx
 from .periods_chart import drift_chart as drift_chart
 from .report import report_body as report_body
 from .report import report_html as report_html
-from .report_style import REPORT_POLICY as REPORT_POLICY
 from .report_glance import drivers as drivers
 from .report_glance import sureness as sureness
+from .report_style import REPORT_POLICY as REPORT_POLICY
 from .rule_list import Rule as Rule
 from .rule_list import rules as rules
 from .rule_list import rules_csv as rules_csv
@@ -26,6 +26,8 @@ from .spelling import value_words as value_words
 from .spelling import visible as visible
 from .spreadsheet import write_csv as write_csv
 from .stamp import Stamp as Stamp
+from .statement import decision_words as decision_words
+from .statement import statement_html as statement_html
 from .tariff import has_tariff as has_tariff
 from .tariff import tariff_csv as tariff_csv
 from .templating import template_environment as template_environment

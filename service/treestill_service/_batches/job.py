@@ -44,7 +44,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 class BatchRequest(BaseModel):
     version_id: int
     reason_codes_sha256: str | None
-    stamp: dict[str, str]
+    stamp: dict[str, Any]
     options: BatchOptions
     score_output: int = 0  # Which of a regressor's outputs is the flat table's score.
 

@@ -64,10 +64,11 @@ class Parts:
             typed = typed if is_wanted.all() else self._typed(rows)
             oracle = replace(oracle, outputs=None if oracle.outputs is None else oracle.outputs[is_wanted], failures={})
             asked = replace(self._asked, production_scores=_if_any(scores[is_wanted]))
-            shared = timestamp(moment := now()), self._asked_by, self._found.stamp
-            named = zip(new_ids(moment, len(rows)), rows.ids, typed.cells, strict=True)
-            headings = [Heading(own, given, *shared, values) for own, given, values in named]
             with self._database.read() as connection:
+                found, moment = self._found.with_standing(connection), now()  # It may be rejected meanwhile.
+                shared = timestamp(moment), self._asked_by, found.stamp_at(moment)
+                named = zip(new_ids(moment, len(rows)), rows.ids, typed.cells, strict=True)
+                headings = [Heading(own, given, *shared, values) for own, given, values in named]
                 warnings = second_row_warnings(connection, self._explaining, headings, typed)
             recorded = record_rows(self._explaining, typed, asked, oracle, headings, warnings)
         rejected = part.take(~part.readable).rows()

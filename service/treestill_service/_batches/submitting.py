@@ -57,7 +57,7 @@ async def submit_batch(
 
 
 def _request(
-    version: ServedVersion, table: ReasonTable | None, stamp: dict[str, str], options: BatchOptions
+    version: ServedVersion, table: ReasonTable | None, stamp: dict[str, Any], options: BatchOptions
 ) -> BatchRequest:
     outputs = version.signature.output_names
     return BatchRequest(

@@ -2,6 +2,8 @@
 
 import contextlib
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,6 +13,7 @@ from treestill._base import ConfigError, TreestillError
 from treestill_service._cli.converting import write_converted
 from treestill_service._cli.mlflow_registry import RegisteredModel, fetch, is_mlflow_uri
 from treestill_service._cli.options import COULD_NOT_RUN, ApiKey, Url, read_pairs, read_settings
+from treestill_service._platform.addresses import without_credentials
 from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
@@ -111,10 +114,11 @@ def distill(
         job = follow_or_cancel(client, job, timeout)
         version, report = _version_and_report(client, job)
         page = _report_page(client, version) if registered and write_back and version else None
-    writers = {
+        changes, links = _changes_and_links(client, job) if "markdown" in (form, *files.values()) else ([], {})
+    writers: dict[str, Callable[[Job, FidelityReport | None], str]] = {
         "table": outcomes.as_table,
         "json": outcomes.as_json,
-        "markdown": outcomes.as_markdown,
+        "markdown": partial(outcomes.as_markdown, changes=changes, links=links),
         "junit": outcomes.as_junit,
     }
     typer.echo(writers[form or "table"](job, report))
@@ -130,6 +134,22 @@ def distill(
             typer.echo(f"Error: {error} The result above stands.", err=True)
             status = status or COULD_NOT_RUN
     raise typer.Exit(status)
+
+
+def _changes_and_links(client: "Client", job: "Job") -> tuple[list[str], dict[str, str]]:
+    """Compare the version with its baseline, or with what it is to replace. A diff that fails costs no result."""
+    if job.version is None:
+        return [], {}
+    model = f"{without_credentials(client.url)}/models/{job.model}"
+    links = {"The report": f"{model}/trees/{job.version}"}
+    before = (job.gate and job.gate.baseline_version) or (job.promotion and job.promotion.previous_version)
+    if not before or before == job.version:
+        return [], links
+    try:
+        changes = client.diff(job.model, before, job.version)["summary"]
+    except TreestillError:
+        return [], links
+    return changes, links | {f"The diff from version {before}": f"{model}/diff?before={before}&after={job.version}"}
 
 
 def _registered(model: str | None, directory: Path) -> RegisteredModel | None:

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treestill._base import DataError
-from treestill_service._cli.options import CHECK_FAILED, AsJson, DatabaseUrl, DataDir, load_settings, read_document
+from treestill_service._cli.options import (
+    CHECK_FAILED,
+    ApiKey,
+    AsJson,
+    DatabaseUrl,
+    DataDir,
+    Url,
+    load_settings,
+    read_document,
+)
 
 if TYPE_CHECKING:
     from treestill._evidence import Checkpoint, PublicKey
@@ -16,30 +25,56 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_ORIGIN_UNCHECKED = "Its origin is unchecked: this proves consistency, not origin. For that, give --public-key."
 _KEY_OPTION = typer.Option("--public-key", help="The server's public key, as PEM. Repeat it to accept any of several.")
 
 
 @commands.command()
 def verify(
-    file: Annotated[Path, typer.Argument(help="A bundle from /v1/explanations/ID/bundle, or a signed export.")],
+    file: Annotated[
+        Path, typer.Argument(help="A bundle from /v1/explanations/ID/bundle, an audit pack, or a signed export.")
+    ],
     public_keys: Annotated[list[Path] | None, _KEY_OPTION] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Recompute an explanation from its bundle, or check that an export is complete, offline.
+    """Recompute an explanation from its bundle, or check an audit pack or a signed export, offline.
 
-    Without --public-key its origin is unchecked. Exits 1 on a mismatch, and 2 if the file is neither.
+    Without --public-key its origin is unchecked. Exits 1 on a mismatch, and 2 if the file is none of these.
     """
-    from treestill._evidence import is_signed_export, verify_bundle
+    from treestill._evidence import is_signed_export, proven_standing, verify_bundle
     from treestill_service._cli.printing import json_text, verification_text
 
     keys = [_public_key(path) for path in public_keys or ()]
     # A pipe can be read only once, and is taken for a bundle.
     if file.is_file() and is_signed_export(_read(file, "bundle", 64)):
         raise typer.Exit(0 if _verify_export(file, keys, as_json) else CHECK_FAILED)
+    if file.is_file() and _read(file, "bundle", 2) == b"PK":
+        raise typer.Exit(0 if _verify_pack(file, keys, as_json) else CHECK_FAILED)
     bundle = _unambiguous_bundle(file)
     result = verify_bundle(bundle, keys)
-    typer.echo(json_text(result) if as_json else verification_text(bundle, result))
+    standing = {"version_standing": proven_standing(bundle) if result["match"] else None}
+    typer.echo(json_text({**result, **standing}) if as_json else verification_text(bundle, result))
     raise typer.Exit(0 if result["match"] else CHECK_FAILED)
+
+
+@commands.command()
+def pack(
+    name: Annotated[str, typer.Argument(help="The model's name.")],
+    ids: Annotated[Path, typer.Option(help="A text file of up to 1,000 prediction ids, one to a line.")],
+    output: Annotated[Path, typer.Option(help="The zip to write.")],
+    url: Url = None,
+    api_key: ApiKey = None,
+) -> None:
+    """Save the decisions with these ids for an auditor: a table, and each one's statement and bundle."""
+    from treestill_service.client import Client
+
+    try:
+        lines = _read(ids, "ids", -1).decode("utf-8-sig").split("\n")
+    except UnicodeError:
+        raise DataError(f"The ids file {ids} is not UTF-8 text. Save it as UTF-8.") from None
+    with Client(url, api_key) as client:
+        client.save_pack(name, [*filter(None, map(str.strip, lines))], output)
+    typer.echo(f"Saved {output}. It holds personal data. 'treestill verify' checks it, and lists its decisions.")
 
 
 @commands.command()
@@ -110,6 +145,24 @@ def _unambiguous_bundle(file: Path) -> Any:
         raise DataError(f"The bundle file {file} is not valid JSON: {error}.") from None
 
 
+def _verify_pack(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
+    from treestill._evidence import verify_pack
+    from treestill._render import visible
+    from treestill_service._cli.printing import json_text, table_text
+
+    result = verify_pack(file, keys)
+    if as_json:
+        typer.echo(json_text(result))
+    elif result["match"]:
+        shown = ("prediction_id", "status", "decision", "version", "approval", "gate", "waived")
+        origin = "This key signed it." if keys else _ORIGIN_UNCHECKED
+        typer.echo(f"Match: the table, the statements and the bundles are as they were signed. {origin}\n")
+        typer.echo(table_text(shown, (list(map(row.get, shown)) for row in result["decisions"])))
+    else:
+        typer.echo("\n".join(map(visible, ["MISMATCH: the pack cannot be relied on.", *result["faults"]])))
+    return result["match"]
+
+
 def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
     from treestill._evidence import verify_export
     from treestill._render import visible
@@ -125,9 +178,7 @@ def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
         report = (
             f"Complete: {manifest['stored']:,} stored and {manifest['erased']:,} erased. Filters: {chosen}.",
             f"No others match among the journal's {checkpoint['size']:,} entries at {checkpoint['created_at']}.",
-            "This key signed it."
-            if keys
-            else "Its origin is unchecked: this proves consistency, not origin. For that, give --public-key.",
+            "This key signed it." if keys else _ORIGIN_UNCHECKED,
         )
         typer.echo("\n".join(map(visible, report)))
     else:

@@ -1,6 +1,7 @@
 """An ended job as a terminal table, JSON, Markdown or JUnit XML."""
 
 import re
+from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 from treestill._gate import CheckResult
@@ -52,9 +53,14 @@ def as_json(job: Job, report: FidelityReport | None) -> str:
     return json_text(job.model_dump(mode="json") | {"fidelity": fidelity})
 
 
-def as_markdown(job: Job, report: FidelityReport | None) -> str:
+def as_markdown(
+    job: Job, report: FidelityReport | None, changes: Sequence[str] = (), links: Mapping[str, str] | None = None
+) -> str:
+    """`changes` are the diff's own words."""
     fault = [job.error.detail] if job.error else []
-    blocks = [f"### {_escaped(_headline(job))}", *map(_escaped, [*fault, *_fidelity_lines(report)])]
+    blocks = [f"### {_escaped(_headline(job))}", "\n".join(f"- {_escaped(change)}" for change in changes)]
+    blocks.append(" · ".join(f"[{words}](<{address}>)" for words, address in (links or {}).items()))
+    blocks = [*filter(None, blocks), *map(_escaped, [*fault, *_fidelity_lines(report)])]
     if job.gate is not None:
         rows = [_HEADINGS, ["---"] * len(_HEADINGS), *map(_cells, job.gate.checks)]
         blocks.append("\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in rows))

@@ -94,10 +94,14 @@ def fidelity_text(report: FidelityReport) -> str:
 
 def verification_text(bundle: "Bundle", result: Replay) -> str:
     """Name the hashes too, so that they can be compared with a trusted record."""
+    from treestill._evidence import proven_standing, standing_words
+
     explanation = bundle["explanation"]
     names = ("id", "prediction_id", "model", "version", "created_at", "tree_sha256", "model_sha256")
     facts = {name: explanation.get(name) for name in names} | {"sha256": bundle["sha256"]["explanation"]}
     if result["match"]:
+        if standing := proven_standing(bundle):
+            facts["version_standing"] = standing_words(standing)
         finding = f"Match: all {len(result['checked'])} fields and hashes that were recomputed are as stored."
     else:
         rows = [(entry["field"], repr(entry["stored"]), repr(entry["recomputed"])) for entry in result["mismatches"]]

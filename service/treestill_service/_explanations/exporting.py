@@ -9,6 +9,7 @@ import orjson
 
 from treestill._evidence import Checkpoint, Frontier, SigningKey, leaf_of, signed
 from treestill._render import write_csv
+from treestill_service._explanations.packing import Dossier
 from treestill_service._explanations.queries.lookup import Search
 from treestill_service._journal.notary import Notary
 from treestill_service._journal.queries import entries
@@ -27,6 +28,7 @@ _COLUMNS = (
     *("instance", "baseline", "contributions", "score", "tree_sha256", "model_sha256"),
     *("format", "attributions", "reason_codes", "reason_codes_sha256", "needs_review", "counterfactuals"),
     *("alias", "supersedes", "metadata", "review_causes"),
+    *("version_standing.approval", "version_standing.gate", "version_standing.waived"),
 )
 
 
@@ -35,10 +37,12 @@ def as_json_lines(batches: Iterable[list[str]]) -> Iterator[str]:
         yield "".join(f"{body}\n" for body in bodies)
 
 
-def as_csv(batches: Iterable[list[str]]) -> Iterator[str]:
+def as_csv(service: Service, batches: Iterable[list[str]]) -> Iterator[str]:
+    standing = Dossier(service).standing_if_known
     yield write_csv([[path.replace(".", "_") for path in _COLUMNS]])
     for bodies in batches:
         documents = ({"retrospective": False, "format": 1} | orjson.loads(body) for body in bodies)
+        documents = (document | {"version_standing": standing(document)} for document in documents)
         yield write_csv([_cell(document, path) for path in _COLUMNS] for document in documents)
 
 

@@ -89,7 +89,7 @@ def _recompute(
 
 def with_proof(service: Service, bundle: Bundle, explanation_id: str, version: Version) -> Bundle:
     with service.database.snapshot() as connection:
-        history = history_of(connection, version)
+        history = history_of(connection, version.model, version.version)
     key = service[Notary].signing_key()
     with service.database.snapshot() as connection:
         proof, contents = prove(connection, explanation_id, version, history, key.public)
@@ -97,6 +97,11 @@ def with_proof(service: Service, bundle: Bundle, explanation_id: str, version: V
     bundle = with_parts(bundle, columns=version.signature["columns"], **history_members(history), proof=proof)
     proof["contents"] = signed(key, "bundle", contents | {"sha256": whole_sha256(bundle)})
     return bundle
+
+
+def bundle_json(bundle: Bundle) -> bytes:
+    """Earlier releases stored explanations as deep as orjson can write, which leaves no level for the bundle."""
+    return orjson.dumps({**bundle, "explanation": orjson.Fragment(orjson.dumps(bundle["explanation"]))})
 
 
 async def replay_stored(service: Service, principal: Principal, explanation_id: str, black_box: bool) -> Replay:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, NotRequired
 
 from pydantic import BaseModel, Field
 
+from treestill._evidence import VersionStanding
 from treestill._explain import Code, ExplanationBody, ReasonTable
 from treestill._tree import Label
 from treestill_service._platform.shapes import Author, Id, JsonTime, Model, Number, Timestamp
@@ -37,3 +38,4 @@ class Explanation(ExplanationBody):
     retrospective: NotRequired[Annotated[bool, Field(description="True if it was made afterwards, with `as_of`.")]]
     as_of: NotRequired[JsonTime]
     alias: NotRequired[Annotated[str, Field(description="The alias that it came through, or the ref at `as_of`.")]]
+    version_standing: NotRequired[Annotated[VersionStanding, Field(description="When it was stored.")]]

@@ -64,7 +64,7 @@ def judge_body(
     try:
         with workshop.database.read() as connection:
             before = find_version(connection, model, str(baseline))
-        found = diff_bodies(workshop, before, body, files)
+        found = diff_bodies(workshop, before, body, files, with_reasons=gate.needs_reasons)
     except Problem as problem:
         return judged(failure=str(problem))
     except TreestillError as error:

@@ -19,11 +19,13 @@ from treestill._tables import InstanceReader, Spellcheck
 from treestill._tree import FrozenTree, Label
 from treestill_service._platform.database.bodies import recorder_of
 from treestill_service._platform.database.connections import Connection, Database
+from treestill_service._platform.ids import now
 from treestill_service._platform.names import DEFAULT_REF
 from treestill_service._platform.settings import Settings
 from treestill_service._versions.queries.aliases import version_as_of
 from treestill_service._versions.queries.artefacts import BACKGROUND, PROXY, find_artefact, has_artefact
 from treestill_service._versions.queries.reason_tables import load_reason_table, table_in_force
+from treestill_service._versions.queries.standings import standing_now
 from treestill_service._versions.queries.versions import (
     LATEST,
     Version,
@@ -60,7 +62,18 @@ class Found(NamedTuple):
     version_id: int
     table_sha256: str | None
     has_background: bool
-    stamp: dict[str, str]
+    stamp: dict[str, Any]
+    approved_until: datetime | None = None
+
+    def with_standing(self, connection: Connection) -> "Found":
+        standing, until = standing_now(connection, self.version_id, self.stamp.get("alias"))
+        return self._replace(stamp=self.stamp | {"version_standing": standing}, approved_until=until)
+
+    def stamp_at(self, moment: datetime) -> dict[str, Any]:
+        """An approval expires with no change to the model's revision."""
+        if self.approved_until is None or moment < self.approved_until:
+            return self.stamp
+        return self.stamp | {"version_standing": self.stamp["version_standing"] | {"approval": "expired"}}
 
 
 class Explaining(NamedTuple):
@@ -71,7 +84,7 @@ class Explaining(NamedTuple):
     walker: Walker | None
     table: ReasonTable | None
     recorder: Recorder
-    stamp: dict[str, str]
+    stamp: dict[str, Any]
 
 
 class _Cache:
@@ -151,7 +164,7 @@ class Catalogue:
         else:
             self._proxies.forget((key, BACKGROUND))
         recorder = self._recorders.get((key, found.table_sha256), lambda: (_recorder(version, explainer, table), 1))
-        return Explaining(version, explainer, walker, table, recorder, found.stamp)
+        return Explaining(version, explainer, walker, table, recorder, found.stamp_at(now()))
 
 
 def ready_to_serve(stored: Version, limits: Limits) -> ServedVersion:
@@ -176,7 +189,8 @@ def _look_up(connection: Connection, model: str, ref: str, as_of: datetime | Non
     stamp = {"alias": named} if is_alias else {"alias": ref} if as_of else {}
     then = named if as_of is None or is_settled else str(version_as_of(connection, model, named, as_of))
     key = resolve(connection, model, then)
-    return Found(key, table_in_force(connection, model, as_of), has_artefact(connection, key, BACKGROUND), stamp)
+    found = Found(key, table_in_force(connection, model, as_of), has_artefact(connection, key, BACKGROUND), stamp)
+    return found.with_standing(connection)
 
 
 def _load_explainer(connection: Connection, version: ServedVersion) -> tuple[Explainer, int]:

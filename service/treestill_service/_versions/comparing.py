@@ -3,8 +3,9 @@
 import asyncio
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from treestill._attribute import load_attributor, load_background
 from treestill._base import Config, DataError, listed
 from treestill._diff import Diff
 from treestill._drift import Evaluation
@@ -14,10 +15,15 @@ from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.jobs.queries import Role
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
+from treestill_service._versions.queries.artefacts import BACKGROUND, PROXY, find_artefact
 from treestill_service._versions.queries.evaluations import record_evaluation
+from treestill_service._versions.queries.reason_tables import load_reason_table, table_in_force
 from treestill_service._versions.queries.versions import Version, VersionBody, require_files
 from treestill_service._versions.reopening import Files, NoHistograms, local_copy, row_counter, running_version
 from treestill_service._versions.shapes import StoredEvaluation, VersionDiff
+
+if TYPE_CHECKING:
+    from treestill._diff import Attributing
 
 _MOST_COLUMNS_NAMED = 10
 
@@ -53,7 +59,13 @@ def measuring_role(files: Files) -> Role:
 
 
 def diff_bodies(
-    workshop: Workshop, before: Version, after: VersionBody, files: Files, *, on_earlier_rows: bool = False
+    workshop: Workshop,
+    before: Version,
+    after: VersionBody,
+    files: Files,
+    *,
+    on_earlier_rows: bool = False,
+    with_reasons: bool = True,
 ) -> Diff:
     """`files` are those that `after` was made from."""
     from treestill._diff import diff
@@ -61,9 +73,22 @@ def diff_bodies(
     owned = before.files if on_earlier_rows else files
     role = measuring_role(owned)
     table, limits = local_copy(workshop, owned[role]), workshop.settings.limits
+    means = (
+        (_attributing(workshop, before.model, before), _attributing(workshop, before.model, after))
+        if with_reasons
+        else None
+    )
     with running_version(workshop, before, before.files) as old, running_version(workshop, after, files) as new:
         try:
-            return diff(old, new, table, limits, held_out=role == "data", owner=old if on_earlier_rows else new)
+            return diff(
+                old,
+                new,
+                table,
+                limits,
+                held_out=role == "data",
+                owner=old if on_earlier_rows else new,
+                attributing=means,
+            )
         except DataError as error:
             if not (apart := columns_apart(before, after)):
                 raise
@@ -72,6 +97,23 @@ def diff_bodies(
                 "To compare them, distil one from a table that has the columns of both.",
                 error.code,
             ) from None
+
+
+def _attributing(workshop: Workshop, model: str, body: VersionBody) -> "Attributing":
+    """Both sides get the table of codes that is in force. A version that is not yet published carries its artefacts."""
+    from treestill._diff import Attributing
+
+    with workshop.database.read() as connection:
+        sha256 = table_in_force(connection, model, None)
+        table = load_reason_table(connection, model, sha256) if sha256 else None
+        if isinstance(body, Version):
+            artefacts = [find_artefact(connection, body.id, kind) for kind in (PROXY, BACKGROUND)]
+        else:
+            artefacts = getattr(body, "artefacts", [])
+    contents = {artefact.kind: artefact.content for artefact in artefacts if artefact}
+    attributor = load_attributor(contents[PROXY]) if PROXY in contents else None
+    walker = attributor.walker(load_background(contents[BACKGROUND])) if attributor and BACKGROUND in contents else None
+    return Attributing(attributor, walker, table)
 
 
 def _name(version: VersionBody) -> str:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from treestill._evidence import standing_words
+from treestill_service._explanations.packing import Dossier
 from treestill_service._explanations.pages.view import explanation_view
 from treestill_service._explanations.queries.lookup import newest_records
 from treestill_service._explanations.queries.stored import read_explanation, replacements
@@ -56,8 +58,17 @@ async def show_explanation(request: Request, principal: MayRead, explanation_id:
             raise
         served = None
     replaced_by = await asyncio.to_thread(_replacement, service.database, explanation_id)
+    standing = await asyncio.to_thread(Dossier(service).standing_if_known, explanation)
     view = await draw(explanation_view, explanation, served)
-    return page(request, "explanation.html", e=explanation, replaced_by=replaced_by, **view)
+    return page(
+        request,
+        "explanation.html",
+        e=explanation,
+        replaced_by=replaced_by,
+        standing=standing,
+        standing_words=standing_words,
+        **view,
+    )
 
 
 def _replacement(database: Database, explanation_id: str) -> str | None:

@@ -1,32 +1,35 @@
 """Gathers the journal's proof for one explanation, its version, and that version's history."""
 
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
 from treestill._evidence import HISTORY, Checkpoint, Proven, PublicKey, signed_by
+from treestill_service._explanations.queries.stored import ExplanationRecord, select_explanations, with_texts
 from treestill_service._journal.queries import tree
-from treestill_service._journal.queries.entries import BATCH, Entry, entry_document, find_entries, fits_record
+from treestill_service._journal.queries.entries import BATCH, Entry, entry_document, find_entries, fits_record, place_of
 from treestill_service._journal.queries.records import KINDS, Record
 from treestill_service._platform.database.evidence_tables import IS_HISTORY, journal
+from treestill_service._platform.database.tables import explanations
 from treestill_service._platform.problems import Problem
 from treestill_service._versions.queries.versions import Version
 
 
-def history_of(connection: sa.Connection, version: Version) -> list[Record]:
+def history_of(connection: sa.Connection, model: str, version: int) -> list[Record]:
     """Return the moves of aliases to and from a version, its gate runs and its approvals, each oldest first.
 
     The journal says which there are, so that none can be left out by deleting or editing its row.
     """
     # A move's entry does not name the version that the alias left.
-    may_concern = sa.or_(journal.c.kind == "alias_move", journal.c.version == version.version)
-    query = sa.select(journal).where(IS_HISTORY, journal.c.model == version.model, may_concern)
+    may_concern = sa.or_(journal.c.kind == "alias_move", journal.c.version == version)
+    query = sa.select(journal).where(IS_HISTORY, journal.c.model == model, may_concern)
     entries, history = connection.execute(query.order_by(journal.c.id)).all(), []
     for kind in HISTORY.values():
         of_kind = [entry for entry in entries if entry.kind == kind]
         for start in range(0, len(of_kind), BATCH):
             history += _records_of(connection, of_kind[start : start + BATCH])
-    return [one for one in history if version.version in map(one.fields.get, ("version", "previous_version"))]
+    return [one for one in history if version in map(one.fields.get, ("version", "previous_version"))]
 
 
 def _records_of(connection: sa.Connection, entries: list[Entry]) -> list[Record]:
@@ -35,6 +38,18 @@ def _records_of(connection: sa.Connection, entries: list[Entry]) -> list[Record]
         if entry.subject not in records or not fits_record(entry, records[entry.subject]):
             raise tree.JournalDamaged(f"The {entry.kind} {entry.subject} of the journal has been deleted or edited.")
     return [records[entry.subject] for entry in entries]
+
+
+def records_under(
+    connection: sa.Connection, model: str, prediction_ids: Collection[str], most: int
+) -> list[ExplanationRecord]:
+    """Return a model's records under these ids, erased ones too, oldest first."""
+    # The sum keeps the planner on the index of prediction ids.
+    own = select_explanations().where(
+        explanations.c.prediction_id.in_(prediction_ids), explanations.c.model + "" == model
+    )
+    rows = connection.execute(own.order_by(place_of("explanation", explanations.c.id)).limit(most)).all()
+    return with_texts(connection, rows)
 
 
 def history_members(history: list[Record]) -> dict[str, Any]:

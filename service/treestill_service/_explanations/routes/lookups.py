@@ -21,9 +21,9 @@ from treestill_service._versions.queries.versions import require_model
 
 router = api_router("audit")
 
-_FORMS = {"jsonl": ("application/x-ndjson", as_json_lines), "csv": ("text/csv", as_csv)}
+_FORMS = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 _EXPORTED: dict[int | str, dict[str, Any]] = {
-    200: {"content": {media_type: {"schema": {"type": "string"}} for media_type, _ in _FORMS.values()}},
+    200: {"content": {media_type: {"schema": {"type": "string"}} for media_type in _FORMS.values()}},
     **problems(404, 409, 410),
 }
 
@@ -103,9 +103,10 @@ def _page(request: Request, paging: Pager, search: Search, tombstones: list[Tomb
 def _export(request: Request, form: str, search: Search) -> Response:
     service, name = service_of(request), f"{search.model or 'all'}-explanations.{form}"
     if form == "signed":
-        return StreamingResponse(signed_export(service, search), 200, _saved_as(f"{name}.jsonl"), _FORMS["jsonl"][0])
-    media_type, write = _FORMS[form]
-    return StreamingResponse(write(search.bodies(service.database)), 200, _saved_as(name), media_type)
+        return StreamingResponse(signed_export(service, search), 200, _saved_as(f"{name}.jsonl"), _FORMS["jsonl"])
+    bodies = search.bodies(service.database)
+    lines = as_csv(service, bodies) if form == "csv" else as_json_lines(bodies)
+    return StreamingResponse(lines, 200, _saved_as(name), _FORMS[form])
 
 
 def _saved_as(name: str) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """The standing of many versions at once, in a few queries however many they are."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from treestill._evidence import VersionStanding
 from treestill_service._governance.shapes import Approval
 from treestill_service._journal.queries.entries import place_of
 from treestill_service._platform.database.connections import Database
@@ -90,6 +92,24 @@ def standings(connection: sa.Connection, wanted: Collection[Numbered]) -> dict[N
             **facts,
         )
     return found
+
+
+def standing_now(
+    connection: sa.Connection, version_id: int, alias: str | None
+) -> tuple[VersionStanding, datetime | None]:
+    """Return what an explanation that came through `alias` says of its version, and when that approval expires."""
+    gate = _last(gate_runs.c.passed, place_of("gate_run", gate_runs.c.id))
+    model, version, passed = connection.execute(
+        sa.select(versions.c.model, versions.c.version, gate).where(versions.c.id == version_id)
+    ).one()
+    decision, moves = standing_decision(connection, model, version), moves_in_force(connection, [model]).values()
+    waivers = {move.alias: move.waiver is not None for move in moves if move.version == version}
+    standing: VersionStanding = {
+        "approval": decision.decision if decision else None,
+        "gate": None if passed is None else "passed" if passed else "failed",
+        "waived": waivers.get(alias, any(waivers.values())),
+    }
+    return standing, decision.expires_at if decision else None
 
 
 def standing_of(database: Database, version: Version) -> Standing:

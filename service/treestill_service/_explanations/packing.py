@@ -1,0 +1,148 @@
+"""What is handed to a reviewer: a decision's standing, its statement, and a pack of many with their bundles."""
+
+import contextlib
+import hashlib
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import orjson
+
+from treestill._base import LimitError
+from treestill._evidence import MANIFEST, Bundle, VersionStanding, make_bundle, signed, standing_when_stored, with_parts
+from treestill._explain import ReasonTable
+from treestill._render import decision_words, statement_html, write_csv
+from treestill_service._explanations.queries.proving import history_members, history_of, records_under
+from treestill_service._explanations.queries.stored import ExplanationRecord, replacements
+from treestill_service._explanations.replaying import bundle_json, with_proof
+from treestill_service._journal.notary import Notary
+from treestill_service._platform.callers import stop_if_abandoned
+from treestill_service._platform.ids import now, timestamp
+from treestill_service._platform.problems import Problem
+from treestill_service._platform.service import Service
+from treestill_service._versions.catalogue import Catalogue, ServedVersion
+from treestill_service._versions.queries.reason_tables import table_in_force
+from treestill_service._versions.queries.versions import require_model
+
+_MOST_RECORDS = 5_000
+_COLUMNS = (
+    *("prediction_id", "status", "decision", "version", "approval", "gate", "waived"),
+    *("created_at", "explanation_id", "superseded_by", "statement", "bundle"),
+)
+
+
+class Dossier:
+    """For one request. What explanations share is read once."""
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._catalogue = service, service[Catalogue]
+        self._history, self._table, self._served = (
+            cache(self._read_history),
+            cache(self._read_table),
+            cache(self._serve),
+        )
+        self._bundles: dict[tuple[int, str | None], Bundle] = {}
+
+    def standing(self, explanation: Mapping[str, Any]) -> VersionStanding:
+        is_own = "version_standing" in explanation
+        history = {} if is_own else self._history(explanation["model"], explanation["version"])
+        return standing_when_stored(explanation, history)
+
+    def standing_if_known(self, explanation: Mapping[str, Any]) -> VersionStanding | None:
+        """A damaged record or journal must not keep a page or an export from showing what there is."""
+        with contextlib.suppress(Problem, LookupError):
+            return self.standing(explanation)
+        return None
+
+    def statement(self, explanation: Mapping[str, Any]) -> tuple[str, str | None]:
+        """Return it, and the id of the explanation that replaces this one, if any does."""
+        model, own = explanation["model"], explanation["id"]
+        with self._service.database.read() as connection:
+            replaced_by, newest = replacements(connection, [own]).get(own), table_in_force(connection, model, None)
+        table, in_force = self._table(model, explanation.get("reason_codes_sha256")), self._table(model, newest)
+        history = self._history(model, explanation["version"])
+        return statement_html(
+            explanation, history, table, in_force.hidden if in_force else (), replaced_by
+        ), replaced_by
+
+    def bundle(self, explanation: dict[str, Any]) -> bytes | None:
+        """A withdrawn version has no tree, and so no bundle."""
+        model, version, codes = explanation["model"], explanation["version"], explanation.get("reason_codes_sha256")
+        if (served := self._served(model, version)) is None:
+            return None
+        if (version, codes) not in self._bundles:
+            parts = served.tree, served.report, served.signature.columns, self._table(model, codes)
+            self._bundles[version, codes] = make_bundle({}, *parts)
+        bundle = with_parts(self._bundles[version, codes], explanation=explanation)
+        return bundle_json(with_proof(self._service, bundle, explanation["id"], served.stored))
+
+    def _read_history(self, model: str, version: int) -> dict[str, Any]:
+        with self._service.database.snapshot() as connection:
+            return history_members(history_of(connection, model, version))
+
+    def _read_table(self, model: str, sha256: str | None) -> ReasonTable | None:
+        with self._service.database.read() as connection:
+            return self._catalogue.table(connection, model, sha256)
+
+    def _serve(self, model: str, version: int) -> ServedVersion | None:
+        try:
+            with self._service.database.read() as connection:
+                return self._catalogue.version(connection, self._catalogue.look_up(connection, model, str(version)))
+        except Problem as problem:
+            if problem.code != "version_withdrawn":
+                raise
+            return None
+
+
+def audit_pack(service: Service, model: str, prediction_ids: Sequence[str]) -> bytes:
+    """The manifest signs every other file, so that a later release can verify it whatever its own wording."""
+    wanted: dict[str, list[ExplanationRecord]] = {name: [] for name in prediction_ids}
+    with service.database.read() as connection:
+        require_model(connection, model)
+        records = records_under(connection, model, wanted, _MOST_RECORDS + 1)
+    if len(records) > _MOST_RECORDS:
+        raise LimitError(f"These ids have over {_MOST_RECORDS:,} records, which one pack cannot hold. Ask for fewer.")
+    for record in records:
+        wanted[str(record.prediction_id)].append(record)
+    key, dossier, content = service[Notary].signing_key(), Dossier(service), io.BytesIO()
+    rows: list[dict[str, Any]] = []
+    hashes: dict[str, str] = {}
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as pack:
+        for name, own in wanted.items():
+            for row, files in (
+                (_account_for(dossier, record) for record in own) if own else [({"status": "unknown"}, {})]
+            ):
+                rows.append(dict.fromkeys(_COLUMNS) | row | {"prediction_id": name})
+                hashes |= _add(pack, files)
+        table = write_csv([_COLUMNS, *(row.values() for row in rows)])
+        hashes |= _add(pack, {"decisions.csv": table.encode()})
+        claims = {"pack_format": 1, "model": model, "created_at": timestamp(now()), "public_key": key.public.pem}
+        pack.writestr(MANIFEST, orjson.dumps(signed(key, "pack", claims | {"decisions": rows, "files": hashes})))
+    return content.getvalue()
+
+
+def _add(pack: zipfile.ZipFile, files: Mapping[str, bytes]) -> dict[str, str]:
+    for name, content in files.items():
+        pack.writestr(name, content)
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def _account_for(dossier: Dossier, record: ExplanationRecord) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Files are named by the record's own id, as a prediction's may be any text."""
+    stop_if_abandoned()
+    row: dict[str, Any] = {"explanation_id": record.id, "version": record.version}
+    row["created_at"] = timestamp(record.created_at)
+    if record.body is None:
+        return row | {"status": "erased"}, {}
+    explanation = orjson.loads(record.body)
+    statement, row["superseded_by"] = dossier.statement(explanation)
+    answer = explanation["black_box"] or explanation["production"]
+    row |= dossier.standing(explanation) | {"decision": answer and decision_words(answer)}
+    row |= {"status": "superseded" if row["superseded_by"] else "stored", "statement": f"statements/{record.id}.html"}
+    files = {row["statement"]: statement.encode()}
+    if bundle := dossier.bundle(explanation):
+        row["bundle"] = f"bundles/{record.id}.json"
+        files[row["bundle"]] = bundle
+    return row, files

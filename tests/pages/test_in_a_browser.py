@@ -60,6 +60,7 @@ def test_sign_in_upload_read_explain_and_find_again_by_keyboard(page, faults, gu
     (stored,) = guarded.get("/v1/explanations", prediction_id=f"{name} #7/ü")["items"]
     assert (stored["instance"], stored["created_by"]) == (typical | {"age": 31, "home": "rent"}, "root")
     expect(page.locator("[data-leaf][data-on-path]")).to_have_attribute("data-leaf", str(stored["leaf"]))
+    page.get_by_text("How the tree’s score adds up").click()
     expect(page.locator("svg", has_text="This row’s score").first).to_be_visible()
     expect(page.locator(".headline")).to_contain_text(f"{stored['black_box']['output'][1]:.1%}")
     check_layout(page)

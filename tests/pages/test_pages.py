@@ -42,7 +42,8 @@ def test_uploading_needs_no_script(server, reader, name):
 
 
 def test_a_page_says_when_the_black_box_is_outside_the_interval(server, reader, loans):
-    assert "On this row it does not." in words(reader.post(EXPLAIN, data=fields(income="1e6")))
+    confirmed = fields(income="1e6") | {"sure-feature-1": '"1e6"'}
+    assert "On this row it does not." in words(reader.post(EXPLAIN, data=confirmed))
 
 
 def test_a_page_never_claims_an_agreement_that_was_not_found(server, reader, name):

@@ -21,9 +21,8 @@ from treestill_service._platform.database.tables import (
     version_bodies,
     versions,
 )
-from treestill_service._platform.ids import now
 from treestill_service._versions.queries.versions import Version
-from treestill_service._versions.standing import DriftFinding, Standing
+from treestill_service._versions.standing import Standing
 
 _APPROVALS = sa.select(approvals, versions.c.model, versions.c.version).join(versions)
 Numbered = tuple[str, int]
@@ -116,11 +115,3 @@ def standing_of(database: Database, version: Version) -> Standing:
     with database.read() as connection:
         (standing,) = standings(connection, [(version.model, version.version)]).values()
     return standing
-
-
-def keep_drift_finding(database: Database, version: Version, finding: DriftFinding | None) -> None:
-    """Measuring drift takes a child process, so lists show what was last found."""
-    with database.write() as connection:
-        connection.execute(
-            drift_cursors.update().filter_by(version_id=version.id).values(finding=finding, found_at=now())
-        )

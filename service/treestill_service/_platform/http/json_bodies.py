@@ -18,7 +18,7 @@ MOST_DEPTH = 64
 _VALUES_PER_BRACKET = 10
 _BYTES_ON_THE_LOOP = 2**16
 _COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd", "compress")
-_HUGE_NUMBER = re.compile(rb"\de\+?\d\d")
+_HUGE_NUMBER = re.compile(rb"[\[,:\s-]\d{19}")
 
 
 def declared_length(request: Request) -> int:
@@ -79,14 +79,14 @@ def _parse_body(body: bytes, settings: Settings) -> Any:
         settings.limits.check_instances(len(instances))
     _require_within_limits(document, body, "The body", settings.max_text_characters)
     if isinstance(document, dict) and document.get("metadata"):
-        _refuse_rounded(document["metadata"], body)
+        _refuse_rounded(body)
     return document
 
 
-def _refuse_rounded(metadata: Any, body: bytes) -> None:
+def _refuse_rounded(body: bytes) -> None:
     """orjson reads an integer of more than 64 bits as a float. Python's reader keeps it, and orjson then objects."""
     try:
-        if _HUGE_NUMBER.search(orjson.dumps(metadata)):
+        if _HUGE_NUMBER.search(body):
             orjson.dumps(json.loads(body)["metadata"])
     except orjson.JSONEncodeError:
         detail = "'metadata' has an integer of more than 64 bits, which would be rounded. Send it as text, in quotes."

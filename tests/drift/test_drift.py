@@ -36,7 +36,7 @@ def with_budget(rows):
 
 @on_both_databases
 def test_the_counts_follow_late_commits_periods_and_erasures(server, shared_deployment, client, name):
-    server.distil(name)
+    server.distil(name, data=loan_table().assign(customer=name).to_csv(index=False).encode())  # It is to be purged.
     path, tuesday, later = f"/v1/models/{name}/trees/1/drift", MONDAY + timedelta(days=2), timedelta(minutes=10)
     explain_at(server, name, tuesday, poorer(200, 2), prediction_ids=["gone"] * 50 + [None] * 150)
     with ThreadPoolExecutor() as both:

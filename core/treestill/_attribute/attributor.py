@@ -143,6 +143,11 @@ class Attributor:
     def nbytes(self) -> int:
         return self.proxy.nbytes
 
+    @property
+    def read_nodes(self) -> int:
+        """The size of the model's own trees, if they were read. A row's cost follows it."""
+        return 0
+
     def _estimate(
         self, rows: Encoded, outputs: Floats, wary: bool
     ) -> tuple[Binned, Floats, Floats, Floats, Mask, Floats, Mask]:

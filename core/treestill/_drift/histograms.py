@@ -10,7 +10,6 @@ import numpy as np
 import orjson
 
 from treestill._attribute.attributor import Attributor
-from treestill._attribute.ensemble.attributor import EnsembleAttributor
 from treestill._base.arrays import Columns, Floats, Indices, Mask, take
 from treestill._base.limits import Limits
 from treestill._blackbox.signature import Signature
@@ -128,7 +127,7 @@ class RowCounter:
     @property
     def most_rows(self) -> float:
         """How many rows' reasons one request can afford."""
-        nodes = len(self.attributor.ensemble.nodes) if isinstance(self.attributor, EnsembleAttributor) else 0
+        nodes = self.attributor.read_nodes if self.attributor else 0
         return _NODES_TIMES_ROWS / max(nodes, 1)
 
     def count(self, columns: Columns, outputs: Floats, fitted: Mask | None = None) -> Tally:

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, cast
 
 from treestill._base import counted, listed
-from treestill._drift import Drift, Tally
+from treestill._drift import Drift
 from treestill._report import checked_report
 from treestill._tree import FrozenTree
 from treestill_service._drift.queries import Block, keep_finding
@@ -23,7 +23,7 @@ from treestill_service._versions.reopening import row_counter
 from treestill_service._versions.standing import DriftFinding
 
 if TYPE_CHECKING:
-    from treestill._drift import DriftJudge
+    from treestill._drift import DriftJudge, Tally
 
 # Values, rather than rows, so that a request for a wide model takes no longer.
 _VALUES_PER_REQUEST = 1_000_000
@@ -123,7 +123,9 @@ def _now(judge: "DriftJudge", blocks: list[Block]) -> tuple["DriftJudge", Drift,
     return next((one for one in findings if one[1]["drifted"]), max(findings, key=lambda one: one[1]["n"]))
 
 
-def _total(blocks: list[Block]) -> Tally:
+def _total(blocks: list[Block]) -> "Tally":
+    from treestill._drift import Tally  # It brings the compiler, which a server must not load as it starts.
+
     return Tally.total(Tally.from_bytes(block.tally or b"") for block in blocks)
 
 

@@ -43,6 +43,10 @@ class EnsembleAttributor(Attributor):
     def nbytes(self) -> int:
         return self.ensemble.nbytes + super().nbytes
 
+    @property
+    def read_nodes(self) -> int:
+        return len(self.ensemble.nodes)
+
     def walker(self, background: Background) -> Walker:
         walker = _SamplingWalker(self.proxy, background)
         walker.sampler = None if self.ensemble.is_exact else Sampler(self.ensemble, background.columns)

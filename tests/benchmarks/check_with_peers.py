@@ -25,9 +25,9 @@ from treestill import distill
 def test_fidelity(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["fidelity", "--cases", "college"])
     runpy.run_module("benchmarks.fidelity", run_name="__main__")
-    compared, by_default = (row for row in table_rows(capsys) if row[0] == "college")
-    assert float(compared[-1]) > 0
-    assert float(by_default[3]) > 0.5
+    header, college, _ = table_rows(capsys)
+    assert float(college[-1]) > 0
+    assert float(college[header.index("Default")]) < 0.5
 
 
 def test_partykit(monkeypatch, capsys):

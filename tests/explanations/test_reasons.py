@@ -141,6 +141,13 @@ def test_too_much_work_is_refused_at_once_and_the_client_splits_it(shared_deploy
     server.kill()
 
 
+def test_calls_that_carry_a_long_text_count_as_many(server, loans):
+    request = {"instances": [ROW | {"home": "x" * 100_000}] * 30}
+    refused = server.http.post(f"/v1/models/{loans}/trees/1/explanations", json=request)
+    problem(refused, 413, "limit_exceeded")
+    assert 1 <= refused.json()["most_instances"] < 30
+
+
 def test_a_large_request_lets_single_rows_by(server, loans):
     server.explain(loans, [ROW])
     with ThreadPoolExecutor(1) as threads:

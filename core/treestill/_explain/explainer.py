@@ -27,6 +27,7 @@ from treestill._tree.frozen import FrozenTree
 
 TARGET_ALREADY_MET = "The row already meets the counterfactuals' target, so nothing need change."
 _CELLS_AT_ONCE = 12_000
+_CHARACTERS_A_CALL = 1000  # A call carries its row's texts, so one with a long text counts as many.
 _PURGED = "The version's background rows have been purged, so these attributions have wider errors."
 
 
@@ -123,6 +124,8 @@ class Explainer:
     def check_work(self, instances: Instances, asked: Asked, oracle: Oracle, most: int) -> None:
         """Work is counted before it is done, so that neither the clock nor the load can change an answer."""
         attributor, outputs, calls, count = self.attributor, oracle.outputs, self.calls_for(asked), len(instances)
+        texts = (cell for cells in instances.columns.values() if cells.dtype == object for cell in cells.tolist())
+        most //= 1 + max((len(text) for text in texts if isinstance(text, str)), default=0) // _CHARACTERS_A_CALL
         if (
             not (attributor and oracle.walker)
             or outputs is None

@@ -21,7 +21,10 @@ SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 
 class Inbox(BaseHTTPRequestHandler):
     def do_POST(self):
-        body, status = self.rfile.read(int(self.headers["content-length"])), self.server.status
+        length = int(self.headers["content-length"])
+        body, status = self.rfile.read(length), self.server.status
+        if len(body) < length:  # Its sender was killed part-way, and no receiver would take it.
+            return
         if self.path == "/slow":
             self.server.closing.wait()
             return

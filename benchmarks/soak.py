@@ -183,6 +183,8 @@ def main():
                     time.sleep(random.uniform(0.5, 2.5))
                     victim = next(victims)
                     killed[victim] += kill_one(victim, cluster, relay, servers, workers)
+                    if victim in KILLED and (done + 1) % 50 == 0:
+                        print(f"{done + 1} kills in {(time.monotonic() - started) / 60:.0f} minutes", file=sys.stderr)
                     if done == kills // 2:
                         checkpoint.write_bytes(clients.insist("GET", "/v1/journal/checkpoint").content)
             finally:

@@ -1,5 +1,7 @@
 """The selection's bookkeeping, against least squares done from scratch."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from treestill._base.config import Config
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import term_values
 from treestill._fit.leaves.sparse.candidates import Candidates
-from treestill._fit.leaves.sparse.selection import select_terms
+from treestill._fit.scorecard.leaf import select_terms
 from treestill._tables.schema import Schema, describe_features
 from treestill._tree.encoding import encode
 
@@ -38,7 +40,7 @@ def least_squares_error(sample, weight, terms, fill):
 def test_the_fit_is_least_squares_and_no_single_exchange_would_clearly_improve_it(seed):
     sample, weight = problem(seed)
     candidates = Candidates(sample, 8)
-    fit = select_terms(candidates, sample.target, weight, 5)
+    fit = select_terms(replace(sample, weight=weight), candidates, 5).leaf_fit("")
     error = (weight @ (fit.scores(sample.x, sample.all_rows) - sample.target) ** 2).sum()
     assert len(fit.terms) == 5
     assert error == pytest.approx(least_squares_error(sample, weight, fit.terms, fit.fill), rel=2e-3)

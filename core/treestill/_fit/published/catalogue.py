@@ -1,4 +1,4 @@
-"""The published algorithms by name."""
+"""The published algorithms, and their leaves, by name."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,8 +8,10 @@ from treestill._base.config import Config
 from treestill._fit.growth.grower import Progress, Strategy, grow
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
-from treestill._fit.leaves.base import LeafModel
-from treestill._fit.leaves.catalogue import leaf_model
+from treestill._fit.leaves.base import LeafModel, term_budget
+from treestill._fit.leaves.lasso import LassoLeaf, PolynomialLeaf
+from treestill._fit.leaves.linear import ConstantLeaf, LinearLeaf, RidgeLeaf
+from treestill._fit.leaves.splines import GamLeaf, SplineLeaf
 from treestill._fit.published.additive import grow_additive
 from treestill._fit.published.cart import Cart
 from treestill._fit.published.ctree import CTree
@@ -17,6 +19,7 @@ from treestill._fit.published.guide import Guide
 from treestill._fit.published.mob import Mob
 from treestill._fit.published.pruning import grow_and_prune
 from treestill._fit.published.slim import StreamingSlim
+from treestill._fit.scorecard.leaf import SparseLeaf
 from treestill._fit.tuning.sizing import READABLE_LEAVES
 
 _STRATEGIES: dict[str, Callable[[Sample, LeafModel, Config], Strategy]] = {
@@ -25,6 +28,16 @@ _STRATEGIES: dict[str, Callable[[Sample, LeafModel, Config], Strategy]] = {
     "mob": Mob,
     "ctree": CTree,
     "cart": Cart,
+}
+_LEAVES: dict[str | None, Callable[[int | None], LeafModel]] = {
+    "constant": lambda _: ConstantLeaf(),
+    "linear": LinearLeaf,
+    "ridge": RidgeLeaf,
+    "lasso": LassoLeaf,
+    "polynomial": PolynomialLeaf,
+    "spline": SplineLeaf,
+    "gam": GamLeaf,
+    "sparse": SparseLeaf,
 }
 
 
@@ -44,7 +57,7 @@ def grow_published(sample: Sample, config: Config, progress: Progress) -> Node:
 
 
 def _grow_model_based(sample: Sample, config: Config, progress: Progress) -> Node:
-    strategy = partial(_STRATEGIES[config.algorithm], sample, leaf_model(config))
+    strategy = partial(_STRATEGIES[config.algorithm], sample, _LEAVES[config.leaf](term_budget(config)))
     if config.pruning == "cost_complexity":
         return grow_and_prune(sample, strategy, config, progress)
     return grow(sample, strategy(config), config, progress, in_pairs=True)

@@ -9,14 +9,24 @@ from treestill._base.arrays import Floats, Indices
 from treestill._fit.growth.gram import factor
 from treestill._fit.leaves.sparse.candidates import Layout
 from treestill._fit.leaves.sparse.moves import NO_SLOT, Prices, best_move
-from treestill._fit.leaves.sparse.selection import CHANCE_GAIN, EXACT_FIT, LEAST_OWN_SHARE, ridge_share
 from treestill._fit.leaves.sparse.updating import Fit, enter, leave
 from treestill._fit.scorecard.card import Card, Entry
 from treestill._fit.scorecard.problem import Problem
 from treestill._fit.scorecard.slivers import is_sliver
 from treestill._tree.document import KNOTTED_BASES
 
+READABLE_TERMS = 10
+# Time and memory grow with the square of the size, and nobody reads a tree that is larger.
+LARGEST_SIZE = 300
 _MOST_PRODUCTS = 4_000_000
+# What is left below this share of the variance is the rounding of a float32 model.
+_EXACT_FIT = 1e-11
+# Terms whose variances add up to the target's cost this share of the error. Terms that cancel add up to far more.
+_RIDGE = 0.003
+# A candidate is refused if the chosen terms leave less than this share of its variance.
+_LEAST_OWN_SHARE = 0.01
+# The best of many useless candidates gains about this many rows' squared error.
+_CHANCE_GAIN = 6.0
 # What a knot, a set of levels or one more feature must gain over the plain choice, as a share of the error.
 _PLAINNESS = 3e-4
 
@@ -31,9 +41,14 @@ class Allowance:
     least_change: float
 
 
+def ridge_share(error: float, total: float) -> float:
+    """Return the ridge, as a share of each term's own variance, for a fit that leaves `error` of `total`."""
+    return _RIDGE * min(error / total, 1.0) if total > 0 else 0.0
+
+
 def price_of_a_term(problem: Problem, allowance: Allowance, loss: float) -> float:
-    chance = CHANCE_GAIN * (0.3 + 0.7 / problem.target.shape[1]) * loss / problem.effective_rows
-    return max(allowance.least_gain, chance, EXACT_FIT * problem.total, sys.float_info.min)
+    chance = _CHANCE_GAIN * (0.3 + 0.7 / problem.target.shape[1]) * loss / problem.effective_rows
+    return max(allowance.least_gain, chance, _EXACT_FIT * problem.total, sys.float_info.min)
 
 
 def chosen(problem: Problem, card: Card, open_paths: list[str], allowance: Allowance, loss: float) -> Card:
@@ -120,7 +135,7 @@ class _Choice:
                     self._weights[node] += local[0, 0]
         self._weights += sys.float_info.min
         ridge, squares = ridge_share(self._loss, self._problem.total), gram.diagonal()[:width].copy()
-        overlap = LEAST_OWN_SHARE + 2 * ridge
+        overlap = _LEAST_OWN_SHARE + 2 * ridge
         variances = np.maximum(squares - gram[0, :width] ** 2 / (node_weights + sys.float_info.min), 0.0)
         variances[:fixed] = 0.0
         gram[np.arange(width), np.arange(width)] += ridge * variances
@@ -189,7 +204,7 @@ class _Choice:
 
     def _sse(self) -> float:
         explained = np.vdot(self._fit.products[:, self._targets], self._fit.solved[:, self._targets])
-        return max(self._problem.total - float(explained), EXACT_FIT * self._problem.total)
+        return max(self._problem.total - float(explained), _EXACT_FIT * self._problem.total)
 
     def _prices(self) -> Prices:
         loss = min(self._loss, self._sse())

@@ -8,8 +8,8 @@ from treestill._base.config import DEFAULT_SIZE, Config
 from treestill._fit.growth.grower import Progress
 from treestill._fit.growth.node import Node
 from treestill._fit.growth.sample import Sample
-from treestill._fit.leaves.sparse.selection import READABLE_TERMS
 from treestill._fit.scorecard.card import Card
+from treestill._fit.scorecard.choosing import LARGEST_SIZE, READABLE_TERMS
 from treestill._fit.scorecard.classes import with_fewer_classes
 from treestill._fit.scorecard.confirming import Confirmer
 from treestill._fit.scorecard.inherited import card_of
@@ -27,8 +27,6 @@ from treestill._fit.tuning.sizing import (
 )
 from treestill._tree.frozen import FrozenTree
 
-# Time and memory grow with the square of the size, and nobody reads a tree that is larger.
-_LARGEST_SIZE = 300
 _MOST_FINISHING_ROWS, _MOST_FINISHING_SCORES = 100_000, 200_000
 _TERM_GAIN_IF_FREE, _TERM_GAIN_IF_SET = 3e-5, 1e-6
 _ROUGH = Manner(knots=16, tolerance=1.5e-3, least_gain=0.0, cuts_tried=6)
@@ -66,10 +64,10 @@ class Scorecard:
         self._reluctance = _RELUCTANCES[0] if self._base else 0.0
         depth, least = config.max_depth or 0, config.min_samples_leaf or 1
         if config.max_size is None and (config.max_leaves, config.max_terms) != (None, None) and base is None:
-            terms = READABLE_TERMS if config.max_terms is None else min(config.max_terms, _LARGEST_SIZE)
+            terms = READABLE_TERMS if config.max_terms is None else min(config.max_terms, LARGEST_SIZE)
             self._limits = Limits(None, config.max_leaves or READABLE_LEAVES, terms, depth, least)
         else:
-            size = min(config.max_size or max(DEFAULT_SIZE, self._base.size if self._base else 0), _LARGEST_SIZE)
+            size = min(config.max_size or max(DEFAULT_SIZE, self._base.size if self._base else 0), LARGEST_SIZE)
             self._limits = Limits(size, min(config.max_leaves or size + 1, size + 1), config.max_terms, depth, least)
         self._is_size_given = (config.max_size if self._limits.size else config.max_leaves) is not None
         self._chooses_splits = (config.max_size, config.max_leaves, config.max_terms, base) == (None,) * 4

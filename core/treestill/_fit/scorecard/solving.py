@@ -7,9 +7,8 @@ import numpy as np
 from treestill._base.arrays import Floats
 from treestill._fit.growth.sample import Sample
 from treestill._fit.growth.terms import LeafFit
-from treestill._fit.leaves.sparse.selection import ridge_share
 from treestill._fit.scorecard.card import Card
-from treestill._fit.scorecard.choosing import independent, inverse_of
+from treestill._fit.scorecard.choosing import independent, inverse_of, ridge_share
 from treestill._fit.tuning.descent import minimise
 from treestill._fit.tuning.losses import Loss, Quadratic
 

@@ -11,7 +11,7 @@ from numba import njit
 from treestill._base.arrays import Floats, Indices
 from treestill._fit.growth.decimals import shortest_decimal, threshold_between
 from treestill._fit.growth.sample import Sample
-from treestill._fit.growth.terms import LeafFit, Term
+from treestill._fit.growth.terms import Term
 from treestill._tree.document import Basis
 
 # Moving one knot may add this share to the leaf's error.
@@ -20,19 +20,6 @@ NUMBER, LEVELS, GAPS = range(3)
 _ROWS_PER_KNOT = 16
 # A knot with fewer rows beyond it would only patch those rows, with a huge coefficient.
 _LEAST_ROWS_BEYOND = 4
-
-
-def with_short_knots(sample: Sample, rows: Indices, fit: LeafFit) -> list[Term]:
-    """Return the terms in reading order. A step parts the same rows, and a hinge moves too little to matter."""
-    error = fit.sse / len(rows)
-    terms = []
-    for term, coef in zip(fit.terms, fit.coef, strict=True):
-        if term.basis in ("above", "below", "step"):
-            values = filled(sample.x[rows, term.column], fit.fill[term.column])
-            reach = float(np.sqrt(SLACK * error / (coef @ coef))) if coef.any() else 0.0
-            term = term._replace(knot=short_knot(term, values, reach))
-        terms.append(term)
-    return sorted(set(terms), key=reading_order)
 
 
 def reading_order(term: Term) -> tuple[int, bool, bool, float, str, tuple[int, ...]]:

@@ -1,7 +1,7 @@
 """Explanations' bodies, which are read back as the very bytes that were sent. Each can be erased alone.
 
 A body is its facts, with the key of the wording that its version's bodies share. Or it is its text: earlier releases
-stored that, and a withdrawal leaves it. Text is compressed with a dictionary, of which not one byte may change.
+stored that, and a withdrawal leaves it. Each is compressed with a dictionary, of which not one byte may change.
 """
 
 import contextlib
@@ -22,6 +22,11 @@ from treestill._explain import KEY_BYTES, Recorder, key_of
 from treestill_service._platform.database.tables import explanation_bodies, explanation_labels, wordings
 
 _PHRASES = Path(__file__).with_name("body_phrases.txt").read_bytes()
+_PHRASES_OF_FACTS = (
+    bytes(32) + b"\xff" * 8 + b"?" * 16 + b'{"retrospective":true,"as_of":"alias":"production",'
+    b'{"approval":"approved","gate":"passed","waived":false}},[",'
+    b'{"version_standing":{"approval":null,"gate":null,"waived":false}},[],null,null,null],null,{}]'
+)
 _LONGEST = 256
 FACTS = b"\x03"  # No text, and no Zstandard frame, starts so.
 _KEY_ENDS = len(FACTS) + KEY_BYTES
@@ -37,11 +42,12 @@ class _Codec(threading.local):
         phrases = zstandard.ZstdCompressionDict(_PHRASES, zstandard.DICT_TYPE_RAWCONTENT)
         self.compress = zstandard.ZstdCompressor(level=1, dict_data=phrases).compress
         self.decompress = zstandard.ZstdDecompressor(phrases).decompress
-        bare = zstandard.ZstdCompressionParameters.from_level(
-            1, source_size=1024, format=zstandard.FORMAT_ZSTD1_MAGICLESS
-        )
-        self.compress_facts = zstandard.ZstdCompressor(compression_params=bare).compress
-        self.decompress_facts = zstandard.ZstdDecompressor(format=zstandard.FORMAT_ZSTD1_MAGICLESS).decompress
+        phrases = zstandard.ZstdCompressionDict(_PHRASES_OF_FACTS, zstandard.DICT_TYPE_RAWCONTENT)
+        bare = zstandard.FORMAT_ZSTD1_MAGICLESS
+        tight = zstandard.ZstdCompressionParameters.from_level(5, source_size=1024, format=bare)
+        phrases.precompute_compress(compression_params=tight)
+        self.compress_facts = zstandard.ZstdCompressor(compression_params=tight, dict_data=phrases).compress
+        self.decompress_facts = zstandard.ZstdDecompressor(phrases, format=bare).decompress
 
 
 _codec = _Codec()

@@ -144,7 +144,7 @@ def test_too_much_work_is_refused_at_once_and_the_client_splits_it(shared_deploy
 def test_calls_that_carry_a_long_text_count_as_many(server, loans):
     request = {"instances": [ROW | {"home": "x" * 100_000}] * 30}
     refused = server.http.post(f"/v1/models/{loans}/trees/1/explanations", json=request)
-    problem(refused, 413, "limit_exceeded")
+    assert "a text of 100,000 characters" in problem(refused, 413, "limit_exceeded")
     assert 1 <= refused.json()["most_instances"] < 30
 
 

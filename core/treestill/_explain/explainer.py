@@ -124,14 +124,12 @@ class Explainer:
     def check_work(self, instances: Instances, asked: Asked, oracle: Oracle, most: int) -> None:
         """Work is counted before it is done, so that neither the clock nor the load can change an answer."""
         attributor, outputs, calls, count = self.attributor, oracle.outputs, self.calls_for(asked), len(instances)
+        if not (attributor and oracle.walker) or outputs is None or count == 1:
+            return
         texts = (cell for cells in instances.columns.values() if cells.dtype == object for cell in cells.tolist())
-        most //= 1 + max((len(text) for text in texts if isinstance(text, str)), default=0) // _CHARACTERS_A_CALL
-        if (
-            not (attributor and oracle.walker)
-            or outputs is None
-            or count == 1
-            or count * attributor.most_calls(calls) <= most
-        ):
+        longest = max((len(text) for text in texts if isinstance(text, str)), default=0)
+        weight = 1 + longest // _CHARACTERS_A_CALL
+        if count * attributor.most_calls(calls) <= (most := most // weight):
             return
         budgets = np.concatenate(
             [
@@ -141,9 +139,10 @@ class Explainer:
         )
         if budgets.sum() > most:
             fitting = max(most // int(budgets.max()), 1)
+            cause = f", as a text of {longest:,} characters makes each count as {weight:,}" if weight > 1 else ""
             raise LimitError(
                 f"These {count:,} instances need {budgets.sum():,} calls to the black box, and one request may make "
-                f"{most:,}. Send {fitting:,} at a time, or send them as a file, to the version's /batches.",
+                f"{most:,}{cause}. Send {fitting:,} at a time, or send them as a file, to the version's /batches.",
                 most_instances=fitting,
             )
 

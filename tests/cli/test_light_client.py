@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tomllib
+import zipfile
 from importlib import metadata
 from pathlib import Path
 
@@ -61,6 +62,10 @@ def test_what_talks_to_a_server_works_and_prints_the_same(light, treestill, name
     light(f"explain {name} --rows few.csv --output reasons.csv")
     assert len((tmp_path / "reasons.csv").read_text().splitlines()) == 6
     light(f"approve {name} 1")
+    (tmp_path / "ids").write_text("p\n")
+    for line in (f"pack {name} --ids ids --output pack.zip", f"promote {name} next 1", f"describe {name} --owner us"):
+        light(line)
+    assert "decisions.csv" in zipfile.ZipFile(tmp_path / "pack.zip").namelist()
     (tmp_path / "codes.json").write_text(json.dumps({"codes": [{"code": "A", "text": "Low", "columns": ["income"]}]}))
     assert "Low" in light(f"reason-codes {name} --set codes.json")
     for line in (f"list {name}", f"show {name}", f"explain {name} --prediction-id p", f"drift {name}"):

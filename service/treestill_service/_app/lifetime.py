@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from treestill._base import ConfigError
@@ -55,16 +56,16 @@ class Runtime(Service):
             housekeeper.collect_litter,
             housekeeper.forget_deleted,
             housekeeper.watch_disks,
-            self._seal,
-            self._sweep,
-            self._retire,
+            partial(self[Notary].keep_sealing, self.stopping),
+            partial(keep_sweeping, self.database, self.stopping),
+            partial(self[BlackBoxes].retire_withdrawn, self.stopping),
+            *(partial(sender.run, self.stopping) for sender in self._senders),
         ]
         if self._serves:
-            loops.append(self._watch_drift)
+            loops.append(partial(keep_watching, self))
         if self.settings.workers:
             loops.append(Worker(*parts, JOB_KINDS).run)
-        self._threads = [threading.Thread(target=loop, name=loop.__qualname__) for loop in loops]
-        self._threads += [threading.Thread(target=sender.run, args=(self.stopping,)) for sender in self._senders]
+        self._threads = [threading.Thread(target=loop, name=getattr(loop, "func", loop).__qualname__) for loop in loops]
         for thread in self._threads:
             thread.start()
         return self
@@ -77,18 +78,6 @@ class Runtime(Service):
             thread.join()
         self[Notary].try_to_seal()
         self.database.close()
-
-    def _seal(self) -> None:
-        self[Notary].keep_sealing(self.stopping)
-
-    def _retire(self) -> None:
-        self[BlackBoxes].retire_withdrawn(self.stopping)
-
-    def _watch_drift(self) -> None:
-        keep_watching(self)
-
-    def _sweep(self) -> None:
-        keep_sweeping(self.database, self.stopping)
 
 
 def work(settings: Settings) -> None:

@@ -13,47 +13,12 @@ from treestill_service._batches.job import BATCH_KIND, BatchRequest
 from treestill_service._batches.queries import members_of
 from treestill_service._batches.shapes import Batch, BatchOptions
 from treestill_service._platform.access.principals import Principal
-from treestill_service._platform.database.files import Upload
-from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.http.multipart import Form
-from treestill_service._platform.http.parameters import idempotency_key
 from treestill_service._platform.http.routing import service_of
 from treestill_service._platform.jobs.shapes import Job
-from treestill_service._platform.jobs.submitting import queue_job, require_room
+from treestill_service._platform.jobs.submitting import Planned, queue_job, require_room
 from treestill_service._platform.problems import Problem
-from treestill_service._platform.service import Service
 from treestill_service._versions.catalogue import Catalogue, ServedVersion
-
-
-async def submit_batch(
-    service: Service,
-    model: str,
-    ref: str,
-    data: Upload,
-    options: BatchOptions,
-    *,
-    created_by: str | None,
-    person: str | None,
-    request_id: str | None,
-    key: IdempotencyKey | None = None,
-) -> Job:
-    version, _, _, table, _, stamp = await service[Catalogue].find_explaining(model, ref)
-    options = _checked(version, options)
-    request = _request(version, table, stamp, options)
-    return await asyncio.to_thread(
-        queue_job,
-        service,
-        BATCH_KIND,
-        model,
-        [data],
-        lambda _connection: (request, {"data": data.sha256}),
-        key,
-        created_by=created_by,
-        person=person,
-        request_id=request_id,
-        version=version.stored.version,
-        outcome=members_of(Batch(file_name=data.name, options=options)),
-    )
 
 
 def _request(
@@ -118,17 +83,12 @@ async def admit_batch(request: Request, model: str, ref: str) -> None:
 async def submit_batch_form(
     request: Request, principal: Principal, model: str, ref: str, form: Form, options: dict[str, Any]
 ) -> Job:
-    return await submit_batch(
-        service_of(request),
-        model,
-        ref,
-        form.files["data"],
-        _parsed(options),
-        created_by=principal.name,
-        person=principal.person,
-        request_id=request.scope["request_id"],
-        key=idempotency_key(request, principal, form.content()),
-    )
+    data, parsed = form.files["data"], _parsed(options)
+    version, _, _, table, _, stamp = await service_of(request)[Catalogue].find_explaining(model, ref)
+    checked = _checked(version, parsed)
+    plan: Planned = _request(version, table, stamp, checked), {"data": data.sha256}
+    columns = {"version": version.stored.version, "outcome": members_of(Batch(file_name=data.name, options=checked))}
+    return await asyncio.to_thread(queue_job, request, principal, BATCH_KIND, model, form, lambda _: plan, **columns)
 
 
 def _parsed(options: dict[str, Any]) -> BatchOptions:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from treestill._base import ConfigError
-from treestill_service._cli.options import ApiKey, AsJson, Url, read_settings
+from treestill_service._cli.options import ApiKey, AsJson, Url, connect, read_settings
 
 commands = typer.Typer()
 
@@ -26,9 +26,7 @@ def approve(
     api_key: ApiKey = None,
 ) -> None:
     """Approve a version, with a key that has the scope 'approve' and did not make it."""
-    from treestill_service.client import Client
-
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         made = client.approve(
             name, version, "rejected" if reject else "approved", comment=comment, expires_at=expires_at
         )
@@ -48,9 +46,7 @@ def promote(
     api_key: ApiKey = None,
 ) -> None:
     """Move an alias to a version, or back to an earlier one, with a key that has the scope 'distill'."""
-    from treestill_service.client import Client
-
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         move = client.set_alias(name, alias, version, expected_version=expected_version, reason=reason, waiver=waiver)
     if move.gate_passed is False:
         typer.echo(f"Warning: version {move.version} had failed its last gate.", err=True)
@@ -70,13 +66,11 @@ def protect(
     api_key: ApiKey = None,
 ) -> None:
     """Show what a version needs before an alias may move to it or, with an admin's key, replace that."""
-    from treestill_service.client import Client
-
     require_gate = require_gate or gate is not None
     if lift and (require_gate or require_approval):
         raise ConfigError("--lift requires nothing, so leave the other options out.")
     checks = read_settings(gate, "gate")
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         if lift or require_gate or require_approval:
             client.set_alias_policy(
                 name, alias, require_gate=require_gate, require_approval=require_approval, gate=checks
@@ -100,9 +94,7 @@ def hold(
     api_key: ApiKey = None,
 ) -> None:
     """Place a legal hold, with an admin's key, and print its id."""
-    from treestill_service.client import Client
-
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         made = client.hold(reason, model=model, prediction_id=prediction_id)
     typer.echo(made.model_dump_json(indent=2) if as_json else made.id)
 
@@ -116,9 +108,7 @@ def release_hold(
     api_key: ApiKey = None,
 ) -> None:
     """End a legal hold, with an admin's key."""
-    from treestill_service.client import Client
-
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         released = client.release_hold(hold_id, reason=reason)
     typer.echo(released.model_dump_json(indent=2) if as_json else f"Hold {released.id} is released.")
 
@@ -133,12 +123,10 @@ def retention(
     api_key: ApiKey = None,
 ) -> None:
     """Show how long a model's explanations are kept or, with an admin's key, set that."""
-    from treestill_service.client import Client
-
     # NaN would be sent as null, which lifts the period.
     if days is not None and (lift or not 0 < days < float("inf")):
         raise ConfigError("Give either --days, with a number above 0, or --lift.")
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         kept = client.set_retention(name, days) if lift or days else client.retention(name)
     period = "for good" if kept.explanation_days is None else f"for {kept.explanation_days:g} days"
     typer.echo(kept.model_dump_json(indent=2) if as_json else f"{name}: explanations are kept {period}.")
@@ -154,9 +142,7 @@ def journal(
     api_key: ApiKey = None,
 ) -> None:
     """Print the journal's entries in order, as JSON Lines."""
-    from treestill_service.client import Client
-
     only: dict[str, Any] = {"model": model, "kind": kind}  # The server names the kinds, if this is none of them.
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         for entry in client.journal(after, follow=follow, **only):
             typer.echo(json.dumps(entry))

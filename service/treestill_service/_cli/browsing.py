@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treestill_service._cli.options import ApiKey, AsJson, Url, read_settings
+from treestill_service._cli.options import ApiKey, AsJson, Url, connect, read_settings
 from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
@@ -37,11 +37,10 @@ def list_models(
     """List the models, or one model's versions."""
     from treestill._render import METRICS
     from treestill_service._cli.printing import json_text, table_text
-    from treestill_service.client import Client
 
     if name and (search or owner):
         raise typer.BadParameter("--search and --owner choose among models, so leave the name out.")
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         versions = list(client.versions(name, standing=standing)) if name else []
         models = [] if name else list(client.models(search=search, owner=owner, standing=standing))
     if as_json:
@@ -75,9 +74,7 @@ def describe(
     api_key: ApiKey = None,
 ) -> None:
     """Set a model's owner or description. An empty text clears it."""
-    from treestill_service.client import Client
-
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         model = client.describe(name, owner=owner, description=description)
     typer.echo(f"Owner: {model.owner or '(none)'}\nDescription: {model.description or '(none)'}")
 
@@ -96,9 +93,8 @@ def show(
     from treestill._render import tariff_csv
     from treestill._tree import FrozenTree
     from treestill_service._cli.printing import json_text, version_text
-    from treestill_service.client import Client
 
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         document = client.version(name, version or ref)
         if tariff:
             typer.echo(tariff_csv(FrozenTree(document.tree)), nl=False)
@@ -123,10 +119,9 @@ def reason_codes(
     """Print a model's table of reason codes, or set it."""
     from treestill._explain import ReasonTable
     from treestill_service._cli.printing import json_text, table_text
-    from treestill_service.client import Client
 
     given = None if file is None else ReasonTable.parse(read_settings(file, "reason codes")).document
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         table = client.reason_codes(name) if given is None else client.set_reason_codes(name, **given)
     worded_for = "the rarest class, or 'higher'" if table.worded_for is None else repr(table.worded_for)
     rows = [(code.code, ", ".join(code.columns), "yes" if code.disclose else "NO", code.text) for code in table.codes]

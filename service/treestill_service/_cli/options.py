@@ -11,6 +11,7 @@ from treestill._base import DataError
 
 if TYPE_CHECKING:
     from treestill_service._platform.settings import Settings
+    from treestill_service.client import Client
 
 CHECK_FAILED = 1
 COULD_NOT_RUN = 2
@@ -33,6 +34,12 @@ Url = Annotated[
 ]
 ApiKey = Annotated[str | None, Option(help="A key, if the server has keys.", envvar="TREESTILL_API_KEY")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.", envvar="TREESTILL_JSON")]
+
+
+def connect(url: str | None, api_key: str | None) -> "Client":
+    from treestill_service.client import Client
+
+    return Client(url, api_key)
 
 
 def load_settings(**flags: Any) -> "Settings":

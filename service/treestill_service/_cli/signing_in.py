@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from treestill._base import ConfigError
-from treestill_service._cli.options import ApiKey, AsJson, Url
+from treestill_service._cli.options import ApiKey, AsJson, Url, connect
 
 commands = typer.Typer()
 
@@ -61,9 +61,7 @@ def logout(url: Url = None) -> None:
 @commands.command()
 def whoami(as_json: AsJson = False, url: Url = None, api_key: ApiKey = None) -> None:
     """Print who the server takes you for, and what you may do."""
-    from treestill_service.client import Client
-
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         caller = client.me()
     grants = [f"{', '.join(one.scopes)} on {', '.join(one.models or ['every model'])}" for one in caller.grants]
     typer.echo(caller.model_dump_json(indent=2) if as_json else "\n  ".join([caller.name or "A local user", *grants]))

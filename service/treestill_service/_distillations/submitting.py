@@ -15,10 +15,7 @@ from treestill_service._governance.queries.moves import refuse_reserved
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Connection
 from treestill_service._platform.database.files import Upload
-from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.http.multipart import Form, missing_file
-from treestill_service._platform.http.parameters import idempotency_key
-from treestill_service._platform.http.routing import service_of
 from treestill_service._platform.jobs.queries import Role
 from treestill_service._platform.jobs.shapes import Job
 from treestill_service._platform.jobs.submitting import queue_job, refuse_if_full
@@ -47,9 +44,6 @@ class Orders:
     last_move_seen: int = 0
 
 
-_NO_ORDERS = Orders()
-
-
 def admit(service: Service, model: str) -> int:
     """Refuse what can be refused before the files are received, and return the id of the newest alias move."""
     if model == LATEST:
@@ -57,33 +51,6 @@ def admit(service: Service, model: str) -> int:
     with service.database.read() as connection:
         refuse_if_full(connection, service.settings.max_queued_jobs)
         return last_move_id(connection, model)
-
-
-def submit(
-    service: Service,
-    model: str,
-    uploads: dict[Role, Upload],
-    config: dict[str, Any] | None,
-    orders: Orders = _NO_ORDERS,
-    *,
-    created_by: str | None,
-    person: str | None,
-    request_id: str | None,
-    key: IdempotencyKey | None = None,
-) -> Job:
-    """Check what can be checked without opening the files, store them, and return the job."""
-    plan = partial(_plan, model=model, uploads=uploads, config=config, orders=orders)
-    return queue_job(
-        service,
-        DISTILLATION,
-        model,
-        list(uploads.values()),
-        plan,
-        key,
-        created_by=created_by,
-        person=person,
-        request_id=request_id,
-    )
 
 
 def _plan(
@@ -147,18 +114,8 @@ async def submit_form(request: Request, principal: Principal, model: str, form: 
         is_needed = role == "data" or "score_columns" not in (config or {})
         if is_needed and role not in form.files and orders.base is None:
             raise missing_file(role)
-    return await asyncio.to_thread(
-        submit,
-        service_of(request),
-        model,
-        cast(dict[Role, Upload], form.files),
-        config,
-        orders,
-        created_by=principal.name,
-        person=principal.person,
-        request_id=request.scope["request_id"],
-        key=idempotency_key(request, principal, form.content()),
-    )
+    plan = partial(_plan, model=model, uploads=cast(dict[Role, Upload], form.files), config=config, orders=orders)
+    return await asyncio.to_thread(queue_job, request, principal, DISTILLATION, model, form, plan)
 
 
 def _named(form: Form, field: str, pattern: str) -> str | None:

@@ -1,6 +1,9 @@
 """The service's settings. Each is read from the environment as TREESTILL_ and its name in capitals."""
 
+import contextlib
 import re
+import tomllib
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -99,6 +102,17 @@ class Settings(BaseSettings):
             model_memory_bytes=int(self.model_memory_bytes),
             model_seconds=self.model_seconds,
         )
+
+
+@contextlib.contextmanager
+def operators_file(setting: str, path: Path) -> Iterator[dict[str, Any]]:
+    """Yield the TOML file that a setting names, to be checked. No error quotes a value, which may be a secret."""
+    try:
+        yield tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        faults = error.errors() if isinstance(error, ValidationError) else []
+        cause = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults) or error
+        raise ConfigError(f"TREESTILL_{setting}, {path}, cannot be used: {cause}.") from None
 
 
 def variable_of(limit: str) -> str:

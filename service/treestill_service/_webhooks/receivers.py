@@ -3,16 +3,15 @@
 import base64
 import hmac
 import os
-import tomllib
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, Field, HttpUrl, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, HttpUrl, StringConstraints
 
-from treestill._base import ConfigError
 from treestill_service._journal.shapes import EntryKind
 from treestill_service._platform.names import MODELS_PATTERN, NAME_PATTERN
+from treestill_service._platform.settings import operators_file
 
 _SHORTEST_SECRET = 16
 
@@ -47,18 +46,11 @@ class _File(BaseModel, extra="forbid"):
 
 
 def read_receivers(path: Path) -> list[Receiver]:
-    """No error quotes an address, which may be a secret in itself."""
-    try:
-        receivers = _File.model_validate(tomllib.loads(path.read_text("utf-8-sig"))).webhooks
+    with operators_file("WEBHOOKS_FILE", path) as document:
+        receivers = _File.model_validate(document).webhooks
         if len({receiver.name for receiver in receivers}) < len(receivers):
             raise ValueError("two webhooks have one name")
         for weak in (receiver for receiver in receivers if len(receiver.secret) < _SHORTEST_SECRET):
             wanted = f"whsec_ and then {_SHORTEST_SECRET} or more random bytes in base64"
             raise ValueError(f"the variable that is the secret_variable of '{weak.name}' must hold {wanted}")
-    except ValidationError as error:
-        cause = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-    except (OSError, ValueError) as error:
-        cause = str(error)
-    else:
-        return receivers
-    raise ConfigError(f"TREESTILL_WEBHOOKS_FILE, {path}, cannot be used: {cause}.")
+    return receivers

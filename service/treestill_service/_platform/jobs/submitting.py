@@ -1,14 +1,18 @@
 """Stores a job's uploads and queues it, follows it, and cancels it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+from fastapi import Request
 from pydantic import BaseModel
 
 from treestill_service._platform.access.principals import LOCAL_USER, Principal
 from treestill_service._platform.database.connections import Connection, Database
-from treestill_service._platform.database.files import Upload, store_file, touch_file
+from treestill_service._platform.database.files import store_file, touch_file
 from treestill_service._platform.database.idempotency import IdempotencyKey
+from treestill_service._platform.http.multipart import Form
+from treestill_service._platform.http.parameters import idempotency_key
+from treestill_service._platform.http.routing import service_of
 from treestill_service._platform.jobs.kinds import JobKind
 from treestill_service._platform.jobs.queries import Role, cancel, find_job, hold_submissions, insert_job, is_queue_full
 from treestill_service._platform.jobs.shapes import Job
@@ -16,27 +20,24 @@ from treestill_service._platform.logs import log
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
 
-# Returns the job's request, and the hashes of its files.
-Plan = Callable[[Connection], tuple[BaseModel, dict[Role, str]]]
+# The job's request, and the hashes of its files.
+Planned = tuple[BaseModel, dict[Role, str]]
+Plan = Callable[[Connection], Planned]
 _TRIES = 3
 
 
 def queue_job(
-    service: Service,
-    kind: JobKind[Any],
-    model: str,
-    uploads: Sequence[Upload],
-    plan: Plan,
-    key: IdempotencyKey | None,
-    **columns: Any,
+    request: Request, principal: Principal, kind: JobKind[Any], model: str, form: Form, plan: Plan, **columns: Any
 ) -> Job:
-    """Return the new job, or the one that `key` made the first time."""
+    """Store the form's files. Return the new job, or the one that the request's idempotency key made the first time."""
+    service, key = service_of(request), idempotency_key(request, principal, form.content())
+    columns |= {"created_by": principal.name, "person": principal.person, "request_id": request.scope["request_id"]}
     with service.database.read() as connection:
         if earlier := _earlier_job(connection, key):
             return earlier
         plan(connection)
     for _ in range(_TRIES):
-        for upload in uploads:
+        for upload in form.files.values():
             store_file(service.database, upload)
         with service.database.write() as connection:
             hold_submissions(connection)
@@ -44,10 +45,10 @@ def queue_job(
                 return earlier
             refuse_if_full(connection, service.settings.max_queued_jobs)
             # Planned again, since a file that it takes over may have been purged while the others were stored.
-            request, files = plan(connection)
+            planned, files = plan(connection)
             if not all(touch_file(connection, sha256) for sha256 in files.values()):
                 continue  # A withdrawal took the same file from its last user just now.
-            job = insert_job(connection, kind.name, kind.lane, model, request.model_dump(mode="json"), files, **columns)
+            job = insert_job(connection, kind.name, kind.lane, model, planned.model_dump(mode="json"), files, **columns)
             if key is not None and not key.claim(connection, [job.id]):
                 key.recall(connection)  # Only a request of another kind can have taken it meanwhile, so this raises.
             service.queue.announce(connection, job.id)

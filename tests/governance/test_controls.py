@@ -74,6 +74,28 @@ def test_a_relative_check_counts_only_against_the_version_that_the_alias_would_l
     assert [promotes(1), promotes(1, baseline="production")] == [(True, 409), (True, 200)]
 
 
+def test_an_easier_gate_does_not_meet_a_policy_that_names_none(server, client, model, name):
+    client.set_alias_policy(name, "production", require_gate=True)
+    size, rmse = {"metric": "holdout.n", "min": 1}, {"metric": "holdout.rmse", "max": 9}
+
+    def objection(version, *gates):
+        for checks in gates:
+            server.post(f"{model}/trees/{version}/gates", checks=checks)
+        return server.http.put(f"{model}/aliases/production", json={"version": version}).json().get("detail")
+
+    assert objection(1, [{"metric": "drift.drifted", "max": 0}], [*PASSES, rmse]) is None
+    assert objection(1, [size]) is None  # A run after the move does not lower the bar.
+    assert objection(2, [size]).count("holdout.r2 min -1, holdout.rmse max 9") == 1
+    assert "holdout.rmse max 9" in objection(2, [*PASSES, rmse | {"max": 10}])
+    assert "holdout.rmse max 9" in objection(2, [*PASSES, rmse | {"level": "warn"}])
+    assert "holdout.rmse max 9" in objection(2, [*PASSES, rmse], PASSES)
+    assert objection(2, [*PASSES, rmse | {"max": 8}]) is None
+
+    assert "holdout.r2 min 2" in objection(1, FAILS, [*PASSES, rmse | {"max": 8}])
+    client.set_alias_policy(name, "production", require_gate=True, gate={"checks": [size]})
+    assert objection(1, [size]) is None
+
+
 def test_a_job_does_not_promote_a_version_that_has_been_rejected(server, name):
     server.distil(name, config=SMALL)
     server.post(f"/v1/models/{name}/trees/1/approvals", decision="rejected")

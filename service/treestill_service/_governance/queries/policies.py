@@ -6,16 +6,19 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from treestill._gate import Gate
+from treestill._gate import CheckResult, Gate
 from treestill_service._governance.shapes import AliasPolicy, Retention
 from treestill_service._journal.queries.entries import enter, place_of
 from treestill_service._platform.database.evidence_tables import alias_policies, retention_policies
-from treestill_service._platform.database.tables import aliases, gate_runs, versions
+from treestill_service._platform.database.tables import alias_moves, aliases, gate_runs, versions
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._versions.queries.standings import standing_decision
 from treestill_service._versions.queries.versions import lock_model, require_model
 
 _AUTHORSHIP = {"created_at", "created_by"}
+_RUN_PLACE = place_of("gate_run", gate_runs.c.id)
+# These judge new rows, or how a model is fed, so no later gate is held to them.
+_NOT_OF_A_VERSION = ("drift.", "evaluation.", "inputs_confirmed")
 
 
 def alias_policies_of(connection: sa.Connection, model: str) -> dict[str, AliasPolicy]:
@@ -60,9 +63,9 @@ def passed_last_gate(connection: sa.Connection, model: str, version: int) -> boo
 
 
 def _runs_newest_first(connection: sa.Connection, model: str, version: int) -> Sequence[sa.Row[Any]]:
-    runs = sa.select(*gate_runs.c["gate", "passed", "baseline_version"]).join(versions)
+    runs = sa.select(*gate_runs.c["gate", "passed", "baseline_version", "result"], _RUN_PLACE).join(versions)
     own = runs.where(versions.c.model == model, versions.c.version == version)
-    return connection.execute(own.order_by(place_of("gate_run", gate_runs.c.id).desc())).all()
+    return connection.execute(own.order_by(_RUN_PLACE.desc())).all()
 
 
 def _gate_shortfall(connection: sa.Connection, policy: AliasPolicy, version: int) -> str | None:
@@ -73,10 +76,41 @@ def _gate_shortfall(connection: sa.Connection, policy: AliasPolicy, version: int
         return "it has not been judged by " + ("a gate" if policy.gate is None else "the policy's gate")
     if not runs[0].passed:
         return "it failed its last gate"
-    for run in takewhile(lambda run: run.passed, runs):
+    owed = _checks_owed(connection, policy, runs) if policy.gate is None else []
+    passes = [run for run in takewhile(lambda run: run.passed, runs) if _binding_checks(run) or not owed]
+    if lacking := ", ".join(_left_out((passes or runs)[0], owed)):
+        return f"its gate lacks what it has failed before, or what the alias's last version was held to: {lacking}"
+    for run in (run for run in passes if not _left_out(run, owed)):
         if current in (None, version, run.baseline_version) or not Gate.parse(run.gate).rests_on_a_baseline:
             return None
     return f"it has not passed its gate with version {current}, which it would replace, as the baseline"
+
+
+def _checks_owed(connection: sa.Connection, policy: AliasPolicy, runs: Sequence[sa.Row[Any]]) -> list[CheckResult]:
+    """Where a policy names no gate: what the version has failed, and the last gate before the alias's last move."""
+    owed = [check for run in runs for check in _binding_checks(run) if check["status"] == "failed"]
+    move = sa.select(alias_moves.c.version, place_of("alias_move", sa.cast(alias_moves.c.id, sa.Text)))
+    move = move.filter_by(model=policy.model, alias=policy.alias).where(alias_moves.c.version.is_not(None))
+    if last := connection.execute(move.order_by(alias_moves.c.id.desc()).limit(1)).first():
+        before = (run for run in _runs_newest_first(connection, policy.model, last.version) if run.place < last.place)
+        owed += next(filter(None, map(_binding_checks, before)), [])
+    return owed
+
+
+def _binding_checks(run: sa.Row[Any]) -> list[CheckResult]:
+    checks = run.result["checks"]
+    return [one for one in checks if one["level"] == "fail" and not one["metric"].startswith(_NOT_OF_A_VERSION)]
+
+
+def _left_out(run: sa.Row[Any], owed: list[CheckResult]) -> list[str]:
+    """Name the checks of which the run has none that is at least as strict."""
+
+    def is_met(check: CheckResult) -> bool:
+        sign, kind = 1 if check["bound"] == "min" else -1, (check["metric"], check["bound"])
+        alike = (own for own in _binding_checks(run) if (own["metric"], own["bound"]) == kind)
+        return any(sign * own["limit"] >= sign * check["limit"] for own in alike)
+
+    return sorted({f"{check['metric']} {check['bound']} {check['limit']:g}" for check in owed if not is_met(check)})
 
 
 def shortfalls(connection: sa.Connection, policy: AliasPolicy, version: int) -> list[str]:

@@ -40,7 +40,10 @@ class ApprovalRequest(RequestBody):
 class PolicyRequest(RequestBody):
     require_gate: bool = Field(False, description="The version's last gate run must have passed.")
     require_approval: bool = Field(False, description="The last decision on it must be an approval that still holds.")
-    gate: dict[str, object] | None = Field(None, description="A gate, as `{checks}`. Only its runs then count.")
+    gate: dict[str, object] | None = Field(
+        None,
+        description="A gate, as `{checks}`. Only its runs then count. Without it, no easier gate than before does.",
+    )
 
 
 @router.post(

@@ -15,8 +15,18 @@ _RENEWAL_SECONDS = 60
 
 def session_file(url: str) -> Path:
     """Each server has its own, so that no session is ever sent to another."""
-    folder = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
-    return folder / "treestill" / f"session-{hashlib.sha256(url.encode()).hexdigest()[:32]}"
+    return _folder() / f"session-{hashlib.sha256(url.encode()).hexdigest()[:32]}"
+
+
+def kept_sessions() -> list[str]:
+    try:
+        return [file.read_text("utf-8", "replace").strip() for file in sorted(_folder().glob("session-*"))]
+    except (OSError, RuntimeError):
+        return []
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "treestill"
 
 
 class Credentials:

@@ -71,6 +71,7 @@ def books(lasting_deployment, once):
         server.distil("m", gate=LENIENT, tags={"commit": "abc"}, promote="live")
         server.distil("m", config={"algorithm": "cart", "stability_runs": 0, "attribution_calls": 0})
         server.post("/v1/models/m/trees/1/approvals", decision="approved", comment="Looks right")
+        server.http.patch("/v1/models/m", json={"owner": "risk"}).raise_for_status()
         for path, body in {
             "aliases/live/policy": {"require_approval": True},
             "retention": {"explanation_days": 700},

@@ -58,6 +58,7 @@ CHANGES = {
     "UPDATE alias_policies SET require_approval = false": "alias_policy 1 was edited",
     "UPDATE retention_policies SET explanation_days = 1": "retention_policy 1 was edited",
     "UPDATE reason_tables SET document = '[]'": "reason_table 1 was edited",
+    "UPDATE descriptions SET owner = 'x'": "description 1 was edited",
     "UPDATE holds SET reason = 'x'": "hold ",
     "DELETE FROM hold_releases": "hold_release ",
     "UPDATE tombstones SET reason = 'x'": "erasure ",

@@ -171,9 +171,21 @@ def test_a_maker_cannot_approve_by_any_token_or_session(
     )
     problem(ask(office, session, approvals, "POST", json={"decision": "approved"}), 403, "self_approval")
     assert 'value="approved"' not in ask(office, session, f"/models/{name}").text
+    own_key = run("keys", "create", f"{name}-own", "--scope", "approve")
+    assert "for maria@example.com" in own_key.stderr
+    problem(ask(office, own_key.stdout.strip(), approvals, "POST", json={"decision": "approved"}), 403, "self_approval")
+    toms = run("keys", "create", f"{name}-tom", "--scope", "distill,approve", "--for", "Tom@example.com").stdout.strip()
+    with Client(office.url, toms) as client:
+        client.approve(name, 1)
+        client.wait(client.submit(f"{name}-tom", samples.loan_model(), samples.loan_csv(), config=BARE))
+    tom = company.token("tom", email="tom@example.com", groups=groups)
+    his_keys = f"/v1/models/{name}-tom/trees/1/approvals"
+    problem(ask(office, tom, his_keys, "POST", json={"decision": "approved"}), 403, "self_approval")
     assert (run("logout").returncode, run("whoami").returncode) == (0, 2)
     problem(ask(office, session), 401, "session_ended")
 
+    elsewhere = providers[1].token("maria", email="M@old.example.com")
+    problem(ask(office, elsewhere, approvals, "POST", json={"decision": "approved"}), 403, "self_approval")
     namesake = providers[1].token("maria")
     assert ask(office, namesake, approvals, "POST", json={"decision": "approved"}).json()["created_by"] == "maria"
 

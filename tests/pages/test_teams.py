@@ -4,6 +4,7 @@ import json
 
 from tests.pages.configs import BARE
 from tests.support.api import problem
+from tests.support.deployment import eventually
 from tests.support.marks import on_both_databases
 from treestill_service._app.spec import spec_text
 
@@ -37,6 +38,13 @@ def test_models_are_found_by_words_owner_and_standing(server, client, treestill,
 
     cleared = client.describe(first, owner="")
     assert (cleared.owner, cleared.description[:5]) == (None, "Prêts")
+    client.describe(first, owner=None)
+    changes = server.get(f"/v1/models/{first}/descriptions")["items"]
+    assert [change["owner"] for change in changes] == [None, name]
+    entries = eventually(lambda: server.get("/v1/journal", kind="description", model=first)["items"][1:])
+    assert [entry["subject"] for entry in entries] == [str(changes[0]["id"])]
+    for path in (f"/models/{first}", f"/models/{first}/history?of=descriptions"):
+        assert f'<th scope="row">{name}</th>' in reader.get(path).text
     problem(server.http.patch(f"/v1/models/{name}", json={"owner": "x"}), 404, "model_not_found")
     problem(server.http.patch(f"/v1/models/{first}", json={"owner": "\0"}), 422, "invalid_request")
 
@@ -52,3 +60,6 @@ def test_every_list_refuses_an_unknown_or_repeated_filter(server, loans):
         address = path.format(name=loans, ref=1, alias="live", id="0")
         assert "'passed'" in problem(server.http.get(address, params={"passed": "false"}), 422, "invalid_request")
     problem(server.http.get("/v1/journal?kind=tag&kind=hold"), 422, "invalid_request")
+    for page in ("", "jobs", "explanations", *(f"models/{loans}{rest}" for rest in ("", "/history", "/trees/1/drift"))):
+        refusal = server.http.get(f"/{page}?passed=false", headers={"Accept": "text/html"})
+        assert (refusal.status_code, "Unknown parameter" in refusal.text, "<html" in refusal.text) == (422, True, True)

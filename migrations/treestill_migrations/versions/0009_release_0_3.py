@@ -3,6 +3,7 @@
 import hashlib
 import json
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +13,7 @@ down_revision = "0008"
 
 Name = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 Moment = sa.DateTime(timezone=True)
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 _NUMBER_EVALUATIONS = """
 UPDATE evaluations SET position = numbered.place
@@ -45,38 +47,50 @@ def upgrade() -> None:
     _bar_erased_ids()
     _release_ended_batches()
     _store_facts()
-    _add_webhook_cursors()
+    _share_work_between_servers()
     _know_teams_and_people()
     _watch_drift()
 
 
+def _create(table: str, key: str, *columns: sa.Column[Any], **options: Any) -> sa.Table:
+    return op.create_table(table, *columns, sa.PrimaryKeyConstraint(*key.split(), name=f"{table}_pkey"), **options)
+
+
+def _required(name: str, *definition: Any) -> sa.Column[Any]:
+    return sa.Column(name, *definition, nullable=False)
+
+
+def _version_of(table: str) -> sa.Column[Any]:
+    return _required("version_id", Serial, sa.ForeignKey("versions.id", name=f"{table}_version_id_fkey"))
+
+
+def _create_records(table: str, *columns: sa.Column[Any]) -> None:
+    _create(table, "id", *columns, _required("created_at", Moment), sa.Column("created_by", sa.Text))
+    _refuse(table, "update", "delete")
+
+
+def _refuse(table: str, *events: str) -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        listed = " OR ".join(events).replace("delete", "delete OR truncate")
+        op.execute(f"CREATE TRIGGER immutable BEFORE {listed} ON {table} EXECUTE FUNCTION treestill_refuse_change()")
+        return
+    refusal = f"BEGIN SELECT RAISE(ABORT, 'The rows of {table} are immutable.'); END"
+    for event in events:
+        op.execute(f"CREATE TRIGGER {table}_refuse_{event} BEFORE {event} ON {table} {refusal}")
+
+
 def _store_facts() -> None:
     op.add_column("models", sa.Column("revision", Name))
-    serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-    op.create_table(
-        "wordings",
-        sa.Column("key", Name, nullable=False),
-        sa.Column("version_id", serial, sa.ForeignKey("versions.id", name="wordings_version_id_fkey"), nullable=False),
-        sa.Column("context", sa.LargeBinary, nullable=False),
-        sa.PrimaryKeyConstraint("key", name="wordings_pkey"),
-    )
     op.execute("UPDATE models SET revision = '0'")
-    if op.get_bind().dialect.name == "postgresql":
-        op.execute("CREATE TRIGGER immutable BEFORE UPDATE ON wordings EXECUTE FUNCTION treestill_refuse_change()")
-    else:
-        refusal = "BEGIN SELECT RAISE(ABORT, 'The rows of wordings are immutable.'); END"
-        op.execute(f"CREATE TRIGGER wordings_refuse_update BEFORE UPDATE ON wordings {refusal}")
+    _create("wordings", "key", _required("key", Name), _version_of("wordings"), _required("context", sa.LargeBinary))
+    _refuse("wordings", "update")
 
 
-def _add_webhook_cursors() -> None:
-    op.create_table(
-        "webhook_cursors",
-        sa.Column("name", Name, nullable=False),
-        sa.Column("seq", sa.BigInteger, nullable=False),
-        sa.Column("holder", sa.Text),
-        sa.Column("held_until", Moment),
-        sa.PrimaryKeyConstraint("name", name="webhook_cursors_pkey"),
-    )
+def _share_work_between_servers() -> None:
+    _create("webhook_cursors", "name", _required("name", Name), _required("seq", sa.BigInteger))
+    held = _required("holder", sa.Text), _required("held_until", Moment), _required("asked", sa.BigInteger)
+    unlogged = ["UNLOGGED"] if op.get_bind().dialect.name == "postgresql" else []
+    _create("leases", "name", _required("name", Name), *held, prefixes=unlogged)
 
 
 def _number_evaluations() -> None:
@@ -106,16 +120,16 @@ def _salt_request_hashes() -> None:
     op.rename_table("idempotency_keys", "unsalted_keys")
     if connection.dialect.name == "postgresql":
         op.execute("ALTER INDEX idempotency_keys_pkey RENAME TO unsalted_keys_pkey")
-    salted = op.create_table(
+    salted = _create(
         "idempotency_keys",
-        sa.Column("owner", Name, nullable=False),
-        sa.Column("key", Name, nullable=False),
+        "owner key",
+        _required("owner", Name),
+        _required("key", Name),
         sa.Column("request_sha256", Name),
-        sa.Column("result", sa.Text, nullable=False),
-        sa.Column("created_at", Moment, nullable=False),
-        sa.Column("first_id", Name, nullable=False),
+        _required("result", sa.Text),
+        _required("created_at", Moment),
+        _required("first_id", Name),
         sa.Column("tombstone_id", Name),
-        sa.PrimaryKeyConstraint("owner", "key", name="idempotency_keys_pkey"),
     )
     old = sa.table("unsalted_keys", *(sa.column(column.name, column.type) for column in list(salted.c)[:5]))
     query, last = sa.select(old).order_by(old.c.owner, old.c.key).limit(2000), ("", "")
@@ -138,12 +152,8 @@ def _salted(key: str, request_sha256: str, result: str, **rest: object) -> dict[
 
 
 def _bar_erased_ids() -> None:
-    barred = op.create_table(
-        "batch_erasures",
-        sa.Column("job_id", Name, sa.ForeignKey("jobs.id", name="batch_erasures_job_id_fkey"), nullable=False),
-        sa.Column("prediction_id", Name, nullable=False),
-        sa.PrimaryKeyConstraint("job_id", "prediction_id", name="batch_erasures_pkey"),
-    )
+    job = _required("job_id", Name, sa.ForeignKey("jobs.id", name="batch_erasures_job_id_fkey"))
+    barred = _create("batch_erasures", "job_id prediction_id", job, _required("prediction_id", Name))
     pairs = set()
     for job_id, version, text in op.get_bind().execute(sa.text(_ERASED_MEANWHILE)):
         criteria = json.loads(text)
@@ -160,10 +170,12 @@ def _release_ended_batches() -> None:
 
 
 def _know_teams_and_people() -> None:
-    op.add_column("models", sa.Column("owner", sa.Text))
-    op.add_column("models", sa.Column("description", sa.Text))
+    texts = sa.Column("owner", sa.Text), sa.Column("description", sa.Text)
+    _create_records("descriptions", _required("id", Serial), _required("model", Name), *texts)
+    op.create_index("descriptions_model_idx", "descriptions", ["model"])
     op.add_column("jobs", sa.Column("person", sa.Text))
     op.add_column("api_keys", sa.Column("expires_at", Moment))
+    op.add_column("api_keys", sa.Column("selves", sa.Text))
     with op.batch_alter_table("sessions") as sessions:
         sessions.alter_column("key_name", nullable=True)
         sessions.add_column(sa.Column("claims", sa.Text))
@@ -173,23 +185,6 @@ def _watch_drift() -> None:
     op.execute("DELETE FROM drift_blocks")
     op.execute("UPDATE drift_cursors SET seq = 0, finding = replace(finding, '_lately', '')")
     op.add_column("drift_blocks", sa.Column("chosen", sa.Boolean))
-    serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-    version = sa.ForeignKey("versions.id", name="drift_alarms_version_id_fkey")
-    op.create_table(
-        "drift_alarms",
-        sa.Column("id", Name, nullable=False),
-        sa.Column("version_id", serial, version, nullable=False),
-        sa.Column("drifted", sa.Boolean, nullable=False),
-        sa.Column("created_at", Moment, nullable=False),
-        sa.Column("created_by", sa.Text),
-        sa.PrimaryKeyConstraint("id", name="drift_alarms_pkey"),
+    _create_records(
+        "drift_alarms", _required("id", Name), _version_of("drift_alarms"), _required("drifted", sa.Boolean)
     )
-    if op.get_bind().dialect.name == "postgresql":
-        events = "UPDATE OR DELETE OR TRUNCATE"
-        op.execute(
-            f"CREATE TRIGGER immutable BEFORE {events} ON drift_alarms EXECUTE FUNCTION treestill_refuse_change()"
-        )
-        return
-    refusal = "BEGIN SELECT RAISE(ABORT, 'The rows of drift_alarms are immutable.'); END"
-    for event in ("update", "delete"):
-        op.execute(f"CREATE TRIGGER drift_alarms_refuse_{event} BEFORE {event} ON drift_alarms {refusal}")

@@ -12,6 +12,7 @@ import typer
 
 from treestill._base import ConfigError
 from treestill_service._cli.options import DatabaseUrl, DataDir, load_settings
+from treestill_service._credentials import kept_sessions
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.names import MODELS_PATTERN, NAME_PATTERN, NAME_RULE
 
@@ -33,21 +34,33 @@ def create(
         list[str] | None, typer.Option(help="Limit it to this model, or to 'retail-*'. Repeat it.")
     ] = None,
     expires: Annotated[str | None, typer.Option(help="When it ends: a date, a time, or days, as in 90d.")] = None,
+    holder: Annotated[
+        str | None, typer.Option("--for", help="The email of the person whose key it is. By default you, if signed in.")
+    ] = None,
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
     from treestill_service._platform.access.principals import Scope
-    from treestill_service._platform.access.queries import create_key
+    from treestill_service._platform.access.queries import create_key, find_session
+    from treestill_service._platform.access.trust import person_with
 
     scopes, models = _split(scope), _split(model or [])
     for unknown in set(scopes) - set(get_args(Scope)):
         raise ConfigError(f"There is no scope {unknown!r}. The scopes are: {', '.join(get_args(Scope))}.")
     _check_names(name, *(pattern for pattern in models if not re.fullmatch(MODELS_PATTERN, pattern)))
+    if holder is not None and not re.fullmatch(r"\S+@\S+", holder):
+        raise ConfigError("--for takes an email, as your issuer gives it.")
     expires_at = None if expires is None else _expiry(expires)
     with _changing_keys(data_dir=data_dir, database_url=database_url) as database:
-        typer.echo(create_key(database, name, scopes, models, expires_at))
-    typer.echo(f"Made the key '{name}' in {database.place}. Keep it now: only its hash is stored.", err=True)
+        selves = {holder.casefold()} if holder else set()
+        for session in (find_session(database, secret) for secret in kept_sessions()):
+            if session and session.claims and not holder:
+                you = person_with(session.claims)
+                holder, selves = you.name, {*you.selves}
+        typer.echo(create_key(database, name, scopes, models, expires_at, selves))
+    whose = f" for {holder}" if holder else ""
+    typer.echo(f"Made the key '{name}'{whose} in {database.place}. Keep it now: only its hash is stored.", err=True)
 
 
 @commands.command("list")
@@ -66,7 +79,7 @@ def list_keys(
         keys = [
             {"name": row.name, "scopes": row.scopes, "models": row.models}
             | {"created_at": timestamp(row.created_at), "revoked_at": row.revoked_at and timestamp(row.revoked_at)}
-            | {"expires_at": row.expires_at and timestamp(row.expires_at)}
+            | {"expires_at": row.expires_at and timestamp(row.expires_at), "for": row.selves}
             for row in all_keys(database)
         ]
     if as_json:

@@ -72,7 +72,7 @@ async def explain(service: Service, model: str, ref: str, question: Question) ->
         # Questions that go together differ only in their rows. A retry is found out when its key is claimed.
         alike = (model, ref, question.black_box, question.reasons_for, question.calls)
         return await service[Queues].submit(alike, question, lambda turn: _take_turn(service, model, ref, turn))
-    return await service[Queues].alone(question.key, lambda: _alone(service, model, ref, question))
+    return await service[Queues].alone(service.database, question.key, lambda: _alone(service, model, ref, question))
 
 
 async def what_if(
@@ -191,18 +191,14 @@ def _headings(explaining: Explaining, question: Question, moment: datetime) -> I
     if question.as_of:
         stamp = {"retrospective": True, "as_of": timestamp(question.as_of), **stamp}
     own = (_each(question, part) for part in (question.prediction_ids, question.metadata, question.supersedes))
-    for at, (record_id, instance, name, labels, earlier) in enumerate(
-        zip(new_ids(moment, len(question.instances)), question.instances, *own, strict=True)
-    ):
+    ids = new_ids(moment, len(question.instances))
+    for record_id, instance, name, labels, earlier in zip(ids, question.instances, *own, strict=True):
         instance, warning = reader.named(instance) if isinstance(instance, list) else instance, None
         if extra := reader.unread_keys(instance):
             opening = f"The model does not read {listed(extra)}, so {'it was' if len(extra) == 1 else 'they were'}"
             warning = f"{opening} not stored. To keep something with a decision, send it in 'metadata'."
             instance = {key: instance[key] for key in filterfalse(set(extra).__contains__, instance)}
-        try:
-            metadata = None if labels is None else orjson.dumps(labels).decode()
-        except orjson.JSONEncodeError as error:
-            raise DataError(f"metadata[{at}] is too deeply nested or too odd to be stored: {error}.") from None
+        metadata = None if labels is None else orjson.dumps(labels).decode()
         keys = None if (sent := [*instance]) == reader.names else sent
         values = [*instance.values()]
         yield Heading(record_id, name, made, question.asked_by, stamp, values, keys, metadata, earlier), warning

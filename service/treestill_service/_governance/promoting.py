@@ -37,8 +37,8 @@ def decide(
         lock_model(connection, model)
         version = find_version(connection, model, ref)
         if decision == "approved" and is_submitter(connection, principal, version.job_id):
-            detail = f"'{principal.name}' made version {version.version}, so another must approve it."
-            raise Problem(403, "self_approval", detail)
+            detail = f"'{principal.name}' made version {version.version}, under this name or another."
+            raise Problem(403, "self_approval", f"{detail} Someone else must approve it.")
         last = standing_decision(connection, model, version.version)
         if last and seen not in (None, last.id) and not (key and key.recall(connection)):
             who = last.created_by or "Someone"

@@ -18,6 +18,7 @@ EntryKind = Literal[
     "alias_move",
     "retention_policy",
     "reason_table",
+    "description",
     "explanation",
     "hold",
     "hold_release",

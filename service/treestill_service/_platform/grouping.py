@@ -1,10 +1,16 @@
 """Lets concurrent requests share one trip to the database, or to a black box."""
 
 import asyncio
+import contextlib
+import math
+import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from treestill_service._platform.callers import Callers, current_callers, stop_if_abandoned
+from treestill_service._platform.callers import Caller, Callers, current_callers, stop_if_abandoned
+from treestill_service._platform.database.connections import Database, DatabaseError
+from treestill_service._platform.database.idempotency import IdempotencyKey
+from treestill_service._platform.database.leases import Lease
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -12,6 +18,7 @@ Result = TypeVar("Result")
 _MOST_AT_ONCE = 64
 # A client that has timed out comes back within this.
 _RETRY_SECONDS = 5
+_ASK_SECONDS = 0.25
 
 
 class Queues:
@@ -21,7 +28,7 @@ class Queues:
         self._waiting: dict[Hashable, list[tuple[Any, asyncio.Future[Any]]]] = {}
         self._under_way: dict[Hashable, Callers] = {}
 
-    async def alone(self, key: Hashable | None, work: Callable[[], Result]) -> Result:
+    async def alone(self, database: Database, key: IdempotencyKey | None, work: Callable[[], Result]) -> Result:
         """Run `work` on a thread. A retry, which has the same key, waits for it, and keeps it from being abandoned."""
         if key is None or (callers := current_callers.get()) is None:
             return await asyncio.to_thread(work)
@@ -32,6 +39,8 @@ class Queues:
             stop_if_abandoned()
         self._under_way[key], callers.grace = callers, _RETRY_SECONDS
         try:
+            if database.is_postgres:
+                return await _on_one_server(Lease(database, key.fingerprint), callers, work)
             return await asyncio.to_thread(work)
         finally:
             del self._under_way[key]
@@ -65,3 +74,23 @@ class Queues:
             self._take_turn(key, work)
 
         asyncio.get_running_loop().run_in_executor(None, work, [item for item, _ in group]).add_done_callback(hand_out)
+
+
+async def _on_one_server(lease: Lease, callers: Callers, work: Callable[[], Result]) -> Result:
+    """A retry on another server waits for the lease, and by asking for it counts as a caller here.
+
+    The lease only saves work, since the key is claimed at the commit. So the work goes on without it.
+    """
+    with contextlib.suppress(DatabaseError):
+        while not await asyncio.to_thread(lease.hold):
+            await asyncio.sleep(_ASK_SECONDS)
+            stop_if_abandoned()
+    callers.waiting.append(elsewhere := Caller(left_at=-math.inf))
+    working = asyncio.ensure_future(asyncio.to_thread(work))
+    with contextlib.suppress(DatabaseError):
+        while not (await asyncio.wait([working], timeout=_ASK_SECONDS))[0]:
+            asked = lease.asked
+            if await asyncio.to_thread(lease.hold) and lease.asked > asked:
+                elsewhere.left_at = time.monotonic()
+        await asyncio.to_thread(lease.release)
+    return await working

@@ -23,6 +23,16 @@ class ModelSummary(BaseModel):
     created_by: Author
 
 
+class Description(BaseModel):
+    """A model's owner and description, from `created_at` on."""
+
+    id: int
+    owner: str | None
+    description: str | None
+    created_at: Timestamp
+    created_by: Author
+
+
 class VersionRecord(BaseModel):
     model: Model
     version: Number

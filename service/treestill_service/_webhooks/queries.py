@@ -1,6 +1,5 @@
-"""How far each receiver has come in the journal, and which server is sending to it."""
+"""How far each receiver has come in the journal."""
 
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,11 +9,10 @@ from treestill_service._journal.shapes import JournalEntry
 from treestill_service._platform.access.principals import expression_for
 from treestill_service._platform.database.connections import Database, upsert
 from treestill_service._platform.database.evidence_tables import journal
+from treestill_service._platform.database.leases import Lease
 from treestill_service._platform.database.tables import gate_runs, webhook_cursors
-from treestill_service._platform.ids import now
 from treestill_service._webhooks.receivers import Receiver
 
-_LEASE = timedelta(seconds=10)
 # Bounds one look, however far behind a receiver is.
 _MOST_SCANNED = 100_000
 _CURSOR = webhook_cursors.c
@@ -48,26 +46,16 @@ def backlog_of(database: Database, receiver: Receiver, limit: int) -> Backlog:
     return Backlog(after, rows[-1].seq if len(rows) == limit else until, [*map(entry_document, rows)])
 
 
-def hold(database: Database, receiver: Receiver, holder: str) -> bool:
-    """Take or renew the lease. Postgres has one clock for all its servers, and SQLite's share a machine."""
-    moment: Any = sa.func.now() if database.is_postgres else now()
-    is_free = sa.or_(_CURSOR.holder.is_(None), _CURSOR.holder == holder, _CURSOR.held_until < moment)
-    return _change(database, receiver, is_free, holder=holder, held_until=moment + _LEASE)
+def is_due(database: Database, receiver: Receiver, lease: Lease, seq: int) -> bool:
+    """False once another server may have taken over, or has sent this entry."""
+    with database.read() as connection:
+        return bool(connection.scalar(sa.select(lease.is_held).where(_CURSOR.name == receiver.name, _CURSOR.seq < seq)))
 
 
-def release(database: Database, receiver: Receiver, holder: str) -> None:
-    _change(database, receiver, _CURSOR.holder == holder, holder=None)
-
-
-def advance(database: Database, receiver: Receiver, holder: str, seq: int) -> bool:
-    """False means that another server has taken over."""
-    return _change(database, receiver, sa.and_(_CURSOR.holder == holder, _CURSOR.seq < seq), seq=seq)
-
-
-def _change(database: Database, receiver: Receiver, which: sa.ColumnElement[bool], **values: Any) -> bool:
-    with database.write() as connection:
-        change = webhook_cursors.update().where(_CURSOR.name == receiver.name, which).values(**values)
-        return connection.execute(change).rowcount > 0
+def advance(database: Database, receiver: Receiver, seq: int) -> None:
+    behind = webhook_cursors.update().where(_CURSOR.name == receiver.name, _CURSOR.seq < seq)
+    with database.one_statement() as connection:
+        connection.execute(behind.values(seq=seq))
 
 
 def failed_checks(database: Database, run_id: str) -> list[dict[str, Any]]:

@@ -20,17 +20,23 @@ from treestill_service._journal.queries.tree import last_checkpoint
 from treestill_service._platform.access.guards import MayDistill, MayRead
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Connection
-from treestill_service._platform.database.paging import Window
+from treestill_service._platform.database.paging import Part, Window
 from treestill_service._platform.http.parameters import ModelName, Paging, Ref, VersionNumber
 from treestill_service._platform.http.routing import page_router, service_of
-from treestill_service._platform.jobs.queries import open_jobs
+from treestill_service._platform.jobs.queries import is_submitter, open_jobs
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.web.forms import new_token, read_fields
 from treestill_service._platform.web.layout import page, redirect
 from treestill_service._versions.catalogue import Catalogue
 from treestill_service._versions.drawing import drawn_report
 from treestill_service._versions.live_view import LiveView, live_views, place_of, search_models
-from treestill_service._versions.queries.lists import find_model, list_owners, list_versions, version_rows
+from treestill_service._versions.queries.lists import (
+    find_model,
+    list_descriptions,
+    list_owners,
+    list_versions,
+    version_rows,
+)
 from treestill_service._versions.queries.standings import moves_in_force, standings
 from treestill_service._versions.queries.versions import find_version, require_model
 from treestill_service._versions.routes.versions import DescriptionRequest, Owner, Words, describe_model
@@ -91,7 +97,8 @@ def model_page(
             "known": known,
             "aliases": [(alias, rules.get(alias), moves.get((name, alias))) for alias in aliases],
             "moves": histories.model_moves(connection, name, _RECENT),
-            "review": number and _review(connection, view, known[number], aliases, rules),
+            "descriptions": list_descriptions(connection, name, _RECENT),
+            "review": number and _review(connection, principal, view, known[number], aliases, rules),
             "holds": list_holds(connection, principal, _HOLDS, active=True, model=name),
             "retention": policies.retention_of(connection, name),
             "checkpoint": last_checkpoint(connection, signed=True),
@@ -104,7 +111,12 @@ def model_page(
 
 
 def _review(
-    connection: Connection, view: LiveView, standing: Standing, aliases: list[str], rules: dict[str, AliasPolicy]
+    connection: Connection,
+    principal: Principal,
+    view: LiveView,
+    standing: Standing,
+    aliases: list[str],
+    rules: dict[str, AliasPolicy],
 ) -> dict[str, Any]:
     name, number, pointing = standing.model, standing.version, view.model.aliases
     offered = aliases if view.live or LIVE_ALIASES[0] in aliases else [LIVE_ALIASES[0], *aliases]
@@ -115,10 +127,11 @@ def _review(
         for alias in offered
         if pointing.get(alias) != number
     ]
-    kinds = histories.VERSION_RECORDS
+    kinds, version = histories.VERSION_RECORDS, version_rows(connection, [(name, number)])[name, number]
     return {
         "standing": standing,
-        "version": version_rows(connection, [(name, number)])[name, number],
+        "version": version,
+        "is_maker": is_submitter(connection, principal, version.job_id),
         "tombstone": tombstone_of(connection, "version", f"{name}/{number}"),
         "records": {kind: histories.version_records(connection, kind, name, number, _RECENT) for kind in kinds},
         "targets": targets,
@@ -181,13 +194,14 @@ def show_history(
     _: MayRead,
     name: ModelName,
     paging: Paging,
-    of: Literal["moves", "gates", "decisions", "evaluations"] = "moves",
+    of: Literal["moves", "gates", "decisions", "evaluations", "descriptions"] = "moves",
     version: Chosen = None,
 ) -> Response:
     with service_of(request).database.read() as connection:
         require_model(connection, name)
-        if of == "moves":
-            part, version = model_moves(connection, name, paging), None
+        part: Part[Any]
+        if of in ("moves", "descriptions"):
+            part, version = (model_moves if of == "moves" else list_descriptions)(connection, name, paging), None
         elif version and version_rows(connection, [(name, version)]):
             part = version_records(connection, of, name, version, paging)
         else:

@@ -180,6 +180,7 @@ KINDS: dict[str, RecordKind] = {
         _by_id("alias_move", tables.alias_moves, "alias"),
         _by_id("retention_policy", evidence_tables.retention_policies),
         _by_id("reason_table", tables.reason_tables),
+        _by_id("description", evidence_tables.descriptions),
         _Explanations("explanation", _EXPLANATIONS, explanations.c.id),
         _by_id("hold", evidence_tables.holds),
         RecordKind("hold_release", _RELEASES.outerjoin(evidence_tables.holds), evidence_tables.hold_releases.c.id),

@@ -46,8 +46,7 @@ class Keyring:
         rows = all_keys(self._database)
         until = now() + timedelta(seconds=FRESH_SECONDS)
         live = [row for row in rows if row.revoked_at is None and (row.expires_at is None or row.expires_at > until)]
-        grants = {row.name: Grant(frozenset(row.scopes), row.models and frozenset(row.models)) for row in live}
-        self.by_name = {name: Principal(name=name, grants=(grant,)) for name, grant in grants.items()}
+        self.by_name = {row.name: _principal(row) for row in live}
         self.by_hash = {row.sha256: self.by_name[row.name] for row in live}
         self.required = self.required or bool(rows)
         self._fresh_until = started + FRESH_SECONDS
@@ -56,3 +55,8 @@ class Keyring:
         if time.monotonic() > self._fresh_until:
             self.reload()
         return waiting
+
+
+def _principal(key: Any) -> Principal:
+    grant = Grant(frozenset(key.scopes), key.models and frozenset(key.models))
+    return Principal(name=key.name, grants=(grant,), holder=frozenset(key.selves or ()))

@@ -34,12 +34,13 @@ class Principal:
     """`name` goes into the records that a request makes. `person` is a token's issuer and subject, spaced.
 
     Grants can differ by model, so a request sees only the models on which it has one scope of each of its `needs`.
-    `model` is the one in its path.
+    `model` is the one in its path. `holder` is the `selves` of the person whose key it is.
     """
 
     name: str | None
     grants: tuple[Grant, ...]
     person: str | None = None
+    holder: frozenset[str] = frozenset()
     needs: frozenset[tuple[Scope, ...]] = frozenset({SCOPES})
     model: str | None = None
 
@@ -47,6 +48,12 @@ class Principal:
     def identity(self) -> str | None:
         """Unlike a name, this is never shared and never changes."""
         return self.person or self.name
+
+    @property
+    def selves(self) -> frozenset[str]:
+        """Two who share any of these are the same. Only an email means one person at every issuer."""
+        email = self.name.casefold() if self.name and "@" in self.name else None
+        return self.holder.union(filter(None, (self.identity, email)))
 
     @property
     def limits(self) -> list[frozenset[str]]:

@@ -26,16 +26,17 @@ def hash_secret(secret: str) -> str:
 
 
 def create_key(
-    database: Database, name: str, scopes: Iterable[str], models: Iterable[str], expires_at: datetime | None = None
+    database: Database,
+    name: str,
+    scopes: Iterable[str],
+    models: Iterable[str],
+    expires_at: datetime | None = None,
+    selves: Iterable[str] = (),
 ) -> str:
     """Store a new key and return its secret. With no `models` it may see them all."""
     secret = _KEY_PREFIX + secrets.token_hex(32)
-    row: dict[str, Any] = {
-        "sha256": hash_secret(secret),
-        "scopes": sorted(set(scopes)),
-        "models": sorted(set(models)) or None,
-    }
-    row |= {"expires_at": expires_at}
+    row: dict[str, Any] = {"sha256": hash_secret(secret), "scopes": sorted(set(scopes)), "expires_at": expires_at}
+    row |= {"models": sorted(set(models)) or None, "selves": sorted(selves) or None}
     with database.write() as connection:
         insert = upsert(connection, api_keys).values(name=name, created_at=now(), **row).on_conflict_do_nothing()
         if connection.scalar(insert.returning(api_keys.c.name)) is None:

@@ -1,16 +1,15 @@
 """The operator's file of OpenID Connect issuers, and what their claims grant."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
 import httpx
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
-from treestill._base import ConfigError
 from treestill_service._platform.access.principals import Grant, Principal, Scope
 from treestill_service._platform.names import MODELS_PATTERN
+from treestill_service._platform.settings import operators_file
 
 Claims = dict[str, Any]
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -55,8 +54,12 @@ class Trust(BaseModel, extra="forbid"):
 
     def principal(self, claims: Claims) -> Principal:
         grants = tuple(Grant(rule.scopes, rule.models) for rule in self.grants if _holds(rule.claims, claims))
-        person = f"{self.url.rstrip('/')} {claims['sub']}"
-        return Principal(name=claims.get("email", claims["sub"]), person=person, grants=grants)
+        return person_with(claims, grants)
+
+
+def person_with(claims: Claims, grants: tuple[Grant, ...] = ()) -> Principal:
+    person = f"{claims['iss'].rstrip('/')} {claims['sub']}"
+    return Principal(name=claims.get("email", claims["sub"]), person=person, grants=grants)
 
 
 class _File(BaseModel, extra="forbid"):
@@ -64,20 +67,14 @@ class _File(BaseModel, extra="forbid"):
 
 
 def read_trusts(path: Path) -> list[Trust]:
-    try:
-        trusts = _File.model_validate(tomllib.loads(path.read_text("utf-8-sig"))).issuers
+    with operators_file("OIDC_FILE", path) as document:
+        trusts = _File.model_validate(document).issuers
         if len({trust.url.rstrip("/") for trust in trusts}) < len(trusts):
             raise ValueError("an issuer is listed twice")
         for variable in (trust.client_secret_variable for trust in trusts):
             if variable and not os.environ.get(variable):
                 raise ValueError(f"the variable {variable}, which should hold a client's secret, is not set")
-    except ValidationError as error:
-        cause = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-    except (OSError, ValueError) as error:
-        cause = str(error)
-    else:
-        return trusts
-    raise ConfigError(f"TREESTILL_OIDC_FILE, {path}, cannot be used: {cause}.")
+    return trusts
 
 
 def is_name(value: Any) -> bool:

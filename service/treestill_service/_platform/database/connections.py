@@ -88,6 +88,10 @@ class Database:
             connection.exec_driver_sql(_POSTGRES_BEGIN if self.is_postgres else "BEGIN IMMEDIATE")
             yield connection
 
+    def one_statement(self) -> contextlib.AbstractContextManager[sa.Connection]:
+        """For a lone write. On Postgres it opens no transaction, so a process that stalls keeps no lock."""
+        return self.read() if self.is_postgres else self.write()
+
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
         """Run a block of reads that all see the same moment. It holds up no writer."""

@@ -3,13 +3,12 @@
 import sqlalchemy as sa
 
 from treestill_service._platform.database.columns import Moment, Name, authorship, required, version_reference
-from treestill_service._platform.database.tables import metadata
+from treestill_service._platform.database.tables import table
 
 # All of a version's explanations up to this number in the journal are in its blocks.
 # `finding` is how the last measurement of all of them came out, at `found_at`.
-drift_cursors = sa.Table(
+drift_cursors = table(
     "drift_cursors",
-    metadata,
     version_reference(primary_key=True, autoincrement=False),
     required("seq", sa.BigInteger),
     sa.Column("finding", sa.Text),
@@ -18,9 +17,8 @@ drift_cursors = sa.Table(
 
 # A version's `size` explanations of one hour whose numbers in the journal are in one range. An erasure among them makes
 # `tally` null until they are counted again. `hour` counts from 1970. `chosen` rows were stored for their class.
-drift_blocks = sa.Table(
+drift_blocks = table(
     "drift_blocks",
-    metadata,
     version_reference(primary_key=True),
     required("hour", sa.Integer, primary_key=True),
     required("first_seq", sa.BigInteger, primary_key=True),
@@ -34,9 +32,8 @@ drift_blocks = sa.Table(
 )
 
 # A record that drift was found to have started, or to have ended.
-drift_alarms = sa.Table(
+drift_alarms = table(
     "drift_alarms",
-    metadata,
     required("id", Name, primary_key=True),
     version_reference(),
     required("drifted", sa.Boolean),

@@ -11,16 +11,15 @@ from treestill_service._platform.database.columns import (
     required,
     version_reference,
 )
-from treestill_service._platform.database.tables import metadata
+from treestill_service._platform.database.tables import table
 
 # Spelt out, since a partial index serves only a query that repeats its words.
 IS_HISTORY = sa.text("kind IN ('alias_move', 'gate_run', 'approval')")
 
 # One entry per record. Each hash is of a salt and a part of the record, so the body's says nothing once its salt is
 # erased. `seq` is given once, after the entry's commit, and is the order to read in. Nothing else in a row can change.
-journal = sa.Table(
+journal = table(
     "journal",
-    metadata,
     required("id", Serial, primary_key=True),
     sa.Column("seq", sa.BigInteger),
     required("kind", Name),
@@ -43,13 +42,12 @@ journal = sa.Table(
 )
 
 # The Merkle tree's wider nodes.
-journal_nodes = sa.Table(
-    "journal_nodes", metadata, required("position", Serial, primary_key=True), required("sha256", sa.LargeBinary)
+journal_nodes = table(
+    "journal_nodes", required("position", Serial, primary_key=True), required("sha256", sa.LargeBinary)
 )
 
-checkpoints = sa.Table(
+checkpoints = table(
     "checkpoints",
-    metadata,
     required("id", Serial, primary_key=True),
     required("size", sa.BigInteger),
     required("root", Name),
@@ -60,18 +58,16 @@ checkpoints = sa.Table(
 )
 
 # Only the public halves.
-signing_keys = sa.Table(
+signing_keys = table(
     "signing_keys",
-    metadata,
     required("id", Name, primary_key=True),
     required("pem", sa.Text),
     required("created_at", Moment),
 )
 
 # `position` counts a version's decisions from 1.
-approvals = sa.Table(
+approvals = table(
     "approvals",
-    metadata,
     required("id", Name, primary_key=True),
     version_reference(),
     required("position", sa.Integer),
@@ -82,9 +78,8 @@ approvals = sa.Table(
     sa.Index(None, "version_id", "position"),
 )
 
-alias_policies = sa.Table(
+alias_policies = table(
     "alias_policies",
-    metadata,
     required("id", Serial, primary_key=True),
     required("model", Name),
     required("alias", Name),
@@ -95,9 +90,8 @@ alias_policies = sa.Table(
     sa.Index(None, "model", "alias", "id"),
 )
 
-retention_policies = sa.Table(
+retention_policies = table(
     "retention_policies",
-    metadata,
     required("id", Serial, primary_key=True),
     required("model", Name),
     sa.Column("explanation_days", sa.Double),
@@ -105,9 +99,17 @@ retention_policies = sa.Table(
     sa.Index(None, "model", "id"),
 )
 
-holds = sa.Table(
+descriptions = table(
+    "descriptions",
+    required("id", Serial, primary_key=True),
+    required("model", Name, index=True),
+    sa.Column("owner", sa.Text),
+    sa.Column("description", sa.Text),
+    *authorship(),
+)
+
+holds = table(
     "holds",
-    metadata,
     required("id", Name, primary_key=True),
     sa.Column("model", Name),
     sa.Column("prediction_id", Name),
@@ -116,9 +118,8 @@ holds = sa.Table(
 )
 
 # A release has its hold's id.
-hold_releases = sa.Table(
+hold_releases = table(
     "hold_releases",
-    metadata,
     required("id", Name, sa.ForeignKey("holds.id"), primary_key=True),
     sa.Column("reason", sa.Text),
     *authorship(),

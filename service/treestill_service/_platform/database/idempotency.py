@@ -54,6 +54,11 @@ class IdempotencyKey:
         return list(first.result["ids"])
 
     @property
+    def fingerprint(self) -> str:
+        """The same for a request and its retries."""
+        return f"{self._salted} {self.owner}"
+
+    @property
     def _row(self) -> dict[str, Any]:
         return {"owner": self.owner, "key": hashlib.sha256(self.key.encode()).hexdigest()}
 

@@ -25,19 +25,22 @@ metadata = sa.MetaData(
     }
 )
 
+
+def table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(name, metadata, *parts)
+
+
 # A file has no hash while it is being written or deleted, and so cannot be found.
-files = sa.Table(
+files = table(
     "files",
-    metadata,
     required("id", Name, primary_key=True),
     sa.Column("sha256", Name, unique=True),
     required("size", sa.BigInteger),
     required("touched_at", Moment),
 )
 
-file_chunks = sa.Table(
+file_chunks = table(
     "file_chunks",
-    metadata,
     required("file_id", Name, sa.ForeignKey("files.id"), primary_key=True),
     required("position", sa.Integer, primary_key=True),
     required("content", sa.LargeBinary),
@@ -45,9 +48,8 @@ file_chunks = sa.Table(
 
 # `lease` names the one run that may change a running job, and `beats` rises while that run lives.
 # A job with a `parent_id` is another worker's share in that job, and is never shown.
-jobs = sa.Table(
+jobs = table(
     "jobs",
-    metadata,
     required("id", Name, primary_key=True),
     required("kind", Name, server_default="distillation"),
     required("lane", Name, server_default="long"),
@@ -76,18 +78,16 @@ jobs = sa.Table(
 
 # What was uploaded for a job. These rows keep the files only while the job is unfinished.
 # A batch's row goes once its file has been read, since the hash would confirm a guess at an erased cell.
-job_files = sa.Table(
+job_files = table(
     "job_files",
-    metadata,
     required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
     required("role", sa.Text, primary_key=True),
     required("sha256", Name, index=True),
 )
 
 # The rows of a batch's file that wait to be explained. A part is deleted as its explanations are stored.
-batch_parts = sa.Table(
+batch_parts = table(
     "batch_parts",
-    metadata,
     required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
     required("position", sa.Integer, primary_key=True),
     required("claims", sa.Integer),
@@ -96,17 +96,15 @@ batch_parts = sa.Table(
 )
 
 # The prediction ids that were erased while a batch was unfinished, and that it must not store.
-batch_erasures = sa.Table(
+batch_erasures = table(
     "batch_erasures",
-    metadata,
     required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
     required("prediction_id", Name, primary_key=True),
 )
 
 # What became of a part. Its explanations' ids run on from `first_id`, one for each of `row_numbers`.
-batch_results = sa.Table(
+batch_results = table(
     "batch_results",
-    metadata,
     required("job_id", Name, sa.ForeignKey("jobs.id"), primary_key=True),
     required("position", sa.Integer, primary_key=True),
     sa.Column("first_id", Name, index=True),
@@ -115,21 +113,17 @@ batch_results = sa.Table(
 )
 
 # Publishing locks the model's row, which is what numbers versions without gaps.
-models = sa.Table(
+models = table(
     "models",
-    metadata,
     required("name", Name, primary_key=True),
     required("last_version", sa.Integer),
     *authorship(),
     sa.Column("revision", Name),  # Random, and new whenever the lock is taken: what a ref means is cached under it.
-    sa.Column("owner", sa.Text),
-    sa.Column("description", sa.Text),
 )
 
 # `fingerprint` is the hash of all that decides the tree: the files, the config and the release.
-versions = sa.Table(
+versions = table(
     "versions",
-    metadata,
     required("id", Serial, primary_key=True),
     required("model", Name, sa.ForeignKey("models.name")),
     required("version", sa.Integer),
@@ -146,9 +140,8 @@ versions = sa.Table(
 )
 
 # A version without a body has been withdrawn. `tree` is RFC 8785 canonical JSON.
-version_bodies = sa.Table(
+version_bodies = table(
     "version_bodies",
-    metadata,
     version_reference(primary_key=True, autoincrement=False),
     required("tree", sa.Text),
     required("fidelity", Json),
@@ -160,18 +153,16 @@ version_bodies = sa.Table(
 )
 
 # These rows keep a version's uploads from being collected. `role` is model, data or evaluation.
-version_files = sa.Table(
+version_files = table(
     "version_files",
-    metadata,
     version_reference(primary_key=True),
     required("role", sa.Text, primary_key=True),
     required("sha256", Name, index=True),
 )
 
 # What was derived for a version besides its tree. A `personal` one loses its body when the tables are purged.
-artefacts = sa.Table(
+artefacts = table(
     "artefacts",
-    metadata,
     version_reference(primary_key=True),
     required("kind", Name, primary_key=True),
     required("format", sa.Integer),
@@ -180,18 +171,16 @@ artefacts = sa.Table(
     required("created_at", Moment),
 )
 
-artefact_bodies = sa.Table(
+artefact_bodies = table(
     "artefact_bodies",
-    metadata,
     version_reference(primary_key=True),
     required("kind", Name, primary_key=True),
     required("content", sa.LargeBinary),
 )
 
 # A version's own tags have its `created_at`. Later rows come from jobs that reused it.
-version_tags = sa.Table(
+version_tags = table(
     "version_tags",
-    metadata,
     required("id", Serial, primary_key=True),
     version_reference(index=True),
     required("name", Name),
@@ -199,9 +188,8 @@ version_tags = sa.Table(
     *authorship(),
 )
 
-aliases = sa.Table(
+aliases = table(
     "aliases",
-    metadata,
     required("model", Name, sa.ForeignKey("models.name"), primary_key=True),
     required("alias", Name, primary_key=True),
     required("version", sa.Integer),
@@ -209,9 +197,8 @@ aliases = sa.Table(
 )
 
 # A null `version` removes the alias.
-alias_moves = sa.Table(
+alias_moves = table(
     "alias_moves",
-    metadata,
     required("id", Serial, primary_key=True),
     required("model", Name, sa.ForeignKey("models.name")),
     required("alias", Name),
@@ -225,9 +212,8 @@ alias_moves = sa.Table(
     sa.Index(None, "model", "alias", "id"),
 )
 
-gate_runs = sa.Table(
+gate_runs = table(
     "gate_runs",
-    metadata,
     required("id", Name, primary_key=True),
     version_reference(),
     sa.Column("baseline_version", sa.Integer),
@@ -239,9 +225,8 @@ gate_runs = sa.Table(
     sa.Index(None, "version_id", "id"),
 )
 
-reason_tables = sa.Table(
+reason_tables = table(
     "reason_tables",
-    metadata,
     required("id", Serial, primary_key=True),
     required("model", Name, sa.ForeignKey("models.name")),
     required("sha256", Name),
@@ -251,9 +236,8 @@ reason_tables = sa.Table(
 )
 
 # A result can name groups, so it is deleted when its version is withdrawn. `position` counts a version's from 1.
-evaluations = sa.Table(
+evaluations = table(
     "evaluations",
-    metadata,
     required("id", Name, primary_key=True),
     version_reference(),
     required("data_sha256", Name),
@@ -264,9 +248,8 @@ evaluations = sa.Table(
 )
 
 # Ids sort by time, so each index also serves a time range.
-explanations = sa.Table(
+explanations = table(
     "explanations",
-    metadata,
     required("id", Name, primary_key=True),
     required("model", Name),
     required("version", sa.Integer),
@@ -278,44 +261,39 @@ explanations = sa.Table(
 )
 
 # What was sent to the client: in `packed` if `body` is empty. Read it through `bodies.py`.
-explanation_bodies = sa.Table(
+explanation_bodies = table(
     "explanation_bodies",
-    metadata,
     required("id", Name, primary_key=True),
     required("body", sa.Text),
     sa.Column("packed", sa.LargeBinary),
 )
 
 # What the bodies of a version, under one table of reason codes, share. `key` is the start of the hash of `context`.
-wordings = sa.Table(
+wordings = table(
     "wordings",
-    metadata,
     required("key", Name, primary_key=True),
     required("version_id", Serial, sa.ForeignKey("versions.id")),
     required("context", sa.LargeBinary),
 )
 
-explanation_labels = sa.Table(
+explanation_labels = table(
     "explanation_labels",
-    metadata,
     required("id", Name, primary_key=True),
     required("label", Name),
     sa.Index(None, "label", "id"),
 )
 
 # An index of the bodies' `supersedes`. The body is the record, so a link counts only while its body says the same.
-explanation_links = sa.Table(
+explanation_links = table(
     "explanation_links",
-    metadata,
     required("id", Name, primary_key=True),
     required("supersedes", Name, index=True),
 )
 
 # `owner` is a key's name, a person, or empty. `key` is the hash of the client's, which salts `request_sha256`.
 # `result` says which records the first request made. When any is erased, the tombstone takes the hash's place.
-idempotency_keys = sa.Table(
+idempotency_keys = table(
     "idempotency_keys",
-    metadata,
     required("owner", Name, primary_key=True),
     required("key", Name, primary_key=True),
     sa.Column("request_sha256", Name),
@@ -325,20 +303,21 @@ idempotency_keys = sa.Table(
     sa.Column("tombstone_id", Name),
 )
 
-# A receiver has had the journal up to `seq`. Only the `holder`, a server, sends it more.
-webhook_cursors = sa.Table(
-    "webhook_cursors",
-    metadata,
+# A receiver has had the journal up to `seq`.
+webhook_cursors = table("webhook_cursors", required("name", Name, primary_key=True), required("seq", sa.BigInteger))
+
+# Unlogged on Postgres, so that taking one waits for no disk.
+leases = table(
+    "leases",
     required("name", Name, primary_key=True),
-    required("seq", sa.BigInteger),
-    sa.Column("holder", sa.Text),
-    sa.Column("held_until", Moment),
+    required("holder", sa.Text),
+    required("held_until", Moment),
+    required("asked", sa.BigInteger),
 )
 
 # One act of erasure: who, when, why, and what was asked for.
-tombstones = sa.Table(
+tombstones = table(
     "tombstones",
-    metadata,
     required("id", Name, primary_key=True),
     required("kind", sa.Text),
     sa.Column("model", Name),
@@ -349,18 +328,17 @@ tombstones = sa.Table(
 
 # What a tombstone covers. `subject` is an explanation's id, for a version or its tables "model/number",
 # and for the tables of a failed job its id.
-erasures = sa.Table(
+erasures = table(
     "erasures",
-    metadata,
     required("kind", Name, primary_key=True),
     required("subject", Name, primary_key=True),
     required("tombstone_id", Name, sa.ForeignKey("tombstones.id"), index=True),
 )
 
 # Null `models` means every model. A revoked key keeps its row, so that its name is never used again.
-api_keys = sa.Table(
+# `selves` are those of the person whose key it is, as in `Principal`.
+api_keys = table(
     "api_keys",
-    metadata,
     required("name", Name, primary_key=True),
     required("sha256", Name, unique=True),
     required("scopes", Json),
@@ -368,12 +346,12 @@ api_keys = sa.Table(
     required("created_at", Moment),
     sa.Column("revoked_at", Moment),
     sa.Column("expires_at", Moment),
+    sa.Column("selves", Json),
 )
 
 # A sign-in, by the hash of its secret. It has a key's name, or a person's claims.
-sessions = sa.Table(
+sessions = table(
     "sessions",
-    metadata,
     required("sha256", Name, primary_key=True),
     sa.Column("key_name", Name, sa.ForeignKey("api_keys.name")),
     sa.Column("claims", Json),

@@ -16,6 +16,8 @@ from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
 
 _MARKS_OF_A_LIST = {"limit", "since", "format"}
+# What a form leaves in the address of the page that follows it.
+_NOTES_TO_A_PAGE = ("moved", "resume")
 
 
 class _WithoutVerb(StringConvertor):
@@ -60,13 +62,14 @@ class _Route(APIRoute):
         guards = guards_of(self)
         takes_json = getattr(self.body_field and self.body_field.field_info, "media_type", "") == "application/json"
         asked = [field.alias for field in get_flat_params(self.dependant) if isinstance(field.field_info, params.Query)]
-        is_list = self.path.startswith("/v1/") and not _MARKS_OF_A_LIST.isdisjoint(asked)
+        is_list = not _MARKS_OF_A_LIST.isdisjoint(asked)
+        passed_over = () if self.include_in_schema else _NOTES_TO_A_PAGE
 
         async def guarded(request: Request) -> Response:
             for guard in guards:
                 await guard(request)
             if is_list:
-                _refuse_unknown_filters(request, asked)
+                _refuse_unknown_filters(request, asked, passed_over)
             if takes_json:
                 await read_json(request, needs_media_type=self.strict_content_type is not False)
             return await handle(request)
@@ -74,10 +77,10 @@ class _Route(APIRoute):
         return guarded
 
 
-def _refuse_unknown_filters(request: Request, known: list[str]) -> None:
+def _refuse_unknown_filters(request: Request, known: list[str], passed_over: tuple[str, ...]) -> None:
     """Ignored, a misspelt filter would pass other records off as the ones asked for."""
     for name in request.query_params:
-        if name not in known:
+        if name not in known and name not in passed_over:
             raise Problem(422, "invalid_request", f"Unknown parameter {name!r:.60}. They are: {', '.join(known)}.")
         if len(request.query_params.getlist(name)) > 1:
             raise Problem(422, "invalid_request", f"The parameter '{name}' is given twice. Ask for one at a time.")

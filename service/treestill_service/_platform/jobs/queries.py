@@ -14,6 +14,7 @@ from treestill_service._platform.database.connections import take_turn
 from treestill_service._platform.database.files import release_files
 from treestill_service._platform.database.paging import Part, Window
 from treestill_service._platform.database.tables import (
+    api_keys,
     batch_erasures,
     batch_parts,
     idempotency_keys,
@@ -31,7 +32,6 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Lane = Literal["long", "short"]
 Role = Literal["model", "data", "evaluation"]
 IS_SHOWN = jobs.c.parent_id.is_(None)
-SUBMITTER = sa.func.coalesce(jobs.c.person, jobs.c.created_by)  # As `Principal.identity`.
 _LATEST_FRUITLESS = 5
 _IS_KEPT = sa.exists().where(
     versions.c.model == jobs.c.model, versions.c.version == jobs.c.version, versions.c.id == version_bodies.c.version_id
@@ -238,8 +238,11 @@ def open_jobs(connection: sa.Connection, principal: Principal, model: str | None
 
 def is_submitter(connection: sa.Connection, principal: Principal, job_id: str) -> bool:
     """A server without keys cannot tell."""
-    identity = connection.scalar(sa.select(SUBMITTER).where(jobs.c.id == job_id))
-    return identity is not None and identity == principal.identity
+    sender = sa.select(jobs.c.created_by, jobs.c.person, api_keys.c.selves).where(jobs.c.id == job_id)
+    its_key = sa.and_(jobs.c.person.is_(None), api_keys.c.name == jobs.c.created_by)
+    name, person, holder = connection.execute(sender.outerjoin_from(jobs, api_keys, its_key)).one()
+    submitter = Principal(name=name, person=person, holder=frozenset(holder or ()), grants=())
+    return not submitter.selves.isdisjoint(principal.selves)
 
 
 def job_sent_with(connection: sa.Connection, principal: Principal, key: str) -> Job | None:

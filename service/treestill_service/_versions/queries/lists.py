@@ -6,35 +6,52 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from treestill_service._journal.queries.entries import enter
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.columns import visible_to
+from treestill_service._platform.database.evidence_tables import descriptions
 from treestill_service._platform.database.paging import Part, Window
-from treestill_service._platform.database.tables import jobs, models, version_bodies, version_tags, versions
-from treestill_service._platform.jobs.queries import SUBMITTER
+from treestill_service._platform.database.tables import models, version_bodies, version_tags, versions
+from treestill_service._platform.ids import now
 from treestill_service._versions.queries.aliases import aliases_of
 from treestill_service._versions.queries.standings import Numbered, standings
-from treestill_service._versions.queries.versions import published_tags, require_model, resolve
-from treestill_service._versions.shapes import ModelSummary, Tag, VersionSummary
+from treestill_service._versions.queries.versions import lock_model, published_tags, require_model, resolve
+from treestill_service._versions.shapes import Description, ModelSummary, Tag, VersionSummary
 
 _LATEST = sa.select(sa.func.max(versions.c.version)).join(version_bodies).where(versions.c.model == models.c.name)
-_MODELS = sa.select(models, _LATEST.scalar_subquery().label("latest_version"))
+_ANY = descriptions.alias()
+_IN_FORCE = descriptions.c.id == sa.select(sa.func.max(_ANY.c.id)).filter_by(model=models.c.name).scalar_subquery()
+_OWNER = descriptions.c.owner
+_MODELS = sa.select(models, _OWNER, descriptions.c.description, _LATEST.scalar_subquery().label("latest_version"))
+_MODELS = _MODELS.outerjoin_from(models, descriptions, _IN_FORCE)
 
 
 def list_models(connection: sa.Connection, principal: Principal, owner: str, window: Window) -> Part[ModelSummary]:
-    query = _MODELS.where(visible_to(principal, models.c.name), models.c.owner == owner if owner else sa.true())
+    query = _MODELS.where(visible_to(principal, models.c.name), descriptions.c.owner == owner if owner else sa.true())
     return window.fetch(connection, query, models.c.name, partial(_model_summary, connection))
 
 
 def list_owners(connection: sa.Connection, principal: Principal) -> list[str]:
-    query = sa.select(models.c.owner).where(visible_to(principal, models.c.name), models.c.owner.is_not(None))
+    query = _MODELS.with_only_columns(_OWNER).where(visible_to(principal, models.c.name), _OWNER.is_not(None))
     return sorted(connection.scalars(query.distinct()), key=str.casefold)
 
 
-def describe_model(connection: sa.Connection, model: str, texts: dict[str, str | None]) -> ModelSummary:
-    if texts:
-        values = {name: text or None for name, text in texts.items()}
-        connection.execute(models.update().filter_by(name=model).values(values))
+def describe_model(
+    connection: sa.Connection, model: str, texts: dict[str, str | None], created_by: str | None
+) -> ModelSummary:
+    """Each change is a record, and the last holds."""
+    lock_model(connection, model)
+    before = find_model(connection, model).model_dump(include={"owner", "description"})
+    if (after := before | {name: text or None for name, text in texts.items()}) != before:
+        change = descriptions.insert().values(model=model, created_at=now(), created_by=created_by, **after)
+        enter(connection, "description", connection.scalar(change.returning(descriptions.c.id)))
     return find_model(connection, model)
+
+
+def list_descriptions(connection: sa.Connection, model: str, window: Window) -> Part[Description]:
+    require_model(connection, model)
+    query = sa.select(descriptions).filter_by(model=model)
+    return window.fetch(connection, query, descriptions.c.id, lambda row: Description(**row._asdict()), descending=True)
 
 
 def find_model(connection: sa.Connection, model: str) -> ModelSummary:
@@ -43,8 +60,7 @@ def find_model(connection: sa.Connection, model: str) -> ModelSummary:
 
 
 def version_rows(connection: sa.Connection, wanted: Collection[Numbered]) -> dict[Numbered, sa.Row[Any]]:
-    query = sa.select(versions, SUBMITTER.label("maker")).join(jobs, jobs.c.id == versions.c.job_id)
-    query = query.where(sa.tuple_(versions.c.model, versions.c.version).in_(list(wanted)))
+    query = sa.select(versions).where(sa.tuple_(versions.c.model, versions.c.version).in_(list(wanted)))
     return {(row.model, row.version): row for row in connection.execute(query)}
 
 

@@ -17,6 +17,7 @@ from treestill_service._versions.queries import lists as model_lists
 from treestill_service._versions.queries.standings import standings
 from treestill_service._versions.queries.versions import version_document
 from treestill_service._versions.shapes import (
+    Description,
     ModelStanding,
     ModelSummary,
     Tag,
@@ -54,10 +55,17 @@ def list_models(
 
 
 @router.patch("/v1/models/{name:without_verb}", responses=problems(400, 404, 413, 415))
-def describe_model(request: Request, _: MayDistill, name: ModelName, body: DescriptionRequest) -> ModelSummary:
+def describe_model(request: Request, principal: MayDistill, name: ModelName, body: DescriptionRequest) -> ModelSummary:
     """Say who owns a model, and what it is for. Neither grants any access."""
     with service_of(request).database.write() as connection:
-        return model_lists.describe_model(connection, name, body.model_dump(exclude_unset=True))
+        return model_lists.describe_model(connection, name, body.model_dump(exclude_unset=True), principal.name)
+
+
+@router.get("/v1/models/{name}/descriptions", responses=problems(404))
+def list_descriptions(request: Request, _: MayRead, name: ModelName, paging: Paging) -> Page[Description]:
+    """Every change of a model's owner or description, newest first."""
+    with service_of(request).database.read() as connection:
+        return paging.page(model_lists.list_descriptions(connection, name, paging))
 
 
 @router.get("/v1/models/{name}/trees", responses=problems(404))

@@ -92,6 +92,8 @@ def test_an_easier_gate_does_not_meet_a_policy_that_names_none(server, client, m
     assert objection(2, [*PASSES, rmse | {"max": 8}]) is None
 
     assert "holdout.r2 min 2" in objection(1, FAILS, [*PASSES, rmse | {"max": 8}])
+    client.set_alias(name, "production", 1, waiver="A fair gate")
+    assert objection(2) is None  # What a waiver passed over is no bar to going back.
     client.set_alias_policy(name, "production", require_gate=True, gate={"checks": [size]})
     assert objection(1, [size]) is None
 

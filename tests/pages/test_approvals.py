@@ -55,6 +55,8 @@ def test_a_protected_alias_moves_only_to_what_passed_and_was_approved(guarded, s
     blocked = Job.model_validate(job)
     assert (exit_status(blocked), 'failures="1"' in as_junit(blocked, None)) == (1, True)
 
+    assert "lacks what it has failed before" in objection()
+    root.set_alias_policy(name, "live", require_gate=True, require_approval=True, gate=PASSING)
     tomorrow = datetime.now(UTC) + timedelta(days=1)
     reviewer.approve(name, 1, expires_at=tomorrow)
     with mock.patch("treestill_service._governance.queries.policies.now", lambda: tomorrow):

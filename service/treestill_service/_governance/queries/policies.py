@@ -63,8 +63,8 @@ def passed_last_gate(connection: sa.Connection, model: str, version: int) -> boo
 
 
 def _runs_newest_first(connection: sa.Connection, model: str, version: int) -> Sequence[sa.Row[Any]]:
-    runs = sa.select(*gate_runs.c["gate", "passed", "baseline_version", "result"], _RUN_PLACE).join(versions)
-    own = runs.where(versions.c.model == model, versions.c.version == version)
+    runs: sa.Select[Any] = sa.select(*gate_runs.c["gate", "passed", "baseline_version", "result"], _RUN_PLACE)
+    own = runs.join_from(gate_runs, versions).where(versions.c.model == model, versions.c.version == version)
     return connection.execute(own.order_by(_RUN_PLACE.desc())).all()
 
 
@@ -79,7 +79,7 @@ def _gate_shortfall(connection: sa.Connection, policy: AliasPolicy, version: int
     owed = _checks_owed(connection, policy, runs) if policy.gate is None else []
     passes = [run for run in takewhile(lambda run: run.passed, runs) if _binding_checks(run) or not owed]
     if lacking := ", ".join(_left_out((passes or runs)[0], owed)):
-        return f"its gate lacks what it has failed before, or what the alias's last version was held to: {lacking}"
+        return f"its gate lacks what it has failed before, or what the alias's last version passed: {lacking}"
     for run in (run for run in passes if not _left_out(run, owed)):
         if current in (None, version, run.baseline_version) or not Gate.parse(run.gate).rests_on_a_baseline:
             return None
@@ -87,14 +87,15 @@ def _gate_shortfall(connection: sa.Connection, policy: AliasPolicy, version: int
 
 
 def _checks_owed(connection: sa.Connection, policy: AliasPolicy, runs: Sequence[sa.Row[Any]]) -> list[CheckResult]:
-    """Where a policy names no gate: what the version has failed, and the last gate before the alias's last move."""
+    """With no gate named: what the version has failed, and the last gate that let a version into the alias."""
     owed = [check for run in runs for check in _binding_checks(run) if check["status"] == "failed"]
-    move = sa.select(alias_moves.c.version, place_of("alias_move", sa.cast(alias_moves.c.id, sa.Text)))
-    move = move.filter_by(model=policy.model, alias=policy.alias).where(alias_moves.c.version.is_not(None))
-    if last := connection.execute(move.order_by(alias_moves.c.id.desc()).limit(1)).first():
-        before = (run for run in _runs_newest_first(connection, policy.model, last.version) if run.place < last.place)
-        owed += next(filter(None, map(_binding_checks, before)), [])
-    return owed
+    moves = alias_moves.c
+    moved_to = sa.and_(moves.model == versions.c.model, moves.version == versions.c.version)
+    passes = sa.select(gate_runs.c.result).join_from(gate_runs, versions).join(alias_moves, moved_to)
+    passes = passes.where(moves.model == policy.model, moves.alias == policy.alias, gate_runs.c.passed)
+    earlier = passes.where(place_of("alias_move", sa.cast(moves.id, sa.Text)) > _RUN_PLACE)
+    found = connection.execute(earlier.order_by(moves.id.desc(), _RUN_PLACE.desc())).all()
+    return owed + next(filter(None, map(_binding_checks, found)), [])
 
 
 def _binding_checks(run: sa.Row[Any]) -> list[CheckResult]:

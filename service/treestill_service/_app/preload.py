@@ -4,6 +4,7 @@
 import numba
 
 import treestill_service._app.lifetime
+import treestill_service._platform.jobs.queue.postgres
 from treestill._diff import diff
 from treestill._drift import evaluate
 from treestill._entry import run_distillation

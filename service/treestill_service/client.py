@@ -183,18 +183,9 @@ class Client(Governing):
         supersedes: Sequence[str | None] | None = None,
     ) -> list[Explanation]:
         """Explain rows, which the server stores. None and NaN are missing values. Too much work is sent in parts."""
-        body = _given(
-            instances=instances,
-            prediction_ids=prediction_ids,
-            black_box=black_box,
-            reasons_for=reasons_for,
-            production_scores=production_scores,
-            as_of=as_of,
-            calls=calls,
-            counterfactuals=counterfactuals,
-            metadata=metadata,
-            supersedes=supersedes,
-        )
+        body = _given(instances=instances, prediction_ids=prediction_ids, production_scores=production_scores)
+        body |= _given(metadata=metadata, supersedes=supersedes, as_of=as_of)
+        body |= _given(black_box=black_box, reasons_for=reasons_for, calls=calls, counterfactuals=counterfactuals)
         path, key = _path("models", name, "trees", ref, "explanations"), idempotency_key or str(uuid.uuid4())
         return self._explain_in_parts(path, body, key)
 

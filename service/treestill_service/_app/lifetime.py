@@ -49,8 +49,7 @@ class Runtime(Service):
         )
 
     def __enter__(self) -> Self:
-        parts = (self.settings, self.database, self.queue, self.stopping)
-        housekeeper = Housekeeper(*parts)
+        housekeeper = Housekeeper(self)
         loops: list[Callable[[], None]] = [
             housekeeper.rescue_jobs,
             housekeeper.collect_litter,
@@ -64,7 +63,7 @@ class Runtime(Service):
         if self._serves:
             loops.append(partial(keep_watching, self))
         if self.settings.workers:
-            loops.append(Worker(*parts, JOB_KINDS).run)
+            loops.append(Worker(self, JOB_KINDS).run)
         self._threads = [threading.Thread(target=loop, name=getattr(loop, "func", loop).__qualname__) for loop in loops]
         for thread in self._threads:
             thread.start()

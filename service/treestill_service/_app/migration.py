@@ -13,12 +13,11 @@ from alembic.script import ScriptDirectory
 
 from treestill._base import ConfigError
 from treestill_service._journal.queries.entries import enter_older_records
-from treestill_service._platform.database.connections import Database
+from treestill_service._platform.database.connections import Database, take_turn
 from treestill_service._platform.database.postgres import address_of
 from treestill_service._platform.database.tables import metadata
 from treestill_service._platform.settings import Settings
 
-_ADVISORY_LOCK = int.from_bytes(b"treestil", signed=True)
 _BEFORE_THE_JOURNAL = ("0001", "0002", "0003")
 # Alembic names its table alike for everyone. A database with one of these is Treestill's, whatever its release.
 _OWN_TABLES = {"version_bodies", "explanation_bodies"}
@@ -96,7 +95,7 @@ def _refuse_if_anothers(connection: sa.Connection) -> None:
 def _exclusive_transaction(database: Database) -> Iterator[sa.Connection]:
     if database.is_postgres:
         with database.write() as connection:
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+            take_turn(connection, b"treestil")
             # A revision that waited for a busy table would stall every request behind it.
             connection.exec_driver_sql("SET LOCAL lock_timeout = '30s'")
             _refuse_if_anothers(connection)

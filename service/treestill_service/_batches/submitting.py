@@ -7,7 +7,6 @@ from fastapi import Request
 from pydantic import ValidationError
 
 from treestill._base import Config, DataError, listed
-from treestill._explain import ReasonTable
 from treestill._tree import Label
 from treestill_service._batches.job import BATCH_KIND, BatchRequest
 from treestill_service._batches.queries import members_of
@@ -19,19 +18,6 @@ from treestill_service._platform.jobs.shapes import Job
 from treestill_service._platform.jobs.submitting import Planned, queue_job, require_room
 from treestill_service._platform.problems import Problem
 from treestill_service._versions.catalogue import Catalogue, ServedVersion
-
-
-def _request(
-    version: ServedVersion, table: ReasonTable | None, stamp: dict[str, Any], options: BatchOptions
-) -> BatchRequest:
-    outputs = version.signature.output_names
-    return BatchRequest(
-        version_id=version.stored.id,
-        reason_codes_sha256=table and table.sha256,
-        stamp=stamp,
-        options=options,
-        score_output=next((index for index, name in enumerate(outputs) if name == options.reasons_for), 0),
-    )
 
 
 def _checked(version: ServedVersion, options: BatchOptions) -> BatchOptions:
@@ -86,7 +72,15 @@ async def submit_batch_form(
     data, parsed = form.files["data"], _parsed(options)
     version, _, _, table, _, stamp = await service_of(request)[Catalogue].find_explaining(model, ref)
     checked = _checked(version, parsed)
-    plan: Planned = _request(version, table, stamp, checked), {"data": data.sha256}
+    outputs = version.signature.output_names
+    asked = BatchRequest(
+        version_id=version.stored.id,
+        reason_codes_sha256=table and table.sha256,
+        stamp=stamp,
+        options=checked,
+        score_output=next((index for index, name in enumerate(outputs) if name == checked.reasons_for), 0),
+    )
+    plan: Planned = asked, {"data": data.sha256}
     columns = {"version": version.stored.version, "outcome": members_of(Batch(file_name=data.name, options=checked))}
     return await asyncio.to_thread(queue_job, request, principal, BATCH_KIND, model, form, lambda _: plan, **columns)
 

@@ -29,17 +29,8 @@ _INSTALL = (
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.add_typer(service.commands)
-app.add_typer(demo.commands)
-app.add_typer(converting.commands)
-app.add_typer(distill.commands)
-app.add_typer(browsing.commands)
-app.add_typer(drifting.commands)
-app.add_typer(explain.commands)
-app.add_typer(approving.commands)
-app.add_typer(evidence.commands)
-app.add_typer(signing_in.commands)
-app.add_typer(keys.commands)
+for module in (service, demo, converting, distill, browsing, drifting, explain, approving, evidence, signing_in, keys):
+    app.add_typer(module.commands)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,11 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from treestill._base import ConfigError
-from treestill_service._cli.options import ApiKey, AsJson, Url, connect, read_settings
+from treestill_service._cli.options import ApiKey, AsJson, Name, Url, connect, read_settings
 
 commands = typer.Typer()
-
-Name = Annotated[str, typer.Argument(help="The model's name.")]
 
 
 @commands.command()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treestill_service._cli.options import ApiKey, AsJson, Url, connect, read_settings
+from treestill_service._cli.options import ApiKey, AsJson, Name, Url, connect, read_settings
 from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Name = Annotated[str, typer.Argument(help="The model's name.")]
 Ref = Annotated[
     str,
     typer.Option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treestill._base import ConfigError, DataError, percent
-from treestill_service._cli.options import CHECK_FAILED, ApiKey, AsJson, Url, read_settings
+from treestill_service._cli.options import CHECK_FAILED, ApiKey, AsJson, Name, Url, connect, read_settings
 from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _TIME = "A date, or a time with its zone."
 
 @commands.command()
 def drift(
-    name: Annotated[str, typer.Argument(help="The model's name.")],
+    name: Name,
     ref: Annotated[
         str, typer.Option(help="A version's number, an alias or 'latest'.", show_default="the live version")
     ] = DEFAULT_REF,
@@ -38,7 +38,6 @@ def drift(
     from treestill._gate import Gate, judge
     from treestill_service._cli.outcomes import checks_text
     from treestill_service._cli.printing import json_text, truth_lines
-    from treestill_service.client import Client
 
     if data and (since or until or label):
         raise ConfigError("--since, --until and --label choose among stored explanations, so leave them or --data out.")
@@ -47,7 +46,7 @@ def drift(
         raise ConfigError("This command has no baseline, so its gate can have neither max_drop nor 'diff.' checks.")
     found: Drift | None
     evaluation = None
-    with Client(url, api_key) as client:
+    with connect(url, api_key) as client:
         if data:
             evaluation = client.evaluate(name, data, ref)
             if (found := evaluation.get("drift")) is None:

@@ -70,9 +70,7 @@ def list_keys(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Show every key's name, scopes and models, revoked ones too."""
-    from rich.console import Console
-    from rich.table import Column, Table
-
+    from treestill_service._cli.printing import table_text
     from treestill_service._platform.access.queries import all_keys
 
     with _opened(data_dir=data_dir, database_url=database_url) as database:
@@ -85,12 +83,11 @@ def list_keys(
     if as_json:
         typer.echo(json.dumps(keys, indent=2))
         return
-    headings = ("Name", "Scopes", "Models", "Created", "Expires", "Revoked")
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    rows = []
     for key in keys:
         dates = ((key[field] or "")[:10] for field in ("created_at", "expires_at", "revoked_at"))
-        table.add_row(key["name"], ", ".join(key["scopes"]), ", ".join(key["models"] or ["(all)"]), *dates)
-    Console().print(table)
+        rows.append((key["name"], ", ".join(key["scopes"]), ", ".join(key["models"] or ["(all)"]), *dates))
+    typer.echo(table_text(("Name", "Scopes", "Models", "Created", "Expires", "Revoked"), rows))
 
 
 @commands.command()

@@ -125,9 +125,8 @@ def _mlflow(failure: str) -> Iterator[Any]:
     try:
         import mlflow
     except ImportError:
-        raise ConfigError(
-            "A model from MLflow needs Treestill's extra 'mlflow'. Install it, as with: pip install 'treestill[mlflow]'"
-        ) from None
+        cure = "In a checkout: pip install '.[mlflow]', or './client[mlflow]' for the light client."
+        raise ConfigError(f"A model from MLflow needs Treestill's extra 'mlflow'. {cure}") from None
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield mlflow

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from treestill._base import DataError
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 CHECK_FAILED = 1
 COULD_NOT_RUN = 2
+Name = Annotated[str, Argument(help="The model's name.")]
 Host = Annotated[str | None, Option(help="Address to listen on.", envvar="TREESTILL_HOST", show_default="127.0.0.1")]
 # Only `Settings` reads this twin, since Kubernetes may have filled it with an address.
 Port = Annotated[int | None, Option(help="Port to listen on, or TREESTILL_PORT.", show_default="8000")]

@@ -1,25 +1,20 @@
 """Clears up after failures. Every process does so, on a thread that no job can occupy."""
 
-import threading
 import time
 from datetime import timedelta
 
-from treestill_service._platform.database.connections import Database
 from treestill_service._platform.database.files import collect_files
 from treestill_service._platform.jobs.queries import Pulse, requeue, running_pulses
-from treestill_service._platform.jobs.queue.interface import Queue
 from treestill_service._platform.logs import log
 from treestill_service._platform.problems import problem_of
 from treestill_service._platform.scratch import full_disks, remove_abandoned_scratch
-from treestill_service._platform.settings import Settings
+from treestill_service._platform.service import Service
 
 
 class Housekeeper:
-    def __init__(self, settings: Settings, database: Database, queue: Queue, stopping: threading.Event) -> None:
-        self._settings = settings
-        self._database = database
-        self._queue = queue
-        self._stopping = stopping
+    def __init__(self, service: Service) -> None:
+        self._settings, self._database = service.settings, service.database
+        self._queue, self._stopping = service.queue, service.stopping
 
     def rescue_jobs(self) -> None:
         """Queue again each running job whose pulse has stopped.

@@ -284,9 +284,5 @@ def _document(row: sa.Row[Any]) -> Job:
 
 
 def _select(principal: Principal, **only: str | None) -> sa.Select[Any]:
-    filters = {name: value for name, value in only.items() if value is not None}
-    return (
-        sa.select(jobs, _IS_KEPT.label("is_kept"))
-        .filter_by(**filters)
-        .where(IS_SHOWN, visible_to(principal, jobs.c.model))
-    )
+    shown = sa.select(jobs, _IS_KEPT.label("is_kept")).where(IS_SHOWN, visible_to(principal, jobs.c.model))
+    return shown.filter_by(**{name: value for name, value in only.items() if value is not None})

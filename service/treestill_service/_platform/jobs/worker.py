@@ -1,9 +1,10 @@
 """Takes jobs from the queue and watches over each: its progress, its time limit, its cancellation and its crashes."""
 
+import contextlib
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import structlog
@@ -13,10 +14,9 @@ from treestill_service._platform.jobs import queries as jobs
 from treestill_service._platform.jobs.children import Child, ChildDied
 from treestill_service._platform.jobs.kinds import PUBLISHING, JobKind, run_job
 from treestill_service._platform.jobs.queries import Run
-from treestill_service._platform.jobs.queue.interface import Queue
 from treestill_service._platform.logs import log
 from treestill_service._platform.problems import Problem, problem_of
-from treestill_service._platform.settings import Settings
+from treestill_service._platform.service import Service
 
 _BEAT_SECONDS = 0.4
 # A distillation uses two cores by itself. A batch uses one, and a second through its share.
@@ -26,19 +26,10 @@ _SLOTS_PER_WORKER = {"long": 1, "short": 2}
 class Worker:
     """Runs jobs in each lane's slots, until `stopping` is set and they have drained."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        database: Database,
-        queue: Queue,
-        stopping: threading.Event,
-        kinds: Iterable[JobKind[Any]],
-    ) -> None:
+    def __init__(self, service: Service, kinds: Iterable[JobKind[Any]]) -> None:
         self._kinds = {kind.name: kind for kind in kinds}
-        self._settings = settings
-        self._database = database
-        self._queue = queue
-        self._stopping = stopping
+        self._settings, self._database = service.settings, service.database
+        self._queue, self._stopping = service.queue, service.stopping
 
     def run(self) -> None:
         slots = {kind.lane: self._settings.workers * _SLOTS_PER_WORKER[kind.lane] for kind in self._kinds.values()}
@@ -61,7 +52,8 @@ class Worker:
                 if death.suggests_memory or run.tries < self._settings.job_attempts:
                     self._retry(run, blameless=False)
                 else:
-                    self._fail(run, _keeps_exiting(death))
+                    cause = f"The job's process exited with status {death.status} in its last try."
+                    self._fail(run, Problem(422, "job_crashed", f"{cause} The worker's standard error says why."))
             except Exception as error:
                 problem = problem_of(error)
                 if problem.passing or self._may_outlive(run, problem):
@@ -72,19 +64,22 @@ class Worker:
     def _supervise(self, run: Run) -> None:
         settings, kind = self._settings, self._kinds[run.kind]
         if run.tries > settings.job_attempts:
-            raise _keeps_crashing(settings.job_attempts, kind.lighter)
+            cause = f"The job lost its process or its worker in each of {settings.job_attempts} tries."
+            cure = f"The usual cause is too little memory: give the worker more, or {kind.lighter}."
+            raise Problem(422, "job_crashed", f"{cause} {cure}")
         child = Child(settings, run_job, kind, run)
         deadline, drained_by, seen = time.monotonic() + settings.job_seconds, math.inf, child.progress
-        with _Pulse(self._database, run, child) as pulse, child:
+        with _pulse(self._database, run, child) as lost, child:
             while not child.poll(0.1):
                 # Publishing ends the lease too, and ends by itself if the lease was lost before.
-                if pulse.lost.is_set() and child.progress[1] != PUBLISHING:
+                if lost.is_set() and child.progress[1] != PUBLISHING:
                     log.info("job_released")
                     return
                 if kind.resumes and child.progress != seen:
                     deadline, seen = time.monotonic() + settings.job_seconds, child.progress
                 if time.monotonic() > deadline:
-                    raise _out_of_time(settings.job_seconds, kind.lighter)
+                    cause = f"The job was stopped at its time limit of {settings.job_seconds:g} seconds."
+                    raise Problem(422, "time_limit", f"{cause} Raise TREESTILL_JOB_SECONDS, or {kind.lighter}.")
                 if self._stopping.is_set():
                     drained_by = min(drained_by, time.monotonic() + settings.drain_seconds)
                     if time.monotonic() >= drained_by:
@@ -109,42 +104,21 @@ class Worker:
         log.warning("job_failed", code=problem.code)
 
 
-class _Pulse:
-    """Records a run's progress from a thread of its own, and notices when the job is no longer the run's."""
+@contextlib.contextmanager
+def _pulse(database: Database, run: Run, child: Child[None]) -> Iterator[threading.Event]:
+    """Record a run's progress from a thread of its own. The event is set once the job is no longer the run's."""
+    lost, ended = threading.Event(), threading.Event()
 
-    def __init__(self, database: Database, run: Run, child: Child[None]) -> None:
-        self.lost = threading.Event()
-        self._ended = threading.Event()
-        self._thread = threading.Thread(target=self._beat, args=(database, run, child))
+    def beat() -> None:
+        while not ended.wait(_BEAT_SECONDS):
+            # The work goes on through an outage.
+            with contextlib.suppress(DatabaseError), database.write() as connection:
+                if not jobs.beat(connection, run, *child.progress):
+                    lost.set()
 
-    def __enter__(self) -> "_Pulse":
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self._ended.set()
-        self._thread.join()
-
-    def _beat(self, database: Database, run: Run, child: Child[None]) -> None:
-        while not self._ended.wait(_BEAT_SECONDS):
-            try:
-                with database.write() as connection:
-                    if not jobs.beat(connection, run, *child.progress):
-                        self.lost.set()
-            except DatabaseError:
-                continue  # The work goes on through an outage.
-
-
-def _keeps_crashing(attempts: int, lighter: str) -> Problem:
-    cure = f"The usual cause is too little memory: give the worker more, or {lighter}."
-    return Problem(422, "job_crashed", f"The job lost its process or its worker in each of {attempts} tries. {cure}")
-
-
-def _keeps_exiting(death: ChildDied) -> Problem:
-    cure = "The worker's standard error says why."
-    return Problem(422, "job_crashed", f"The job's process exited with status {death.status} in its last try. {cure}")
-
-
-def _out_of_time(seconds: float, lighter: str) -> Problem:
-    cure = f"Raise TREESTILL_JOB_SECONDS, or {lighter}."
-    return Problem(422, "time_limit", f"The job was stopped at its time limit of {seconds:g} seconds. {cure}")
+    (thread := threading.Thread(target=beat)).start()
+    try:
+        yield lost
+    finally:
+        ended.set()
+        thread.join()

@@ -105,7 +105,7 @@ def _read_batches(service: Service, search: Search) -> list[OpenBatch]:
 
 
 def _read(service: Service, job_ids: Sequence[str]) -> None:
-    worker = Worker(service.settings, service.database, service.queue, service.stopping, [READING_KIND])
+    worker = Worker(service, [READING_KIND])
     with contextlib.suppress(DatabaseError):  # The job is then rescued, as from any worker.
         for job_id in job_ids:
             worker.handle(job_id)

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.pages.configs import BARE
 from tests.pages.reading import values_of, words
 from tests.support import samples
+from tests.support.marks import on_both_databases
 
 
 @pytest.mark.parametrize(
@@ -86,3 +87,19 @@ def test_a_choice_ends_with_its_file_and_a_changed_file_is_named(page, server, l
     os.utime(new, (0, 1000))
     send.click()
     expect(page.locator("#failure")).to_contain_text("new.csv has changed", timeout=30_000)
+
+
+@on_both_databases
+def test_a_broken_rule_shows_wherever_its_version_is_listed(server, reader, name):
+    server.distil(name, config=BARE | {"expected_directions": {"income": "down"}})
+    server.distil(name, config=BARE | {"prohibited": ["income"]}, promote="production")
+    assert [one["concerns"] for one in server.get(f"/v1/models/{name}/trees")["items"]] == [[], ["Breaks a rule"]]
+    model = f"/models/{name}"
+    for path in (
+        f"/?search={name}",
+        model,
+        f"{model}/trees/2",
+        f"{model}/trees/2/explain",
+        f"{model}/diff?before=1&after=2",
+    ):
+        assert "Breaks a rule" in words(reader.get(path)), path

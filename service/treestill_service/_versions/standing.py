@@ -57,6 +57,7 @@ class Standing:
     version: int
     grade: str
     withdrawn: bool
+    breaks_rules: bool
     passed_last_gate: bool | None
     ever_failed_gate: bool
     decision: Approval | None
@@ -91,6 +92,8 @@ class Standing:
     def _concerns(self) -> Iterator[Concern]:
         if self.withdrawn:
             yield Concern("poor", "Withdrawn")
+        if self.breaks_rules:
+            yield Concern("poor", "Breaks a rule")
         if self.passed_last_gate is False:
             yield Concern("poor", "Failed its gate")
         elif self.ever_failed_gate:

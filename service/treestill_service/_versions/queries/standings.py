@@ -28,6 +28,7 @@ _APPROVALS = sa.select(approvals, versions.c.model, versions.c.version).join(ver
 Numbered = tuple[str, int]
 # Matched in the stored text, so that years of evaluations need not be parsed. A quote inside a string is escaped.
 _IS_POOR = sa.type_coerce(evaluations.c.result, sa.Text).contains('"grade":"poor"')
+_BREAKS_RULES = sa.type_coerce(version_bodies.c.fidelity, sa.Text).contains('"rules_broken":[{', autoescape=True)
 _OWN_EXPLANATIONS = explanations.c.model == versions.c.model, explanations.c.version == versions.c.version
 
 
@@ -65,6 +66,7 @@ _FACTS = sa.select(
     versions.c.version,
     versions.c.summary,
     (~sa.exists().where(version_bodies.c.version_id == versions.c.id)).label("withdrawn"),
+    sa.exists().where(version_bodies.c.version_id == versions.c.id, _BREAKS_RULES).label("breaks_rules"),
     _last(gate_runs.c.passed, place_of("gate_run", gate_runs.c.id)).label("passed_last_gate"),
     sa.exists().where(gate_runs.c.version_id == versions.c.id, ~gate_runs.c.passed).label("ever_failed_gate"),
     _last(evaluations.c.result, evaluations.c.position).label("evaluation"),

@@ -19,7 +19,7 @@ from treestill._evidence.signatures import SigningKey
 from treestill._evidence.signed_export import verify_export
 from treestill_service._explanations.exporting import signed_export
 from treestill_service._explanations.queries.lookup import Search
-from treestill_service._explanations.replaying import with_proof
+from treestill_service._explanations.replaying import Bundler
 from treestill_service._journal.notary import Notary
 from treestill_service._journal.queries.tree import JournalDamaged
 from treestill_service._platform.access.principals import Grant, Principal
@@ -118,10 +118,8 @@ def test_without_the_key_a_bundle_is_checked_with_its_own(books):
     ],
 )
 def test_no_bundle_is_signed_over_a_history_that_was_changed(books, changes):
-    bundle = books.server.get(f"/v1/explanations/{books.made[0]['id']}/bundle")
     with books.tampered(*changes) as database, database.read() as connection, pytest.raises(JournalDamaged):
-        service = Signing(books, database)
-        with_proof(service, bundle, books.made[0]["id"], find_version(connection, "m", "1"))
+        Bundler(Signing(books, database), SimpleNamespace(stored=find_version(connection, "m", "1")))
 
 
 def test_an_erased_bodys_hash_has_lost_its_salt_and_no_entry_quotes_a_person(books):

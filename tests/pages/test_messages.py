@@ -1,13 +1,17 @@
 """An error as a page words it: with choices in place of JSON, and no request to make."""
 
+import json
 import re
 from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 from starlette.datastructures import QueryParams
 
+from tests.pages.configs import BARE
 from tests.pages.reading import words
+from tests.support import samples
 from treestill import LimitError, TreestillError
 from treestill._blackbox import mapping, meaning
 from treestill._blackbox.evidence import Evidence
@@ -106,3 +110,35 @@ def test_every_question_about_columns_offers_them_unless_they_are_very_many():
 @pytest.mark.parametrize("choice", ["[]", "{", '{"inputs": 1}'])
 def test_a_choice_that_was_not_offered_is_refused(reader, choice):
     words(reader.get("/upload", params={"choice": choice}), 422)
+
+
+def test_the_common_settings_have_fields_and_only_the_rest_is_json(reader):
+    config = {"cutoff": 0.1, "classes": ["a", "b"], "target": "bad", "group_by": ["x, y"], "holdout": 0.3}
+    form = reader.get("/upload", params={"config": json.dumps(config)})
+    filled = dict(re.findall(r'name="(\w+)"[^<>]* value="([^"]*)"', form.text))
+    assert [filled[key] for key in ("cutoff", "classes", "target", "group_by")] == ["0.1", "a, b", "bad", ""]
+    assert '{"group_by": ["x, y"], "holdout": 0.3}' in words(form)
+
+
+def test_a_versions_guess_is_settled_without_json(server, page, name):
+    table = samples.loan_table().assign(risk=lambda rows: rows.debt * rows.age / 80).to_csv(index=False).encode()
+
+    def upload(number):
+        page.locator("[name=data]").set_input_files({"name": "rows", "mimeType": "text/csv", "buffer": table})
+        page.get_by_role("button", name="Upload and distil").click()
+        page.wait_for_url(f"**/models/{name}/trees/{number}")
+
+    page.goto(f"{server.url}/upload?{urlencode({'name': name, 'config': json.dumps(BARE)})}")
+    page.get_by_label("Score columns").fill("risk")
+    page.get_by_label("Groups").fill("region")
+    upload(1)
+    guess = page.locator("details", has=page.get_by_text("Use these classes"))
+    guess.locator("summary").click()
+    assert "{" not in guess.inner_text() and page.get_by_text("Settle a guess").count() == 2
+    for place, label in enumerate(("repaid", "default")):
+        guess.get_by_role("textbox").nth(place).fill(label)
+    guess.get_by_role("button").click()
+    page.get_by_label("Cutoff").fill(".2")
+    upload(2)
+    config = server.get(f"/v1/models/{name}/trees/2")["config"]
+    assert [config[key] for key in ("classes", "cutoff", "group_by")] == [["repaid", "default"], 0.2, ["region"]]

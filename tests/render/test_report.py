@@ -2,9 +2,12 @@
 
 import json
 import re
+from importlib.resources import files
 from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
+import numpy as np
+import pandas as pd
 import pytest
 from markupsafe import escape
 from playwright.sync_api import expect
@@ -13,11 +16,12 @@ from tests.render.distilled import CASES, stored
 from tests.render.pictures import assert_inert, texts_of
 from tests.support.layout import LAYOUT_FAULTS, NARROW_FAULTS
 from tests.support.random_trees import random_rows, random_tree
-from treestill import Tree
+from treestill import Tree, distill
 from treestill._entry.tree import frozen_of
 from treestill._render.diagram import draw_tree
 from treestill._render.metrics import METRICS
-from treestill._render.report import report_html
+from treestill._render.report import report_body, report_html
+from treestill._render.report_style import REPORT_CSS
 from treestill._render.waterfall import waterfall_chart
 from treestill._tree.frozen import FrozenTree
 
@@ -139,3 +143,59 @@ def test_lesser_features_are_folded_away_and_one_with_a_single_value_is_not_draw
     }
     shown, folded = report_html(version, report | {"reliance": [entry] * 10 + [lone]}).split("2 lesser features")
     assert [part.count('aria-label="Mean ') for part in (shown, folded)] == [8, 2]
+
+
+def test_on_a_phone_each_coefficient_is_under_its_class(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    # The web view's own styles narrow a cell, which must not leave room for a figure on its term's line.
+    styles = REPORT_CSS + (files("treestill_service._platform.web") / "static" / "pages.css").read_text()
+    page.goto("about:blank")
+    page.set_content(f"<!doctype html><style>{styles}</style>{report_body(*stored('multiclass'))}")
+    ends = page.evaluate("""[...document.querySelector("table.terms").rows].map(row => {
+      const boxes = [...row.querySelectorAll(".number")].map(cell => cell.getBoundingClientRect());
+      return boxes.map(box => `${Math.round(box.right)} ${Math.round(box.bottom - boxes[0].bottom)}`).join();
+    })""")
+    assert len(ends) > 3 and len({*ends}) == 1
+
+
+def scorecard_report():
+    def model(frame):
+        turns = (frame.x1 - 0.5) * (frame.x0 > 0.4) - (frame.x2 - 0.5) * (frame.x0 > 0.7)
+        return np.abs(frame.to_numpy()[:, 3:] - 0.5).sum(axis=1) + turns
+
+    rows = pd.DataFrame(np.random.default_rng(0).random((3000, 12))).add_prefix("x")
+    sized = {"max_leaves": 3, "max_size": 40}
+    made = distill(model, rows, reading="values", stability_runs=0, proxy_rows=0, synthetic_rows=0, **sized)
+    return report_html({"tree": made.tree.to_dict()}, made.fidelity)
+
+
+def test_a_scorecard_is_whole_on_a_phone_and_on_one_printed_page(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_content(scorecard_report())
+    drawn = page.locator("[data-shared='0'] text").all_text_contents()
+    assert len(drawn) > 20 and page.locator(".outline .shared").first.inner_text().split() == " ".join(drawn).split()
+    assert page.locator("[id^=leaf-]:has(a[href='#node-0'])").count() == 3
+    page.set_viewport_size({"width": 695, "height": 940})  # What the margins leave of both A4 and Letter
+    page.emulate_media(media="print")
+    expect(page.locator("#tree")).to_have_css("break-before", "page")
+    for shown in (".diagram", ".outline"):  # The second stands in for a diagram that is too tall.
+        top, figure = (page.locator(part).bounding_box() for part in ("#tree", f"#tree {shown}"))
+        assert 300 < figure["y"] + figure["height"] - top["y"] < 940
+        page.locator(".diagram").evaluate("diagram => diagram.classList.add('tall')")
+
+
+def test_a_split_on_hundreds_of_levels_is_short_until_it_is_opened(page):
+    random, zones = np.random.default_rng(0), [f"Zone, {number}" for number in range(210)]
+    rows = pd.DataFrame({"zone": random.choice(zones, 3000), "x": random.random(3000)})
+    options = {"algorithm": "slim", "max_leaves": 2, "stability_runs": 0, "proxy_rows": 0, "reading": "values"}
+    made = distill(lambda frame: np.where(frame.zone.isin(zones[::2]), 5 + 3 * frame.x, -frame.x), rows, **options)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_content(report_html({"tree": made.tree.to_dict()}, made.fidelity))
+    assert (
+        page.evaluate(
+            "Math.max(...[...document.querySelectorAll('p, dd, td, span, figcaption')].map(one => one.offsetHeight))"
+        )
+        < 500
+    )
+    page.locator("#leaf-1 dd summary").click()
+    assert len({*re.findall(r"Zone, \d+", page.locator("#leaf-1 dd").first.inner_text())}) == 105

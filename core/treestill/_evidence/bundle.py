@@ -1,13 +1,14 @@
 """One explanation with all that it was computed from, to be checked with no server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, NotRequired, cast
 
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from treestill._base.errors import DataError, TreeFormatError
-from treestill._evidence.digests import sha256_of
+from treestill._evidence.digests import member_sha256
 from treestill._evidence.proofs import HISTORY, Fault, Proof, first_signed_at, proof_faults, whole_sha256
 from treestill._evidence.signatures import PublicKey
 from treestill._explain.codes import ReasonTable
@@ -23,6 +24,7 @@ _ORIGIN_UNCHECKED = (
 )
 _FORMATS_BEFORE_PROOFS = (1, 2)  # A later explanation has never been bundled without a proof.
 _NO_PROOF = f"It has no proof, so nothing confirms its ids, its times or any history. {_ORIGIN_UNCHECKED}"
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class BundleHashes(TypedDict):
@@ -69,14 +71,14 @@ def make_bundle(
         "fidelity": report,
         "columns": [column.model_dump(mode="json") for column in columns],
     }
-    hashes = {name: _sha256(part) for name, part in parts.items()}
+    hashes = {name: _sha256(name, part) for name, part in parts.items()}
     codes = {} if table is None else {"reason_table": table.document}
     return cast(Bundle, {"bundle_format": 1, **parts, "sha256": hashes, **codes})
 
 
 def with_parts(bundle: Bundle, **parts: Any) -> Bundle:
     """Return a bundle with these members added or replaced, and their hashes brought up to date."""
-    hashes = {name: _sha256(part) for name, part in parts.items() if name in BundleHashes.__annotations__}
+    hashes = {name: _sha256(name, part) for name, part in parts.items() if name in BundleHashes.__annotations__}
     return cast(Bundle, {**bundle, **parts, "sha256": {**bundle["sha256"], **hashes}})
 
 
@@ -102,7 +104,7 @@ def verify_bundle(document: Any, keys: Sequence[PublicKey] = ()) -> Replay:
 def _check_proof(bundle: Mapping[str, Any], keys: Sequence[PublicKey]) -> tuple[list[Fault], str]:
     unproved = "Its origin is not proved."
     try:
-        proof = TypeAdapter(Proof).validate_python(bundle.get("proof"), strict=True)
+        proof = _adapter(Proof).validate_python(bundle.get("proof"), strict=True)
     except ValidationError:
         return [("proof", "It has no proof that can be read. Download it again.")], unproved
     if faults := [*proof_faults(bundle, proof, keys), *_additions(bundle)] or _other_changes(bundle, proof):
@@ -137,7 +139,7 @@ def _additions(bundle: Mapping[str, Any]) -> list[Fault]:
     added = [name for name in bundle if name not in Bundle.__annotations__]
     added += [f"sha256.{name}" for name in bundle["sha256"] if name not in BundleHashes.__annotations__]
     named = bundle["explanation"].get("reason_codes_sha256")
-    if "reason_table" in bundle and _sha256(bundle["reason_table"]) != named:
+    if "reason_table" in bundle and _sha256("reason_table", bundle["reason_table"]) != named:
         added.append("reason_table")
     return [(name, "No signature covers it.") for name in added]
 
@@ -147,7 +149,7 @@ def check_consistency(document: Any) -> Replay:
     bundle = _parse(_Replayable, document, "")
     mismatches: list[Mismatch] = []
     for name in BundleHashes.__annotations__:
-        claimed, found = bundle["sha256"][name], _sha256(bundle[name])
+        claimed, found = bundle["sha256"][name], _sha256(name, bundle[name])
         if claimed != found:
             mismatches.append({"field": f"sha256.{name}", "stored": claimed, "recomputed": found})
     checked = [f"sha256.{name}" for name in BundleHashes.__annotations__]
@@ -171,16 +173,16 @@ def check_consistency(document: Any) -> Replay:
 
 def _parse(shape: Any, document: Any, within: str) -> Any:
     try:
-        return TypeAdapter(shape).validate_python(document)
+        return _adapter(shape).validate_python(document)
     except ValidationError as error:
         fault = error.errors()[0]
         place = within + ".".join(map(str, fault["loc"])) or "the top"
         raise _not_a_bundle(f"at {place:.100}: {fault['msg']}") from None
 
 
-def _sha256(part: Any) -> str:
+def _sha256(name: str, part: Any) -> str:
     try:
-        return sha256_of(part)
+        return member_sha256(name, part)
     except (ValueError, RecursionError) as error:
         raise _not_a_bundle(str(error)) from None
 

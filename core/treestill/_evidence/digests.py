@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -12,6 +13,8 @@ from treestill._evidence.merkle import leaf_hash
 
 _LARGEST_EXACT_INTEGER = 2**53 - 1
 _PLAIN = {str, int, bool, type(None)}
+# A bundle's largest members, which hold no one's decision and are the same in all the bundles of a pack.
+_SHARED = ("tree", "fidelity", "columns", "reason_table")
 _LIKE_RFC_8785 = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 
 
@@ -23,16 +26,23 @@ def canonical(value: Any) -> bytes:
                 return orjson.dumps(value, option=_LIKE_RFC_8785)  # The same bytes, many times sooner.
         except TypeError:  # An integer past 2^53, or a name or text that is odd.
             pass
-    return rfc8785.dumps(json.loads(json.dumps(value), parse_int=_as_in_rfc8785))
+    return _respelt(json.dumps(value), _as_in_rfc8785)
 
 
 def sha256_of(value: Any) -> str:
     return hashlib.sha256(canonical(value)).hexdigest()
 
 
-def exact_sha256_of(value: Any) -> str:
+def member_sha256(name: str, member: Any) -> str:
+    """Return `sha256_of` a bundle's member."""
+    return hashlib.sha256(_member_bytes(name, member, _as_in_rfc8785)).hexdigest()
+
+
+def exact_sha256_of(bundle: Mapping[str, Any]) -> str:
     """Hash each integer past 2^53 as the text of its digits, which canonical JSON would round."""
-    return sha256_of(json.loads(json.dumps(value), parse_int=_long_as_text))
+    names = sorted(bundle, key=lambda name: name.encode("utf-16-be"))
+    members = (canonical(name) + b":" + _member_bytes(name, bundle[name], _long_as_text) for name in names)
+    return hashlib.sha256(b"{" + b",".join(members) + b"}").hexdigest()
 
 
 def salted(salt: str, content: bytes) -> str:
@@ -44,6 +54,17 @@ def salted(salt: str, content: bytes) -> str:
 
 def leaf_of(entry: Mapping[str, Any]) -> bytes:
     return leaf_hash(canonical(entry))
+
+
+def _respelt(text: str, parse_int: Callable[[str], Any]) -> bytes:
+    return rfc8785.dumps(json.loads(text, parse_int=parse_int))
+
+
+_respelt_once = lru_cache(16)(_respelt)
+
+
+def _member_bytes(name: str, member: Any, parse_int: Callable[[str], Any]) -> bytes:
+    return (_respelt_once if name in _SHARED else _respelt)(json.dumps(member), parse_int)
 
 
 def _as_in_rfc8785(digits: str) -> int | float:

@@ -1,7 +1,6 @@
 from .codes import Code as Code
 from .codes import ReasonTable as ReasonTable
 from .comparing import Comparer as Comparer
-from .explainer import TARGET_ALREADY_MET as TARGET_ALREADY_MET
 from .explainer import Asked as Asked
 from .explainer import Explainer as Explainer
 from .explainer import Oracle as Oracle
@@ -9,6 +8,7 @@ from .facts import Facts as Facts
 from .figures import attribution_figures as attribution_figures
 from .figures import counterfactual_words as counterfactual_words
 from .figures import review_words as review_words
+from .figures import was_searched as was_searched
 from .reasons import DIRECTIONS as DIRECTIONS
 from .reasons import Reasoner as Reasoner
 from .records import KEY_BYTES as KEY_BYTES

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from treestill._attribute.counterfactuals.request import Counterfactual
 from treestill._base.wording import listed
+from treestill._explain.explainer import TARGET_ALREADY_MET
 from treestill._explain.reasons import SURE_ERRORS, background_words, spell_value
 from treestill._tree.frozen import FrozenTree
 
@@ -90,6 +91,11 @@ def attribution_figures(explanation: Mapping[str, Any], tree: FrozenTree | None,
 def review_words(explanation: Mapping[str, Any]) -> str:
     """Say why it needs review. Before format 3 there was only one cause."""
     return " ".join(_REVIEW_CAUSES[cause] for cause in explanation.get("review_causes") or ["withheld"])
+
+
+def was_searched(explanation: Mapping[str, Any]) -> bool:
+    """A row that is at its target has an empty list of counterfactuals too, though none was looked for."""
+    return explanation.get("counterfactuals") is not None and TARGET_ALREADY_MET not in explanation["warnings"]
 
 
 def counterfactual_words(offer: Counterfactual) -> str:

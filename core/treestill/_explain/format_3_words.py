@@ -113,7 +113,7 @@ class Wording:
                 f"the {'odds' if self._is_factor else 'probability'} of '{label}'" for label in self._classes
             ]
         self._factor, self._unit = (100.0, " points") if self._classes and not self._is_factor else (1.0, "")
-        self._worded_for = self._subject_of_texts(report)
+        self.worded_for = self._subject_of_texts(report)
         # A group's columns may still be here when its name is gone, and would then be disclosed.
         known = {*tree.feature_names, *self._names}
         self.unplaced = [
@@ -258,7 +258,7 @@ class Wording:
         for row, group, value, subject, at, output, effect, error, certain, text in zip(*own, stated, strict=True):
             code = self._table.codes[at] if self._table and at != NONE else None
             # A classifier's texts argue for a class, and a regressor's for the direction of the effect.
-            is_worded = (subject if self._classes else effect <= 0) == self._worded_for
+            is_worded = (subject if self._classes else effect <= 0) == self.worded_for
             direction: Any = "raises" if effect > 0 else "lowers"
             if code and is_worded:
                 text = code.text_for(value, self._medians[group])

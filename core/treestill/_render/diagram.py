@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element
 
 from treestill._base.errors import DataError
 from treestill._render.branches import branches, condition_words, leaf_conditions
-from treestill._render.diagram_labels import SIZE, VALUES_COLUMN, Line, card_lines, shared_lines
+from treestill._render.diagram_labels import SIZE, VALUES_COLUMN, Line, card_lines, model_lines
 from treestill._render.diagram_layout import LINE_HEIGHT, PADDING, Box, lay_out
 from treestill._render.points import Points
 from treestill._render.scales import share_of_rows
@@ -39,7 +39,7 @@ def draw_tree(
                 on_path.add(branch.parent)
 
     if points:
-        cards |= {above: shared_lines(tree, tree.nodes[above], points) for above in points.own if above not in cards}
+        cards |= {above: model_lines(tree, tree.nodes[above], points) for above in points.own if above not in cards}
     layout = lay_out(walk, [Line("All rows", bold=True), Line(f"{tree.nodes[0]['n']:,}")], cards)
     root = _stamped(layout.width, layout.height, title, stamp) if stamp else picture(layout.width, layout.height, title)
     root.set("font-size", str(SIZE))

@@ -67,16 +67,18 @@ def card_lines(tree: FrozenTree, node: Node, fidelity: LeafReport | None, points
         lines += [
             Line(text, ORANGE if fidelity["weak"] else INK) for text in wrapped(words.split(), CARD_TEXT_WIDTH, SIZE)
         ]
-    return lines + (
-        _points_lines(tree, node, points) if points else [Line(text, MUTED) for text in _term_lines(tree, node)]
-    )
+    return lines + model_lines(tree, node, points)
 
 
-def shared_lines(tree: FrozenTree, node: Node, points: Points) -> list[Line]:
-    """Word the points that a split's node gives to every leaf below it."""
+def model_lines(tree: FrozenTree, node: Node, points: Points | None) -> list[Line]:
+    """Word what a node adds to the answer: a leaf's points or leading terms, or the points that a split shares."""
+    if points is None:
+        return [Line(text, MUTED) for text in _term_lines(tree, node)] if "leaf" in node else []
+    lines = _points_lines(tree, node, points)
+    if "leaf" in node or node["id"] not in points.own:
+        return lines
     heading = "Added for every row below" if node["id"] else "Every row starts with these points"
-    lines = _points_lines(tree, node, points) or [Line("They are for other classes or outputs", MUTED)]
-    return [Line(heading, bold=True), *lines]
+    return [Line(heading, bold=True), *(lines or [Line("They are for other classes or outputs", MUTED)])]
 
 
 def _points_lines(tree: FrozenTree, node: Node, points: Points) -> list[Line]:

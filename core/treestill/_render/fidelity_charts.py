@@ -21,28 +21,22 @@ def scatter_chart(tree: FrozenTree, report: FidelityReport) -> str:
 
 def _scatter_panel(tree: FrozenTree, report: FidelityReport, output: int) -> str:
     names = tree.document["outputs"]
-    black_box, surrogate = (
-        np.reshape(outputs, (-1, len(names)))
-        for outputs in (report["scatter"]["black_box"], report["scatter"]["surrogate"])
-    )
+    black_box = np.reshape(report["scatter"]["black_box"], (-1, len(names)))
+    surrogate = np.reshape(report["scatter"]["surrogate"], (-1, len(names)))
     name = f"P({tree.classes[output]})" if tree.classes else names[output]
     # A regressor's ticks can be long numbers.
     width, margin, side = (320, 56, 246) if tree.classes else (366, 100, 232)
     x, y = black_box[:, output], surrogate[:, output]
     if tree.classes:
-        agrees, words = (
-            tree.class_indices(black_box) == tree.class_indices(surrogate),
-            ("same class", "different class"),
-        )
+        agrees = tree.class_indices(black_box) == tree.class_indices(surrogate)
+        words = "same class", "different class"
     else:
         agrees = np.abs(x - y) <= (report["tolerance"] or [0.0] * len(names))[output]
         words = "within tolerance", "beyond it"
     limits = padded([0, 1] if tree.classes or not len(x) else [*x, *y], 0.04)
     root = picture(width, side + 98, f"The tree’s {name} against the black box’s.")
-    plot, marked = (
-        Plot(root, margin, 54, side, side, limits, limits),
-        ticks(limits, 2 if max(map(abs, limits)) > 1e4 else 4),
-    )
+    plot = Plot(root, margin, 54, side, side, limits, limits)
+    marked = ticks(limits, 2 if max(map(abs, limits)) > 1e4 else 4)
     plot.x_axis(marked, "Black box")
     plot.y_axis(marked, "Tree")
     plot.title(str(name))

@@ -54,7 +54,7 @@ class Points:
     def __init__(self, tree: FrozenTree, own: dict[int, Leaf] | None = None) -> None:
         self._tree, self.conditions = tree, node_conditions(tree)
         self._features = {feature["name"]: feature for feature in tree.features}
-        self._paths = {path[-1]: path for path in leaf_paths(tree.nodes)}
+        self.paths = {path[-1]: path for path in leaf_paths(tree.nodes)}
         self.own: dict[int, Leaf] = {}
         for node_id, leaf in (own or own_terms(tree.nodes)).items():
             # Effects are measured from a term's `mean`, so this makes them the points.
@@ -79,7 +79,7 @@ class Points:
         )
 
     def base(self, leaf_id: int, score: int) -> float:
-        terms = (term for node_id in self._paths[leaf_id] if node_id in self.own for term in self.own[node_id]["terms"])
+        terms = (term for node_id in self.paths[leaf_id] if node_id in self.own for term in self.own[node_id]["terms"])
         intercept = self._tree.nodes[leaf_id]["leaf"]["intercept"][score]
         return intercept + sum(term["coef"][score] * term["mean"] for term in terms)
 

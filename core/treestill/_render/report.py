@@ -14,7 +14,7 @@ from treestill._render.points import HOW_TO_ADD
 from treestill._render.reliance_chart import MOST_CURVES, reliance_panels, split_chart
 from treestill._render.report_cards import DIGITS, leaf_cards
 from treestill._render.report_facts import version_facts
-from treestill._render.report_glance import cures_first, drivers, larger_tree, sureness, weak_spots
+from treestill._render.report_glance import drivers, larger_tree, sureness, weak_spots
 from treestill._render.report_style import REPORT_CSS, REPORT_POLICY
 from treestill._render.scales import link_words, score_names
 from treestill._render.tariff import has_tariff, tariff
@@ -58,7 +58,8 @@ def report_body(version: Mapping[str, Any], report: FidelityReport) -> str:
         charts=charts,
         cards=leaf_cards(tree, report),
         features_used=len(shares),
-        warnings=cures_first(version.get("warnings") or []),
+        # A guess that a config key settles matters most, since every figure rests on it.
+        warnings=sorted(version.get("warnings") or [], key=lambda warning: "config" not in warning),
         drivers=drivers(report),
         sureness=sureness(report),
         larger_tree=larger_tree(report),

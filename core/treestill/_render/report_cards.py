@@ -1,5 +1,6 @@
 """What the report shows of each leaf."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,15 +38,14 @@ class Card:
     stumps: list[tuple[Stump, str]]
     points: list[tuple[int, float | None, list[Table]]] | None  # by score: a leaf's base, and the node's own tables
     ahead: list["Card"]
+    path: Sequence[int]
 
 
 def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
     """Return a card for each leaf. In a scorecard, a split that has points of its own comes with its first leaf."""
     fidelity, points = {leaf["leaf"]: leaf for leaf in report["leaves"]}, Points.of(tree)
-    conditions, models = (
-        node_conditions(tree),
-        points.own if points else {leaf: tree.nodes[leaf]["leaf"] for leaf in fidelity},
-    )
+    conditions = node_conditions(tree)
+    models = points.own if points else {leaf: tree.nodes[leaf]["leaf"] for leaf in fidelity}
     usual, curves = usual_ranges(report), dict[int, list[Curve]]()
     for node_id, reaching in conditions.items():
         if node_id in models or node_id in fidelity:
@@ -74,6 +74,7 @@ def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
             stumps=[(stump, condition_words(side_condition(tree, stump["split"], "left"))) for stump in stumps],
             points=_points(node, points) if points else None,
             ahead=ahead if "leaf" in node else [],
+            path=points.paths.get(node_id, ()) if points else (),
         )
         if "leaf" in node:
             cards, ahead = [*cards, card], []

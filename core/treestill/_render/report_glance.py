@@ -1,19 +1,13 @@
 """What the report's first screen shows besides the verdict. It also serves reports that have no `reliance`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from treestill._base.wording import counted, percent
 from treestill._report.shapes import GOOD_RECALL, LEAST_ROWS_TO_JUDGE, FidelityReport, Metrics
 
 _MOST_DRIVERS, _GAIN_WORTH_TELLING = 6, 0.005
-
-
-@dataclass(frozen=True)
-class Driver:
-    feature: str
-    share: float
-    in_tree: bool
 
 
 @dataclass(frozen=True)
@@ -23,13 +17,9 @@ class WeakSpot:
     figure: str
 
 
-def drivers(report: FidelityReport) -> list[Driver]:
+def drivers(report: FidelityReport) -> list[Any]:
     """Return the black box's leading features or, where they were not measured, the tree's."""
-    if "reliance" in report:
-        found = [Driver(entry["feature"], entry["share"], entry["in_tree"]) for entry in report["reliance"]]
-    else:
-        found = [Driver(entry["feature"], entry["share"], True) for entry in report["importance"]]
-    return [driver for driver in found[:_MOST_DRIVERS] if driver.share]
+    return [entry for entry in report.get("reliance", report["importance"])[:_MOST_DRIVERS] if entry["share"]]
 
 
 def sureness(report: FidelityReport) -> str:
@@ -85,8 +75,3 @@ def _missed_decisions(metrics: Metrics) -> Iterator[WeakSpot]:
         if "low" in band:
             where = f"P({classes[1]['class']}) is from {band['low']:.3g} to {band['high']:.3g}"
         yield WeakSpot("fidelity", where, f"{counted(band['n'], 'row')}, of which {percent(agreement)} agree")
-
-
-def cures_first(warnings: Sequence[str]) -> list[str]:
-    """A guess that a config key settles matters most, since every figure rests on it."""
-    return sorted(warnings, key=lambda warning: "config" not in warning)

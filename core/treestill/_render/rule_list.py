@@ -58,10 +58,8 @@ def rules_text(tree: FrozenTree, stamp: Stamp | None = None) -> str:
             continue
         leaf: Leaf = own.get(node_id) or {**tree.nodes[node_id]["leaf"], "terms": []}
         tests = [condition_words(condition) for condition in conditions]
-        lines += [
-            "",
-            leaf_headline(tree, tree.nodes[node_id]) if is_leaf else f"Part {node_id}, shared by the leaves below",
-        ]
+        heading = leaf_headline(tree, tree.nodes[node_id]) if is_leaf else f"Part {node_id}, shared by the leaves below"
+        lines += ["", heading]
         lines += _block("if", "and", tests) if tests else _block("for", "", [EVERY_ROW])
         for score, name in enumerate(names):
             intercept, *products = formula_parts(leaf, score)

@@ -9,6 +9,13 @@ from treestill._tree.conditions import exact_number
 # Control characters, which XML forbids and terminals obey, and marks that would reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _BARE_NAME = re.compile(r"[^\W\d][\w.]*")
+_LEVEL = r'(?:"(?:[^"\\]|\\.)*"|[^,{}"]+)'
+_MANY_LEVELS = re.compile(rf"\{{((?:{_LEVEL}, ){{5}})(?:{_LEVEL}, ){{14,}}{_LEVEL}\}}")
+
+
+def few_levels(text: str) -> str:
+    """Cut each set of twenty levels or more to its first five."""
+    return _MANY_LEVELS.sub(r"{\1…}", text)
 
 
 def visible(text: object) -> str:

@@ -1,98 +1,111 @@
 """One decision on one printed page, for a reader who is not technical."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from jinja2 import Template
 from markupsafe import Markup
 
 from treestill._base.wording import listed
-from treestill._evidence.standing import History, last_before, standing_when_stored, standing_words
+from treestill._evidence.standing import History, last_before, standing_when_stored
 from treestill._explain.codes import ReasonTable
-from treestill._explain.figures import counterfactual_words
+from treestill._explain.figures import counterfactual_words, was_searched
+from treestill._explain.format_3_words import Wording
 from treestill._explain.reasons import spell_value
 from treestill._render.report_style import REPORT_CSS
 from treestill._render.spelling import rounded
 from treestill._render.templating import template_environment
+from treestill._report.shapes import FidelityReport
+from treestill._tree.frozen import FrozenTree
 
-_WITHHELD = "A reason that may not be disclosed has been left out."
+Record = Mapping[str, Any]
+Version = tuple[FrozenTree, FidelityReport] | None
+_MOST_FACTS = 5
 
 
 def statement_html(
-    explanation: Mapping[str, Any],
+    explanation: Record,
+    version: Version,
     history: History,
     table: ReasonTable | None,
     hidden: Collection[str],
     replaced_by: str | None,
 ) -> str:
-    """`table` is the one that the explanation names. `hidden` is what the model's table withholds by now."""
+    """`table` is the one that the explanation names. `hidden` is what the model's table withholds by now.
+
+    A `version` that was withdrawn is None.
+    """
+    effects = (explanation.get("attributions") or {}).get("effects") or explanation["contributions"]
+    groups = [_names(entry) for entry in (*effects, *explanation["contributions"])]
     hidden = {*hidden, *(table.hidden if table else ())}
-    effects = (explanation.get("attributions") or {}).get("effects", [])
-    for entry in effects:  # One hidden column hides its group.
-        if hidden & (names := {entry["feature"], *entry.get("columns", ())}):
-            hidden |= names
-    reasons = _reasons(explanation, effects, table)
+    # A group that this record does not know may still be in it, as columns with the group's stem.
+    unplaced = tuple(hidden.difference(*groups))
+    hidden |= {name for names in groups for name in names if name.startswith(unplaced)}
+    hidden = hidden.union(*(names for names in groups if names & hidden))  # One hidden column hides its group.
+    width = len(explanation["surrogate"]["output"])
+    outputs = version[0].document["outputs"] if version else [f"output {at + 1}" for at in range(width)]
+    reasons = [*_reasons(explanation, effects, outputs, table, version)]
+    found, answer = explanation.get("counterfactuals") or (), explanation["black_box"] or explanation["production"]
+    offers = [offer for offer in found if hidden.isdisjoint(change["feature"] for change in offer["changes"])]
     shown = [text for text, names in reasons if hidden.isdisjoint(names)]
-    offers = [
-        (counterfactual_words(offer), decision_words(offer["black_box"]))
-        for offer in explanation.get("counterfactuals") or ()
-        if hidden.isdisjoint(change["feature"] for change in offer["changes"])
-    ]
-    standing, answer = standing_when_stored(explanation, history), explanation["black_box"] or explanation["production"]
-    return _template().render(
+    causes = {*explanation.get("review_causes", ["withheld"] if explanation.get("needs_review") else [])}
+    return _templates.get_template("statement.html").render(
         css=Markup(REPORT_CSS),
         e=explanation,
         answer=answer,
-        decision=decision_words(answer or explanation["surrogate"]),
+        in_words=lambda one: decision_words(one, outputs),
         reasons=shown,
-        cautions=_cautions(explanation, is_short=len(shown) < len(reasons)),
-        offers=offers,
-        standing=standing_words(standing),
-        approval=standing["approval"] and last_before(history, "approvals", explanation["created_at"]),
+        is_short=len(shown) < len(reasons) or "withheld" in causes,
+        needs_review=causes - {"withheld", "no_reason", "production_differs"} or unplaced,
+        offers=[(counterfactual_words(offer), offer["black_box"]) for offer in offers],
+        was_searched=was_searched(explanation),
+        standing=standing_when_stored(explanation, history),
+        approval=last_before(history, "approvals", explanation["created_at"]),
         replaced_by=replaced_by,
     )
 
 
-def decision_words(answer: Mapping[str, Any]) -> str:
-    return ", ".join(rounded(one, 6) for one in answer["output"]) if answer["label"] is None else str(answer["label"])
+def decision_words(answer: Record, outputs: Sequence[object] = ()) -> str:
+    if answer["label"] is not None:
+        return str(answer["label"])
+    figures = [rounded(one, 6) for one in answer["output"]]
+    return ", ".join(map("{} {}".format, outputs, figures) if outputs[1:] else figures)
+
+
+def _names(effect: Record) -> set[str]:
+    return {effect["feature"], *effect.get("columns", ())}
 
 
 def _reasons(
-    explanation: Mapping[str, Any], effects: Sequence[Mapping[str, Any]], table: ReasonTable | None
-) -> list[tuple[str, Collection[str]]]:
-    """Return each reason with the features that it tells of. Without the table's words, it is the plain fact."""
-    if not effects:
-        values = {entry["feature"]: entry["value"] for entry in explanation["contributions"]}
-        return [(f"{name} is {spell_value(values[name])}", [name]) for name in explanation["reason_features"]]
-    codes = table.codes if table else []
-    worded = {text for code in codes for text in (code.text, code.text_high, code.text_low, code.text_missing)}
-    reasons: list[tuple[str, Collection[str]]] = []
-    for code in explanation["reason_codes"]:
-        own = [one for one in effects if {one["feature"], *one.get("columns", ())} & {*code["columns"]}]
-        fact = listed([f"{one['feature']} is {spell_value(one['value'])}" for one in own], joiner="and")
-        if explanation["surrogate"]["label"] is None:
-            fact += f", which {code['direction']} the result"
-        reasons.append((code["text"] if code["text"] in worded else fact, [one["feature"] for one in own]))
-    return reasons
+    explanation: Record, effects: Sequence[Record], outputs: Sequence[Any], table: ReasonTable | None, version: Version
+) -> Iterator[tuple[str, Collection[str]]]:
+    """Yield each reason with the features that it tells of. Without the table's words, it is the plain fact."""
+    is_regressor, ways = explanation["surrogate"]["label"] is None, ("lowers", "raises")
+    known = table.codes if table else []
+    texts = {text for one in known for text in (one.text, one.text_high, one.text_low, one.text_missing) if text}
+    codes = explanation.get("reason_codes") or [{"columns": [name]} for name in explanation["reason_features"]]
+    for code in codes:
+        own = [one for one in effects if _names(one) & {*code["columns"]}]
+        text = listed([f"{one['feature']} is {spell_value(one['value'])}" for one in own], _MOST_FACTS, joiner="and")
+        totals = [sum(parts) for parts in zip(*(one["effect"] for one in own), strict=True)]
+        if is_regressor and outputs[1:]:
+            # A code's effect is on one of the outputs, and the tree's own reason speaks of them all.
+            gaps = [abs(total - code.get("effect", total)) for total in totals]
+            moves = zip(outputs, totals, gaps, strict=True)
+            said = [f"{ways[total > 0]} {name}" for name, total, gap in moves if total and gap == min(gaps)]
+            text += f", which {listed(said, _MOST_FACTS, joiner='and')}"
+        elif is_regressor:
+            text += f", which {ways[code.get('effect', totals[0]) > 0]} the result"
+        is_worded = code.get("text") in texts and _is_argued_for(explanation, code, table, version)
+        yield code["text"] if is_worded else text, [one["feature"] for one in own]
 
 
-def _cautions(explanation: Mapping[str, Any], *, is_short: bool) -> list[str]:
-    causes = {*explanation.get("review_causes", ["withheld"] if explanation.get("needs_review") else [])}
-    production = explanation["production"]
-    cautions = {
-        "The score that was reported for this case is not the one that this version gives, so this may not be the "
-        "decision that was made.": production and production["matches"] is False,
-        "These reasons come from a simplified copy of the model, and may not be the model's own.": not explanation.get(
-            "attributions"
-        ),
-        "These reasons are less sure than usual, and a person should review them.": causes
-        - {"withheld", "no_reason", "production_differs"},
-        _WITHHELD: is_short or "withheld" in causes,
-    }
-    return [caution for caution, holds in cautions.items() if holds]
+def _is_argued_for(explanation: Record, code: Record, table: ReasonTable | None, version: Version) -> bool:
+    """Format 2 gave the table's words whichever way a reason argued, and so a refusal's words to an approval."""
+    if explanation["format"] > 2 or version is None:
+        return bool(explanation["format"] > 2)
+    classes = version[0].classes
+    subject = classes.index(explanation["reasons_for"]) if classes else int(code["effect"] <= 0)
+    return subject == Wording(*version, None, table).worded_for
 
 
-@cache
-def _template() -> Template:
-    return template_environment().get_template("statement.html")
+_templates = template_environment()

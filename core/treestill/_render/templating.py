@@ -23,6 +23,7 @@ def template_environment(*loaders: BaseLoader) -> Environment:
     )
     environment.filters |= {
         "counted": counted,
+        "few_levels": spelling.few_levels,
         "percent": percent,
         "ratio": spelling.ratio,
         "rounded": spelling.rounded,

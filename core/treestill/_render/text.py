@@ -80,9 +80,8 @@ def _term_table(tree: FrozenTree, leaf: Leaf) -> list[str]:
     rows = [(score_names(tree), "=", ""), ([rounded(value, _DIGITS) for value in leaf["intercept"]], "", "")]
     for name, terms in terms_by_feature(leaf).items():
         for term in terms:
-            rows.append(
-                ([signed(coef, _DIGITS) for coef in term["coef"]], f"* {term_words(term)}", notes.pop(name, ""))
-            )
+            coefs = [signed(coef, _DIGITS) for coef in term["coef"]]
+            rows.append((coefs, f"* {term_words(term)}", notes.pop(name, "")))
     return _aligned(rows)
 
 

@@ -14,7 +14,7 @@ from treestill_service._platform.jobs.queries import Status, job_sent_with, list
 from treestill_service._platform.jobs.shapes import Job
 from treestill_service._platform.jobs.submitting import cancel_visible_job, may_cancel, visible_job
 from treestill_service._platform.names import NAME_PATTERN
-from treestill_service._platform.web.hints import Hint, hint_of
+from treestill_service._platform.web.hints import hint_of
 from treestill_service._platform.web.layout import page, redirect
 
 router = page_router()
@@ -64,7 +64,7 @@ def show_job(request: Request, principal: MayRead, job_id: RecordId, part: bool 
     if job.status == "succeeded" and job.batch is None and not part:
         return redirect(f"/models/{job.model}/trees/{job.version}{'?reused=true' if job.reused else ''}")
     again = _form_again(request, principal, job)
-    shown = {"hint": _hint(job, again), "again": again, "may_cancel": may_cancel(principal, job)}
+    shown = {"hint": job.error and hint_of(job.error), "again": again, "may_cancel": may_cancel(principal, job)}
     return page(request, "progress.html" if part else "job.html", job=job, **shown)
 
 
@@ -84,14 +84,4 @@ def _form_again(request: Request, principal: Principal, job: Job) -> dict[str, A
         return {"path": f"/models/{job.model}/trees/{job.version}/explain-file", "entries": entries}
     with service_of(request).database.read() as connection:
         config = submitted_config(connection, job.id)
-    entries = {name: config.pop(name) for name in ("algorithm", "max_leaves") if config.get(name)}
-    entries |= {"name": job.model, "config": json.dumps(config, ensure_ascii=False) if config else ""}
-    return {"path": "/upload", "entries": entries}
-
-
-def _hint(job: Job, again: dict[str, Any] | None) -> Hint | None:
-    """One who cannot start the job again has nothing to choose, but may pass the choices on."""
-    hint = hint_of(job.error) if job.error else None
-    if hint and hint.choices and not again:
-        return Hint(f"{hint.message} Someone whose key may start the job again is offered the choices here.")
-    return hint
+    return {"path": "/upload", "entries": {"name": job.model, "config": json.dumps(config, ensure_ascii=False)}}

@@ -69,11 +69,13 @@ def pack(
     from treestill_service.client import Client
 
     try:
-        lines = _read(ids, "ids", -1).decode("utf-8-sig").split("\n")
+        lines = _read(ids, "ids", -1).decode("utf-8-sig").replace("\r", "\n").split("\n")
     except UnicodeError:
         raise DataError(f"The ids file {ids} is not UTF-8 text. Save it as UTF-8.") from None
+    if not 0 < len(wanted := dict.fromkeys(filter(None, map(str.strip, lines)))) <= 1000:
+        raise DataError(f"The ids file {ids} has {len(wanted):,} ids, and a pack takes from 1 to 1,000.")
     with Client(url, api_key) as client:
-        client.save_pack(name, [*filter(None, map(str.strip, lines))], output)
+        client.save_pack(name, [*wanted], output)
     typer.echo(f"Saved {output}. It holds personal data. 'treestill verify' checks it, and lists its decisions.")
 
 
@@ -139,8 +141,9 @@ def _unambiguous_bundle(file: Path) -> Any:
             raise ValueError("an object has two members with one name")
         return unique
 
+    content = _read(file, "bundle", -1)
     try:
-        return json.loads(_read(file, "bundle", -1), object_pairs_hook=members)
+        return json.loads(content, object_pairs_hook=members)
     except (ValueError, RecursionError) as error:
         raise DataError(f"The bundle file {file} is not valid JSON: {error}.") from None
 
@@ -154,7 +157,7 @@ def _verify_pack(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
     if as_json:
         typer.echo(json_text(result))
     elif result["match"]:
-        shown = ("prediction_id", "status", "decision", "version", "approval", "gate", "waived")
+        shown = ("prediction_id", "status", "decision", "version", "approval", "gate", "notes")
         origin = "This key signed it." if keys else _ORIGIN_UNCHECKED
         typer.echo(f"Match: the table, the statements and the bundles are as they were signed. {origin}\n")
         typer.echo(table_text(shown, (list(map(row.get, shown)) for row in result["decisions"])))

@@ -51,7 +51,7 @@ def version_text(version: VersionDocument, report: FidelityReport) -> str:
 
 
 def model_text(report: FidelityReport) -> str:
-    leading = ", ".join(f"{driver.feature} {percent(driver.share)}" for driver in drivers(report))
+    leading = ", ".join(f"{driver['feature']} {percent(driver['share'])}" for driver in drivers(report))
     lines = [wrapped(leading or "nothing", f"What drives the {'black box' if 'reliance' in report else 'tree'}: ")]
     lines += [wrapped(rule["detail"], "Rule broken: ") for rule in report.get("rules_broken", ())]
     return "\n".join([*lines, *truth_lines(report), wrapped(sureness(report), "Reasons: ")])

@@ -24,19 +24,27 @@ from treestill_service._platform.web.hints import chosen_config
 
 router = page_router()
 
-_FORM = form_spec(ROLES, ("name", "algorithm", "max_leaves", "score_columns", "config"))
+# The config keys that have fields of their own.
+_NUMBERS, _LISTS = ("max_leaves", "cutoff"), ("score_columns", "classes", "group_by", "prohibited")
+_SETTINGS = ("algorithm", "target", *_NUMBERS, *_LISTS)
+_FORM = form_spec(ROLES, ("name", "config", *_SETTINGS))
 
 
 @router.get("/upload")
 async def show_upload_form(request: Request, _: MayRead, __: MayDistill, config: str = "") -> Response:
     """The query fills in the fields, and may add a choice that a failed job offered."""
     entries = dict(request.query_params)
-    if choice := chosen_config(request.query_params):
+    if (choice := chosen_config(request.query_params)) or config:
         earlier = Form(fields={"config": config.encode()} if config.strip() else {}).json_object("config") or {}
         for key in ("inputs", "levels"):
             if isinstance(choice.get(key), dict) and isinstance(earlier.get(key), dict):
                 choice[key] = earlier[key] | choice[key]
-        entries["config"] = json.dumps(earlier | choice, ensure_ascii=False)
+        rest = earlier | choice
+        for key in rest.keys() & _SETTINGS:  # What its own field cannot spell stays in the JSON.
+            text = ", ".join(map(str, rest[key])) if isinstance(rest[key], list) else str(rest[key])
+            entries[key] = text if text and _setting(key, text) == rest[key] else ""
+        rest = {key: value for key, value in rest.items() if not (key in _SETTINGS and entries[key])}
+        entries["config"] = json.dumps(rest, ensure_ascii=False) if rest else ""
     return await _form_page(request, entries)
 
 
@@ -61,16 +69,19 @@ async def _submit(principal: Principal, request: Request, form: Form) -> Job:
 
 def _config_of(form: Form) -> dict[str, Any]:
     """Join the form's own settings with those given as JSON."""
-    config, algorithm, leaves = form.json_object("config") or {}, form.text("algorithm"), form.text("max_leaves")
-    chosen: dict[str, Any] = {"algorithm": algorithm} if algorithm else {}
-    if leaves:
-        chosen["max_leaves"] = int(leaves) if re.fullmatch("[0-9]{1,9}", leaves) else leaves
-    if scores := [name.strip() for name in (form.text("score_columns") or "").split(",") if name.strip()]:
-        chosen["score_columns"] = scores
+    config = form.json_object("config") or {}
+    chosen = {key: _setting(key, text) for key in _SETTINGS if (text := form.text(key))}
     for key in chosen.keys() & config.keys():
         if chosen[key] != config[key]:
             raise Problem(422, "invalid_config", f"'{key}' has one value in its field and another in the JSON.")
     return config | chosen
+
+
+def _setting(key: str, text: str) -> Any:
+    """Text that is no number is left for the config to refuse."""
+    if key in _NUMBERS and re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,20}", text):
+        return float(text) if "." in text else int(text)
+    return [name.strip() for name in text.split(",") if name.strip()] if key in _LISTS else text.strip()
 
 
 async def _form_page(request: Request, entries: Entries, problem: Problem | None = None) -> Response:

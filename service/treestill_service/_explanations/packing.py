@@ -2,21 +2,22 @@
 
 import contextlib
 import hashlib
-import io
+import tempfile
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import IO, Any
 
 import orjson
 
 from treestill._base import LimitError
-from treestill._evidence import MANIFEST, Bundle, VersionStanding, make_bundle, signed, standing_when_stored, with_parts
+from treestill._evidence import MANIFEST, VersionStanding, signed, standing_when_stored
 from treestill._explain import ReasonTable
 from treestill._render import decision_words, statement_html, write_csv
 from treestill_service._explanations.queries.proving import history_members, history_of, records_under
 from treestill_service._explanations.queries.stored import ExplanationRecord, replacements
-from treestill_service._explanations.replaying import bundle_json, with_proof
+from treestill_service._explanations.replaying import Bundler
 from treestill_service._journal.notary import Notary
 from treestill_service._platform.callers import stop_if_abandoned
 from treestill_service._platform.ids import now, timestamp
@@ -28,7 +29,7 @@ from treestill_service._versions.queries.versions import require_model
 
 _MOST_RECORDS = 5_000
 _COLUMNS = (
-    *("prediction_id", "status", "decision", "version", "approval", "gate", "waived"),
+    *("prediction_id", "status", "decision", "version", "approval", "gate", "waived", "notes"),
     *("created_at", "explanation_id", "superseded_by", "statement", "bundle"),
 )
 
@@ -38,12 +39,8 @@ class Dossier:
 
     def __init__(self, service: Service) -> None:
         self._service, self._catalogue = service, service[Catalogue]
-        self._history, self._table, self._served = (
-            cache(self._read_history),
-            cache(self._read_table),
-            cache(self._serve),
-        )
-        self._bundles: dict[tuple[int, str | None], Bundle] = {}
+        self._history, self._table = cache(self._read_history), cache(self._read_table)
+        self.served, self._bundlers = cache(self._serve), dict[int, Bundler]()
 
     def standing(self, explanation: Mapping[str, Any]) -> VersionStanding:
         is_own = "version_standing" in explanation
@@ -56,27 +53,27 @@ class Dossier:
             return self.standing(explanation)
         return None
 
-    def statement(self, explanation: Mapping[str, Any]) -> tuple[str, str | None]:
-        """Return it, and the id of the explanation that replaces this one, if any does."""
-        model, own = explanation["model"], explanation["id"]
+    def replacement(self, explanation: Mapping[str, Any]) -> str | None:
         with self._service.database.read() as connection:
-            replaced_by, newest = replacements(connection, [own]).get(own), table_in_force(connection, model, None)
+            return replacements(connection, [explanation["id"]]).get(explanation["id"])
+
+    def statement(self, explanation: Mapping[str, Any], replaced_by: str | None) -> str:
+        model = explanation["model"]
+        with self._service.database.read() as connection:
+            newest = table_in_force(connection, model, None)
         table, in_force = self._table(model, explanation.get("reason_codes_sha256")), self._table(model, newest)
-        history = self._history(model, explanation["version"])
-        return statement_html(
-            explanation, history, table, in_force.hidden if in_force else (), replaced_by
-        ), replaced_by
+        history, served = self._history(model, explanation["version"]), self.served(model, explanation["version"])
+        hidden, version = in_force.hidden if in_force else (), (served.tree, served.report) if served else None
+        return statement_html(explanation, version, history, table, hidden, replaced_by)
 
     def bundle(self, explanation: dict[str, Any]) -> bytes | None:
         """A withdrawn version has no tree, and so no bundle."""
         model, version, codes = explanation["model"], explanation["version"], explanation.get("reason_codes_sha256")
-        if (served := self._served(model, version)) is None:
+        if (served := self.served(model, version)) is None:
             return None
-        if (version, codes) not in self._bundles:
-            parts = served.tree, served.report, served.signature.columns, self._table(model, codes)
-            self._bundles[version, codes] = make_bundle({}, *parts)
-        bundle = with_parts(self._bundles[version, codes], explanation=explanation)
-        return bundle_json(with_proof(self._service, bundle, explanation["id"], served.stored))
+        if version not in self._bundlers:
+            self._bundlers[version] = Bundler(self._service, served)
+        return self._bundlers[version].bundle(explanation["id"], explanation, self._table(model, codes))
 
     def _read_history(self, model: str, version: int) -> dict[str, Any]:
         with self._service.database.snapshot() as connection:
@@ -96,7 +93,20 @@ class Dossier:
             return None
 
 
-def audit_pack(service: Service, model: str, prediction_ids: Sequence[str]) -> bytes:
+def audit_pack(service: Service, model: str, prediction_ids: Sequence[str]) -> Iterator[bytes]:
+    """It is made whole, on disk, before its first byte is sent. So a failure is an error, and not half a zip."""
+
+    def pieces() -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as file:
+            _write_pack(service, model, prediction_ids, file)
+            file.seek(0)
+            yield from iter(lambda: file.read(2**20), b"")
+
+    rest = pieces()
+    return chain([next(rest)], rest)
+
+
+def _write_pack(service: Service, model: str, prediction_ids: Sequence[str], file: IO[bytes]) -> None:
     """The manifest signs every other file, so that a later release can verify it whatever its own wording."""
     wanted: dict[str, list[ExplanationRecord]] = {name: [] for name in prediction_ids}
     with service.database.read() as connection:
@@ -106,10 +116,10 @@ def audit_pack(service: Service, model: str, prediction_ids: Sequence[str]) -> b
         raise LimitError(f"These ids have over {_MOST_RECORDS:,} records, which one pack cannot hold. Ask for fewer.")
     for record in records:
         wanted[str(record.prediction_id)].append(record)
-    key, dossier, content = service[Notary].signing_key(), Dossier(service), io.BytesIO()
+    key, dossier = service[Notary].signing_key(), Dossier(service)
     rows: list[dict[str, Any]] = []
     hashes: dict[str, str] = {}
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as pack:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as pack:
         for name, own in wanted.items():
             for row, files in (
                 (_account_for(dossier, record) for record in own) if own else [({"status": "unknown"}, {})]
@@ -120,7 +130,6 @@ def audit_pack(service: Service, model: str, prediction_ids: Sequence[str]) -> b
         hashes |= _add(pack, {"decisions.csv": table.encode()})
         claims = {"pack_format": 1, "model": model, "created_at": timestamp(now()), "public_key": key.public.pem}
         pack.writestr(MANIFEST, orjson.dumps(signed(key, "pack", claims | {"decisions": rows, "files": hashes})))
-    return content.getvalue()
 
 
 def _add(pack: zipfile.ZipFile, files: Mapping[str, bytes]) -> dict[str, str]:
@@ -134,15 +143,29 @@ def _account_for(dossier: Dossier, record: ExplanationRecord) -> tuple[dict[str,
     stop_if_abandoned()
     row: dict[str, Any] = {"explanation_id": record.id, "version": record.version}
     row["created_at"] = timestamp(record.created_at)
-    if record.body is None:
+    try:
+        explanation = record.body and orjson.loads(record.body)
+        bundle = explanation and dossier.bundle(explanation)
+    except Problem as problem:  # It may have been erased while the pack was being made.
+        if problem.status != 410:
+            raise
+        explanation = None
+    if not explanation:
         return row | {"status": "erased"}, {}
-    explanation = orjson.loads(record.body)
-    statement, row["superseded_by"] = dossier.statement(explanation)
-    answer = explanation["black_box"] or explanation["production"]
-    row |= dossier.standing(explanation) | {"decision": answer and decision_words(answer)}
+    row["superseded_by"] = dossier.replacement(explanation)
+    production = explanation["production"]
+    answer, differs = explanation["black_box"] or production, production and production["matches"] is False
+    notes = {
+        "retrospective": explanation.get("retrospective"),
+        f"production differs: it gave {differs and decision_words(production)}": differs,
+        "needs review": explanation.get("needs_review"),
+        "policy waived": (standing := dossier.standing(explanation))["waived"],
+        "version withdrawn": not bundle,
+    }
+    row |= {**standing, "decision": answer and decision_words(answer), "notes": "; ".join(filter(notes.get, notes))}
     row |= {"status": "superseded" if row["superseded_by"] else "stored", "statement": f"statements/{record.id}.html"}
-    files = {row["statement"]: statement.encode()}
-    if bundle := dossier.bundle(explanation):
+    files = {row["statement"]: dossier.statement(explanation, row["superseded_by"]).encode()}
+    if bundle:
         row["bundle"] = f"bundles/{record.id}.json"
         files[row["bundle"]] = bundle
     return row, files

@@ -9,7 +9,7 @@ import orjson
 
 from treestill._attribute import Ask, Walker, changed_row
 from treestill._base import DataError, ModelError
-from treestill._evidence import Bundle, make_bundle, signed, whole_sha256, with_parts
+from treestill._evidence import make_bundle, signed, whole_sha256, with_parts
 from treestill._explain import (
     Attributions,
     Explainer,
@@ -20,7 +20,12 @@ from treestill._explain import (
     format_of,
     replay,
 )
-from treestill_service._explanations.queries.proving import history_members, history_of, prove
+from treestill_service._explanations.queries.proving import (
+    history_members,
+    history_of,
+    prove_explanation,
+    prove_version,
+)
 from treestill_service._explanations.queries.stored import ExplanationRecord, find_explanation
 from treestill_service._journal.notary import Notary
 from treestill_service._platform.access.principals import Principal
@@ -28,7 +33,6 @@ from treestill_service._platform.ids import timestamp
 from treestill_service._platform.service import Service
 from treestill_service._versions.black_boxes import BlackBoxes
 from treestill_service._versions.catalogue import Catalogue, Explaining, ServedVersion
-from treestill_service._versions.queries.versions import Version
 
 
 @dataclass
@@ -87,21 +91,32 @@ def _recompute(
     return again
 
 
-def with_proof(service: Service, bundle: Bundle, explanation_id: str, version: Version) -> Bundle:
-    with service.database.snapshot() as connection:
-        history = history_of(connection, version.model, version.version)
-    key = service[Notary].signing_key()
-    with service.database.snapshot() as connection:
-        proof, contents = prove(connection, explanation_id, version, history, key.public)
-    # The columns go in as they were stored and hashed, without any default that a later release fills in.
-    bundle = with_parts(bundle, columns=version.signature["columns"], **history_members(history), proof=proof)
-    proof["contents"] = signed(key, "bundle", contents | {"sha256": whole_sha256(bundle)})
-    return bundle
+class Bundler:
+    """For explanations of one version that were stored before this was made. What they share is proved once."""
 
+    def __init__(self, service: Service, served: ServedVersion) -> None:
+        self._database, self._served, version = service.database, served, served.stored
+        with service.database.snapshot() as connection:
+            self._history = history_of(connection, version.model, version.version)
+        self._key = service[Notary].signing_key()
+        with service.database.snapshot() as connection:
+            self._shared = prove_version(connection, version, self._history, self._key.public)
 
-def bundle_json(bundle: Bundle) -> bytes:
-    """Earlier releases stored explanations as deep as orjson can write, which leaves no level for the bundle."""
-    return orjson.dumps({**bundle, "explanation": orjson.Fragment(orjson.dumps(bundle["explanation"]))})
+    def bundle(self, explanation_id: str, explanation: dict[str, Any], table: ReasonTable | None) -> bytes:
+        served, checkpoint = self._served, self._shared["checkpoint"]
+        with self._database.snapshot() as connection:
+            proof = self._shared | prove_explanation(connection, explanation_id, checkpoint)
+            if proof["explanation"]["body"] is None:  # It was erased since it was read, and this raises that.
+                find_explanation(connection, explanation_id, lambda _: True)
+        bundle = make_bundle(explanation, served.tree, served.report, served.signature.columns, table)
+        # The columns go in as they were stored and hashed, without any default that a later release fills in.
+        history = history_members(self._history)
+        bundle = with_parts(bundle, columns=served.stored.signature["columns"], **history, proof=proof)
+        entries = [item["entry"]["seq"] for item in (proof["explanation"], proof["version"], *proof["history"])]
+        contents = {"root": checkpoint["root"], "entries": entries, "sha256": whole_sha256(bundle)}
+        proof["contents"] = signed(self._key, "bundle", contents)
+        # Earlier releases stored explanations as deep as orjson can write, which leaves no level for the bundle.
+        return orjson.dumps({**bundle, "explanation": orjson.Fragment(orjson.dumps(explanation))})
 
 
 async def replay_stored(service: Service, principal: Principal, explanation_id: str, black_box: bool) -> Replay:
@@ -119,11 +134,10 @@ async def replay_stored(service: Service, principal: Principal, explanation_id: 
     return result
 
 
-async def bundle_stored(service: Service, principal: Principal, explanation_id: str) -> Bundle:
+async def bundle_stored(service: Service, principal: Principal, explanation_id: str) -> bytes:
     record, stored, served = await _with_version(service, principal, explanation_id)
     table = await _table_of(service, record.model, stored)
-    bundle = await asyncio.to_thread(make_bundle, stored, served.tree, served.report, served.signature.columns, table)
-    return await asyncio.to_thread(with_proof, service, bundle, explanation_id, served.stored)
+    return await asyncio.to_thread(lambda: Bundler(service, served).bundle(explanation_id, stored, table))
 
 
 def stored_record(service: Service, principal: Principal, explanation_id: str) -> ExplanationRecord:

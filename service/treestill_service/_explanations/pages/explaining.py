@@ -28,6 +28,7 @@ from treestill_service._platform.http.routing import page_router, service_of
 from treestill_service._platform.problems import problem_of
 from treestill_service._platform.web.forms import ROW_FORM_BYTES, new_token, read_fields, sent_once
 from treestill_service._platform.web.layout import page, redirect
+from treestill_service._platform.web.messages import for_people
 from treestill_service._versions.catalogue import Catalogue, ServedVersion
 from treestill_service._versions.live_view import place_of
 
@@ -154,8 +155,7 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
         (stored,) = (await explain(service, name, str(served.stored.version), replace(question, key=key))).texts
     except TreestillError as error:
         problem = problem_of(error)
-        detail = problem.detail.removeprefix("instances[0]: ")
-        return await _form(request, served, form, named, problem.status, error=detail, given=given)
+        return await _form(request, served, form, named, problem.status, error=for_people(problem), given=given)
     return redirect(f"/explanations/{orjson.loads(stored)['id']}")
 
 

@@ -8,8 +8,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from treestill._base import counted
-from treestill._render import rounded, value_words
+from treestill._render import value_words
 from treestill._tables import Doubt, far_doubt, named_cells, read_typed
 from treestill._tree import Feature, clean_row
 from treestill_service._platform.http.json_bodies import parse_json
@@ -118,7 +117,7 @@ class Field:
     text: str
     packed: str
     is_sure: bool
-    hint: str
+    feature: Feature
     choices: dict[str, str] | None
     question: str | None
     answers: dict[str, str]
@@ -146,7 +145,7 @@ def row_form(served: ServedVersion, entries: Sequence[Entry], *, to_store: bool 
 
 
 def _field(key: str, feature: Feature, entry: Entry, doubt: Doubt | None) -> Field:
-    choices = None
+    choices, own = None, {entry.text: f"{entry.text}, as it stands", "": "Missing"}
     if is_a_choice(feature):
         choices = {packed(level): level for level in feature["levels"]} | {"": "(missing)"}
         choices.setdefault(packed(entry.text), f"{entry.text} (unseen)")
@@ -156,25 +155,13 @@ def _field(key: str, feature: Feature, entry: Entry, doubt: Doubt | None) -> Fie
         text=on_one_line(entry.text),
         packed=packed(entry.text),
         is_sure=entry.is_sure and doubt is None,
-        hint=_hint(feature),
+        feature=feature,
         choices=choices,
         question=doubt.words if doubt else None,
-        answers={packed(text): _answer_words(text, entry) for text in (doubt.meanings if doubt else ())},
+        answers={packed(text): own.get(text, text) for text in (doubt.meanings if doubt else ())},
     )
-
-
-def _answer_words(meaning: str, entry: Entry) -> str:
-    return "Missing" if not meaning else f"{meaning}, as it stands" if meaning == entry.text else meaning
 
 
 def _as_typed(value: Any) -> Any:
     """The reader makes every number a float, but whoever typed 37 should find 37 in the record."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
-
-
-def _hint(feature: Feature) -> str:
-    if feature.get("opaque"):
-        return "Free text, which the tree does not follow"
-    if "range" in feature:
-        return "Seen from {} to {}".format(*(rounded(end, 6) for end in feature["range"]))
-    return counted(len(feature["levels"]), "known level") if "levels" in feature else ""

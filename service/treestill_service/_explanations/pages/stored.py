@@ -11,13 +11,10 @@ from treestill_service._explanations.pages.view import explanation_view
 from treestill_service._explanations.queries.lookup import newest_records
 from treestill_service._explanations.queries.stored import read_explanation, replacements
 from treestill_service._platform.access.guards import MayRead
-from treestill_service._platform.database.connections import Database
 from treestill_service._platform.http.parameters import Paging, RecordId
 from treestill_service._platform.http.routing import page_router, service_of
 from treestill_service._platform.names import NAME_PATTERN
-from treestill_service._platform.problems import Problem
 from treestill_service._platform.web.layout import page, redirect
-from treestill_service._versions.catalogue import Catalogue
 from treestill_service._versions.drawing import draw
 
 router = page_router()
@@ -51,26 +48,9 @@ def look_up(
 async def show_explanation(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
     service = service_of(request)
     explanation = await asyncio.to_thread(read_explanation, service.database, explanation_id, principal.may_see)
-    try:
-        served = await service[Catalogue].find(explanation["model"], str(explanation["version"]))
-    except Problem as problem:
-        if problem.status != 410:
-            raise
-        served = None
-    replaced_by = await asyncio.to_thread(_replacement, service.database, explanation_id)
-    standing = await asyncio.to_thread(Dossier(service).standing_if_known, explanation)
+    dossier = Dossier(service)
+    served = await asyncio.to_thread(dossier.served, explanation["model"], explanation["version"])
     view = await draw(explanation_view, explanation, served)
-    return page(
-        request,
-        "explanation.html",
-        e=explanation,
-        replaced_by=replaced_by,
-        standing=standing,
-        standing_words=standing_words,
-        **view,
-    )
-
-
-def _replacement(database: Database, explanation_id: str) -> str | None:
-    with database.read() as connection:
-        return replacements(connection, [explanation_id]).get(explanation_id)
+    view["replaced_by"] = await asyncio.to_thread(dossier.replacement, explanation)
+    view["standing"] = await asyncio.to_thread(dossier.standing_if_known, explanation)
+    return page(request, "explanation.html", e=explanation, standing_words=standing_words, **view)

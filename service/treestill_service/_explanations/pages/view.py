@@ -5,13 +5,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from treestill._base import percent
-from treestill._explain import TARGET_ALREADY_MET, attribution_figures, counterfactual_words, review_words
+from treestill._explain import attribution_figures, counterfactual_words, review_words, was_searched
 from treestill._render import leading_score, link_words, output_parts, rounded, scale_words, tree_figure, value_words
 from treestill._tree import ALL_NUMBERS, FrozenTree, exact_number, level_set
 from treestill_service._versions.catalogue import ServedVersion
 
-_WHO = {"black_box": "Black box", "production": "Production", "surrogate": "Surrogate tree"}
 _MOST_WATERFALLS = 6
 _MOST_BARS = 12
 _OPERATORS = {"<=": "≤", ">": ">", "in": "in", "not in": "not in"}
@@ -28,6 +26,10 @@ def answer_words(tree: FrozenTree | None, answer: Mapping[str, Any] | None) -> d
     return {"figure": f"{len(answer['output'])} outputs", "detail": parts}
 
 
+def answers_of(tree: FrozenTree | None, explanation: Mapping[str, Any]) -> dict[str, dict[str, str] | None]:
+    return {who: answer_words(tree, explanation[who]) for who in ("black_box", "production", "surrogate")}
+
+
 def output_words(tree: FrozenTree | None, output: list[float]) -> str:
     if tree is None or tree.task == "regression":
         return ", ".join(map(rounded, output))
@@ -35,30 +37,13 @@ def output_words(tree: FrozenTree | None, output: list[float]) -> str:
     return ", ".join(parts[:3]) + (", …" if parts[3:] else "")
 
 
-def was_searched(explanation: Mapping[str, Any]) -> bool:
-    """A row that is at its target has an empty list of counterfactuals too, though none was looked for."""
-    return explanation.get("counterfactuals") is not None and TARGET_ALREADY_MET not in explanation["warnings"]
-
-
-def before_and_after(
-    tree: FrozenTree, decision: Mapping[str, Any], tried: Mapping[str, Any] | None
-) -> list[tuple[str, dict[str, str] | None, dict[str, str] | None]]:
-    """Return a line for each model, so that one's answer is never set against another's."""
-    return [
-        (name, answer_words(tree, decision[who]), answer_words(tree, tried[who]) if tried else None)
-        for who, name in _WHO.items()
-        if who != "production" or decision[who]
-    ]
-
-
 def explanation_view(explanation: Mapping[str, Any], served: ServedVersion | None) -> dict[str, Any]:
     """Pass this to `draw`. A withdrawn version has no tree, and so no pictures and no names for its outputs."""
     tree = served.tree if served else None
     scores = range(len(explanation["score"]))
     view: dict[str, Any] = {
-        "answers": {who: answer_words(tree, explanation[who]) for who in ("black_box", "production", "surrogate")},
-        "outputs": _output_rows(tree, explanation),
-        "outside_interval": _is_outside_interval(explanation),
+        "answers": answers_of(tree, explanation),
+        "outputs": tree.document["outputs"] if tree else None,
         "path": [_test_row(tree, step, step["mean_output"]) for step in explanation["path"]],
         "stumps": [_test_row(tree, stump, stump["output"]) for stump in explanation.get("stumps", ())],
         "scales": [scale_words(tree, score) if tree else f"score {score + 1}" for score in scores],
@@ -94,30 +79,6 @@ def _bars(explanation: Mapping[str, Any], tree: FrozenTree | None) -> list[dict[
         high = max(0.0, *(figure.effect + figure.margin for figure in column.effects))
         bars.append({**column._asdict(), "low": low, "span": high - low or 1.0})
     return bars
-
-
-def _output_rows(tree: FrozenTree | None, explanation: Mapping[str, Any]) -> list[dict[str, str]]:
-    is_classifier = explanation["surrogate"]["label"] is not None
-
-    def spell(number: float) -> str:
-        return percent(number) if is_classifier else rounded(number, 6)
-
-    rows = []
-    for index in range(len(explanation["surrogate"]["output"])):
-        name = tree.document["outputs"][index] if tree else f"output {index + 1}"
-        row = {"name": f"P({name})" if is_classifier else str(name)}
-        for who in ("black_box", "surrogate", "production"):
-            row[who] = spell(explanation[who]["output"][index]) if explanation[who] else "n/a"
-        interval = explanation["interval"]
-        rows.append(row | {"interval": " to ".join(map(spell, interval[index])) if interval else "n/a"})
-    return rows
-
-
-def _is_outside_interval(explanation: Mapping[str, Any]) -> bool:
-    if not explanation["black_box"] or not explanation["interval"]:
-        return False
-    pairs = zip(explanation["black_box"]["output"], explanation["interval"], strict=True)
-    return any(not low <= output <= high for output, (low, high) in pairs)
 
 
 def _test_row(tree: FrozenTree | None, test: Mapping[str, Any], output: list[float]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from treestill_service._explanations.queries.stored import ExplanationRecord, se
 from treestill_service._journal.queries import tree
 from treestill_service._journal.queries.entries import BATCH, Entry, entry_document, find_entries, fits_record, place_of
 from treestill_service._journal.queries.records import KINDS, Record
+from treestill_service._journal.shapes import EntryKind
 from treestill_service._platform.database.evidence_tables import IS_HISTORY, journal
 from treestill_service._platform.database.tables import explanations
 from treestill_service._platform.problems import Problem
@@ -56,50 +57,46 @@ def history_members(history: list[Record]) -> dict[str, Any]:
     return {name: [record.fields for record in history if record.kind == kind] for name, kind in HISTORY.items()}
 
 
-def prove(
-    connection: sa.Connection, explanation_id: str, version: Version, history: list[Record], key: PublicKey
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return a proof that lacks only its `contents`, and what that is to claim of the journal."""
-    own = [*KINDS["explanation"].find(connection, [explanation_id]).values()]
-    records = [*own, *KINDS["version"].find(connection, [version.subject]).values(), *history]
-    found = (find_entries(connection, record.kind, [record.subject]).get(record.subject) for record in records)
-    entries = [entry for entry in found if entry is not None]
-    if len(entries) < len(history) + 2:
-        raise tree.JournalDamaged("The explanation or its version is not in the journal.")
+def prove_version(connection: sa.Connection, version: Version, history: list[Record], key: PublicKey) -> dict[str, Any]:
+    """Return the part of a proof that all the version's explanations share, under the last checkpoint."""
     checkpoint = tree.last_checkpoint(connection, signed=True)
-    if checkpoint is not None:
-        _require_no_gap(connection, entries[1].seq or 1, checkpoint["size"])
-    if (
-        checkpoint is None
-        or not signed_by([key], "checkpoint", checkpoint)
-        or any(entry.seq is None or entry.seq > checkpoint["size"] for entry in entries)
-    ):
-        cure = "Try again when the database takes writes. If it does, the server's log says why."
-        raise Problem(409, "cannot_sign", f"The journal could not be signed up to these records. {cure}")
-    items = [_proven(connection, *pair, checkpoint) for pair in zip(entries, records, strict=True)]
-    first = tree.first_signed_checkpoint(connection, entries[0].seq)
-    proof = {
-        "checkpoint": checkpoint,
-        "explanation": items[0],
-        "version": items[1],
-        "history": items[2:],
-        "first_signed": first
-        and {"checkpoint": first, "path": tree.inclusion_path(connection, entries[0].seq, first["size"])},
-        "public_key": key.pem,
-    }
-    return proof, {"root": checkpoint["root"], "entries": [entry.seq for entry in entries]}
+    if checkpoint is None or not signed_by([key], "checkpoint", checkpoint):
+        raise _unsigned()
+    own = _find_proven(connection, "version", version.subject, checkpoint)
+    _require_no_gap(connection, own["entry"]["seq"], checkpoint["size"])
+    items = [_proven(connection, record, checkpoint) for record in history]
+    return {"checkpoint": checkpoint, "version": own, "history": items, "public_key": key.pem}
+
+
+def prove_explanation(connection: sa.Connection, explanation_id: str, checkpoint: Checkpoint) -> dict[str, Any]:
+    own = _find_proven(connection, "explanation", explanation_id, checkpoint)
+    first = tree.first_signed_checkpoint(connection, seq := own["entry"]["seq"])
+    first_signed = first and {"checkpoint": first, "path": tree.inclusion_path(connection, seq, first["size"])}
+    return {"explanation": own, "first_signed": first_signed}
+
+
+def _unsigned() -> Problem:
+    cure = "Try again when the database takes writes. If it does, the server's log says why."
+    return Problem(409, "cannot_sign", f"The journal could not be signed up to these records. {cure}")
 
 
 def _require_no_gap(connection: sa.Connection, first: int, last: int) -> None:
     """A record may have been deleted together with its entry."""
-    if (
-        first <= last
-        and connection.scalar(sa.select(sa.func.count()).where(journal.c.seq.between(first, last))) != last - first + 1
-    ):
+    if connection.scalar(sa.select(sa.func.count()).where(journal.c.seq.between(first, last))) != last - first + 1:
         raise tree.JournalDamaged("Entries have been deleted from the journal.")
 
 
-def _proven(connection: sa.Connection, entry: Entry, record: Record, checkpoint: Checkpoint) -> Proven:
+def _find_proven(connection: sa.Connection, kind: EntryKind, subject: str, checkpoint: Checkpoint) -> Proven:
+    if (record := KINDS[kind].find(connection, [subject]).get(subject)) is None:
+        raise tree.JournalDamaged(f"The {kind} {subject} has been deleted.")
+    return _proven(connection, record, checkpoint)
+
+
+def _proven(connection: sa.Connection, record: Record, checkpoint: Checkpoint) -> Proven:
+    if (entry := find_entries(connection, record.kind, [record.subject]).get(record.subject)) is None:
+        raise tree.JournalDamaged(f"The {record.kind} {record.subject} is not in the journal.")
+    if entry.seq is None or entry.seq > checkpoint["size"]:
+        raise _unsigned()
     return {
         "entry": dict(entry_document(entry)),
         "record": record.fields,

@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from treestill._evidence import Bundle
 from treestill._explain import Replay
 from treestill._render import REPORT_POLICY
 from treestill_service._explanations.packing import Dossier, audit_pack
-from treestill_service._explanations.replaying import bundle_json, bundle_stored, replay_stored, stored_record
+from treestill_service._explanations.replaying import bundle_stored, replay_stored, stored_record
 from treestill_service._explanations.shapes import Explanation
 from treestill_service._platform.access.guards import MayRead
 from treestill_service._platform.http.errors import problems
@@ -55,14 +56,15 @@ async def get_bundle(request: Request, principal: MayRead, explanation_id: Recor
     """The explanation, its tree, its version's history and the journal's proof of them, for `treestill verify`."""
     bundle = await bundle_stored(service_of(request), principal, explanation_id)
     saved_as = {"Content-Disposition": f'attachment; filename="bundle-{explanation_id}.json"'}
-    return Response(bundle_json(bundle), headers=saved_as, media_type="application/json")
+    return Response(bundle, headers=saved_as, media_type="application/json")
 
 
 @router.get("/v1/explanations/{id}/statement.html", response_class=Response, responses=_STATEMENT)
 def get_statement(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
     """One printable page, in plain words: the decision, the reasons that may be disclosed, and the version."""
-    service = service_of(request)
-    page, _ = Dossier(service).statement(orjson.loads(stored_record(service, principal, explanation_id).body))
+    dossier = Dossier(service := service_of(request))
+    explanation = orjson.loads(stored_record(service, principal, explanation_id).body)
+    page = dossier.statement(explanation, dossier.replacement(explanation))
     headers = {
         "Content-Security-Policy": f"{REPORT_POLICY}; frame-ancestors 'none'",
         "Content-Disposition": f'inline; filename="statement-{explanation_id}.html"',
@@ -74,4 +76,6 @@ def get_statement(request: Request, principal: MayRead, explanation_id: RecordId
 def make_audit_pack(request: Request, _: MayRead, name: ModelName, body: PackRequest) -> Response:
     """A zip of `decisions.csv`, with each record's statement and bundle, for `treestill verify`. Nothing is stored."""
     saved_as = {"Content-Disposition": f'attachment; filename="{name}-audit-pack.zip"'}
-    return Response(audit_pack(service_of(request), name, body.prediction_ids), 200, saved_as, "application/zip")
+    return StreamingResponse(
+        audit_pack(service_of(request), name, body.prediction_ids), 200, saved_as, "application/zip"
+    )

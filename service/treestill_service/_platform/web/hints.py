@@ -1,6 +1,8 @@
 """Turns the configs that a job's error proposes into choices, and a choice that was made back into a config."""
 
+import contextlib
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +15,7 @@ from treestill_service._platform.problems import Problem
 
 _MOST_OFFERED = 100
 _BLANKS = ("COLUMN", "OTHER")
+_CURE = re.compile(r"config (\{\".*\})")
 _WORDS = {
     "cp1252": "Excel’s CSV in Western Europe and the Americas (cp1252)",
     "utf-16": "Excel’s Unicode Text (UTF-16)",
@@ -48,6 +51,19 @@ def hint_of(error: JobError) -> Hint:
     offered = error.offered if len(error.offered) <= _MOST_OFFERED else []
     choices = [_choice(config, len(offered) if error.any_width else 0) for config in error.choices]
     return Hint((choices and error.cause) or error.detail, choices, offered)
+
+
+def hint_in(warning: str, features: list[str]) -> Hint | None:
+    """A version's warnings are stored as text. One that tells of a guess spells the config that would settle it."""
+    with contextlib.suppress(
+        ValueError, LookupError, TypeError, AttributeError
+    ):  # A column's name only looked like one.
+        opening, spelt, ending = _CURE.split(warning)
+        offered = features if spelt.startswith('{"inputs"') and len(features) <= _MOST_OFFERED else []
+        choice = _choice(json.loads(spelt), len(offered) if '"COLUMN"' in spelt else 0)
+        message = f"{opening}config below{'' if ending.startswith(')') else '.'}{ending}"
+        return Hint(message, [choice], offered)
+    return None
 
 
 def chosen_config(query: QueryParams) -> dict[str, Any]:

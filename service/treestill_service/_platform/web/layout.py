@@ -16,7 +16,8 @@ from jinja2 import FileSystemLoader
 from treestill._base import listed, size_in_words
 from treestill._render import template_environment, value_words
 from treestill_service._platform.problems import Problem
-from treestill_service._platform.web.messages import for_people, way_on
+from treestill_service._platform.web.hints import hint_in
+from treestill_service._platform.web.messages import for_people
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -70,10 +71,8 @@ def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> R
         return None
     title, request_id = HTTPStatus(problem.status).phrase, request.scope.get("request_id")
     title = problem.code.replace("_", " ").capitalize() if "tombstone" in problem.extra else title
-    link = way_on(problem, request.path_params.get("name"))
-    response = page(
-        request, "error.html", problem.status, title=title, problem=problem, request_id=request_id, link=link
-    )
+    shown = {"title": title, "problem": problem, "request_id": request_id, "model": request.path_params.get("name")}
+    response = page(request, "error.html", problem.status, **shown)
     response.headers.update(headers)
     return response
 
@@ -85,5 +84,5 @@ def _moment(moment: datetime | str) -> str:
 
 _templates = template_environment(FileSystemLoader(sorted(Path(__file__).parents[2].glob("_*/**/templates"))))
 _templates.filters |= {"listed": listed, "moment": _moment, "size": size_in_words, "value": value_words}
-_templates.filters["for_people"] = for_people
+_templates.filters |= {"for_people": for_people, "hint_in": hint_in}
 _templates.globals |= {"RELEASE": version("treestill")}

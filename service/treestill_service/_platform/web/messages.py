@@ -1,7 +1,5 @@
 """An error's message as a page shows it."""
 
-from typing import NamedTuple
-
 from treestill_service._platform.problems import Problem
 
 _WHOLE_MESSAGES = {
@@ -15,23 +13,7 @@ _WHOLE_MESSAGES = {
 }
 
 
-class Link(NamedTuple):
-    words: str
-    path: str
-
-
 def for_people(problem: Problem) -> str:
     """Leave out the advice that only a program can follow. A config can be typed into a form, so that stays."""
     cause = problem.detail if "choices" in problem.extra else problem.extra.get("cause", problem.detail)
-    return _WHOLE_MESSAGES.get(problem.code, cause)
-
-
-def way_on(problem: Problem, model: str | None) -> Link:
-    """Return the page that lists what was not found."""
-    if problem.code.startswith(("job_", "batch_")):
-        return Link("Go to the jobs", "/jobs")
-    if problem.code == "explanation_not_found":
-        return Link("Search by prediction id", "/explanations")
-    if model and problem.code in ("version_not_found", "alias_not_found", "reason_codes_not_found"):
-        return Link(f"Go to the versions and aliases of {model}", f"/models/{model}")
-    return Link("Go to the models", "/")
+    return _WHOLE_MESSAGES.get(problem.code, cause).removeprefix("instances[0]: ")  # A form has only one row.

@@ -3,7 +3,7 @@
 const form = document.querySelector("form[data-draft]");
 const address = new URL(form.getAttribute("action"), location);
 const id = new URLSearchParams(location.search).get("draft") ?? crypto.getRandomValues(new Uint32Array(2)).join("");
-const key = `${address.pathname} ${id}`;
+const key = `${address.pathname}${address.searchParams.has("paste") ? " paste" : ""} ${id}`;
 
 function save() {
   sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(new FormData(form))));

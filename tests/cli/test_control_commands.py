@@ -25,7 +25,7 @@ def test_policies_holds_and_retention_are_set_and_the_journal_shows_them(server,
 
     printed("approve", name, "1", "--reject")
     assert "; rejected" in printed("list", name)
-    assert printed("show", name).endswith("Since that verdict: Rejected.")
+    assert printed("show", name).endswith("Concerns: Rejected.")
 
     hold = printed("hold", "--model", name, "--reason", "Inquiry")
     page = server.http.get(f"/models/{name}/controls").text

@@ -101,7 +101,7 @@ def show(
         report = client.fidelity(name, document.version)
         concerns = next(item.concerns for item in client.versions(name) if item.version == document.version)
     whole = document.model_dump(mode="json") | {"fidelity": report, "concerns": concerns}
-    since = f"\n\nSince that verdict: {'. '.join(concerns)}." if concerns else ""
+    since = f"\n\nConcerns: {'. '.join(concerns)}." if concerns else ""
     typer.echo(json_text(whole) if as_json else version_text(document, report) + since)
 
 

@@ -52,7 +52,7 @@ class VersionSummary(VersionRecord):
     aliases: list[str] = Field(examples=[["production"]])
     withdrawn: bool
     concerns: list[str] = Field(
-        default=[], description="What has been found against it since `grade`, in words.", examples=[["Rejected"]]
+        default=[], description="What stands against it besides `grade`, in words.", examples=[["Rejected"]]
     )
 
 

@@ -17,6 +17,7 @@ from treestill._base.errors import NO_MODEL_FILE, DataError, LimitError, ModelEr
 from treestill._explain.codes import ReasonTable
 from treestill._explain.comparing import Score
 from treestill._explain.facts import Facts, Remarks
+from treestill._explain.figures import TARGET_ALREADY_MET
 from treestill._explain.format_3 import Format3
 from treestill._explain.shapes import Trust
 from treestill._tables.column import Column
@@ -25,7 +26,6 @@ from treestill._tables.misspellings import Spellcheck
 from treestill._tree.document import Label
 from treestill._tree.frozen import FrozenTree
 
-TARGET_ALREADY_MET = "The row already meets the counterfactuals' target, so nothing need change."
 _CELLS_AT_ONCE = 12_000
 _CHARACTERS_A_CALL = 1000  # A call carries its row's texts, so one with a long text counts as many.
 _PURGED = "The version's background rows have been purged, so these attributions have wider errors."

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from treestill._attribute.counterfactuals.request import Counterfactual
 from treestill._base.wording import listed
-from treestill._explain.explainer import TARGET_ALREADY_MET
 from treestill._explain.reasons import SURE_ERRORS, background_words, spell_value
 from treestill._tree.frozen import FrozenTree
 
+TARGET_ALREADY_MET = "The row already meets the counterfactuals' target, so nothing need change."
 _REVIEW_CAUSES = {
     "unanswered": "The model cannot take this row, so it has no reasons.",
     "unfamiliar": "The row is unlike the reference rows and the model was not asked, so its reasons are rough.",

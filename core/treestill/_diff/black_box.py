@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from treestill._attribute.attributor import Attributor
+from treestill._attribute.ensemble.attributor import EnsembleAttributor
 from treestill._base.arrays import Columns, Floats, spread_of, take
 from treestill._base.config import Config
 from treestill._diff.shapes import BlackBoxChange, ChangedEffect, Region, RelianceChange
-from treestill._diff.shifts import Answers
+from treestill._diff.shifts import Answers, share_changes
 from treestill._fit.fitting import fit_tree
 from treestill._report.leaves import rules_of
-from treestill._report.probing import Shuffles, as_shares, ask_what_if, noise_of, swapped
+from treestill._report.probing import Shuffles, as_shares, ask_what_if, noise_of, swapped, units_of
 from treestill._report.rows import Rows, members
 from treestill._report.version import RunningVersion
 from treestill._tables.schema import Schema, describe_features
@@ -24,6 +26,7 @@ _MOST_FEATURES = 100
 _SMALLEST_PROBABILITY = 1e-7
 _MOST_CERTAIN_ROWS = 0.05
 _SHUFFLED_IN_ALL, _LEAST_SHUFFLED, _MOST_SHUFFLED = 20_000, 30, 2_000
+_ROWS_ATTRIBUTED = 1_000
 
 
 def black_box_change(
@@ -134,8 +137,13 @@ def _changed_effects(
     return [{"feature": name, "share": part / total} for name, part in ranked if part > 1e-4 * total]
 
 
-def reliance_change(versions: tuple[RunningVersion, RunningVersion], rows: tuple[Rows, Rows]) -> list[RelianceChange]:
-    """Return every feature of either model, the largest change first."""
+def reliance_change(
+    versions: tuple[RunningVersion, RunningVersion], rows: tuple[Rows, Rows], attributors: list[Attributor | None]
+) -> list[RelianceChange]:
+    """Return every feature of either model, the largest change first.
+
+    The shares come from the models' own trees, if both were read alike. Two proxies would differ even for one model.
+    """
     features = (versions[0].config.feature_groups or {}) | (versions[1].config.feature_groups or {})
     grouped = {column for columns in features.values() for column in columns}
     features |= {name: [name] for name in rows[1].columns | rows[0].columns if name not in grouped}
@@ -145,17 +153,24 @@ def reliance_change(versions: tuple[RunningVersion, RunningVersion], rows: tuple
         changes = [swapped(sample, columns) for columns in features.values()]
         return Shuffles(version.tree, sample, ask_what_if(version.black_box.predict, sample, changes))
 
+    def attributed(attributor: Attributor, version: RunningVersion, sample: Rows) -> Floats:
+        effects = attributor.shapley(sample.first(_ROWS_ATTRIBUTED).columns) / units_of(version.tree, sample.outputs)
+        # About their mean on these rows, so that another background is no change.
+        sizes = np.abs(effects - effects.mean(axis=0)).mean(axis=(0, 2))
+        by_name = dict(zip((group["name"] for group in attributor.legend.groups), sizes, strict=True))
+        return np.array([by_name.get(name, 0.0) for name in features])
+
     old, new = (shuffles_of(version, side.first(count)) for version, side in zip(versions, rows, strict=True))
-    shares = zip(features, as_shares(old.moves).tolist(), as_shares(new.moves).tolist(), strict=True)
-    changes: list[RelianceChange] = [
-        {
-            "feature": name,
-            "before": before,
-            "after": after,
-            "change": after - before,
-            "flipped_before": old.flipped(index),
-            "flipped_after": new.flipped(index),
-        }
-        for index, (name, before, after) in enumerate(shares)
+    amounts, read = [old.moves, new.moves], [one for one in attributors if isinstance(one, EnsembleAttributor)]
+    has_same_groups = all(
+        features.get(group["name"]) == group["columns"] for one in read for group in one.legend.groups
+    )
+    if len(read) == len(versions) and read[0].scale == read[1].scale and has_same_groups:
+        amounts = [*map(attributed, read, versions, rows)]
+    changes = share_changes(*(dict(zip(features, as_shares(own).tolist(), strict=True)) for own in amounts))
+    places = {name: at for at, name in enumerate(features)}
+    return [
+        {**one, "flipped_before": old.flipped(at), "flipped_after": new.flipped(at)}
+        for one in changes
+        for at in [places[one["feature"]]]
     ]
-    return sorted(changes, key=lambda entry: -abs(entry["change"]))

@@ -95,11 +95,12 @@ def diff(
     held_out: bool = False,
     owner: RunningVersion | None = None,
     attributing: tuple[Attributing, Attributing] | None = None,
+    with_reasons: bool = True,
 ) -> Diff:
     """Compare two versions on the rows of `data`, which is read as `owner` read its own. By default that is `after`.
 
     With `held_out`, `data` is the table that `owner` was distilled from, and only the rows that it held out count.
-    With `attributing`, their reasons are compared too.
+    With `attributing`, reliance uses the models' own trees, and unless `with_reasons` is off, reasons are compared too.
     """
     versions, owner = (before, after), owner or after
     rows, warnings = _same_rows(versions, owner, data, limits, held_out)
@@ -120,13 +121,15 @@ def diff(
         summary = list(black_box_summary(model, after.tree))
     if not (before.tree.classes and after.tree.classes):
         unavailable |= dict.fromkeys(("flipped_before", "flipped_after"), "A regressor has no labels.")
-    reasons = attributing and (order if isinstance(order, str) else reasons_change(versions, attributing, rows, order))
+    reasons = None
+    if attributing and with_reasons:
+        reasons = order if isinstance(order, str) else reasons_change(versions, attributing, rows, order)
     if isinstance(reasons, str):
         unavailable["reasons"] = reasons
     elif reasons:
         summary += reasons_summary(reasons)
     can_be_asked = before.can_be_asked and after.can_be_asked
-    reliance = reliance_change(versions, rows) if can_be_asked else []
+    reliance = reliance_change(versions, rows, [own.attributor for own in attributing or ()]) if can_be_asked else []
     against_truth = _accuracy_change(versions, scored, owner.config)
     if isinstance(against_truth, str):
         unavailable["accuracy"] = against_truth

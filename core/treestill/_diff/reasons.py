@@ -1,6 +1,6 @@
 """Would a row be given other reasons? Each version explains the same rows, as it would for a request."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from treestill._attribute.attributed import NONE
 from treestill._attribute.attributor import Attributor
 from treestill._attribute.walks import Walker
-from treestill._base.arrays import Floats, Mask
+from treestill._base.arrays import Floats
 from treestill._base.errors import ModelError
 from treestill._base.limits import Limits
 from treestill._diff.shapes import ReasonsChange
 from treestill._explain.codes import ReasonTable
 from treestill._explain.explainer import Asked, Explainer, Oracle
+from treestill._report.probing import units_of
 from treestill._report.rows import Rows
 from treestill._report.version import RunningVersion
 from treestill._tables.instances import InstanceReader, Instances
@@ -21,7 +22,6 @@ from treestill._tree.document import Label
 
 _MOST_ROWS, _LEAST_ROWS, _CALLS_IN_ALL, _CELLS_IN_ALL = 1_000, 200, 300_000, 100_000
 _MOST_MOVES = 10
-_ROWS_IF_PURGED = 1_000
 # Each of a row's many effects is tested, and the errors are themselves estimates.
 _ERRORS_OF_NOISE = 4.0
 _ROUNDING = 1e-4
@@ -64,28 +64,29 @@ def reasons_change(
         )
     except ModelError as error:
         return f"A black box failed while its reasons were sought ({error.code})."
-    is_real = _beyond_noise(old, new, order)
+    real = _real_shares(old, new, order, units_of(versions[1].tree, rows[1].outputs))
     pairs = list(zip(old.codes, new.codes, strict=True))
-    first = is_real & [before[:1] != after[:1] for before, after in pairs]
-    whole = is_real & [set(before) != set(after) for before, after in pairs]
-    moves = Counter((next(iter(old.codes[at]), None), next(iter(new.codes[at]), None)) for at in np.flatnonzero(first))
+    first = real * [before[:1] != after[:1] for before, after in pairs]
+    whole = real * [set(before) != set(after) for before, after in pairs]
+    moves: dict[tuple[str | None, str | None], float] = defaultdict(float)
+    for at in np.flatnonzero(first):
+        moves[next(iter(old.codes[at]), None), next(iter(new.codes[at]), None)] += first[at]
+    commonest = sorted(moves.items(), key=lambda move: -move[1])[:_MOST_MOVES]
     members = {label: np.array([own == label for own in new.decisions]) for label in versions[1].tree.classes or ()}
     return {
         "n": count,
-        "first_changed": float(first.mean()),
-        "set_changed": float(whole.mean()),
+        "first_changed": _share(first),
+        "set_changed": _share(whole),
         "by_class": [
             {
                 "class": label,
                 "n": int(own.sum()),
-                "first_changed": float(first[own].mean()) if own.any() else None,
-                "set_changed": float(whole[own].mean()) if own.any() else None,
+                "first_changed": _share(first[own]) if own.any() else None,
+                "set_changed": _share(whole[own]) if own.any() else None,
             }
             for label, own in members.items()
         ],
-        "moves": [
-            {"before": was, "after": now, "share": n / count} for (was, now), n in moves.most_common(_MOST_MOVES)
-        ],
+        "moves": [{"before": was, "after": now, "share": round(n) / count} for (was, now), n in commonest if round(n)],
     }
 
 
@@ -103,20 +104,29 @@ def _tell(version: RunningVersion, means: Attributing, rows: Rows) -> _Told:
         [names[at] if code == NONE else coded[code].code for at, code in zip(*own, strict=True) if at != NONE]
         for own in zip(figures["code_features"].tolist(), figures["codes"].tolist(), strict=True)
     ]
-    # The background is a sample too, which the errors leave out: another seed draws other rows.
-    effects, drawn = figures["effects"], len(means.walker.background.scores) if means.walker else _ROWS_IF_PURGED
-    variances = figures["errors"] ** 2 + (effects.var(axis=0) + effects**2) / drawn
-    variances += (_ROUNDING * np.abs(effects).max(axis=(1, 2), keepdims=True)) ** 2
+    effects = figures["effects"]
+    variances = figures["errors"] ** 2 + (_ROUNDING * np.abs(effects).max(axis=(1, 2), keepdims=True)) ** 2
     by_feature = (dict(zip(names, part.swapaxes(0, 1), strict=True)) for part in (effects, variances))
     return _Told(list(version.tree.labels(rows.outputs)), codes, *by_feature)
 
 
-def _beyond_noise(old: _Told, new: _Told, order: list[int]) -> Mask:
-    """Mark the rows whose decision changed, or of which some effect moved further than sampling can move it."""
-    is_real = np.array([before != after for before, after in zip(old.decisions, new.decisions, strict=True)])
-    nothing = np.zeros((len(is_real), len(order)))
-    for name in old.effects | new.effects:
-        moved = new.effects.get(name, nothing) - old.effects.get(name, nothing)[:, order]
-        variance = new.variances.get(name, nothing) + old.variances.get(name, nothing)[:, order]
-        is_real |= (moved**2 > _ERRORS_OF_NOISE**2 * variance).any(axis=1)
-    return is_real
+def _real_shares(old: _Told, new: _Told, order: list[int], units: Floats) -> Floats:
+    """Return, for each row, how much of a change in its reasons is real: from 0 to 1.
+
+    All of it is, if its decision changed or an effect moved further than sampling can move it. The other rows' moves
+    are part noise. But a row's effects add up to its output, so the sum of their moves has none, and shows how large
+    the real moves are. The chance that a move swaps two reasons is in proportion to its size.
+    """
+    names, nothing = old.effects | new.effects, np.zeros((len(old.codes), len(order)))
+    moves = np.array([new.effects.get(name, nothing) - old.effects.get(name, nothing)[:, order] for name in names])
+    noise = np.array([new.variances.get(name, nothing) + old.variances.get(name, nothing)[:, order] for name in names])
+    is_clear = np.array([before != after for before, after in zip(old.decisions, new.decisions, strict=True)])
+    is_clear |= (moves**2 > _ERRORS_OF_NOISE**2 * noise).any(axis=(0, 2))
+    unclear = moves[:, ~is_clear] / units
+    real, seen = np.linalg.norm(unclear.sum(axis=0)), np.linalg.norm(unclear)
+    return np.where(is_clear, 1.0, min(float(real / seen), 1.0) if seen else 0.0)
+
+
+def _share(counts: Floats) -> float:
+    """Of whole rows, so that what is left of rounding is 0."""
+    return round(counts.sum()) / len(counts)

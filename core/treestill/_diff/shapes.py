@@ -59,7 +59,7 @@ class ImportanceChange(TypedDict):
 
 
 class RelianceChange(ImportanceChange):
-    """A feature's share of how far shuffling moves each black box, and of each one's decisions that it flips."""
+    """A feature's share of what each black box relies on, and of each one's decisions that shuffling it flips."""
 
     flipped_before: float | None
     flipped_after: float | None

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from treestill._base.arrays import Floats, Indices
-from treestill._diff.shapes import Shift
+from treestill._diff.shapes import ImportanceChange, Shift
 from treestill._tree.frozen import FrozenTree
 
 
@@ -21,6 +21,15 @@ def output_order(before: FrozenTree, after: FrozenTree) -> list[int] | str:
         # Exporters name a regressor's outputs as they please.
         return list(range(len(new)))
     return f"The {'classes' if after.classes else 'outputs'} changed from {old!r:.200} to {new!r:.200}."
+
+
+def share_changes(before: dict[str, float], after: dict[str, float]) -> list[ImportanceChange]:
+    """Return every feature of either, the largest change first. What is left of rounding is no change."""
+    shares = ((name, before.get(name, 0.0), after.get(name, 0.0)) for name in after | before)
+    changes: list[ImportanceChange] = [
+        {"feature": name, "before": old, "after": new, "change": round(new - old, 8) + 0.0} for name, old, new in shares
+    ]
+    return sorted(changes, key=lambda entry: -abs(entry["change"]))
 
 
 @dataclass(frozen=True)

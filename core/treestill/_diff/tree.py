@@ -7,7 +7,7 @@ import numpy as np
 
 from treestill._base.arrays import Floats
 from treestill._diff.shapes import ImportanceChange, SignChange, SplitChange, TreeChange
-from treestill._diff.shifts import Answers
+from treestill._diff.shifts import Answers, share_changes
 from treestill._report.importance import ROWS_FOR_EFFECTS, effects_of, importances
 from treestill._report.leaves import LEAST_ROWS_TO_JUDGE
 from treestill._report.rows import Rows, Scored, members
@@ -99,11 +99,7 @@ def _importance_changes(versions: tuple[RunningVersion, RunningVersion], samples
         {entry["feature"]: entry["share"] for entry in importances(version.tree, rows, version.report["spread"])}
         for version, rows in zip(versions, samples, strict=True)
     )
-    shares = ((name, before.get(name, 0.0), after.get(name, 0.0)) for name in after | before)
-    changes: list[ImportanceChange] = [
-        {"feature": name, "before": old, "after": new, "change": new - old} for name, old, new in shares
-    ]
-    return sorted(changes, key=lambda entry: -abs(entry["change"]))
+    return share_changes(before, after)
 
 
 def _sign_changes(trees: tuple[FrozenTree, FrozenTree], samples: list[Rows], order: list[int]) -> list[SignChange]:

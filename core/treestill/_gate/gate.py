@@ -19,16 +19,8 @@ Bound = Literal["min", "max", "max_drop"]
 _BOUNDS: tuple[Bound, ...] = ("min", "max", "max_drop")
 _LOWER_IS_BETTER = {"rmse", "nrmse", "mae", "p95_error", "max_error", "brier"}
 _HIGHER_IS_BETTER = {
-    "r2",
-    "agreement",
-    "macro_f1",
-    "within_tolerance",
-    "recall",
-    "precision",
-    "accuracy",
-    "auc",
-    "ks",
-    "deviance_explained",
+    *("r2", "agreement", "macro_f1", "within_tolerance", "recall", "precision"),
+    *("accuracy", "auc", "ks", "deviance_explained"),
 }
 # For each section of a report that max_drop takes, where a diff has it for both versions.
 _IN_A_DIFF = {"holdout": "fidelity", "accuracy": "accuracy"}

@@ -73,11 +73,7 @@ def diff_bodies(
     owned = before.files if on_earlier_rows else files
     role = measuring_role(owned)
     table, limits = local_copy(workshop, owned[role]), workshop.settings.limits
-    means = (
-        (_attributing(workshop, before.model, before), _attributing(workshop, before.model, after))
-        if with_reasons
-        else None
-    )
+    means = _attributing(workshop, before.model, before), _attributing(workshop, before.model, after)
     with running_version(workshop, before, before.files) as old, running_version(workshop, after, files) as new:
         try:
             return diff(
@@ -88,6 +84,7 @@ def diff_bodies(
                 held_out=role == "data",
                 owner=old if on_earlier_rows else new,
                 attributing=means,
+                with_reasons=with_reasons,
             )
         except DataError as error:
             if not (apart := columns_apart(before, after)):

@@ -7,8 +7,14 @@ import zipfile
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
+import pandas as pd
+import pytest
+
+from tests.app.make_release_databases import RELEASES, TEST_KEY
+from tests.app.test_releases import FIRST, host, opened
 from tests.support import samples
-from treestill._evidence import SigningKey, standing_when_stored
+from tests.support.marks import on_both_databases
+from treestill._evidence import SigningKey, standing_when_stored, verify_export
 
 ROWS = samples.loan_rows(3)
 RISKY = {"age": 25, "income": 60.0, "debt": 0.9, "home": "own"}
@@ -56,6 +62,45 @@ def test_each_record_keeps_the_standing_that_its_version_had(server, client, nam
     client.save_batch(job, tmp_path / "batch.jsonl")
     first = json.loads((tmp_path / "batch.jsonl").read_text().splitlines()[0])
     assert first["version_standing"] == made[-1]["version_standing"]
+    for form, read in {"csv": pd.read_csv, "parquet": pd.read_parquet}.items():
+        client.save_batch(job, tmp_path / f"batch.{form}")
+        flat = read(tmp_path / f"batch.{form}").filter(like="version_standing_")
+        assert flat.to_numpy().tolist() == [["rejected", "failed", True]] * 20
+
+
+@on_both_databases
+def test_a_rejection_on_one_server_is_known_at_once_on_another(deployment):
+    one, other = deployment.host(), deployment.host(workers=0)
+    one.distil("loans")
+    for decision in ("approved", "rejected"):
+        one.post("/v1/models/loans/trees/1/approvals", decision=decision)
+        assert other.explain("loans", ROWS[:1], "1")[0]["version_standing"]["approval"] == decision
+
+
+@on_both_databases
+@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+def test_an_earlier_releases_records_get_their_standing_from_the_journal(deployment, release):
+    expected = opened(deployment, release)
+    server, path = host(deployment, expected, workers=0), "/v1/explanations/export?format="
+    lines, signed = (server.http.get(path + form).content.splitlines(keepends=True) for form in ("jsonl", "signed"))
+    assert verify_export(signed, [TEST_KEY.public])["faults"] == []
+    stored = {line["id"]: line for line in map(json.loads, signed[1:-1]) if line["status"] == "stored"}
+    standings = {one["id"]: one["version_standing"] for one in map(json.loads, lines)}
+    assert standings == {own: line["version_standing"] for own, line in stored.items()}
+    for own, line in zip(standings, lines, strict=True):
+        text = server.http.get(f"/v1/explanations/{own}").content
+        assert line.startswith(text[:-1] + b',"version_standing":{') and stored[own]["explanation"] == json.loads(text)
+
+    kept = expected["kept"]["path"]
+    bundle = deployment.directory / "bundle.json"
+    bundle.write_bytes(server.http.get(f"{kept}/bundle").content)
+    verified = json.loads(deployment.run("verify", bundle, "--json").stdout)
+    assert verified["version_standing"] == standings[kept.rpartition("/")[2]]
+    approval = None if release == FIRST else "approved"  # The first release had no approvals.
+    assert verified["version_standing"] == {"approval": approval, "gate": "passed", "waived": False}
+    for download in (one for one in expected.get("downloads", ()) if "/explanations" in one):
+        flat = pd.read_csv(io.BytesIO(server.http.get(download.replace("jsonl", "csv")).content))
+        assert flat.filter(like="version_standing_").to_numpy().tolist() == [["approved", "passed", False]] * 3
 
 
 def test_a_statement_has_the_tables_words_and_nothing_that_it_withholds(server, client, name, tmp_path):

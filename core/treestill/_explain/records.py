@@ -136,7 +136,7 @@ class Recorder:
         """Return only the members that a flat file shows."""
         letters, version = self._wording.letters(facts), self._version["version"]
         for letter, heading in zip(letters, headings, strict=True):
-            letter["id"], letter["prediction_id"], letter["version"] = heading.id, heading.prediction_id, version
+            letter.update(heading.stamp, id=heading.id, prediction_id=heading.prediction_id, version=version)
         return letters
 
     def _opening(self, heading: Heading, metadata: Any) -> dict[str, Any]:

@@ -10,13 +10,15 @@ import orjson
 from treestill._render import write_csv
 from treestill_service._batches.queries import explained_rows, rejected_rows, score_output_of
 from treestill_service._batches.shapes import TableFormat
+from treestill_service._explanations.packing import Dossier
 from treestill_service._platform.database.bodies import members_of, texts_of
-from treestill_service._platform.database.connections import Database
+from treestill_service._platform.service import Service
 
 Rows = Iterator[list[dict[str, Any]]]
 
 _RANKS = range(1, 5)
 _ROWS_PER_GROUP = 10_000
+_STANDING = {"approval": "string", "gate": "string", "waived": "bool"}
 # Each column's Arrow type. A class is text, so that the file has one shape for every model.
 _COLUMNS = {
     "row": "int64",
@@ -34,29 +36,27 @@ _COLUMNS = {
     "warnings": "string",
     "version": "int64",
     "explanation_id": "string",
+    **{f"version_standing_{name}": kind for name, kind in _STANDING.items()},
 }
 _REJECTION_COLUMNS = {"row": "int64", "prediction_id": "string", "detail": "string"}
 
 
-def explanations_file(database: Database, job_id: str, form: TableFormat) -> Iterator[bytes]:
+def explanations_file(service: Service, job_id: str, form: TableFormat) -> Iterator[bytes]:
     """JSON Lines has each explanation whole, as it is stored. The others are flat."""
     if form == "jsonl":
-        return (
-            "".join(f"{body}\n" for _, body in part).encode() for part in explained_rows(database, job_id, texts_of)
-        )
-    output, parts = (
-        score_output_of(database, job_id),
-        explained_rows(database, job_id, partial(members_of, which="letters")),
-    )
-    rows = ([flat_row(number, body, output) for number, body in part] for part in parts)
+        texts = explained_rows(service.database, job_id, texts_of)
+        return ("".join(f"{body}\n" for _, body in part).encode() for part in texts)
+    output, dossier = score_output_of(service.database, job_id), Dossier(service)
+    parts = explained_rows(service.database, job_id, partial(members_of, which="letters"))
+    rows = ([_flat_row(number, body, output, dossier) for number, body in part] for part in parts)
     return _WRITERS[form](_COLUMNS, rows)
 
 
-def rejections_file(database: Database, job_id: str, form: TableFormat) -> Iterator[bytes]:
-    return _WRITERS[form](_REJECTION_COLUMNS, rejected_rows(database, job_id))
+def rejections_file(service: Service, job_id: str, form: TableFormat) -> Iterator[bytes]:
+    return _WRITERS[form](_REJECTION_COLUMNS, rejected_rows(service.database, job_id))
 
 
-def flat_row(number: int, body: Mapping[str, Any], output: int) -> dict[str, Any]:
+def _flat_row(number: int, body: Mapping[str, Any], output: int, dossier: Dossier) -> dict[str, Any]:
     """The decision and the score are never the tree's: without the black box's or production's, they are empty."""
     answer, production = body["black_box"] or body["production"], body["production"]
     count = 0 if body["attributions"] else len(body["reason_features"])
@@ -75,6 +75,7 @@ def flat_row(number: int, body: Mapping[str, Any], output: int) -> dict[str, Any
         "warnings": " ".join([*caveats, *body["warnings"]]) or None,
         "version": body["version"],
         "explanation_id": body["id"],
+        **{f"version_standing_{name}": value for name, value in (dossier.standing_if_known(body) or {}).items()},
     }
     for code in body["reason_codes"]:
         rank = code["rank"]
@@ -112,7 +113,7 @@ def _as_parquet(columns: Mapping[str, str], parts: Rows) -> Iterator[bytes]:
     import pyarrow as pa  # Serving does without it otherwise.
     import pyarrow.parquet as pq
 
-    schema, sink = pa.schema(columns.items()), _Sink()
+    schema, sink = pa.schema(columns.items()), io.BytesIO()
     with pq.ParquetWriter(sink, schema) as writer:
         group: list[Any] = []
         for rows in parts:
@@ -120,27 +121,16 @@ def _as_parquet(columns: Mapping[str, str], parts: Rows) -> Iterator[bytes]:
             if sum(map(len, group)) >= _ROWS_PER_GROUP:
                 writer.write_table(pa.Table.from_batches(group, schema))
                 group.clear()
-                yield sink.drained()
+                yield _drained(sink)
         writer.write_table(pa.Table.from_batches(group, schema))
-    yield sink.drained()
+    yield _drained(sink)
 
 
-class _Sink(io.RawIOBase):
-    """Keeps what is written only until it is taken."""
-
-    def __init__(self) -> None:
-        self._held = bytearray()
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, content: Any) -> int:
-        self._held += content
-        return len(content)
-
-    def drained(self) -> bytes:
-        held, self._held = self._held, bytearray()
-        return bytes(held)
+def _drained(sink: io.BytesIO) -> bytes:
+    """The writer counts its own position, so what has been sent need not be kept."""
+    held = sink.getvalue()
+    sink.truncate(sink.seek(0))
+    return held
 
 
 _WRITERS = {"csv": _as_csv, "jsonl": _as_json_lines, "parquet": _as_parquet}

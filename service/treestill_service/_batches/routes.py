@@ -74,8 +74,8 @@ def _download(
     what: str,
     write: Callable[..., Iterator[bytes]],
 ) -> Response:
-    database = service_of(request).database
-    job = ended_batch(database, principal, job_id)
+    service = service_of(request)
+    job = ended_batch(service.database, principal, job_id)
     partial = "" if job.status == "succeeded" else "-incomplete"
     headers = {"Content-Disposition": f'attachment; filename="{job.model}-{job.id}-{what}{partial}.{form}"'}
-    return StreamingResponse(write(database, job.id, form), 200, headers, _MEDIA_TYPES[form])
+    return StreamingResponse(write(service, job.id, form), 200, headers, _MEDIA_TYPES[form])

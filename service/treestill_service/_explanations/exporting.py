@@ -1,5 +1,6 @@
 """Stored explanations as a file: flat, whole, or signed so that none can be left out."""
 
+import contextlib
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,9 +33,22 @@ _COLUMNS = (
 )
 
 
-def as_json_lines(batches: Iterable[list[str]]) -> Iterator[str]:
+def as_json_lines(service: Service, batches: Iterable[list[str]]) -> Iterator[str]:
+    """A record that lacks its standing gets it as a last member, after the very text that was stored."""
+    dossier = Dossier(service)
     for bodies in batches:
-        yield "".join(f"{body}\n" for body in bodies)
+        added = ((body, _missing_standing(dossier, body)) for body in bodies)
+        yield "".join(
+            f"{body[:-1]},{orjson.dumps(more).decode()[1:]}\n" if more else f"{body}\n" for body, more in added
+        )
+
+
+def _missing_standing(dossier: Dossier, body: str | bytes) -> dict[str, Any]:
+    """Return the member that an earlier release did not store, or none. A damaged body gets none."""
+    with contextlib.suppress(ValueError, TypeError):
+        if "version_standing" not in (explanation := orjson.loads(body)):
+            return {"version_standing": dossier.standing_if_known(explanation)}
+    return {}
 
 
 def as_csv(service: Service, batches: Iterable[list[str]]) -> Iterator[str]:
@@ -69,7 +83,7 @@ def signed_export(service: Service, search: Search) -> Iterator[bytes]:
 
 def _lines(service: Service, search: Search, checkpoint: Checkpoint, key: SigningKey) -> Iterator[bytes]:
     """The whole journal is hashed on the way: an entry that was edited out of the filter would otherwise go unseen."""
-    filters = _filters(search)
+    filters, dossier = _filters(search), Dossier(service)
     heading = {"signed_export": 1, "filters": filters, "public_key": key.public.pem}
     opening = orjson.dumps(heading, option=orjson.OPT_APPEND_NEWLINE)
     digest, frontier, counts, after = hashlib.sha256(opening), Frontier(), Counter[str](), 0
@@ -83,6 +97,9 @@ def _lines(service: Service, search: Search, checkpoint: Checkpoint, key: Signin
         after = batch[-1].seq
         for entry in batch:
             frontier.append(leaf_of(entries.entry_document(entry)))
+        for line in lines:  # Not in the snapshot, as this may take a connection of its own.
+            if body := line.get("explanation"):
+                line |= {"explanation": orjson.Fragment(body), **_missing_standing(dossier, body)}
         counts.update(line["status"] for line in lines)
         text = b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)
         digest.update(text)
@@ -111,7 +128,7 @@ def _account_for(connection: Connection, search: Search, batch: Sequence[entries
             if record.body is None and (deletion := deletions.get(f"explanation:{subject}")):
                 line |= {"status": "erased", "record": record.fields, **deletion.summary}
             elif record.body is not None and entries.fits_body(entry, record.body):
-                line |= {"status": "stored", "explanation": orjson.Fragment(record.body)}
+                line |= {"status": "stored", "explanation": record.body}
             yield line
 
 

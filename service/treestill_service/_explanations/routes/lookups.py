@@ -105,7 +105,7 @@ def _export(request: Request, form: str, search: Search) -> Response:
     if form == "signed":
         return StreamingResponse(signed_export(service, search), 200, _saved_as(f"{name}.jsonl"), _FORMS["jsonl"])
     bodies = search.bodies(service.database)
-    lines = as_csv(service, bodies) if form == "csv" else as_json_lines(bodies)
+    lines = (as_csv if form == "csv" else as_json_lines)(service, bodies)
     return StreamingResponse(lines, 200, _saved_as(name), _FORMS[form])
 
 

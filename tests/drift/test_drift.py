@@ -14,8 +14,17 @@ from tests.support.api import problem
 from tests.support.deployment import eventually
 from tests.support.marks import on_both_databases
 from tests.support.samples import loan_rows, loan_table
+from treestill._drift import RowCounter
+from treestill_service._batches import queries as batch_queries
 from treestill_service._drift import measuring as measure_drift
+from treestill_service._drift import watching
+from treestill_service._drift.shapes import Selection
 from treestill_service._explanations import explaining
+from treestill_service._governance import gating
+from treestill_service._journal.notary import Notary
+from treestill_service._platform.jobs.children import Workshop
+from treestill_service._platform.problems import Problem
+from treestill_service._versions.queries.versions import find_version
 
 MONDAY = datetime(2026, 3, 2, 9, tzinfo=UTC)
 NO_DRIFT = [{"metric": "drift.drifted", "max": 0}]
@@ -151,6 +160,36 @@ def test_a_batch_that_keeps_one_class_neither_raises_nor_clears_an_alarm(server,
     assert after_a_batch(7)["drifted"]
 
 
+def test_a_file_or_a_request_is_judged_whole_and_a_running_batch_not_yet(server, client, name, tmp_path):
+    def found():
+        return tuple(map(client.drift(name).get, ("drifted", "n")))
+
+    server.distil(name)
+    by_income = loan_table(2050, 3).sort_values("income").drop(columns="region")
+    client.wait(client.submit_batch(name, by_income.to_csv(index=False).encode(), calls=0))
+    assert found() == (False, 2050)
+    server.explain(name, loan_rows(3, 4), calls=0)
+    server.explain(name, by_income[::4].to_dict("records"), calls=0)
+    server.explain(name, loan_rows(90, 5), calls=0)
+    assert found() == (False, 2656)
+
+    job = client.wait(client.submit_batch(name, json.dumps(poorer(1200, 6)).encode(), calls=0))
+    with mock.patch.object(batch_queries, "UNFINISHED", ("succeeded",)):
+        with server.runtime.database.read() as connection:
+            version = find_version(connection, name, "1")
+        workshop = Workshop(server.runtime.settings, server.runtime.database, tmp_path, None)
+        early = measure_drift.stored_drift(workshop, version, Selection(), 10_000)
+    assert (early["drifted"], early["n"], "3,250 rows will count" in early["summary"]) == (False, 606, True)
+    assert found() == (True, job.batch.explained)
+
+    # A gate counts all that waits, however few rows' reasons a request can afford.
+    for seed in range(3):
+        server.explain(name, loan_rows(1000, seed + 7), calls=0)
+    server.runtime[Notary].seal()
+    with mock.patch.object(RowCounter, "most_rows", 1):
+        assert gating._drift(workshop, version, None)[0]["counted"] == 6856
+
+
 @on_both_databases
 def test_an_alarm_starts_unasked_keeps_its_date_and_ends_with_enough_rows(deployment):
     def alarms():
@@ -173,9 +212,22 @@ def test_an_alarm_starts_unasked_keeps_its_date_and_ends_with_enough_rows(deploy
     assert after(4, loan_rows(200, 7)) == (None, 803, 0)
     assert eventually(lambda: alarms()[1:] and alarms(), 30) == [True, False]
 
-    server = deployment.host(drift_seconds=0.1)
+    # Two servers watch, and each is too busy at its first try.
+    refused, measure = set(), watching.measure_drift
+
+    def busy_at_first(service, *arguments):
+        if id(service) not in refused:
+            refused.add(id(service))
+            raise Problem(429, "too_many_analyses", "Too many analyses are waiting.")
+        return measure(service, *arguments)
+
     server.explain("watched", poorer(200, 8), calls=0)
-    eventually(lambda: alarms() == [True, False, True])
+    with mock.patch.multiple(watching, measure_drift=busy_at_first, _REST_PER_SECOND=0):
+        for _ in range(2):
+            deployment.host(drift_seconds=0.1, workers=0)
+        eventually(lambda: len(refused) == 2 and alarms() == [True, False, True])
+        server.explain("watched", loan_rows(200, 9), calls=0)
+        eventually(lambda: alarms() == [True, False, True, False])
     key = deployment.directory / "public.pem"
     key.write_text(deployment.query("SELECT pem FROM signing_keys")[0][0])
     assert deployment.run("audit", "--public-key", key).returncode == 0

@@ -9,7 +9,7 @@ from treestill._base.limits import Limits
 from treestill._base.wording import percent
 from treestill._blackbox.scored_box import read_with_answers
 from treestill._drift.histograms import RowCounter
-from treestill._drift.judging import DriftJudge
+from treestill._drift.judging import DriftJudge, psi
 from treestill._drift.shapes import Drift, Evaluation
 from treestill._report.accuracy import accuracy
 from treestill._report.gathering import copy_warnings, overlap_findings
@@ -73,7 +73,8 @@ def evaluate(
     unavailable = {"accuracy": against_truth} if isinstance(against_truth, str) else {}
     if coverage is None:
         unavailable["interval_coverage"] = "This version has no intervals, as it had too few held-out rows."
-    moved, psi = sum(abs(leaf["shift"]) for leaf in leaves) / 2, _psi(leaves, metrics["n"])
+    moved = sum(abs(leaf["shift"]) for leaf in leaves) / 2
+    leaf_psi = psi(*np.array([(leaf["reference_share"], leaf["metrics"]["n"]) for leaf in leaves]).T)
     _, outliers = find_outliers(scored.rows, "table", version.tree.classes is None)
     far = [f"{outliers_in_words(outliers)} Such a row counts here, and may rule the figures."] if outliers else []
     warnings += [*far, *copy_warnings(asked, "table")]
@@ -89,7 +90,7 @@ def evaluate(
         *fit_findings(metrics, version.tree),
         *part_findings(leaves, groups),
         *answer_findings(len(scored.rows) / len(asked)),
-        *_change_findings(version, metrics, coverage, moved, psi),
+        *_change_findings(version, metrics, coverage, moved, leaf_psi),
         *reliance_findings(version.report.get("reliance", ()), ()),
         *([] if version.can_be_asked else [UNCHECKED_REASONS]),
         # New rows do not make false reasons true.
@@ -101,7 +102,7 @@ def evaluate(
         "metrics": metrics,
         "interval_coverage": coverage,
         "leaf_shift": moved,
-        "leaf_psi": psi,
+        "leaf_psi": leaf_psi,
         "leaves": leaves,
         "groups": groups,
         "accuracy": None if isinstance(against_truth, str) else against_truth,
@@ -146,13 +147,6 @@ def _leaf_shifts(version: RunningVersion, scored: Scored, whole: Metrics, rng: n
     return shifts
 
 
-def _psi(leaves: list[LeafShift], count: int) -> float:
-    """The population stability index. An empty leaf counts as half a row, which keeps the logarithm finite."""
-    before, after = np.array([(leaf["reference_share"], leaf["share"]) for leaf in leaves]).T
-    after = np.where(after > 0, after, np.minimum(0.5 / count, before))
-    return float(((after - before) * np.log(after / before)).sum())
-
-
 def _coverage(version: RunningVersion, scored: Scored) -> float | None:
     radii = {leaf["leaf"]: leaf["radius"] for leaf in version.report["leaves"]}
     if None in radii.values():
@@ -163,15 +157,15 @@ def _coverage(version: RunningVersion, scored: Scored) -> float | None:
 
 
 def _change_findings(
-    version: RunningVersion, metrics: Metrics, coverage: float | None, moved: float, psi: float
+    version: RunningVersion, metrics: Metrics, coverage: float | None, moved: float, leaf_psi: float
 ) -> Iterator[Finding]:
     if metrics["n"] < FEW_ROWS:
         return
     # Chance alone gives a PSI of about (leaves - 1) / rows.
-    if psi > _LARGE_PSI + 2 * (version.tree.n_leaves - 1) / metrics["n"]:
+    if leaf_psi > _LARGE_PSI + 2 * (version.tree.n_leaves - 1) / metrics["n"]:
         share = percent(moved, in_prose=True)
         text = f"These rows are unlike the reference rows: {share} would have to change leaf to match them"
-        yield Finding("good", f"{text} (PSI {psi:.2f}). Consider distilling again.")
+        yield Finding("good", f"{text} (PSI {leaf_psi:.2f}). Consider distilling again.")
     if coverage is not None and coverage < _LEAST_COVERAGE:
         yield Finding(
             "fair",

@@ -5,12 +5,7 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 from treestill._report.section_shapes import Replacement
-from treestill._report.shapes import (
-    Grouping,
-    LeafShift,
-    Metrics,
-    Verdict,
-)
+from treestill._report.shapes import Grouping, LeafShift, Metrics, Verdict
 from treestill._report.truth_shapes import Accuracy
 from treestill._tree.document import Label
 

@@ -184,7 +184,6 @@ def _know_teams_and_people() -> None:
 def _watch_drift() -> None:
     op.execute("DELETE FROM drift_blocks")
     op.execute("UPDATE drift_cursors SET seq = 0, finding = replace(finding, '_lately', '')")
-    op.add_column("drift_blocks", sa.Column("chosen", sa.Boolean))
     _create_records(
         "drift_alarms", _required("id", Name), _version_of("drift_alarms"), _required("drifted", sa.Boolean)
     )

@@ -187,11 +187,22 @@ def _added(batch: Batch, result: PartResult) -> Batch:
     return batch
 
 
-def parts_chosen_by_class(connection: sa.Connection, first_ids: Collection[str]) -> set[str]:
-    """Return those of these ids that begin a part of a batch with `only`."""
-    parts = sa.select(batch_results.c.first_id, jobs.c.outcome).join(jobs)
-    found = connection.execute(parts.where(batch_results.c.first_id.in_(first_ids)))
-    return {first for first, outcome in found if outcome["batch"]["options"].get("only") is not None}
+class PartOf(NamedTuple):
+    job_id: str
+    keeps_one_class: bool
+
+
+def batches_between(connection: sa.Connection, model: str, ids: Collection[str]) -> dict[str, PartOf]:
+    """Return the batch of each part that may hold one of these explanations, by the part's first id."""
+    key, low, high = batch_results.c.first_id, id_after(min(ids, default=""), 0), max(ids, default="")
+    parts = sa.select(key, jobs.c.id, jobs.c.outcome).join_from(batch_results, jobs)
+    found = connection.execute(parts.where(key >= low, key <= high, jobs.c.model == model))
+    return {first: PartOf(job, outcome["batch"]["options"].get("only") is not None) for first, job, outcome in found}
+
+
+def unfinished_batches(connection: sa.Connection, model: str) -> set[str]:
+    own = sa.select(jobs.c.id).filter_by(kind=BATCH, model=model)
+    return {*connection.scalars(own.where(jobs.c.status.in_(UNFINISHED)))}
 
 
 def could_use_a_share(connection: sa.Connection, job_id: str, least_parts: int) -> bool:

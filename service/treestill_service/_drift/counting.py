@@ -1,6 +1,7 @@
 """Counts a version's stored explanations for drift, each once. It runs in a child."""
 
 import contextlib
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,14 +11,14 @@ from treestill._base import DataError
 from treestill._blackbox import Signature
 from treestill._drift import RowCounter, Tally
 from treestill._tables import InstanceReader, Instances
-from treestill_service._batches.queries import parts_chosen_by_class
+from treestill_service._batches.queries import batches_between
 from treestill_service._drift import queries as store
 from treestill_service._drift.queries import Block, Member
 from treestill_service._drift.shapes import Selection
 from treestill_service._explanations.queries.stored import decisions_of
 from treestill_service._journal.queries.entries import journal_size
 from treestill_service._platform.database.connections import Connection
-from treestill_service._platform.ids import hour_of, id_after
+from treestill_service._platform.ids import hour_of, id_after, position_in
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._versions.queries.versions import Version
 
@@ -73,22 +74,20 @@ class ExplanationCounter:
         with self._database.read() as connection:
             start = store.counted_up_to(connection, self._version)
             members = store.next_members(connection, self._version, start, sealed, _READ_AT_ONCE)
-            chosen = parts_chosen_by_class(connection, {id_after(member.id, 0) for member in members})
+            batches = batches_between(connection, self._version.model, [member.id for member in members])
         if start >= sealed:
             return False
-        runs: list[tuple[list[Member], bool]] = []
+        runs: list[list[Member]] = []
         for member in members:
-            is_chosen = id_after(member.id, 0) in chosen
-            if not runs or runs[-1][1] != is_chosen or _ends_before(runs[-1][0], member):
-                runs.append(([], is_chosen))
-            runs[-1][0].append(member)
-        made = [self._block_of(*run) for run in runs]
+            if not runs or _ends_before(runs[-1], member, batches):
+                runs.append([])
+            runs[-1].append(member)
+        made = [*map(self._block_of, runs)]
         with store.changing_blocks(self._database, self._version) as connection:
             if store.counted_up_to(connection, self._version) == start:  # Otherwise another counter was quicker.
                 for block, read in made:
-                    self._append(
-                        connection, replace(block, tally=None) if store.any_erased(connection, read) else block
-                    )
+                    is_stale = store.any_erased(connection, read)
+                    self._append(connection, replace(block, tally=None) if is_stale else block)
                 reached = members[-1].seq if len(members) == _READ_AT_ONCE else sealed
                 store.move_cursor(connection, self._version, reached)
         return True
@@ -96,8 +95,7 @@ class ExplanationCounter:
     def _append(self, connection: Connection, block: Block) -> None:
         """Add to the hour's last block if there is room, so that frequent requests do not make many small ones."""
         last = store.last_block(connection, self._version, block.hour)
-        has_room = last and last.chosen == block.chosen and max(last.size, block.size) < _FULL_ENOUGH
-        if last and has_room and last.tally is not None and block.tally is not None:
+        if last and last.tally is not None and block.tally is not None and self._may_join(connection, last, block):
             block = replace(
                 block,
                 first_seq=last.first_seq,
@@ -109,8 +107,13 @@ class ExplanationCounter:
             )
         store.save_block(connection, self._version, block)
 
+    def _may_join(self, connection: Connection, last: Block, block: Block) -> bool:
+        if _is_full_enough(last.size, last.last_id) or block.size >= _FULL_ENOUGH:
+            return False
+        return not any(batches_between(connection, self._version.model, [one.last_id]) for one in (last, block))
+
     def _refill(self, stale: Block) -> Block:
-        block, read = self._block_of(self._members_of(stale), stale.chosen)
+        block, read = self._block_of(self._members_of(stale))
         with store.changing_blocks(self._database, self._version) as connection:
             if not store.any_erased(connection, read):
                 store.refill_block(connection, self._version, block)
@@ -119,13 +122,13 @@ class ExplanationCounter:
     def _part_of(self, block: Block, selection: Selection) -> Block:
         low, high = store.id_range(selection)
         members = [member for member in self._members_of(block) if low <= member.id < high]
-        return self._block_of(members, block.chosen)[0] if members else replace(block, size=0, left_out=0, tally=b"")
+        return self._block_of(members)[0] if members else replace(block, size=0, left_out=0, tally=b"")
 
     def _members_of(self, block: Block) -> list[Member]:
         with self._database.read() as connection:
             return store.members_of(connection, self._version, block)
 
-    def _block_of(self, members: list[Member], chosen: bool) -> tuple[Block, list[str]]:
+    def _block_of(self, members: list[Member]) -> tuple[Block, list[str]]:
         """Return the block, and the ids of those members that had not been erased."""
         seqs, ids = zip(*members, strict=True)
         self._budget -= len(ids)
@@ -152,7 +155,6 @@ class ExplanationCounter:
             size=len(ids),
             left_out=len(bodies) - len(rows),
             tally=tally.to_bytes(),
-            chosen=chosen,
         )
         return block, list(bodies)
 
@@ -166,7 +168,15 @@ class ExplanationCounter:
         return None
 
 
-def _ends_before(block: list[Member], member: Member) -> bool:
-    is_same_request = id_after(block[-1].id, 0) == id_after(member.id, 0)
-    is_full = len(block) >= (_BLOCK_SIZE if is_same_request else _FULL_ENOUGH)
-    return is_full or hour_of(block[-1].id) != hour_of(member.id)
+def _ends_before(block: list[Member], member: Member, batches: Collection[str]) -> bool:
+    """`batches` has the first id of each part of a batch, which shares no block."""
+    last, request = id_after(block[-1].id, 0), id_after(member.id, 0)
+    if last == request:
+        return len(block) >= _BLOCK_SIZE
+    is_batch = last in batches or request in batches
+    return is_batch or _is_full_enough(len(block), block[-1].id) or hour_of(last) != hour_of(request)
+
+
+def _is_full_enough(size: int, last_id: str) -> bool:
+    """The last few rows of a large request get no company either, as they are judged with the rest of it."""
+    return max(size, position_in(last_id)) >= _FULL_ENOUGH

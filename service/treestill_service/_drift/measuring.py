@@ -1,20 +1,22 @@
 """Compares a version's stored explanations with its reference rows: the latest, and period by period."""
 
 import asyncio
+import math
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
-from typing import TYPE_CHECKING, cast
+from itertools import chain, groupby
+from typing import TYPE_CHECKING
 
 from treestill._base import counted, listed
 from treestill._drift import Drift
 from treestill._report import checked_report
 from treestill._tree import FrozenTree
+from treestill_service._batches.queries import PartOf, batches_between, unfinished_batches
 from treestill_service._drift.queries import Block, keep_finding
 from treestill_service._drift.shapes import Selection, Step, VersionDrift
 from treestill_service._journal.notary import Notary
-from treestill_service._platform.ids import moment_of, timestamp
+from treestill_service._platform.ids import id_after, moment_of, timestamp
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
@@ -29,8 +31,8 @@ if TYPE_CHECKING:
 _VALUES_PER_REQUEST = 1_000_000
 _MOST_ROWS_PER_REQUEST = 50_000
 _FEATURES_OVER_TIME = 10
-# The latest blocks are looked at one by one, and those before them by the day.
-_MOST_BLOCKS, _MOST_PARTS = 200, 600
+# The latest requests and batches are looked at one by one, and those before them by the day.
+_MOST_ARRIVALS, _MOST_PARTS = 200, 600
 # The span, in hours, below which each step is used.
 _STEPS: dict[Step, int] = {"hour": 48, "day": 24 * 92, "week": 24 * 7 * 104}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -43,8 +45,8 @@ async def measure_drift(service: Service, version: Version, selection: Selection
     return await service.analyses.run(stored_drift, version, selection, budget)
 
 
-def stored_drift(workshop: Workshop, version: Version, selection: Selection, budget: float) -> VersionDrift:
-    """A measurement of all the explanations is kept as the version's finding."""
+def stored_drift(workshop: Workshop, version: Version, selection: Selection, budget: float | None) -> VersionDrift:
+    """A measurement of all the explanations is kept as the version's finding. With no `budget`, none stay pending."""
     from treestill._drift import FEW_ROWS, DriftJudge
     from treestill_service._drift.counting import ExplanationCounter
 
@@ -53,15 +55,25 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
     counter = row_counter(workshop, version)
     groups, decision = version.config.get("feature_groups") or {}, _decision(counter.tree, selection.label)
     judge = DriftJudge(counter.histograms, counter.tree, checked_report(version.fidelity), groups, decision)
-    found = ExplanationCounter(workshop, version, counter, min(budget, counter.most_rows)).count(selection)
+    with workshop.database.read() as connection:  # One that ends during the count may have been counted in part.
+        running = unfinished_batches(connection, version.model)
+    most = math.inf if budget is None else min(budget, counter.most_rows)
+    found = ExplanationCounter(workshop, version, counter, most).count(selection)
 
-    blocks = [block for block in found.blocks if block.tally]
+    with workshop.database.read() as connection:
+        running |= unfinished_batches(connection, version.model)
+        batches = batches_between(connection, version.model, [block.last_id for block in found.blocks])
+    arrivals = _arrivals([block for block in found.blocks if block.tally], batches)
+    running &= arrivals.keys()  # Half of a sorted file looks drifted.
+    waiting = sum(block.size for job_id in running for block in arrivals.pop(job_id))
+    blocks = sorted((block for arrival in arrivals.values() for block in arrival), key=lambda block: block.hour)
+    chosen = {part.job_id for part in batches.values() if part.keeps_one_class} & arrivals.keys()
     span = blocks[-1].hour - blocks[0].hour if blocks else 0
     step: Step = next((step for step, longest in _STEPS.items() if span < longest), "quarter")
     by_start = defaultdict(list)
     for block in blocks:
         by_start[_start_of(_EPOCH + timedelta(hours=block.hour), step)].append(block)
-    judged, drift, judged_since, since = _now(judge, blocks)
+    judged, drift, judged_since, since = _now(judge, arrivals, chosen)
     leading = [entry["feature"] for entry in drift["features"][:_FEATURES_OVER_TIME]]
     periods = [judged.period(timestamp(start), _total(own), leading) for start, own in by_start.items()]
     total = sum(period["n"] for period in periods if period)
@@ -72,55 +84,70 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
         drift["summary"] += f" It began on {since:%Y-%m-%d at %H:%M} UTC."
     if drift["n"] < total:
         drift["summary"] += f" These are the latest of {counted(total, 'row')}: those before them were different."
+    if waiting:
+        drift["summary"] += f" A batch's {counted(waiting, 'row')} will count when it has ended."
     if selection == Selection() and not found.pending:
         finding: DriftFinding | None = "drifted" if since else "steady" if drift["n"] >= FEW_ROWS else None
-        keep_finding(workshop.database, version, finding, found.reached)
+        keep_finding(workshop.database, version, finding, found.reached, running)
     if found.pending:
         drift["summary"] += (
             f" This is not the whole answer: {counted(found.pending, 'explanation')} must still be counted."
         )
-    return cast(
-        VersionDrift,
-        {
-            "model": version.model,
-            "version": version.version,
-            "since": since and timestamp(since),
-            "judged_since": judged_since and timestamp(judged_since),
-            "until": selection.spelled()["until"],
-            "label": label,
-            "counted": total,
-            "pending": found.pending,
-            "left_out": sum(block.left_out for block in found.blocks),
-            **drift,
-            "drifted_lately": drift["drifted"],
-            "step": step,
-            "periods": [period for period in periods if period],
-        },
-    )
+    return {
+        "model": version.model,
+        "version": version.version,
+        "since": timestamp(since) if since else None,
+        "judged_since": timestamp(judged_since) if judged_since else None,
+        "until": selection.spelled()["until"],
+        "label": label,
+        "counted": total,
+        "pending": found.pending,
+        "left_out": sum(block.left_out for block in found.blocks),
+        **drift,
+        "drifted_lately": drift["drifted"],
+        "step": step,
+        "periods": [period for period in periods if period],
+    }
 
 
-def _now(judge: "DriftJudge", blocks: list[Block]) -> tuple["DriftJudge", Drift, datetime | None, datetime | None]:
+def _arrivals(blocks: list[Block], batches: dict[str, PartOf]) -> dict[str, list[Block]]:
+    """Join the blocks of each request or batch, the last to end last. It may be sorted, so its order tells no time."""
+    arrivals: dict[str, list[Block]] = {}
+    for block in blocks:
+        first = id_after(block.last_id, 0)
+        key = batches[first].job_id if first in batches else first
+        arrivals[key] = arrivals.pop(key, [])
+        arrivals[key].append(block)
+    return arrivals
+
+
+def _now(
+    judge: "DriftJudge", arrivals: dict[str, list[Block]], chosen: set[str]
+) -> tuple["DriftJudge", Drift, datetime | None, datetime | None]:
     """Return the judge that has the last word, its finding, when its rows begin, and when their drift began.
 
-    Rows that were chosen for their class are no fair sample, so they count only among the rows of that class.
+    Batches of rows `chosen` for their class are no fair sample, so they count only among the rows of that class.
     """
-    from treestill._drift import latest_drift
+    from treestill._drift import FEW_ROWS, latest_drift
 
-    streams = [(judge, blocks)]
-    if judge.decision is None and (chosen := [block for block in blocks if block.chosen]):
-        decisions = judge.histograms.counts(_total(chosen))["decisions", 0].nonzero()[0].tolist()
-        fair = [block for block in blocks if not block.chosen]
-        streams = [(judge, fair), *((replace(judge, decision=one), blocks) for one in decisions)]
+    streams = [(judge, whole := [*arrivals.values()])]
+    if judge.decision is None and chosen:
+        kept = _total([block for key in chosen for block in arrivals[key]])
+        decisions = judge.histograms.counts(kept)["decisions", 0].nonzero()[0].tolist()
+        fair = [blocks for key, blocks in arrivals.items() if key not in chosen]
+        streams = [(judge, fair), *((replace(judge, decision=one), whole) for one in decisions)]
     findings = []
     for own, stream in streams:
-        days = [[*day] for _, day in groupby(stream[:-_MOST_BLOCKS], lambda block: block.hour // 24)]
-        parts = [*days, *([block] for block in stream[-_MOST_BLOCKS:])]
+        days = groupby(stream[:-_MOST_ARRIVALS], lambda arrival: arrival[-1].hour // 24)
+        parts = [*([*chain(*day)] for _, day in days), *stream[-_MOST_ARRIVALS:]]
         oldest = max(len(parts) - _MOST_PARTS, 0) + 1
-        parts[:oldest] = [[block for part in parts[:oldest] for block in part]] if parts else []
+        parts[:oldest] = [[*chain(*parts[:oldest])]] if parts else []
         drift, first, began = latest_drift(own, [*map(_total, parts)])
         times = (moment_of(parts[at][0].first_id) if parts and at is not None else None for at in (first, began))
         findings.append((own, drift, next(times), next(times)))
-    return next((one for one in findings if one[1]["drifted"]), max(findings, key=lambda one: one[1]["n"]))
+    is_fair = arrivals and [*arrivals][-1] not in chosen and findings[0][1]["n"] >= FEW_ROWS
+    steady = findings[0] if is_fair else max(findings, key=lambda one: one[1]["n"])
+    return next((one for one in findings if one[1]["drifted"]), steady)
 
 
 def _total(blocks: list[Block]) -> "Tally":

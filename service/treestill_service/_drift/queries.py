@@ -4,11 +4,12 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from treestill_service._batches.queries import unfinished_batches
 from treestill_service._drift.shapes import Selection
 from treestill_service._journal.queries.entries import enter
 from treestill_service._journal.queries.tree import lock_journal
@@ -16,9 +17,12 @@ from treestill_service._platform.database.connections import Database, upsert
 from treestill_service._platform.database.drift_tables import drift_alarms, drift_blocks, drift_cursors
 from treestill_service._platform.database.evidence_tables import journal
 from treestill_service._platform.database.tables import erasures, explanations, version_bodies, versions
-from treestill_service._platform.ids import hour_of, id_floor, new_id, now
+from treestill_service._platform.ids import hour_of, id_floor, moment_of, new_id, now
 from treestill_service._versions.queries.versions import Version, resolve
 from treestill_service._versions.standing import DriftFinding
+
+# A measurement that ended sooner than this after an explanation's time may have begun before it was committed.
+_SETTLED = timedelta(minutes=10)
 
 
 class Member(NamedTuple):
@@ -38,7 +42,6 @@ class Block:
     size: int
     left_out: int
     tally: bytes | None
-    chosen: bool
 
     def is_within(self, selection: Selection) -> bool:
         low, high = id_range(selection)
@@ -139,32 +142,37 @@ def forerunners(connection: sa.Connection, version: Version, ids: Collection[str
     return {later: earlier for later, earlier in pairs if earlier}
 
 
-def newest_explanations(connection: sa.Connection) -> list[tuple[int, str, datetime | None]]:
-    """Return each version that has any and is not withdrawn: its id, the newest's, and when drift was last found."""
+def versions_explained(connection: sa.Connection, after: int | None, last: int) -> set[int]:
+    """Return the versions with explanations among these entries or, without `after`, any that may be unmeasured."""
+    if after is not None:
+        new = sa.select(journal.c.model, journal.c.version).where(journal.c.seq > after, journal.c.seq <= last)
+        named = sa.tuple_(versions.c.model, versions.c.version).in_(new.filter_by(kind="explanation"))
+        return {*connection.scalars(sa.select(versions.c.id).where(named))}
     own = explanations.c.model == versions.c.model, explanations.c.version == versions.c.version
     newest = sa.select(sa.func.max(explanations.c.id)).where(*own).scalar_subquery()
     query = sa.select(versions.c.id, newest, drift_cursors.c.found_at).select_from(versions).join(version_bodies)
-    return [(own_id, last, at) for own_id, last, at in connection.execute(query.outerjoin(drift_cursors)) if last]
+    rows = connection.execute(query.outerjoin(drift_cursors))
+    return {key for key, made, found_at in rows if made and not (found_at and found_at > moment_of(made) + _SETTLED)}
 
 
-def keep_finding(database: Database, version: Version, finding: DriftFinding | None, reached: int) -> None:
-    """Lists show what was last found, and the journal each start and end. A count that was overtaken says nothing."""
+def keep_finding(
+    database: Database, version: Version, finding: DriftFinding | None, reached: int, running: set[str]
+) -> None:
+    """Lists show what was last found, and the journal each start and end.
+
+    A count says nothing once it has been overtaken, or one of the `running` batches that it left out has ended.
+    """
     with changing_blocks(database, version) as connection:
         before = connection.scalar(sa.select(drift_cursors.c.finding).filter_by(version_id=version.id))
-        if finding is None and before == "drifted":
+        if (finding is None and before == "drifted") or running - unfinished_batches(connection, version.model):
             return
         if next_members(connection, version, reached, counted_up_to(connection, version), 1):
             return
         own = drift_cursors.update().filter_by(version_id=version.id)
         connection.execute(own.values(finding=finding, found_at=now()))
         if (before == "drifted") != (finding == "drifted"):
-            alarm = {
-                "id": new_id(now()),
-                "version_id": version.id,
-                "drifted": finding == "drifted",
-                "created_at": now(),
-            }
-            connection.execute(drift_alarms.insert(), alarm)
+            alarm = {"id": new_id(now()), "version_id": version.id, "drifted": finding == "drifted"}
+            connection.execute(drift_alarms.insert().values(**alarm, created_at=now()))
             enter(connection, "drift", alarm["id"])
 
 

@@ -1,7 +1,6 @@
 """Judges a version by a gate."""
 
 import asyncio
-import math
 from functools import partial
 from typing import Any
 
@@ -106,7 +105,7 @@ def _drift(workshop: Workshop, version: Version, over: Selection | str | None) -
             return _drift_of(find_evaluation(connection, version.model, str(version.version), over))
     selection = over or Selection()
     try:
-        drift = stored_drift(workshop, version, selection, math.inf)
+        drift = stored_drift(workshop, version, selection, budget=None)
     except NoHistograms as error:
         return error.detail, ""
     if over is None and not drift["n"]:

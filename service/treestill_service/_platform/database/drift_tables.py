@@ -16,7 +16,7 @@ drift_cursors = table(
 )
 
 # A version's `size` explanations of one hour whose numbers in the journal are in one range. An erasure among them makes
-# `tally` null until they are counted again. `hour` counts from 1970. `chosen` rows were stored for their class.
+# `tally` null until they are counted again. `hour` counts from 1970.
 drift_blocks = table(
     "drift_blocks",
     version_reference(primary_key=True),
@@ -28,7 +28,6 @@ drift_blocks = table(
     required("size", sa.Integer),
     required("left_out", sa.Integer),
     sa.Column("tally", sa.LargeBinary),
-    sa.Column("chosen", sa.Boolean),
 )
 
 # A record that drift was found to have started, or to have ended.

@@ -25,6 +25,7 @@ from tests.blackbox.models import answers
 from tests.support.samples import QUICK
 from treestill import ConfigError, ModelError, convert, distill
 from treestill._convert import from_lightgbm
+from treestill._convert.from_xgboost import read_xgboost
 
 RANDOM, N = np.random.default_rng(0), 400
 FRAME = pd.DataFrame(
@@ -141,13 +142,78 @@ def test_an_offset_in_training_gives_the_rate():
     model = xgboost.XGBRegressor(objective="count:poisson", **XG)
     model.fit(FRAME, COUNTS * exposure, base_margin=np.log(exposure))
 
-    assert assert_same(model, FRAME, model.predict(FRAME, base_margin=np.zeros(N))).conversion.notes
+    assert assert_same(model, FRAME, model.predict(FRAME, base_margin=np.zeros(N)), offset=True).conversion.notes
     assert_same(model, FRAME, model.predict(FRAME), offset=False)
 
-    model.set_params(base_score=0.5).fit(FRAME, COUNTS * exposure, base_margin=np.log(exposure))
-    with pytest.raises(ConfigError) as doubt:
-        convert(model, FRAME)
-    assert doubt.value.code == "needs_hint"
+
+def asks(objective, target, settings=None, **training):
+    model = xgboost.XGBRegressor(objective=objective, **XG | {"max_depth": 5} | (settings or {}))
+    try:
+        read_xgboost(model.fit(FRAME, target, **training), None, FRAME.__getitem__)
+    except ConfigError as doubt:
+        return doubt.code == "needs_hint"
+    return False
+
+
+@pytest.mark.parametrize("subsample", [1, 0.5])
+@pytest.mark.parametrize("objective", ["count:poisson", "reg:tweedie", "reg:gamma", "reg:logistic", "reg:squarederror"])
+def test_an_offset_is_asked_about_unless_the_file_shows_that_there_was_none(objective, subsample):
+    target, settings = COUNTS > 2 if "logistic" in objective else COUNTS, {"subsample": subsample}
+    assert asks(objective, target, settings) == (objective == "reg:gamma")
+    years = np.arange(N) % 3 + 1
+    assert asks(objective, target, settings, base_margin=np.log(years))
+    if objective != "reg:squarederror":  # The first step is nothing, as with the predictions of a GLM.
+        balanced = np.log(years * np.mean(target) / years.mean())
+        assert asks(objective, target, settings, base_margin=balanced)
+
+
+@pytest.mark.parametrize("base_score", [0.5, 1, None])
+def test_whole_years_of_exposure_do_not_pass_for_whole_rows(base_score):
+    mean_of_one = np.where(SCORE.median() < SCORE, 2, 0)
+    assert asks("count:poisson", mean_of_one, {"base_score": base_score}, base_margin=np.log(np.arange(N) % 3 + 1))
+
+
+LEVELS = PLAIN.assign(town=PLAIN.town.fillna(""), owner=FRAME.age % 2 > 1, kind=np.where(COUNTS % 2, "é", "07"))
+CROSSED = SCORE + 2 * (LEVELS.town.isin([*"bce"]) ^ (LEVELS.band == 10)) * (LEVELS.age > 40) + (LEVELS.kind == "é")
+CODED = CAT | {"iterations": 200, "depth": 4, "cat_features": ["town", "band", "owner", "kind"]}
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (CatBoostRegressor(nan_mode="Max", simple_ctr=["Borders:TargetBorderCount=3", "Counter"], **CODED), CROSSED),
+        (CatBoostClassifier(**CODED), CROSSED > 2),
+        (CatBoostClassifier(**CODED), np.digitize(CROSSED, [1, 2.5])),
+        (CatBoostClassifier(grow_policy="Depthwise", one_hot_max_size=3, **CODED), CROSSED > 2),
+        (CatBoostRegressor(one_hot_max_size=20, **CODED), CROSSED),
+    ],
+)
+def test_catboosts_categories_and_their_combinations_are_looked_up_by_name(model, target, tmp_path):
+    model.fit(LEVELS, target).save_model(tmp_path / "model.cbm")
+    LEVELS.to_csv(tmp_path / "rows.csv", index=False)
+    exported = convert(tmp_path / "model.cbm", tmp_path / "rows.csv").onnx
+
+    shuffled = LEVELS.apply(lambda cells: np.roll(cells, len(cells.name)))
+    rows = pd.concat([shuffled, LEVELS[:50].assign(town="new"), LEVELS[:50].assign(band=40, kind="other")])
+    expected = own_answers(model, rows).reshape(len(rows), -1)
+    np.testing.assert_allclose(answers(exported, rows)[0], expected, rtol=2e-5, atol=2e-5)
+
+    with pytest.raises(ModelError, match=r"levels of .*'town'.* that the table lacks"):
+        convert(model, LEVELS[LEVELS.town != "a"])
+
+
+def test_catboosts_categories_are_explained_by_name():
+    rows = LEVELS.to_numpy()
+    model = CatBoostRegressor(**CAT, cat_features=[2, 3, 4, 5]).fit(rows, SCORE)
+    with pytest.raises(ConfigError, match="--column"):
+        convert(model, LEVELS)
+
+    result = distill(convert(model, LEVELS, columns=[*LEVELS]).onnx, LEVELS, **QUICK)
+
+    [explanation] = result.explain(LEVELS[:1])
+    assert explanation["black_box"]["output"] == pytest.approx(model.predict(rows[:1]), rel=1e-5)
+    assert explanation["attributions"]["method"] == "exact"
+    assert result.tree.to_dict()["features"][2]["levels"] == [*"abcdefghijk"]
 
 
 def test_a_model_of_an_array_takes_names_or_stays_unnamed():
@@ -174,7 +240,7 @@ def test_distill_converts_by_itself_and_knows_the_categories():
     [
         (lightgbm.LGBMRegressor(linear_tree=True, **LIGHT), NUMBERS, "linear_tree"),
         (xgboost.XGBRegressor(booster="gblinear", n_estimators=2), NUMBERS, "gblinear"),
-        (CatBoostRegressor(cat_features=["band"], **CAT), FRAME[["age", "band"]], "cat_features"),
+        (CatBoostRegressor(loss_function="RMSEWithUncertainty", **CAT), NUMBERS, "RMSEWithUncertainty"),
         (make_pipeline(FunctionTransformer(np.sqrt), LogisticRegression()), FRAME[["age"]], "FunctionTransformer"),
     ],
 )

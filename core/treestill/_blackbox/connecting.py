@@ -20,7 +20,7 @@ from treestill._blackbox.meaning import decide
 from treestill._blackbox.onnx_box import Feeder, OnnxBox, Outputs
 from treestill._blackbox.probing import Needs, Probe, needs_of, sample_rows
 from treestill._blackbox.process import ModelProcess
-from treestill._blackbox.reproducing import check_export, check_production_scores
+from treestill._blackbox.reproducing import check_export, check_production_scores, check_spelling
 from treestill._blackbox.scored_box import connect_scores
 from treestill._blackbox.signature import BlackBox, Conversion, Signature
 from treestill._blackbox.signing import sign
@@ -45,18 +45,21 @@ def connect(
     black_box, table = (
         connect_callable(model, data, config, limits)
         if callable(model)
-        else _open(model, data, config, limits, earlier)
+        else connect_onnx(model, data, config, limits, earlier)
     )
     try:
         if config.production_scores:
             check_production_scores(black_box, table, config.production_scores)
+        check_spelling(black_box.signature, table, config.production_scores or [])
     except BaseException:
         black_box.close()
         raise
     return black_box, table
 
 
-def _open(model: Any, data: Any, config: Config, limits: Limits, earlier: Signature | None) -> tuple[BlackBox, Table]:
+def connect_onnx(
+    model: Any, data: Any, config: Config, limits: Limits, earlier: Signature | None = None
+) -> tuple[BlackBox, Table]:
     if hasattr(model, "SerializeToString"):
         model = model.SerializeToString()
     if not isinstance(model, str | os.PathLike | bytes):

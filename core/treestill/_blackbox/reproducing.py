@@ -9,12 +9,13 @@ import numpy as np
 from treestill._base.arrays import Columns, Floats, Mask, take
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError, ModelError
-from treestill._base.wording import counted, listed, pasteable
+from treestill._base.wording import counted, listed, pasteable, quoted
 from treestill._blackbox.description import Description
 from treestill._blackbox.process import ModelSource
 from treestill._blackbox.signature import BlackBox, Signature
 from treestill._tables.column import Table
 from treestill._tables.levels import number_level
+from treestill._tables.misspellings import Spellcheck
 
 _OF_THE_VALUE, _OF_THE_SPREAD = 2e-5, 1e-4  # What float32 loses in a sum of thousands of trees.
 _NUDGES, _MOST_ON_THRESHOLDS = 32, 0.01
@@ -83,6 +84,25 @@ def check_production_scores(black_box: BlackBox, table: Table, names: list[str])
             f"first in row {first}, and is off by up to {np.abs(given - logged).max():.3g}. So it is not the model in "
             "use, or is fed otherwise. Convert the original with 'treestill convert', and check the table's columns.",
             "scores_not_reproduced",
+        )
+
+
+def check_spelling(signature: Signature, table: Table, scores: list[str]) -> None:
+    """Refuse a misspelt level, unless a row with it has a production score, which the model has reproduced.
+
+    Once among the reference rows, it would be a known level, and so pass in every request too. An encoder that
+    refuses unknown levels misreads none.
+    """
+    found = Spellcheck([column for column in signature.columns if column.accepts_unknown], []).of_rows(table.columns)
+    scored = {*np.flatnonzero(~np.isnan(_logged(table, scores, signature)).any(axis=1))} if found and scores else set()
+    seen = {each for row, own in found.items() if row in scored for each in own}
+    if rows := [row for row, own in found.items() if not seen.issuperset(own)]:
+        first = next(each for each in found[rows[0]] if each not in seen)
+        others = f" There are misspelt levels in {counted(len(rows) - 1, 'other row')}." if rows[1:] else ""
+        raise DataError(
+            f"In row {table.row_numbers[rows[0]]}, column {quoted(first.column)}: {first}{others} If production is "
+            "given this very text, name a column of its scores under the config key 'production_scores'.",
+            "needs_hint",
         )
 
 

@@ -16,7 +16,7 @@ from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError, ModelError, TreestillError
 from treestill._base.limits import Limits
 from treestill._base.wording import counted
-from treestill._blackbox.connecting import connect
+from treestill._blackbox.connecting import connect_onnx
 from treestill._blackbox.description import CONVERSION_KEY
 from treestill._blackbox.onnx_box import as_codes
 from treestill._blackbox.reproducing import differing_rows
@@ -53,7 +53,7 @@ def convert(
     """Convert a file or object of LightGBM, XGBoost or CatBoost, or a scikit-learn model, and check it on `data`.
 
     `columns` names those of a model that was trained on an array. `offset` says whether XGBoost was trained with
-    `base_margin`, which is otherwise inferred. Any other keyword is a config key: those for reading the table count.
+    `base_margin`, which is asked if its file leaves a doubt. Other keywords are config keys, for reading the table.
     """
     source = Path(model) if isinstance(model, str | os.PathLike) else model
     if (library := library_of(source)) is None:
@@ -114,7 +114,7 @@ def _cells_of(data: Any, config: Config, limits: Limits, names: list[str]) -> pd
 def _check(export: Export, data: Any, config: Config, limits: Limits) -> tuple[int, float]:
     """Ask the export just as a distillation would. Return how many rows were compared, and the largest gap."""
     reading = {"outputs": [export.output], "reading": "labels" if export.is_label else "values"}
-    black_box, table = connect(export.model, data, config.model_copy(update=reading), limits)
+    black_box, table = connect_onnx(export.model, data, config.model_copy(update=reading), limits)
     with black_box:
         columns, signature, random = table.finite_rows(), black_box.signature, np.random.default_rng(0)
         count = len(next(iter(columns.values())))

@@ -37,6 +37,8 @@ class Ensemble:
     classes: list[Any] | None = None
     levels: dict[int, list[Any]] = field(default_factory=dict)  # By column, in the order of their codes.
     missing: dict[int, float] = field(default_factory=dict)  # By column, a number that counts as missing.
+    blanks: dict[int, str] = field(default_factory=dict)  # By column, the level that a gap is.
+    derive: "Callable[[GraphWriter, list[str]], list[str]]" = lambda writer, columns: []  # Further columns.
     dtype: type = np.float32  # In which the library compares.
     notes: list[str] = field(default_factory=list)
 
@@ -84,7 +86,8 @@ def graph_of(ensemble: Ensemble, output: str, preprocessing: ModelProto | None =
         rows = writer.cast(prepared, dtype) if prepared else writer.input(WIDE_INPUT, dtype, ensemble.width)
         rows = _blanked(writer, rows, next(iter(ensemble.missing.values()), None))
     else:
-        rows = writer.node("Concat", *(_column(writer, ensemble, at, dtype) for at in range(ensemble.width)), axis=1)
+        columns = [_column(writer, ensemble, at, dtype) for at in range(ensemble.width)]
+        rows = writer.node("Concat", *columns, *ensemble.derive(writer, columns), axis=1)
     width = len(ensemble.base)
     scores = writer.node("TreeEnsembleRegressor", rows, n_targets=width, **_attributes(ensemble, dtype))
     if ensemble.classes and width == 1:

@@ -62,7 +62,7 @@ def _read(model: Any, asked: Asked) -> Ensemble:
         case "xgboost":
             return read_xgboost(model, asked.offset, asked.cells_of)
         case "catboost":
-            return read_catboost(model)
+            return read_catboost(model, asked.columns, asked.cells_of)
     raise unconvertible(f"A {type(model).__name__}")
 
 
@@ -74,6 +74,8 @@ def _of_ensemble(model: Any, asked: Asked) -> Export:
         ensemble.names = asked.columns
 
     def original(columns: list[Any]) -> Any:
+        for at, blank in ensemble.blanks.items():
+            columns[at] = np.where(pd.isna(columns[at]), blank, columns[at])
         coded = {at: as_codes(columns[at], level_names(levels)) for at, levels in ensemble.levels.items()}
         return ensemble.predict(np.column_stack([coded.get(at, cells) for at, cells in enumerate(columns)]))
 
@@ -84,7 +86,7 @@ def _of_ensemble(model: Any, asked: Asked) -> Export:
 def _of_pipeline(model: Any, asked: Asked, dtype: type) -> Export:
     ensemble, (names, texts) = _read(model[-1], asked), _columns(model, asked)
     if ensemble.levels:
-        raise unconvertible("A pipeline that hands pandas categories to its last step")
+        raise unconvertible("A pipeline that hands categories to its last step")
     sample = asked.cells_of(names)[:1] if names else np.ones((1, model.n_features_in_))
     if library_of(model[-1]) == "xgboost" and issparse(model[:-1].transform(sample)):
         ensemble = replace(ensemble, missing=dict.fromkeys(range(ensemble.width), 0.0))  # As it learnt them.

@@ -11,23 +11,16 @@ import pandas as pd
 from scipy.special import softmax
 
 from treestill._base.arrays import Floats
-from treestill._base.errors import ConfigError
 from treestill._base.wording import quoted
 from treestill._convert.ensemble import Ensemble, Leaf, Link, Split
 from treestill._convert.originals import unconvertible
+from treestill._convert.xgboost_offset import RATES, require_no_offset
 
-_RATES = ("count:poisson", "reg:gamma", "reg:tweedie")
 _LINKS: dict[str, Link] = {
-    **dict.fromkeys([*_RATES, "survival:cox", "survival:aft"], "Exp"),
+    **dict.fromkeys([*RATES, "survival:cox", "survival:aft"], "Exp"),
     **dict.fromkeys(["binary:logistic", "reg:logistic"], "Sigmoid"),
     **dict.fromkeys(["multi:softprob", "multi:softmax"], "Softmax"),
 }
-_FIRST_ROUNDS, _LEAST_STEP, _LARGE_STEP = 12, 0.02, 0.2
-_DOUBTFUL, _CERTAIN = 2, 4  # The first step, in units of the steps' roughness.
-_SAY_WHETHER = (
-    "This XGBoost model may have been trained with an offset (base_margin), which changes every answer. Say "
-    "whether it was: run 'treestill convert' with --offset or --no-offset, or pass offset to convert."
-)
 
 
 def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]], pd.DataFrame]) -> Ensemble:
@@ -53,8 +46,6 @@ def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]]
         raise unconvertible("XGBoost's multi_output_tree")
     weights = grown.get("weight_drop") or forest.get("weight_drop") or [1.0] * len(forest["trees"])
     width, scores, marker = booster.num_features(), max(forest["tree_info"]) + 1, getattr(model, "missing", np.nan)
-    if offset is None:
-        offset = objective in _RATES and _had_an_offset(forest, learner["learner_model_param"])
     if offset:
         notes.append("The model was trained with an offset (base_margin). It is converted with an offset of 0.")
 
@@ -64,16 +55,20 @@ def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]]
         return booster.predict(matrix, output_margin=as_margin, validate_features=False, iteration_range=(0, rounds))
 
     def predict(rows: Floats) -> Any:
-        return softmax(ask(rows, offset, True), axis=1) if objective == "multi:softmax" else ask(rows, offset, False)
+        answers = ask(rows, bool(offset), as_margin=objective == "multi:softmax")
+        return softmax(answers, axis=1) if objective == "multi:softmax" else answers
 
     # How base_score becomes a margin depends on the objective and the release, so it is measured.
     zeros = np.zeros((1, width))
+    base = (ask(zeros, bool(offset), True) - ask(zeros, True, True)).ravel().tolist()
+    if offset is None:
+        require_no_offset(learner, forest, base[0])
     is_classifier = objective.startswith("multi:") or (objective == "binary:logistic" and scores == 1)
     names, encoded = booster.feature_names, forest.get("cats", {}).get("enc", [])
     used = forest["trees"][: forest["iteration_indptr"][rounds]]
     return Ensemble(
         trees=[_tree(*each) for each in zip(used, forest["tree_info"], weights, strict=False)],
-        base=(ask(zeros, offset, True) - ask(zeros, True, True)).ravel().tolist(),
+        base=base,
         link=_LINKS.get(objective, "Identity"),
         predict=predict,
         width=width,
@@ -114,27 +109,3 @@ def _levels(encoded: dict[str, Any], name: str, cells_of: Callable[[list[str]], 
     if [0, *accumulate(map(len, held))] == offsets and "".join(held).encode().startswith(text):
         return held
     raise unconvertible(f"XGBoost garbles the accented levels of {quoted(name)}. Without a table that has them all, it")
-
-
-def _had_an_offset(forest: dict[str, Any], parameters: dict[str, str]) -> bool:
-    """An offset takes the place of base_score in training. No file records one, so predict adds base_score again.
-
-    Without one, boosting starts from the mean, and the roots' steps are nothing but sampling noise. With one, they
-    start large and fade smoothly.
-    """
-    if parameters.get("boost_from_average") != "1":
-        # Older releases start from a half, which hides the signs. Any other start was chosen so as to be used.
-        if float(parameters["base_score"].strip("[]").split(",")[0]) == 0.5:
-            raise ConfigError(_SAY_WHETHER, "needs_hint")
-        return False
-    firsts = forest["iteration_indptr"][:-1][:_FIRST_ROUNDS]
-    steps = np.array([forest["trees"][at]["base_weights"][0] for at in firsts])
-    if abs(steps[0]) < _LEAST_STEP:
-        return False
-    roughness = np.sqrt(np.mean(np.diff(steps, 2) ** 2)) if len(steps) > 4 else _LARGE_STEP / _DOUBTFUL
-    persists = abs(steps.mean()) > max(roughness, _LARGE_STEP) / 2 and steps[0] / steps.mean() > 0.5
-    if abs(steps[0]) < _DOUBTFUL * roughness and not persists:
-        return False
-    if abs(steps[0]) > _CERTAIN * roughness:
-        return True
-    raise ConfigError(_SAY_WHETHER, "needs_hint")

@@ -11,6 +11,10 @@ from treestill_service._cli.options import read_settings
 
 commands = typer.Typer()
 
+Offset = Annotated[
+    bool | None, Option(help="Whether XGBoost was trained with base_margin.", show_default="asked, if in doubt")
+]
+
 
 @commands.command()
 def convert(
@@ -22,9 +26,7 @@ def convert(
         list[str] | None, Option(help="Of a model that names none: each column in turn, in the order of training.")
     ] = None,
     output_name: Annotated[str, Option(help="What to call a regressor's output.")] = "prediction",
-    offset: Annotated[
-        bool | None, Option(help="Whether XGBoost was trained with base_margin.", show_default="inferred")
-    ] = None,
+    offset: Offset = None,
 ) -> None:
     """Convert a model to ONNX, and check that the two give the same answers."""
     if output.resolve() in {path.resolve() for path in (model, data, config) if path}:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from treestill._base import ConfigError, TreestillError
-from treestill_service._cli.converting import write_converted
+from treestill_service._cli.converting import Offset, write_converted
 from treestill_service._cli.mlflow_registry import RegisteredModel, fetch, is_mlflow_uri
 from treestill_service._cli.options import COULD_NOT_RUN, ApiKey, Url, read_pairs, read_settings
 from treestill_service._platform.addresses import without_credentials
@@ -78,6 +78,7 @@ def distill(
         bool,
         typer.Option(help="Record the result in MLflow, if the model is from there.", envvar="TREESTILL_WRITE_BACK"),
     ] = True,
+    offset: Offset = None,
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
@@ -106,7 +107,7 @@ def distill(
                 _require_scores(client, name, base or promote, parts["config"])
             if library_of(parts["model"]):
                 settings = _config_in_effect(client, name, base or promote, parts["config"])
-                settings |= {"columns": registered.columns} if registered else {}
+                settings |= {"columns": registered.columns if registered else None, "offset": offset}
                 parts["model"] = _converted(Path(parts["model"]), data or evaluation, settings, Path(directory))
             if sent := parts["model"] or data:
                 typer.echo(f"Uploading {Path(sent).name}.", err=True)

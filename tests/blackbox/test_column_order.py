@@ -12,10 +12,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
+from sqlalchemy import select, text
 
 from tests.blackbox.models import CASES, FRAME, answers, build, node, pasted_configs, tensor, zoo_files
+from tests.support.api import problem
 from tests.support.samples import QUICK, loan_model, loan_table
 from treestill import ConfigError
+from treestill_service._platform.database.tables import version_bodies
 from treestill_service.client import ApiError
 
 POSITIONAL = [
@@ -147,3 +150,32 @@ def test_a_guess_goes_nowhere_until_a_config_or_an_earlier_version_confirms_it(c
     assert distil("abc", inputs={"x": ["b", "a", "c"]}) == (3, "bac", "config", True, "promoted")
     assert distil("abc") == (4, "bac", "earlier_version", True, "promoted")
     assert distil("abc") == (4, "bac", "earlier_version", True, "unchanged")
+
+
+def test_an_earlier_releases_guess_serves_but_counts_as_no_confirmation(deployment):
+    server, table = deployment.host(), FRAME.to_csv(index=False).encode()
+    server.distil("old", BARE, table, config=CONFIG | {"inputs": {"x": [*"abc"]}}, promote="live")
+
+    def store_as_before_0_3(*warnings):
+        with deployment.database() as database, database.write() as connection:
+            if database.is_postgres:
+                connection.exec_driver_sql("SET LOCAL session_replication_role = replica")
+            else:
+                for name in connection.scalars(text("SELECT name FROM sqlite_master WHERE type = 'trigger'")).all():
+                    connection.exec_driver_sql(f"DROP TRIGGER {name}")
+            signature = connection.scalar(select(version_bodies.c.signature))
+            signature.pop("column_order", None)
+            connection.execute(version_bodies.update().values(signature=signature, warnings=warnings))
+        return deployment.host()
+
+    assert store_as_before_0_3().post("/v1/models/old/trees/1/gates", **GATE)["passed"]
+    server = store_as_before_0_3(
+        "The model does not name its columns, so they were taken in the table's order, which must be the order of "
+        'training. To confirm or change that, set the config {"inputs": {"x": ["a", "b", "c"]}}'
+    )
+
+    assert server.explain("old", [{"a": 1, "b": 1, "c": 1}], "live")[0]["black_box"]["output"] == [6]
+    assert not server.post("/v1/models/old/trees/1/gates", **GATE)["passed"]
+    problem(server.http.put("/v1/models/old/aliases/other", json={"version": 1}), 409, "policy_not_met")
+    server.distil("old", BARE, table, config=CONFIG)
+    assert server.get("/v1/models/old/trees/2")["provenance"]["inferred"]["column_order"] == "guess"

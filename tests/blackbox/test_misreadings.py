@@ -1,5 +1,7 @@
 """Tables that a model can be run on although they are not what it was trained on."""
 
+import re
+
 import pandas as pd
 import pytest
 from skl2onnx import to_onnx
@@ -11,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from tests.blackbox.models import FRAME, REPORTED, answers, pasted_configs, reported_files
 from tests.support.samples import QUICK, loan_model, loan_table
 from treestill import ConfigError, DataError, distill
+from treestill._base import cells_withheld
 
 MANY = [f"job{index}" for index in range(100)]
 
@@ -76,11 +79,61 @@ def test_so_is_one_that_lost_its_zeros_or_pads_very_many_levels(levels, respell)
     model = to_onnx(pipeline, initial_types=[("code", StringTensorType([None, 1]))])
     respelled = rows.map(respell)
 
-    answers(model, pd.concat([rows, respelled.head(2)]))
-    for table in (respelled, pd.concat([respelled, rows.head(len(levels))])):
+    for table in (
+        respelled,
+        pd.concat([rows] * 2 + [respelled.head(2)]),
+        pd.concat([respelled, rows.head(len(levels))]),
+    ):
         with pytest.raises(DataError) as raised:
             answers(model, table)
         assert raised.value.code == "needs_hint"
+
+
+@pytest.mark.parametrize("cell", ["Rent", "rent ", "NULL"])
+def test_one_misspelt_cell_is_refused_unless_production_scored_it_so(cell):
+    rows = loan_table(60)
+    rows.loc[7, "home"] = "unheard of"
+    rows["logged"] = answers(loan_model(), rows)[0][:, 1]
+    rows.loc[7, "home"] = cell
+    unscored = rows.assign(logged=rows["logged"].drop(7))
+
+    for table, config in ((rows, {}), (unscored, {"production_scores": ["logged"]})):
+        with pytest.raises(DataError, match=r"^In row 8, column 'home'.*production_scores") as raised:
+            answers(loan_model(), table, **config)
+        assert raised.value.code == "needs_hint"
+    assert warns("does not know", loan_model(), rows, production_scores=["logged"])
+
+
+def test_so_is_a_misspelling_of_the_configs_levels():
+    model, rows = stores()
+    names = ["north", "east", "south", "west"]
+    named = rows.assign(store=["North", *rows["store"].map(dict(enumerate(names, 1)))[1:]])
+    with pytest.raises(DataError, match="'North' differs"):
+        answers(model, named, levels={"store": names})
+
+
+@pytest.mark.parametrize(
+    ("levels", "cells"),
+    [
+        (["Quillon", "Quillet"], ["Quillon", "Quillet"] * 9 + ["quillon"]),
+        (["Quillon", "Quillet"], ["QUILLON", "Quillet"] * 9),
+        (["Quillon", "Quillet"], ["other", "another"] * 9),
+        ([77001, 77002], [77003, 77004] * 9),
+    ],
+)
+def test_an_error_that_is_stored_names_no_level(levels, cells):
+    known = pd.DataFrame({"owner": levels})
+    pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()).fit(known, [0, 1])
+
+    def error():
+        with pytest.raises((ConfigError, DataError)) as raised:
+            answers(to_onnx(pipeline, known), {"owner": cells})
+        assert raised.value.code == "needs_hint"
+        return f"{raised.value} {raised.value.fields}".lower()
+
+    assert re.search("quill|7700", error())
+    with cells_withheld():
+        assert not re.search("quill|7700", error())
 
 
 def test_a_header_of_numbers_gets_a_cure_that_works():

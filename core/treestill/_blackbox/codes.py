@@ -8,13 +8,15 @@ import numpy as np
 
 from treestill._base.arrays import Columns, Floats
 from treestill._base.errors import ConfigError, DataError
-from treestill._base.wording import counted, listed, pasteable, quoted
+from treestill._base.wording import counted, listed, pasteable, quoted, telling
 from treestill._blackbox.description import InputDescription
 from treestill._tables.column import Column
 from treestill._tables.misspellings import Spellcheck
 
 _BY_POSITION = "A model that was trained on a pandas category takes each level's position, from 0."
 _MOST_LEVELS_SHOWN = 60
+_LIST_THEM = "List the levels in the order of training, under the config key 'levels'."
+_LARGEST_ANONYMOUS = 99  # A larger code may be someone's number.
 _MANY_MISSPELT = 0.05
 _RARE = 5  # A table that has levels with fewer rows than this is likely to lack some others altogether.
 
@@ -33,8 +35,11 @@ def check_codes(
             f"{len(held):,} values from {held[0]:g} to {held[-1]:g}."
         )
         if _are_misnumbered(codes, held, counts):
-            absent = listed([code for code in codes if code not in held], 8)
-            raise ConfigError(f"{facts} It never holds {absent}. {_BY_POSITION}", "needs_hint", **_cure(name, held))
+            facts += f" It never holds {listed([code for code in codes if code not in held], 8)}."
+            if np.abs([*codes, *held]).max() > _LARGEST_ANONYMOUS and not telling(facts, ""):
+                facts = f"The model knows column {quoted(name)} by other codes than the table holds."
+                raise ConfigError(f"{facts} {_BY_POSITION}", "needs_hint", cure=_LIST_THEM)
+            raise ConfigError(f"{facts} {_BY_POSITION}", "needs_hint", **_cure(name, held))
         ranks_fit = 0 <= codes[0] <= codes[-1] < len(held) <= held[-1]
         if not are_all and ranks_fit and (held[0] > 0 or counts.min() >= _RARE):
             doubt = f"Until their numbering is confirmed, this version passes no gate. {_BY_POSITION}"
@@ -73,10 +78,11 @@ def _require_known_levels(name: str, levels: list[str], held: Counter[str]) -> N
             misspelt[found.meant] += rows
     respelled = sorted(level for level, rows in misspelt.items() if rows > held[level])
     if respelled and (are_few or misspelt.total() > _MANY_MISSPELT * held.total()):
-        which = listed(respelled, 12) if are_few else counted(len(respelled), "level")
+        which = counted(len(respelled), "level")
+        which = telling(listed(respelled, 12), which) if are_few else which
         fault = f"Column {quoted(name)} has {which} mostly in another case, or with other spaces or zeros"
     elif are_few and len(levels) > 1 and len(held) > 1 and held.keys().isdisjoint(levels):
-        fault = f"Column {quoted(name)} has none of the model's levels, {listed(levels, 12)}"
+        fault = f"Column {quoted(name)} has none of the model's levels" + telling(f", {listed(levels, 12)}", "")
     else:
         return
     raise DataError(f"{fault}, so the model would take its rows for unknown. Spell them as it does.", "needs_hint")
@@ -97,11 +103,10 @@ def _are_misnumbered(codes: list[int], held: Floats, counts: np.ndarray) -> bool
 
 
 def _cure(name: str, held: Floats) -> dict[str, Any]:
-    cure = "List the levels in the order of training"
     if len(held) > _MOST_LEVELS_SHOWN:
-        return {"cure": f"{cure}, under the config key 'levels'."}
+        return {"cure": _LIST_THEM}
     choices = [{"levels": {name: [str(int(value)) for value in held]}}]
-    cure += f", as in the config {pasteable(**choices[0])}"
+    cure = f"List the levels in the order of training, as in the config {pasteable(**choices[0])}"
     if held[0] >= 0 and held[-1] <= _MOST_LEVELS_SHOWN:
         choices.append({"levels": {name: [str(value) for value in range(int(held[-1]) + 1)]}})
         cure += f"; or, if it was trained on these very numbers, {pasteable(**choices[1])}"

@@ -70,7 +70,12 @@ def check_scores(table: Table, names: Sequence[str], reading: Reading, classes: 
         if reading == "labels" and classes:
             unknown = ~pd.Series(cells).isin([*map(str, classes)]).to_numpy()
             cell = telling(quoted(cells[unknown.argmax()]))
-            refuse(unknown, place, f"{cell} is no class", f"They are {listed(classes)}.")
+            refuse(
+                unknown,
+                place,
+                f"{cell} is no class",
+                telling(f"They are {listed(classes)}.", "Use the version's classes."),
+            )
         elif reading == "labels" and len(set(cells)) > _MOST_LABELS:
             raise ConfigError(f"Config key 'reading': {place} has over {_MOST_LABELS} values, too many for labels.")
         elif reading in ("probabilities", "positive_probability"):

@@ -1,8 +1,9 @@
 """What is known about a black box: the columns it takes and the meaning of its answers."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from types import TracebackType
-from typing import Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,6 +15,7 @@ from treestill._tables.column import Column
 from treestill._tree.document import TaskKind
 
 ColumnOrder = Literal["names", "config", "graph", "earlier_version", "guess"]
+_OLD_GUESS = "The model does not name its columns, so they were taken in the table's order"
 
 
 class Conversion(BaseModel):
@@ -55,6 +57,15 @@ class Signature(BaseModel):
     )
     code_columns: list[str] = Field(default=[], description="Number columns that are only tested for equality.")
     conversion: Conversion | None = None
+
+    @classmethod
+    def of_version(cls, stored: Mapping[str, Any], warnings: Sequence[str]) -> Self:
+        """Releases before 0.3 stored no `column_order`, and told of a guess only in a warning."""
+        signature = cls.model_validate(stored)
+        if signature.column_order is not None:
+            return signature
+        is_guess = len(signature.columns) > 1 and any(warning.startswith(_OLD_GUESS) for warning in warnings)
+        return signature.model_copy(update={"column_order": "guess" if is_guess else "config"})
 
     @property
     def unconfirmed(self) -> str | None:

@@ -35,7 +35,8 @@ class Misspelling(NamedTuple):
         return "differs from a known level only in case, spaces or zeros, so the model would misread it. Respell it"
 
     def __str__(self) -> str:
-        return f"{telling(quoted(self.text))} {self.complaint}{f' as {quoted(self.meant)}' if self.meant else ''}."
+        meant = telling(f" as {quoted(self.meant)}", "") if self.meant else ""
+        return f"{telling(quoted(self.text))} {self.complaint}{meant}."
 
 
 class Spellcheck:

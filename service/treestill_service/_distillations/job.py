@@ -90,17 +90,14 @@ def _earlier_signature(connection: Connection, model: str, request: JobRequest) 
     """The base's, or else the previous version's."""
     with contextlib.suppress(Problem):  # There is none, or it has been withdrawn.
         version = find_version(connection, model, str(request.base_version or LATEST))
-        signature = Signature.model_validate(version.signature)
-        if signature.column_order is None and version.submitted_config.get("inputs"):  # An earlier release made it.
-            return signature.model_copy(update={"column_order": "config"})
-        return signature
+        return Signature.of_version(version.signature, version.warnings)
     return None
 
 
 def _reusable_twin(connection: Connection, run: Run, request: JobRequest, earlier: Signature | None) -> Version | None:
     """A guess is made again once an earlier version can confirm or correct it."""
     twin = find_twin(connection, run.model, _fingerprint(run.files, request))
-    if earlier is None or earlier.column_order in (None, "guess"):
+    if earlier is None or earlier.column_order == "guess":
         return twin
     if twin is not None and twin.signature.get("column_order") != "guess":
         return twin

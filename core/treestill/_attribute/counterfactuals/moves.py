@@ -14,7 +14,7 @@ from treestill._attribute.counterfactuals.request import Change, Freedom, refusa
 from treestill._attribute.proxy.bins import ColumnBins
 from treestill._attribute.walks import Background
 from treestill._base.arrays import Floats, Row
-from treestill._base.wording import listed, quoted
+from treestill._base.wording import listed, quoted, telling
 from treestill._tables.names import suggestion
 from treestill._tables.schema import FeatureGroup
 from treestill._tree.encoding import level_of
@@ -147,7 +147,8 @@ class Levers:
                 raise refusal(f"{subject} is a number, so its levels must be numbers.")
             known = group.get("levels", []) if column is None else column.levels
             if unknown := [level for level in freedom.levels or () if not is_number and level_of(level) not in known]:
-                raise refusal(f"{subject} has no level {quoted(unknown[0])}. Its levels are {listed(known)}.")
+                others = telling(f" Its levels are {listed(known)}.", "")
+                raise refusal(f"{subject} has no level {quoted(unknown[0])}.{others}")
 
     def _settings(self, group: FeatureGroup, columns: list[ColumnBins], now: Setting) -> Iterator[Setting]:
         whole = self._mutable.get(group["name"])

@@ -73,8 +73,9 @@ def _objection(connection: sa.Connection, model: str, alias: str, version: int |
     if version is None:
         is_protected = policy.require_gate or policy.require_approval
         return f"'{alias}' has a policy, so only an admin may remove it" if is_protected and not by_admin else None
-    signature = sa.select(version_bodies.c.signature).join(versions).filter_by(model=model, version=version)
-    if (stored := connection.scalar(signature)) and (unconfirmed := Signature.model_validate(stored).unconfirmed):
+    body = sa.select(version_bodies.c.signature, version_bodies.c.warnings).join(versions)
+    stored = connection.execute(body.filter_by(model=model, version=version)).first()
+    if stored and (unconfirmed := Signature.of_version(*stored).unconfirmed):
         return f"in version {version} {unconfirmed}"
     lacking = " and ".join(shortfalls(connection, policy, version))
     return f"version {version} does not meet the policy of '{alias}': {lacking}" if lacking else None

@@ -19,7 +19,7 @@ from treestill._blackbox.answers import AnswerReader
 from treestill._blackbox.description import Classes
 from treestill._blackbox.evidence import Evidence
 from treestill._blackbox.frame_index import index_to_feed
-from treestill._blackbox.mapping import find_columns, possible_features
+from treestill._blackbox.mapping import possible_features
 from treestill._blackbox.meaning import decide
 from treestill._blackbox.probing import sample_rows
 from treestill._blackbox.signature import BlackBox, Signature
@@ -28,7 +28,7 @@ from treestill._tables.column import Column, Table
 from treestill._tables.frames import as_frame, is_array
 from treestill._tables.levels import number_level
 from treestill._tables.raw import Body, Request
-from treestill._tables.reading import convert, find_extra_columns, infer_column, load
+from treestill._tables.reading import convert, find_extra_columns, find_named, infer_column, load
 from treestill._tables.sources import open_table
 from treestill._tables.spellings import LARGEST_EXACT_INTEGER, as_float
 
@@ -139,7 +139,7 @@ def connect_callable(
     given = [name for names in (config.inputs or {}).values() for name in names]
     raw = open_table(data, Request(given, config, limits))
     extra = find_extra_columns(raw, config)
-    names = list(dict.fromkeys(find_columns(given, raw)))
+    names = list(dict.fromkeys(find_named("inputs", given, raw)))
     outcomes = [extra[name] for name in (config.target, *(config.production_scores or ())) if name]
     amounts = [extra[name] for name in (config.weight, config.exposure) if name]
     outcomes += [name for name in amounts if name not in getattr(owner, "feature_names_in_", ())]

@@ -70,7 +70,12 @@ def connect_onnx(
     process = ModelProcess(model, limits)
     try:
         description = process.describe()
-        signature, table = _inspect(process, description, data, config, limits, earlier)
+        raw = open_table(data, Request(expected_names(description["inputs"], config), config, limits))
+        needs = needs_of(description, config.outputs)
+        signature, table = _inspect(process, description, needs, raw, config, earlier)
+        fewer = needs_of(description, signature.outputs)
+        if len(fewer.inputs) < len(needs.inputs):  # Only now is it known which output is explained.
+            signature, table = _inspect(process, description, fewer, raw, config, earlier)
         warnings = check_export(description, model, signature, config)
     except BaseException:
         process.close()
@@ -80,23 +85,6 @@ def connect_onnx(
 
 
 def _inspect(
-    process: ModelProcess,
-    description: Description,
-    data: Any,
-    config: Config,
-    limits: Limits,
-    earlier: Signature | None,
-) -> tuple[Signature, Table]:
-    raw = open_table(data, Request(expected_names(description["inputs"], config), config, limits))
-    needs = needs_of(description, config.outputs)
-    signature, table = _try(process, description, needs, raw, config, earlier)
-    fewer = needs_of(description, signature.outputs)
-    if len(fewer.inputs) < len(needs.inputs):  # Only now is it known which output is explained.
-        return _try(process, description, fewer, raw, config, earlier)
-    return signature, table
-
-
-def _try(
     process: ModelProcess,
     description: Description,
     needs: Needs,
@@ -121,12 +109,7 @@ def _try(
     if conversion and len(evidence.scores()) == len(evidence.outputs) == 1 and not (config.reading or config.classes):
         config = config.model_copy(update={"reading": "values"})  # A converted classifier has a label too.
     meaning = decide(evidence, config)
-    warnings = [
-        *mapping.warnings,
-        *_unused_warnings(mapping.unused),
-        *table.warnings,
-        *doubts.values(),
-    ]
+    warnings = [*mapping.warnings, *_unused_warnings(mapping.unused), *table.warnings, *doubts.values()]
     if probe.mixes_rows(evidence.outputs, meaning.outputs):
         probe.row_by_row = True
         evidence = _evidence(description, feeder(True).run(probe.rows)[1], asked)

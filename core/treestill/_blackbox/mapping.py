@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError, proposing
 from treestill._base.wording import counted, listed, pasteable, quoted
 from treestill._blackbox.description import InputDescription, Usage, row_width
-from treestill._blackbox.ordering import Order, Orders, Verdict
+from treestill._blackbox.ordering import Order, Orders, Verdict, in_turn
 from treestill._blackbox.signature import ColumnOrder, Signature
 from treestill._tables.column import Column, ColumnType
 from treestill._tables.names import absent_columns, exported_name, match_names, suggestion
 from treestill._tables.numbers import NumberCells
 from treestill._tables.raw import RawTable
-from treestill._tables.reading import infer_column, load
+from treestill._tables.reading import find_named, infer_column
 from treestill._tables.spellings import LARGEST_EXACT_INTEGER
 
 _ALWAYS_AN_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__|\.\.\.1")
@@ -101,14 +100,6 @@ def _width(described: InputDescription, is_sole: bool) -> int | None:
     return shape[0] if is_sole and len(shape) == 1 and shape[0] else row_width(shape)  # [5] may be a row of five.
 
 
-def find_columns(names: Sequence[str], raw: RawTable) -> list[str]:
-    """Return the table's own names for the columns that the config key `inputs` lists."""
-    found = match_names(dict.fromkeys(names), raw.names)
-    if absent := [name for name in names if name not in found]:
-        raise ConfigError(f"Config key 'inputs': {absent_columns(absent, raw.names, found.values())}")
-    return [found[name] for name in names]
-
-
 def _configured(inputs: Sequence[InputDescription], raw: RawTable, config: Config) -> dict[str, list[str]]:
     by_name = {each["name"]: each for each in inputs}
     for name, columns in (config.inputs or {}).items():
@@ -122,7 +113,7 @@ def _configured(inputs: Sequence[InputDescription], raw: RawTable, config: Confi
             raise ConfigError(
                 f"Config key 'inputs': input {quoted(name)} takes {counted(width or 1, 'column')}, not {len(columns)}."
             )
-    return {name: find_columns(columns, raw) for name, columns in (config.inputs or {}).items()}
+    return {name: find_named("inputs", columns, raw) for name, columns in (config.inputs or {}).items()}
 
 
 def _map_by_name(mapping: Mapping, inputs: Sequence[InputDescription], raw: RawTable) -> None:
@@ -264,7 +255,7 @@ def _free_columns(raw: RawTable, taken: Collection[str], extra: Collection[str])
 def _may_be_an_index(name: str, raw: RawTable) -> bool:
     if name.lower() not in ("id", "no", "no.", "nr"):
         return bool(_PERHAPS_AN_INDEX.fullmatch(name))
-    cells = NumberCells(load(raw, {name: name}).cells[name])
+    cells = NumberCells(raw.load([name]).cells[name])
     return cells.is_plain and cells.numbers[0] in (0, 1) and bool((np.diff(cells.numbers) == 1).all())
 
 
@@ -277,14 +268,13 @@ def _share_out(
     if sum(width or 0 for width in widths.values()) != len(columns) or None in widths.values():
         return None
     if raw.headerless:
-        rest = iter(columns)
-        return {name: list(islice(rest, width)) for name, width in widths.items()}
+        return in_turn(columns, widths)
     # One input of numbers and one of text can be told apart by the cells.
     by_kind = {each["dtype"] == "object": each["name"] for each in unmapped}
     if len(by_kind) < len(unmapped):
         return None
     shares: dict[str, list[str]] = {name: [] for name in widths}
-    for name, cells in load(raw, {name: name for name in columns}).cells.items():
+    for name, cells in raw.load(columns).cells.items():
         shares[by_kind[infer_column(name, cells).type == "text"]].append(name)
     return shares if all(len(shares[name]) == width for name, width in widths.items()) else None
 

@@ -1,6 +1,6 @@
 """Judges an order of columns by what the graph shows of each position."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from itertools import islice
@@ -19,7 +19,7 @@ from treestill._blackbox.onnx_box import as_codes
 from treestill._tables.column import Column
 from treestill._tables.names import match_names
 from treestill._tables.raw import RawTable
-from treestill._tables.reading import convert, infer_column, load
+from treestill._tables.reading import convert, infer_column
 
 Order = dict[str, list[str]]
 
@@ -86,7 +86,7 @@ class Orders:
 
     def likeliest(self, near: Order | None = None) -> Order:
         """Where the graph has no preference, keep to `near`."""
-        return self._order([self._names[index] for index in self._best(near)])
+        return in_turn((self._names[index] for index in self._best(near)), self._widths)
 
     def known(self, blank: str, near: Order | None = None) -> Order:
         """Return the likeliest order, with `blank` wherever another column could be the right one."""
@@ -94,9 +94,8 @@ class Orders:
         is_known = self._settled(best) & ~self._misfit(best)
         if len(self._names) > len(best):
             is_known &= self._matters
-        return self._order(
-            [self._names[index] if known else blank for index, known in zip(best, is_known, strict=True)]
-        )
+        names = (self._names[index] if known else blank for index, known in zip(best, is_known, strict=True))
+        return in_turn(names, self._widths)
 
     def _best(self, near: Order | None) -> NDArray[np.intp]:
         return self._cheapest(self._indexes(near), -1e-3) if near else linear_sum_assignment(self._costs)[1]
@@ -117,14 +116,15 @@ class Orders:
         places = {name: index for index, name in enumerate(self._names)}
         return np.array([places[column] for name in self._widths for column in order[name]])
 
-    def _order(self, columns: list[str]) -> Order:
-        rest = iter(columns)
-        return {name: list(islice(rest, width)) for name, width in self._widths.items()}
+
+def in_turn(columns: Iterable[str], widths: Mapping[str, int | None]) -> Order:
+    rest = iter(columns)
+    return {name: list(islice(rest, width)) for name, width in widths.items()}
 
 
 def _read(names: list[str], kinds: set[bool], raw: RawTable, config: Config) -> Columns:
     """Read as numbers what can be, unless only text is wanted. Faults are for the real reading to report."""
-    body = load(raw, {name: name for name in names})
+    body = raw.load(names)
     coded = {own: (config.levels or {})[name] for name, own in match_names(config.levels or {}, names).items()}
 
     def read(own: list[str], kind: Any) -> Columns:

@@ -10,11 +10,11 @@ from treestill._base.arrays import Columns, Floats, Mask, take
 from treestill._base.config import Config
 from treestill._base.errors import ConfigError, DataError, ModelError
 from treestill._base.wording import counted, listed, pasteable, quoted
+from treestill._blackbox.answers import spell_labels
 from treestill._blackbox.description import Description
 from treestill._blackbox.process import ModelSource
 from treestill._blackbox.signature import BlackBox, Signature
 from treestill._tables.column import Table
-from treestill._tables.levels import number_level
 from treestill._tables.misspellings import Spellcheck
 
 _OF_THE_VALUE, _OF_THE_SPREAD = 2e-5, 1e-4  # What float32 loses in a sum of thousands of trees.
@@ -109,10 +109,7 @@ def check_spelling(signature: Signature, table: Table, scores: list[str]) -> Non
 def _logged(table: Table, names: list[str], signature: Signature) -> Floats:
     columns, width = [table.extra[name] for name in names], len(signature.output_names)
     if signature.reading == "labels" and len(columns) == 1:
-        labels = [
-            cell if isinstance(cell, str | None) else number_level(cell) if cell == cell else None
-            for cell in columns[0]
-        ]
+        labels = spell_labels(columns[0])
         classes = [*map(str, signature.classes or ())]
         return np.array([[np.nan if label is None else label == each for each in classes] for label in labels], float)
     if len(names) not in (width, 1 if signature.task == "binary" else width) or any(c.dtype == object for c in columns):

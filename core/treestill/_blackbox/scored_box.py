@@ -13,14 +13,14 @@ from treestill._base.errors import NO_MODEL_FILE, ConfigError, DataError, ModelE
 from treestill._base.limits import Limits
 from treestill._base.wording import listed, pasteable
 from treestill._blackbox.evidence import Evidence
-from treestill._blackbox.mapping import find_columns, possible_features
+from treestill._blackbox.mapping import possible_features
 from treestill._blackbox.scores import check_scores, meaning_of_scores, score_columns_as
 from treestill._blackbox.signature import BlackBox, Signature
 from treestill._blackbox.signing import sign
 from treestill._tables.column import Table
-from treestill._tables.names import absent_columns, match_names
-from treestill._tables.raw import RawTable, Request
-from treestill._tables.reading import convert, find_extra_columns, infer_column, load, read_table
+from treestill._tables.names import match_names
+from treestill._tables.raw import Request
+from treestill._tables.reading import convert, find_extra_columns, find_named, infer_column, load, read_table
 from treestill._tables.schema import describe_features
 from treestill._tables.sources import open_table
 
@@ -46,8 +46,11 @@ def connect_scores(data: Any, config: Config, limits: Limits) -> tuple[BlackBox,
     """The table's `extra` holds its scores."""
     given = [name for names in (config.inputs or {}).values() for name in names]
     raw = open_table(data, Request([*given, *(config.score_columns or ())], config, limits))
-    scores, extra = _find_scores(raw, config), find_extra_columns(raw, config)
-    names = list(dict.fromkeys(find_columns(given, raw)))
+    scores = find_named("score_columns", config.score_columns or [], raw)
+    if config.outputs not in (None, config.score_columns, scores):
+        raise ConfigError("Config key 'outputs' chooses among a model file's outputs. Use score_columns alone.")
+    extra = find_extra_columns(raw, config)
+    names = list(dict.fromkeys(find_named("inputs", given, raw)))
     for key, named in (("inputs", names), ("target", [extra.get(config.target or "")]), ("group_by", extra.values())):
         if both := [name for name in scores if name in named]:
             raise ConfigError(f"Config key '{key}' names {listed(both)}, which holds the model's scores. Remove it.")
@@ -87,17 +90,6 @@ def read_with_answers(source: Any, signature: Signature, config: Config, limits:
         table = _with_scores_apart(table, scores)
         check_scores(table, scores, signature.reading, signature.model_classes)
     return table
-
-
-def _find_scores(raw: RawTable, config: Config) -> list[str]:
-    wanted = config.score_columns or []
-    found = match_names(wanted, raw.names)
-    if absent := [name for name in wanted if name not in found]:
-        raise ConfigError(f"Config key 'score_columns': {absent_columns(absent, raw.names, found.values())}")
-    scores = [found[name] for name in wanted]
-    if config.outputs not in (None, wanted, scores):
-        raise ConfigError("Config key 'outputs' chooses among a model file's outputs. Use score_columns alone.")
-    return scores
 
 
 def _with_scores_apart(table: Table, scores: Sequence[str]) -> Table:

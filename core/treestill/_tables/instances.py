@@ -106,10 +106,9 @@ class InstanceReader:
         """Read objects of feature names and values, or lists of values in the order of the model's columns."""
         self._limits.check_instances(len(instances))
         rows: list[list[Value]] = []
-        matches: dict[tuple[Any, ...], list[Any]] = {}
         for index, instance in enumerate(instances):
             try:
-                rows.append(self._read_row(self._cells(instance, matches)))
+                rows.append(self._read_row(self._cells(instance)))
             except DataError as error:
                 raise DataError(f"instances[{index}]: {error}") from None
         return Instances(rows, self)
@@ -125,19 +124,16 @@ class InstanceReader:
         read = set(self.names if all(name in instance for name in self.names) else self._matched(tuple(instance)))
         return [key for key in instance if key not in read]
 
-    def _cells(self, instance: Any, matches: dict[tuple[Any, ...], list[Any]]) -> Sequence[Any]:
+    def _cells(self, instance: Any) -> Sequence[Any]:
         if isinstance(instance, Mapping):
             try:
                 return [instance[name] for name in self.names]
             except KeyError:
-                keys = tuple(instance)
-            if keys not in matches:
-                matches[keys] = self._match(keys)
-            return [instance[key] for key in matches[keys]]
+                return [instance[key] for key in self._matched(tuple(instance))]
         if isinstance(instance, list | tuple | np.ndarray) and len(instance) == len(self.names):
             return list(instance)
         if isinstance(instance, list | tuple | np.ndarray) and 0 < len(instance) == len(self._full_row):
-            return self._cells(self.named(list(instance)), matches)
+            return self._cells(self.named(list(instance)))
         raise DataError(
             f"An instance is an object, or a list of {counted(len(self.names), 'value')}, "
             f"for the features {listed(self.names)}."

@@ -58,6 +58,14 @@ def _extra_names(config: Config) -> list[str]:
     return list(dict.fromkeys([*(config.group_by or []), *config.outcome_columns]))
 
 
+def find_named(key: str, names: Sequence[str], raw: RawTable) -> list[str]:
+    """Return the table's own names for the columns that a config key lists."""
+    found = match_names(dict.fromkeys(names), raw.names)
+    if absent := [name for name in names if name not in found]:
+        raise ConfigError(f"Config key '{key}': {absent_columns(absent, raw.names, found.values())}")
+    return [found[name] for name in names]
+
+
 def find_extra_columns(raw: RawTable, config: Config) -> dict[str, str]:
     """Return the table's name for each column that the config names beside the features. It must have them all."""
     keys = dict.fromkeys(config.group_by or (), "group_by")

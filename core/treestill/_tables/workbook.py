@@ -3,7 +3,7 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
@@ -37,7 +37,9 @@ def open_workbook(file: File, request: Request) -> RawTable:
         with _workbook(file) as workbook:
             sheet = _choose_sheet(workbook, request)
             has_others = len(workbook.worksheets) > 1 and request.config.sheet is None
-        grid = Grid(partial(_rows, file, sheet, BlankCells(archive, sheet)), _objects, separated=False)
+        grid = Grid(
+            partial(_rows, file, sheet, BlankCells(archive, sheet)), partial(np.array, dtype=object), separated=False
+        )
     notes = [f"The workbook has several sheets, and {quoted(sheet)} was read."] if has_others else []
     return open_grid(grid, request, notes)
 
@@ -52,10 +54,6 @@ def _refuse_bloat(archive: zipfile.ZipFile, name: str) -> None:
                     f"The workbook has more styles, or more cells in one row, than Excel allows (in {quoted(name)}). "
                     "Copy the table to a new workbook, or save it as CSV."
                 )
-
-
-def _objects(cells: Sequence[Any]) -> Any:
-    return np.array(cells, dtype=object)
 
 
 @contextmanager

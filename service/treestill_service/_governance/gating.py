@@ -57,7 +57,8 @@ def judge_body(
 ) -> GateResult:
     """Judge a version, published or not, that was made from `files`."""
     report = checked_report(body.fidelity)
-    judged = partial(judge, gate, report, unconfirmed=Signature.model_validate(body.signature).unconfirmed, **drift)
+    unconfirmed = Signature.of_version(body.signature, body.warnings).unconfirmed
+    judged = partial(judge, gate, report, unconfirmed=unconfirmed, **drift)
     if baseline is None or not gate.needs_diff:
         return judged()
     try:

@@ -38,7 +38,7 @@ class Dossier:
     """For one request. What explanations share is read once."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._catalogue = service, service[Catalogue]
+        self._service = service
         self._history, self._table = cache(self._read_history), cache(self._read_table)
         self.served, self._bundlers = cache(self._serve), dict[int, Bundler]()
 
@@ -81,12 +81,13 @@ class Dossier:
 
     def _read_table(self, model: str, sha256: str | None) -> ReasonTable | None:
         with self._service.database.read() as connection:
-            return self._catalogue.table(connection, model, sha256)
+            return self._service[Catalogue].table(connection, model, sha256)
 
     def _serve(self, model: str, version: int) -> ServedVersion | None:
+        catalogue = self._service[Catalogue]
         try:
             with self._service.database.read() as connection:
-                return self._catalogue.version(connection, self._catalogue.look_up(connection, model, str(version)))
+                return catalogue.version(connection, catalogue.look_up(connection, model, str(version)))
         except Problem as problem:
             if problem.code != "version_withdrawn":
                 raise

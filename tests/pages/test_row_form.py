@@ -139,6 +139,7 @@ def test_other_values_under_an_id_in_use_are_stored_only_as_a_real_decision(serv
 @on_both_databases
 def test_a_far_number_is_asked_about_and_a_correction_supersedes_every_copy_for_good(server, reader, loans, name):
     first, second = (server.explain(loans, [samples.ROW], prediction_ids=[name])[0]["id"] for _ in range(2))
+    (third,) = server.explain(loans, [samples.ROW], prediction_ids=[name])
     path = f"{EXPLAIN}?correct={second}"
     assert f'value="{name}"' in reader.get(path).text and path in reader.get(path).text
     assert "far outside" in words(reader.post(path, data=fields(age=6300) | {"prediction_id": name}), 422)
@@ -146,5 +147,7 @@ def test_a_far_number_is_asked_about_and_a_correction_supersedes_every_copy_for_
     (correction,) = stored(server, f"{name}-again")
     assert correction["supersedes"] == second
     server.post("/v1/erasures", prediction_id=f"{name}-again", reason="Asked")
-    assert ["Superseded" in reader.get(f"/explanations/{one}").text for one in (first, second)] == [True, True]
+    (afterwards,) = server.explain(loans, [samples.ROW], prediction_ids=[name])
+    pages = [reader.get(f"/explanations/{one}").text for one in (first, second, third["id"], afterwards["id"])]
+    assert ["Superseded" in text for text in pages] == [True, True, True, False]
     assert "Its tombstone is" in words(reader.get(f"/explanations/{correction['id']}"), 410)

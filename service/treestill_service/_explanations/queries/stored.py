@@ -118,13 +118,14 @@ def read_explanation(database: Database, explanation_id: str, may_see: Callable[
 
 
 def replacements(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:
-    """Return the newest that supersedes each, or a later copy of it under its prediction id, even if that is erased."""
+    """Return the newest that supersedes each, or afterwards a copy of it under its prediction id, even if erased."""
     if not ids:
         return {}
     own, copy, link = explanations.alias().c, explanations.alias().c, explanation_links.c
-    is_copy = copy.prediction_id == own.prediction_id, copy.model + "" == own.model, copy.id > own.id
+    is_copy = copy.prediction_id == own.prediction_id, copy.model + "" == own.model, link.supersedes == copy.id
+    is_later = place_of("explanation", link.id) > place_of("explanation", own.id)
     direct = sa.select(link.supersedes.label("own"), link.supersedes, link.id).where(link.supersedes.in_(ids))
-    by_copy = sa.select(own.id, link.supersedes, link.id).where(own.id.in_(ids), *is_copy, link.supersedes == copy.id)
+    by_copy = sa.select(own.id, link.supersedes, link.id).where(own.id.in_(ids), *is_copy, is_later)
     newest_first = place_of("explanation", link.id).desc()
     found = [
         row for one in (direct, by_copy) for row in connection.execute(one.order_by(newest_first).limit(_MOST_READ))

@@ -1,15 +1,17 @@
 """The commands that list and show what a server holds, and set reason codes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from treestill._explain import ReasonTable
+from treestill._render import METRICS, tariff_csv
+from treestill._tree import FrozenTree
 from treestill_service._cli.options import ApiKey, AsJson, Name, Url, connect, read_settings
+from treestill_service._cli.printing import json_text, table_text, version_text
 from treestill_service._platform.names import DEFAULT_REF
-
-if TYPE_CHECKING:
-    from treestill_service._versions.shapes import VersionSummary
+from treestill_service._versions.shapes import VersionSummary
 
 commands = typer.Typer()
 
@@ -34,9 +36,6 @@ def list_models(
     api_key: ApiKey = None,
 ) -> None:
     """List the models, or one model's versions."""
-    from treestill._render import METRICS
-    from treestill_service._cli.printing import json_text, table_text
-
     if name and (search or owner):
         raise typer.BadParameter("--search and --owner choose among models, so leave the name out.")
     with connect(url, api_key) as client:
@@ -89,10 +88,6 @@ def show(
     api_key: ApiKey = None,
 ) -> None:
     """Print what was found about a version's black box, then its tree and its fidelity."""
-    from treestill._render import tariff_csv
-    from treestill._tree import FrozenTree
-    from treestill_service._cli.printing import json_text, version_text
-
     with connect(url, api_key) as client:
         document = client.version(name, version or ref)
         if tariff:
@@ -116,9 +111,6 @@ def reason_codes(
     api_key: ApiKey = None,
 ) -> None:
     """Print a model's table of reason codes, or set it."""
-    from treestill._explain import ReasonTable
-    from treestill_service._cli.printing import json_text, table_text
-
     given = None if file is None else ReasonTable.parse(read_settings(file, "reason codes")).document
     with connect(url, api_key) as client:
         table = client.reason_codes(name) if given is None else client.set_reason_codes(name, **given)
@@ -129,7 +121,7 @@ def reason_codes(
     typer.echo(json_text(table.model_dump(mode="json")) if as_json else listing)
 
 
-def _verdict(version: "VersionSummary") -> str:
+def _verdict(version: VersionSummary) -> str:
     return "; ".join([version.grade, *map(str.lower, version.concerns)])
 
 

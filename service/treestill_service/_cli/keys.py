@@ -1,7 +1,6 @@
 """The commands that manage API keys. They work on the database, so the first key needs no other."""
 
 import contextlib
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import typer
 
 from treestill._base import ConfigError
 from treestill_service._cli.options import DatabaseUrl, DataDir, load_settings
-from treestill_service._credentials import kept_sessions
+from treestill_service._cli.printing import json_text, table_text
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.names import MODELS_PATTERN, NAME_PATTERN, NAME_RULE
 
@@ -41,6 +40,7 @@ def create(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Make a key and print it. It cannot be shown again."""
+    from treestill_service._credentials import kept_sessions
     from treestill_service._platform.access.principals import Scope
     from treestill_service._platform.access.queries import create_key, find_session
     from treestill_service._platform.access.trust import person_with
@@ -70,7 +70,6 @@ def list_keys(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Show every key's name, scopes and models, revoked ones too."""
-    from treestill_service._cli.printing import table_text
     from treestill_service._platform.access.queries import all_keys
 
     with _opened(data_dir=data_dir, database_url=database_url) as database:
@@ -81,7 +80,7 @@ def list_keys(
             for row in all_keys(database)
         ]
     if as_json:
-        typer.echo(json.dumps(keys, indent=2))
+        typer.echo(json_text(keys))
         return
     rows = []
     for key in keys:

@@ -1,11 +1,13 @@
 """The client's HTTP: its retries, and its errors."""
 
 import contextlib
+import json
 import math
 import os
 import shutil
 import tempfile
 import time
+import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
@@ -60,10 +62,29 @@ class Transport:
     def close(self) -> None:
         self._http.close()
 
-    def upload(self, path: str, files: Mapping[str, File], fields: Mapping[str, str], key: str) -> Any:
+    def get(self, path: str, **parameters: Any) -> Any:
+        return self.send("GET", path, params=given(**parameters) or None)
+
+    def items(self, path: str, **parameters: Any) -> Iterator[Any]:
+        page = self.get(path, limit=500, **parameters)
+        yield from page["items"]
+        while page["next"]:
+            page = self.get(f"{path}?{page['next'].partition('?')[2]}")  # Its path repeats any prefix in our URL.
+            yield from page["items"]
+
+    def put(self, path: str, **members: Any) -> Any:
+        return self.send("PUT", path, json=given(**members))
+
+    def post(self, path: str, **members: Any) -> Any:
+        return self.send("POST", path, json=given(**members), key=str(uuid.uuid4()))
+
+    def upload(self, path: str, files: Mapping[str, File | None], **fields: Any) -> Any:
+        parts: dict[str, Any] = {}
+        for name, value in given(**fields).items():
+            text = json.dumps(dict(value), default=str) if isinstance(value, Mapping) else str(value)
+            parts[name] = (None, text.encode(errors="replace"))
         with contextlib.ExitStack() as opened:
-            parts: dict[str, Any] = {name: (None, text.encode(errors="replace")) for name, text in fields.items()}
-            for role, file in files.items():
+            for role, file in given(**files).items():
                 if isinstance(file, bytes):
                     parts[role] = (role, file)
                     continue
@@ -71,7 +92,7 @@ class Transport:
                     parts[role] = (Path(file).name, opened.enter_context(_as_one_file(Path(file))))
                 except OSError as error:
                     raise DataError(f"The {role} file {file} cannot be read: {error.strerror}.") from None
-            return self.send("POST", path, files=parts, key=key)
+            return self.send("POST", path, files=parts, key=str(uuid.uuid4()))
 
     def send(self, method: str, path: str, *, json: Any = None, key: str | None = None, **options: Any) -> Any:
         """Return the answer's JSON. A request that stores something needs a `key`, which makes it safe to repeat."""
@@ -80,9 +101,7 @@ class Transport:
             headers["Content-Type"], options["content"] = "application/json", _encode(json)
         return self._patiently(lambda: self._attempt(method, path, headers=headers, **options))
 
-    def download(
-        self, path: str, parameters: Mapping[str, Any], destination: str | os.PathLike[str], body: Any = None
-    ) -> None:
+    def download(self, path: str, destination: str | os.PathLike[str], body: Any = None, **parameters: Any) -> None:
         """Save an answer of any size. The file appears only once it is whole."""
         target = Path(destination)
         part = target.with_name(f".{target.name}.{os.getpid()}.part")

@@ -54,7 +54,6 @@ _PAGES = (
     "_versions.pages",
     "_drift.pages",
     "_platform.access.pages",
-    "_platform.access.flows",
     "_platform.web.assets",
 )
 _KEY_SCHEME = {

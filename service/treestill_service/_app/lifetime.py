@@ -19,7 +19,7 @@ from treestill_service._platform.access.issuers import Issuer
 from treestill_service._platform.access.trust import read_trusts
 from treestill_service._platform.database.connections import DatabaseError
 from treestill_service._platform.grouping import Queues
-from treestill_service._platform.jobs.housekeeping import Housekeeper
+from treestill_service._platform.jobs.housekeeping import collect_litter, forget_deleted, rescue_jobs, watch_disks
 from treestill_service._platform.jobs.kinds import JobKind
 from treestill_service._platform.jobs.worker import Worker
 from treestill_service._platform.logs import configure_logs, log
@@ -49,12 +49,8 @@ class Runtime(Service):
         )
 
     def __enter__(self) -> Self:
-        housekeeper = Housekeeper(self)
         loops: list[Callable[[], None]] = [
-            housekeeper.rescue_jobs,
-            housekeeper.collect_litter,
-            housekeeper.forget_deleted,
-            housekeeper.watch_disks,
+            *(partial(chore, self) for chore in (rescue_jobs, collect_litter, forget_deleted, watch_disks)),
             partial(self[Notary].keep_sealing, self.stopping),
             partial(keep_sweeping, self.database, self.stopping),
             partial(self[BlackBoxes].retire_withdrawn, self.stopping),

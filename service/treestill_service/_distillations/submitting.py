@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
@@ -16,9 +15,9 @@ from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Connection
 from treestill_service._platform.database.files import Upload
 from treestill_service._platform.http.multipart import Form, missing_file
-from treestill_service._platform.jobs.queries import Role
+from treestill_service._platform.jobs.queries import Role, refuse_if_full
 from treestill_service._platform.jobs.shapes import Job
-from treestill_service._platform.jobs.submitting import queue_job, refuse_if_full
+from treestill_service._platform.jobs.submitting import queue_job
 from treestill_service._platform.names import NAME_PATTERN, NAME_RULE, REF_PATTERN
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.service import Service
@@ -30,20 +29,6 @@ _TAG_NAME = r"[^=\x00-\x1f]{1,100}"
 _TAG_VALUE = r"[^\x00]{0,1000}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Orders:
-    """What a form asks for besides its files and config. `base` and `baseline` are refs."""
-
-    base: str | None = None
-    keep_shape: bool = False
-    inputs: dict[str, Any] | None = None
-    tags: dict[str, str] = field(default_factory=dict)
-    gate: Gate | None = None
-    promote: str | None = None
-    baseline: str | None = None
-    last_move_seen: int = 0
-
-
 def admit(service: Service, model: str) -> int:
     """Refuse what can be refused before the files are received, and return the id of the newest alias move."""
     if model == LATEST:
@@ -53,15 +38,28 @@ def admit(service: Service, model: str) -> int:
         return last_move_id(connection, model)
 
 
-def _plan(
-    connection: Connection, model: str, uploads: dict[Role, Upload], config: dict[str, Any] | None, orders: Orders
-) -> tuple[JobRequest, dict[Role, str]]:
-    """Resolve the refs, and take what was left out from the base."""
+async def submit_form(request: Request, principal: Principal, model: str, form: Form, last_move_seen: int) -> Job:
+    """Queue the job that a received form asks for. `last_move_seen` is what `admit` returned."""
+    plan = partial(_plan, model=model, form=form, last_move_seen=last_move_seen)
+    return await asyncio.to_thread(queue_job, request, principal, DISTILLATION, model, form, plan)
+
+
+def _plan(connection: Connection, model: str, form: Form, last_move_seen: int) -> tuple[JobRequest, dict[Role, str]]:
+    """Check the form, resolve its refs, and take what was left out from the base."""
+    base_ref, baseline_ref = _named(form, "base", REF_PATTERN), _named(form, "baseline", REF_PATTERN)
+    keep_shape, inputs, config = _is_set(form, "keep_shape"), form.json_object("inputs"), form.json_object("config")
+    gate = None if (checks := form.json_object("gate")) is None else Gate.parse(checks)
+    tags = _tags(form.json_object("tags") or {})
+    if promote := _named(form, "promote", NAME_PATTERN):
+        refuse_reserved(promote)
+    for role in ("data",) if "score_columns" in (config or {}) else ("model", "data"):
+        if role not in form.files and base_ref is None:
+            raise missing_file(role)
+    uploads = cast(dict[Role, Upload], form.files)
     files = {role: upload.sha256 for role, upload in uploads.items()}
     names = {role: upload.name for role, upload in uploads.items()}
     own_inputs = (config or {}).get("inputs")
-    if orders.base is not None:
-        base = find_version(connection, model, orders.base)
+    if base := find_version(connection, model, base_ref) if base_ref else None:
         inherited = [role for role in base.files if role not in files and (role != "evaluation" or "data" not in files)]
         config = base.submitted_config if config is None else config
         if config.get("score_columns"):
@@ -69,53 +67,29 @@ def _plan(
         require_files(connection, base, inherited)
         files |= {role: base.files[role] for role in inherited}
         names |= {role: base.provenance["file_names"][role] for role in inherited}
-    if orders.keep_shape:
-        config = {**(config or {}), "keep_shape": True}
-    if orders.inputs and not own_inputs:
-        config = {**(config or {}), "inputs": orders.inputs}
-    parsed = Config.parse(config or {})
+    config = dict(config or {})
+    if keep_shape:
+        config["keep_shape"] = True
+    if inputs and not own_inputs:
+        config["inputs"] = inputs
+    parsed = Config.parse(config)
     check_model_or_scores("model" in files, parsed)
-    keeps_shape = parsed.keep_shape and orders.base is not None
-    if orders.baseline is not None:
-        baseline: int | None = find_version(connection, model, orders.baseline).version
+    if baseline_ref is not None:
+        baseline: int | None = find_version(connection, model, baseline_ref).version
     else:
-        baseline = aliases_of(connection, model).get(orders.promote) if orders.promote else None
+        baseline = aliases_of(connection, model).get(promote) if promote else None
     request = JobRequest(
-        config=config or {},
+        config=config,
         file_names=names,
-        tags=orders.tags,
-        gate=orders.gate,
-        promote=orders.promote,
+        tags=tags,
+        gate=gate,
+        promote=promote,
         baseline_version=baseline,
-        base_version=None if orders.base is None else base.version,
-        shape_from=base.version if keeps_shape else None,
-        last_move_seen=orders.last_move_seen,
-    )
-    return request, files
-
-
-async def submit_form(request: Request, principal: Principal, model: str, form: Form, last_move_seen: int) -> Job:
-    """Queue the job that a received form asks for. `last_move_seen` is what `admit` returned."""
-    gate = form.json_object("gate")
-    orders = Orders(
-        base=_named(form, "base", REF_PATTERN),
-        keep_shape=_is_set(form, "keep_shape"),
-        inputs=form.json_object("inputs"),
-        baseline=_named(form, "baseline", REF_PATTERN),
-        promote=_named(form, "promote", NAME_PATTERN),
-        gate=None if gate is None else Gate.parse(gate),
-        tags=_tags(form.json_object("tags") or {}),
+        base_version=base.version if base else None,
+        shape_from=base.version if base and parsed.keep_shape else None,
         last_move_seen=last_move_seen,
     )
-    if orders.promote is not None:
-        refuse_reserved(orders.promote)
-    config = form.json_object("config")
-    for role in ("model", "data"):
-        is_needed = role == "data" or "score_columns" not in (config or {})
-        if is_needed and role not in form.files and orders.base is None:
-            raise missing_file(role)
-    plan = partial(_plan, model=model, uploads=cast(dict[Role, Upload], form.files), config=config, orders=orders)
-    return await asyncio.to_thread(queue_job, request, principal, DISTILLATION, model, form, plan)
+    return request, files
 
 
 def _named(form: Form, field: str, pattern: str) -> str | None:

@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from treestill._evidence import Checkpoint
+from treestill._evidence import Checkpoint, consistency_spans
 from treestill_service._journal.notary import Notary
 from treestill_service._journal.queries import tree
 from treestill_service._journal.queries.entries import journal_size, read_feed
@@ -118,4 +118,4 @@ def prove_consistency(request: Request, _: MayRead, first: Size, second: Size) -
         size = journal_size(connection)
         if not first <= second <= size:
             raise Problem(422, "invalid_request", f"Give two sizes, the smaller first, of at most {size}.")
-        return {"path": [node.hex() for node in tree.consistency_path(connection, first, second)]}
+        return {"path": [node.hex() for node in tree.span_hashes(connection, consistency_spans(first, second))]}

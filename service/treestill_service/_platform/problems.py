@@ -1,14 +1,16 @@
 """The one place where an error becomes a status, a stable code and a message."""
 
+import contextlib
 import errno
 import sqlite3
+from collections.abc import Iterator
 from typing import Any
 
 import psycopg
 import sqlalchemy.exc
 
 from treestill._base import LimitError, TreestillError
-from treestill_service._platform.logs import log_failure
+from treestill_service._platform.logs import log, log_failure
 from treestill_service._platform.metrics import STORAGE_FULL
 from treestill_service._platform.settings import variable_of
 
@@ -61,6 +63,15 @@ def problem_of(error: BaseException) -> Problem:
         return Problem(503, "database_unavailable", "The database is not answering. Try again in a few seconds.")
     log_failure("unexpected_error", error)
     return Problem(500, "internal_error", "Treestill met an unexpected error. The server's log says where.")
+
+
+@contextlib.contextmanager
+def warning_of(event: str, **context: str) -> Iterator[None]:
+    """For a background loop, which must outlive any failure: log the error's code, and go on."""
+    try:
+        yield
+    except Exception as error:
+        log.warning(event, code=problem_of(error).code, **context)
 
 
 def _as_unicode(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from treestill_service._platform.access.issuers import Issuer
 from treestill_service._platform.access.keyring import Keyring
 from treestill_service._platform.database.connections import Database
+from treestill_service._platform.jobs import queries as jobs
 from treestill_service._platform.jobs.analyses import Analyses
 from treestill_service._platform.jobs.queue.interface import queue_for
 from treestill_service._platform.settings import Settings
@@ -29,3 +30,10 @@ class Service:
     def __getitem__(self, kind: type[Part]) -> Part:
         part: Part = self._parts[kind]
         return part
+
+    def requeue(self, run: jobs.Run | jobs.Pulse, *, blameless: bool) -> bool:
+        """Take a running job from its run, and have it delivered again."""
+        with self.database.write() as connection:
+            if was_running := jobs.requeue(connection, run, blameless=blameless):
+                self.queue.announce(connection, run.job_id)
+        return was_running

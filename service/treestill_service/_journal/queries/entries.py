@@ -15,6 +15,7 @@ from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.bodies import insert_labels
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.evidence_tables import journal
+from treestill_service._platform.database.paging import in_batches
 from treestill_service._platform.ids import timestamp
 
 BATCH = 500
@@ -41,16 +42,11 @@ def enter_where(connection: sa.Connection, kind: EntryKind, /, **key: object) ->
 def enter_older_records(connection: sa.Connection) -> None:
     """Enter what was stored before there was a journal. Only the upgrade does, or a forged record would get in too."""
     for kind in KINDS.values():
-        order = list(kind.table.primary_key)
-        query = kind.select().order_by(*order).limit(BATCH)
-        rows = connection.execute(query).all()
-        while rows:
+        for rows in in_batches(connection, kind.select(), BATCH, *kind.table.primary_key):
             records = kind.read_all(connection, rows)
             _insert(connection, records, entered_later=True)
             if kind.name == "explanation":
                 insert_labels(connection, {record.subject: record.body for record in records})
-            last = [getattr(rows[-1], column.name) for column in order]
-            rows = connection.execute(query.where(sa.tuple_(*order) > tuple(last))).all()
 
 
 def digests_of(fields: dict[str, Any], body: bytes | None) -> dict[str, Any]:
@@ -145,13 +141,8 @@ def entries_between(connection: sa.Connection, after: int, last: int, limit: int
 
 def entry_batches(connection: sa.Connection, key: str) -> Iterator[Sequence[Entry]]:
     """Yield every entry that has a number, by `seq`; or every one that has none, by `id`."""
-    column = journal.c[key]
     query = sa.select(journal).where(journal.c.seq.is_not(None) if key == "seq" else journal.c.seq.is_(None))
-    query = query.order_by(column).limit(BATCH)
-    rows = connection.execute(query).all()
-    while rows:
-        yield rows
-        rows = connection.execute(query.where(column > getattr(rows[-1], key))).all()
+    return in_batches(connection, query, BATCH, journal.c[key])
 
 
 def read_feed(

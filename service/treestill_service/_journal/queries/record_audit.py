@@ -50,24 +50,20 @@ def _changed(connection: sa.Connection, kind: RecordKind, entries: list[Entry]) 
     labels = stored_labels(connection, subjects) if kind.name == "explanation" else None
     for entry in entries:
         record = records.get(entry.subject)
-        fault = _fault(entry, record, f"{kind.name}:{entry.subject}" in erased) if has_bodies else _edit(entry, record)
+        fault = _fault(entry, record, has_body=has_bodies, is_erased=f"{kind.name}:{entry.subject}" in erased)
         if not fault and record and labels is not None and labels.get(entry.subject) != label_of(record.body):
             fault = "was edited: the label that look-ups use is not the one in its body"
         if fault:
             yield f"{kind.name} {entry.subject} {fault}."
 
 
-def _edit(entry: Entry, record: Record | None) -> str | None:
+def _fault(entry: Entry, record: Record | None, *, has_body: bool, is_erased: bool) -> str | None:
     if record is None:
         return "was removed"
-    return None if fits_record(entry, record) else "was edited"
-
-
-def _fault(entry: Entry, record: Record | None, is_erased: bool) -> str | None:
-    if (fault := _edit(entry, record)) or record is None:
-        return fault
+    if not fits_record(entry, record):
+        return "was edited"
     if record.body is None:
-        return None if is_erased else "has lost its body, and no tombstone covers it"
+        return "has lost its body, and no tombstone covers it" if has_body and not is_erased else None
     if is_erased:
         return "has a body, though it was erased"
     return None if fits_body(entry, record.body) else "was edited: its body is not the one that was entered"

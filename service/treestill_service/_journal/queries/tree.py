@@ -1,7 +1,6 @@
 """The stored Merkle tree: numbering committed entries, adding them to it, and signing its root."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 from typing import Any, cast
 
 import sqlalchemy as sa
@@ -20,7 +19,6 @@ from treestill._evidence import (
     root_of,
     signed,
 )
-from treestill_service._journal.queries import tree
 from treestill_service._journal.queries.entries import (
     BATCH,
     enter,
@@ -33,6 +31,7 @@ from treestill_service._journal.queries.entries import (
 from treestill_service._journal.shapes import SigningKeyRecord
 from treestill_service._platform.database.connections import take_turn, upsert
 from treestill_service._platform.database.evidence_tables import checkpoints, journal, journal_nodes, signing_keys
+from treestill_service._platform.database.paging import in_batches
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.problems import Problem
 
@@ -88,16 +87,6 @@ def inclusion_path(connection: sa.Connection, seq: int, size: int) -> list[str]:
     return [node.hex() for node in span_hashes(connection, inclusion_spans(seq - 1, size))]
 
 
-def consistency_path(connection: sa.Connection, old_size: int, size: int) -> list[bytes]:
-    return span_hashes(connection, consistency_spans(old_size, size))
-
-
-def insert_checkpoint(connection: sa.Connection, checkpoint: dict[str, Any]) -> None:
-    connection.execute(
-        checkpoints.insert(), checkpoint | {"created_at": datetime.fromisoformat(checkpoint["created_at"])}
-    )
-
-
 def last_checkpoint(connection: sa.Connection, *, signed: bool = False) -> Checkpoint | None:
     query = sa.select(checkpoints).order_by(checkpoints.c.size.desc(), checkpoints.c.id.desc())
     # Without a key, every checkpoint would be read to find none.
@@ -119,12 +108,8 @@ def first_signed_checkpoint(connection: sa.Connection, seq: int) -> Checkpoint |
 
 def all_checkpoints(connection: sa.Connection) -> Iterator[Checkpoint]:
     """Yield them from the smallest up."""
-    order = checkpoints.c.size, checkpoints.c.id
-    query = sa.select(checkpoints).order_by(*order).limit(BATCH)
-    rows = connection.execute(query).all()
-    while rows:
+    for rows in in_batches(connection, sa.select(checkpoints), BATCH, checkpoints.c.size, checkpoints.c.id):
         yield from map(_document, rows)
-        rows = connection.execute(query.where(sa.tuple_(*order) > (rows[-1].size, rows[-1].id))).all()
 
 
 def public_keys(connection: sa.Connection) -> list[SigningKeyRecord]:
@@ -152,7 +137,7 @@ def newest_waiting(connection: sa.Connection) -> int | None:
 
 
 def count_unsigned(connection: sa.Connection) -> int:
-    last_signed = tree.last_checkpoint(connection, signed=True)
+    last_signed = last_checkpoint(connection, signed=True)
     waiting = connection.scalar(sa.select(sa.func.count()).where(journal.c.seq.is_(None))) or 0
     return waiting + journal_size(connection) - (last_signed["size"] if last_signed else 0)
 
@@ -170,10 +155,10 @@ def seal(
     `fresh` are the columns of explanations that this transaction is about to store. Each is given its `seq`.
     """
     lock_journal(connection)
-    last, last_signed = tree.last_checkpoints(connection)
+    last, last_signed = last_checkpoints(connection)
     signer = key if take_over or may_sign(key, last_signed) else None
     size = journal_size(connection)
-    frontier = Frontier(size, tree.span_hashes(connection, full_spans(0, size)))
+    frontier = Frontier(size, span_hashes(connection, full_spans(0, size)))
     for earlier in filter(None, (last, last_signed)):
         _require_growth(connection, frontier, earlier)
     if signer is not None and (last_signed is None or take_over):
@@ -185,11 +170,12 @@ def seal(
         nodes += frontier.append(leaf_of(new_entry_document(columns)))
     if rows:
         _number(connection, [row.id for row in rows], size)
-    if kept := tree.kept_nodes(nodes):
+    if kept := kept_nodes(nodes):
         connection.execute(journal_nodes.insert(), [{"position": at, "sha256": node} for at, node in kept.items()])
     if rows or fresh or take_over or (signer is not None and (last_signed is None or last_signed["size"] < size)):
-        claims = {"size": frontier.size, "root": frontier.root.hex(), "created_at": timestamp(now())}
-        tree.insert_checkpoint(connection, signed(signer, "checkpoint", claims))
+        moment = now()
+        claims = {"size": frontier.size, "root": frontier.root.hex(), "created_at": timestamp(moment)}
+        connection.execute(checkpoints.insert(), signed(signer, "checkpoint", claims) | {"created_at": moment})
     return rows[-1].id if len(rows) == _PER_SEAL else None
 
 
@@ -201,10 +187,10 @@ def announce_key(connection: sa.Connection, key: SigningKey) -> None:
 
 def _require_growth(connection: sa.Connection, frontier: Frontier, earlier: Checkpoint) -> None:
     if 0 < earlier["size"] <= frontier.size:
-        path = tree.consistency_path(connection, earlier["size"], frontier.size)
+        path = span_hashes(connection, consistency_spans(earlier["size"], frontier.size))
         if extends(frontier.root, frontier.size, bytes.fromhex(earlier["root"]), earlier["size"], path):
             return
-    raise tree.JournalDamaged("The journal does not fit its last checkpoint, so nothing more is sealed.")
+    raise JournalDamaged("The journal does not fit its last checkpoint, so nothing more is sealed.")
 
 
 def _number(connection: sa.Connection, ids: Sequence[int], size: int) -> None:

@@ -1,7 +1,7 @@
 """Parts of a list. A cursor is the last key seen, so a part costs the same however deep it is."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -65,6 +65,16 @@ class Window:
         if not re.fullmatch("[0-9]{1,18}" if isinstance(key, sa.Label) else "[0-9]{1,9}", self.cursor or ""):
             raise foreign_cursor()
         return int(self.cursor or "")
+
+
+def in_batches(connection: sa.Connection, query: sa.Select[Any], size: int, *key: Any) -> Iterator[Sequence[Any]]:
+    """Yield all the rows of an unordered `query`, in the order of a unique `key` whose columns it selects."""
+    query = query.order_by(*key).limit(size)
+    rows = connection.execute(query).all()
+    while rows:
+        yield rows
+        last = tuple(getattr(rows[-1], column.name) for column in key)
+        rows = connection.execute(query.where(sa.tuple_(*key) > last)).all()
 
 
 def foreign_cursor() -> Problem:

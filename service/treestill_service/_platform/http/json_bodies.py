@@ -56,18 +56,14 @@ def too_long(what: str, length: int, limit: int) -> Problem:
 
 async def _receive(request: Request, settings: Settings) -> bytes:
     """Values are counted by their punctuation as they arrive, since parsing them is what takes the memory."""
-    if declared_length(request) > settings.max_request_bytes:
-        raise _too_large(settings)
+    _refuse_if_past(settings, declared_length(request))
     chunks, size, values = [], 0, 0
     try:
         async for chunk in request.stream():
             chunks.append(chunk)
             size += len(chunk)
             values += chunk.count(b",") + _VALUES_PER_BRACKET * _brackets(chunk)
-            if size > settings.max_request_bytes:
-                raise _too_large(settings)
-            if values > settings.max_request_values:
-                raise _too_many_values(settings)
+            _refuse_if_past(settings, size, values)
     except ClientDisconnect:
         raise Problem(400, "incomplete_request", "The connection closed before the body had arrived.") from None
     return b"".join(chunks)
@@ -101,57 +97,44 @@ def _loads(text: bytes, what: str) -> Any:
         raise Problem(422, "invalid_json", f"{what} is not valid JSON: {error}. {hint}") from None
 
 
-class _PastLimit(Exception):
-    """Gathers the way to the fault, last step first. Without a `length` the fault is the depth."""
-
-    def __init__(self, length: int | None = None) -> None:
-        self.length = length
-        self.steps: list[str | int] = []
-
-
 def _require_within_limits(document: Any, text: bytes, what: str, longest: int) -> None:
     if not isinstance(document, dict | list) or (len(text) <= longest and _brackets(text) <= MOST_DEPTH):
         return
-    try:
-        _walk(document, MOST_DEPTH, longest)
-    except _PastLimit as fault:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step:.60}" for step in fault.steps[:-4:-1])
-        place = f" at '{''.join(steps).removeprefix('.')}'" if fault.steps else ""
-        if fault.length is not None:
-            raise too_long(f"{what} has text{place} that", fault.length, longest) from None
+    if fault := _first_fault(document, MOST_DEPTH, longest):
+        way, length = fault
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step:.60}" for step in way[:3])
+        place = f" at '{''.join(steps).removeprefix('.')}'" if way else ""
+        if length is not None:
+            raise too_long(f"{what} has text{place} that", length, longest)
         detail = f"{what} is too deeply nested{place}: the limit is {MOST_DEPTH} lists and objects. Flatten it."
-        raise Problem(422, "invalid_data", detail) from None
+        raise Problem(422, "invalid_data", detail)
 
 
-def _walk(container: Any, depth_left: int, longest: int) -> None:
+def _first_fault(container: Any, depth_left: int, longest: int) -> tuple[list[str | int], int | None] | None:
+    """Return the way to it, and the length of the text that is too long. Without a length the fault is the depth."""
     if not depth_left:
-        raise _PastLimit
+        return [], None
     is_object = type(container) is dict
     if is_object and (length := max(map(len, container), default=0)) > longest:
-        raise _PastLimit(length)
+        return [], length
     for step, value in container.items() if is_object else enumerate(container):
         kind = type(value)
-        try:
-            if kind is dict or kind is list:
-                _walk(value, depth_left - 1, longest)
-            elif kind is str and len(value) > longest:
-                raise _PastLimit(len(value))
-        except _PastLimit as fault:
-            fault.steps.append(step)
-            raise
+        if kind is str and len(value) > longest:
+            return [step], len(value)
+        if (kind is dict or kind is list) and (fault := _first_fault(value, depth_left - 1, longest)):
+            return [step, *fault[0]], fault[1]
+    return None
 
 
 def _brackets(text: bytes) -> int:
     return text.count(b"[") + text.count(b"{")
 
 
-def _too_large(settings: Settings) -> Problem:
-    limit = size_in_words(settings.max_request_bytes)
-    cure = "Send fewer instances at a time, or raise TREESTILL_MAX_REQUEST_BYTES."
-    return Problem(413, "limit_exceeded", f"The body is larger than the limit of {limit}. {cure}")
-
-
-def _too_many_values(settings: Settings) -> Problem:
-    limit = f"{settings.max_request_values:,} values, a list or an object counting as {_VALUES_PER_BRACKET}"
-    cure = "Send fewer instances at a time, or raise TREESTILL_MAX_REQUEST_VALUES."
-    return Problem(413, "limit_exceeded", f"The body is past the limit of {limit}. {cure}")
+def _refuse_if_past(settings: Settings, size: int, values: int = 0) -> None:
+    cure = "Send fewer instances at a time, or raise TREESTILL_MAX_REQUEST_"
+    if size > settings.max_request_bytes:
+        limit = size_in_words(settings.max_request_bytes)
+        raise Problem(413, "limit_exceeded", f"The body is larger than the limit of {limit}. {cure}BYTES.")
+    if values > settings.max_request_values:
+        limit = f"{settings.max_request_values:,} values, a list or an object counting as {_VALUES_PER_BRACKET}"
+        raise Problem(413, "limit_exceeded", f"The body is past the limit of {limit}. {cure}VALUES.")

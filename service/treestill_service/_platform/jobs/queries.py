@@ -129,8 +129,9 @@ def running_pulses(connection: sa.Connection) -> list[Pulse]:
     return [Pulse(*row) for row in connection.execute(query)]
 
 
-def is_queue_full(connection: sa.Connection, limit: int) -> bool:
-    return connection.scalar(queued_jobs().where(IS_SHOWN).offset(limit - 1).limit(1)) is not None
+def refuse_if_full(connection: sa.Connection, limit: int) -> None:
+    if connection.scalar(queued_jobs().where(IS_SHOWN).offset(limit - 1).limit(1)) is not None:
+        raise Problem(429, "queue_full", f"The queue is full, at {limit} waiting. Try again later, or add workers.")
 
 
 def queued_jobs() -> sa.Select[Any]:

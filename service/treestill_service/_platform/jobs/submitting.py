@@ -14,7 +14,14 @@ from treestill_service._platform.http.multipart import Form
 from treestill_service._platform.http.parameters import idempotency_key
 from treestill_service._platform.http.routing import service_of
 from treestill_service._platform.jobs.kinds import JobKind
-from treestill_service._platform.jobs.queries import Role, cancel, find_job, hold_submissions, insert_job, is_queue_full
+from treestill_service._platform.jobs.queries import (
+    Role,
+    cancel,
+    find_job,
+    hold_submissions,
+    insert_job,
+    refuse_if_full,
+)
 from treestill_service._platform.jobs.shapes import Job
 from treestill_service._platform.logs import log
 from treestill_service._platform.problems import Problem
@@ -63,11 +70,6 @@ def require_room(service: Service) -> None:
         refuse_if_full(connection, service.settings.max_queued_jobs)
 
 
-def refuse_if_full(connection: Connection, limit: int) -> None:
-    if is_queue_full(connection, limit):
-        raise Problem(429, "queue_full", f"The queue is full, at {limit} waiting. Try again later, or add workers.")
-
-
 def _earlier_job(connection: Connection, key: IdempotencyKey | None) -> Job | None:
     ids = key.recall(connection) if key else []
     return find_job(connection, LOCAL_USER, ids[0]) if ids else None
@@ -76,7 +78,7 @@ def _earlier_job(connection: Connection, key: IdempotencyKey | None) -> Job | No
 def visible_job(database: Database, principal: Principal, job_id: str) -> Job:
     with database.read() as connection:
         job = find_job(connection, principal, job_id)
-    if not (principal.may("distill", job.model) or _is_own_batch(principal, job)):
+    if not may_cancel(principal, job):
         principal.require("read", job.model)
     return job
 

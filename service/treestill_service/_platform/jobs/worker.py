@@ -28,12 +28,12 @@ class Worker:
 
     def __init__(self, service: Service, kinds: Iterable[JobKind[Any]]) -> None:
         self._kinds = {kind.name: kind for kind in kinds}
+        self._service, self._stopping = service, service.stopping
         self._settings, self._database = service.settings, service.database
-        self._queue, self._stopping = service.queue, service.stopping
 
     def run(self) -> None:
         slots = {kind.lane: self._settings.workers * _SLOTS_PER_WORKER[kind.lane] for kind in self._kinds.values()}
-        self._queue.consume(self.handle, slots, self._stopping)
+        self._service.queue.consume(self.handle, slots, self._stopping)
 
     def handle(self, job_id: str) -> None:
         """If this fails part-way, the job falls silent and the housekeeper queues it again."""
@@ -91,11 +91,8 @@ class Worker:
         return resumes and problem.code == "model_crashed" and run.tries < self._settings.job_attempts
 
     def _retry(self, run: Run, *, blameless: bool) -> None:
-        with self._database.write() as connection:
-            if not jobs.requeue(connection, run, blameless=blameless):
-                return
-            self._queue.announce(connection, run.job_id)
-        log.warning("job_requeued", counted=not blameless)
+        if self._service.requeue(run, blameless=blameless):
+            log.warning("job_requeued", counted=not blameless)
 
     def _fail(self, run: Run, problem: Problem) -> None:
         with self._database.write() as connection:

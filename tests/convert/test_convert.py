@@ -142,35 +142,40 @@ def test_an_offset_in_training_gives_the_rate():
     model = xgboost.XGBRegressor(objective="count:poisson", **XG)
     model.fit(FRAME, COUNTS * exposure, base_margin=np.log(exposure))
 
-    assert assert_same(model, FRAME, model.predict(FRAME, base_margin=np.zeros(N)), offset=True).conversion.notes
+    assert assert_same(model, FRAME, model.predict(FRAME, base_margin=np.zeros(N))).conversion.notes
     assert_same(model, FRAME, model.predict(FRAME), offset=False)
 
 
-def asks(objective, target, settings=None, **training):
+def finding(objective, target, settings=None, **training):
     model = xgboost.XGBRegressor(objective=objective, **XG | {"max_depth": 5} | (settings or {}))
     try:
-        read_xgboost(model.fit(FRAME, target, **training), None, FRAME.__getitem__)
+        return "offset" if read_xgboost(model.fit(FRAME, target, **training), None, FRAME.__getitem__).notes else "none"
     except ConfigError as doubt:
-        return doubt.code == "needs_hint"
-    return False
+        return doubt.code
 
 
 @pytest.mark.parametrize("subsample", [1, 0.5])
 @pytest.mark.parametrize("objective", ["count:poisson", "reg:tweedie", "reg:gamma", "reg:logistic", "reg:squarederror"])
-def test_an_offset_is_asked_about_unless_the_file_shows_that_there_was_none(objective, subsample):
+def test_an_offset_is_found_or_asked_about_and_weights_are_not_taken_for_one(objective, subsample):
     target, settings = COUNTS > 2 if "logistic" in objective else COUNTS, {"subsample": subsample}
-    assert asks(objective, target, settings) == (objective == "reg:gamma")
-    years = np.arange(N) % 3 + 1
-    assert asks(objective, target, settings, base_margin=np.log(years))
-    if objective != "reg:squarederror":  # The first step is nothing, as with the predictions of a GLM.
+    years, is_count = np.arange(N) % 3 + 1, objective in ("count:poisson", "reg:tweedie")
+    assert finding(objective, target, settings) == "none"
+    is_hidden = is_count or ("logistic" in objective and subsample < 1)
+    assert finding(objective, target, settings, sample_weight=years / 7) == ("needs_hint" if is_hidden else "none")
+    assert finding(objective, target, settings, base_margin=np.log(years)) in ("offset", "needs_hint")
+    if is_count:  # The first step is nothing, as with a rate of about 1.
         balanced = np.log(years * np.mean(target) / years.mean())
-        assert asks(objective, target, settings, base_margin=balanced)
+        assert finding(objective, target, settings, base_margin=balanced) == "needs_hint"
+
+
+def test_a_classifier_that_weighs_its_classes_and_samples_its_rows_is_not_asked_about():
+    assert finding("binary:logistic", COUNTS > 2, {"scale_pos_weight": 2.37, "subsample": 0.8}) == "none"
 
 
 @pytest.mark.parametrize("base_score", [0.5, 1, None])
 def test_whole_years_of_exposure_do_not_pass_for_whole_rows(base_score):
-    mean_of_one = np.where(SCORE.median() < SCORE, 2, 0)
-    assert asks("count:poisson", mean_of_one, {"base_score": base_score}, base_margin=np.log(np.arange(N) % 3 + 1))
+    mean_of_one, years = np.where(SCORE.median() < SCORE, 2, 0), np.arange(N) % 3 + 1
+    assert finding("count:poisson", mean_of_one, {"base_score": base_score}, base_margin=np.log(years)) == "needs_hint"
 
 
 LEVELS = PLAIN.assign(town=PLAIN.town.fillna(""), owner=FRAME.age % 2 > 1, kind=np.where(COUNTS % 2, "é", "07"))

@@ -14,7 +14,7 @@ from treestill._base.arrays import Floats
 from treestill._base.wording import quoted
 from treestill._convert.ensemble import Ensemble, Leaf, Link, Split
 from treestill._convert.originals import unconvertible
-from treestill._convert.xgboost_offset import RATES, require_no_offset
+from treestill._convert.xgboost_offset import RATES, had_an_offset
 
 _LINKS: dict[str, Link] = {
     **dict.fromkeys([*RATES, "survival:cox", "survival:aft"], "Exp"),
@@ -46,8 +46,6 @@ def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]]
         raise unconvertible("XGBoost's multi_output_tree")
     weights = grown.get("weight_drop") or forest.get("weight_drop") or [1.0] * len(forest["trees"])
     width, scores, marker = booster.num_features(), max(forest["tree_info"]) + 1, getattr(model, "missing", np.nan)
-    if offset:
-        notes.append("The model was trained with an offset (base_margin). It is converted with an offset of 0.")
 
     def ask(rows: Floats, from_zero: bool, as_margin: bool) -> Any:
         margin = np.zeros((len(rows), scores)) if from_zero else None
@@ -60,15 +58,17 @@ def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]]
 
     # How base_score becomes a margin depends on the objective and the release, so it is measured.
     zeros = np.zeros((1, width))
-    base = (ask(zeros, bool(offset), True) - ask(zeros, True, True)).ravel().tolist()
+    start = (ask(zeros, False, True) - ask(zeros, True, True)).ravel()
     if offset is None:
-        require_no_offset(learner, forest, base[0])
+        offset = had_an_offset(learner, forest, float(start[0]))
+    if offset:
+        notes.append("The model was trained with an offset (base_margin). It is converted with an offset of 0.")
     is_classifier = objective.startswith("multi:") or (objective == "binary:logistic" and scores == 1)
     names, encoded = booster.feature_names, forest.get("cats", {}).get("enc", [])
     used = forest["trees"][: forest["iteration_indptr"][rounds]]
     return Ensemble(
         trees=[_tree(*each) for each in zip(used, forest["tree_info"], weights, strict=False)],
-        base=base,
+        base=(0 * start if offset else start).tolist(),
         link=_LINKS.get(objective, "Identity"),
         predict=predict,
         width=width,

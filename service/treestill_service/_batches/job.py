@@ -23,7 +23,7 @@ from treestill_service._platform.jobs import queries as jobs
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.jobs.kinds import JobKind, Outcome, through_outages
 from treestill_service._platform.jobs.queries import Run
-from treestill_service._platform.jobs.queue.interface import queue_for
+from treestill_service._platform.jobs.queue import queue_for
 from treestill_service._versions.catalogue import Found, ServedVersion
 from treestill_service._versions.queries.versions import load_version
 from treestill_service._versions.reopening import NoHistograms, local_copy, row_counter

@@ -9,7 +9,7 @@ from treestill_service._platform.access.keyring import Keyring
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.jobs import queries as jobs
 from treestill_service._platform.jobs.analyses import Analyses
-from treestill_service._platform.jobs.queue.interface import queue_for
+from treestill_service._platform.jobs.queue import queue_for
 from treestill_service._platform.settings import Settings
 
 Part = TypeVar("Part")

@@ -19,6 +19,7 @@ from treestill_service._platform.database.deadlines import BriefAsyncConnection
 from treestill_service._platform.database.postgres import ON_THE_PRIMARY, is_pooled, state_isolation
 from treestill_service._platform.database.tables import jobs
 from treestill_service._platform.jobs.queries import Lane, queued_jobs
+from treestill_service._platform.jobs.queue import Queue
 from treestill_service._platform.logs import log, log_failure
 
 _TASK = "run_job"
@@ -34,9 +35,9 @@ _UNDELIVERED = sa.text(
 )
 
 
-class ProcrastinateQueue:
+class ProcrastinateQueue(Queue):
     def __init__(self, database: Database) -> None:
-        self._database = database
+        super().__init__(database)
         # Never opened: it writes through the connection of the caller's transaction.
         self._announcer = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
 

@@ -29,10 +29,8 @@ _ROUTES = (
     "_versions.routes.evaluations",
     "_drift.routes",
     "_governance.routes.gates",
-    "_versions.routes.downloads",
     "_governance.routes.erasures",
     "_governance.routes.approvals",
-    "_governance.routes.holds",
     "_journal.routes",
     "_exports.routes",
     "_distillations.routes",
@@ -43,8 +41,7 @@ _ROUTES = (
     "_app.health",
 )
 _PAGES = (
-    "_governance.pages.models",
-    "_governance.pages.reviewing",
+    "_governance.pages",
     "_distillations.pages",
     "_batches.pages",
     "_app.job_pages",

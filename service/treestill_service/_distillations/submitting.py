@@ -10,7 +10,7 @@ from fastapi import Request
 from treestill._base import Config, check_model_or_scores
 from treestill._gate import Gate
 from treestill_service._distillations.job import DISTILLATION, JobRequest
-from treestill_service._governance.queries.moves import refuse_reserved
+from treestill_service._governance.queries.decisions import refuse_reserved
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Connection
 from treestill_service._platform.database.files import Upload

@@ -1,9 +1,8 @@
 """Erases explanations, on request or by age, purges tables and withdraws versions. The records stay."""
 
-import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from treestill_service._platform.database.files import collect_files, collect_re
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.jobs.queries import files_of, find_job, hold_submissions
 from treestill_service._platform.logs import log
-from treestill_service._platform.problems import Problem, problem_of
+from treestill_service._platform.problems import Problem, warning_of
 from treestill_service._versions.queries.aliases import aliases_of
 from treestill_service._versions.queries.versions import Version, find_version, lock_model
 
@@ -151,25 +150,17 @@ def keep_sweeping(database: Database, stopping: threading.Event) -> None:
     """Apply a period when it is first seen, and then hourly. Every process does: the first leaves the rest nothing."""
     swept: dict[str, tuple[Retention, float]] = {}
     while not stopping.wait(_LOOK_SECONDS):
-        with _logging_failure():
+        with warning_of("retention_failed"):
             for model, policy in _policies(database).items():
                 if (days := policy.explanation_days) is None:
                     continue
                 # A period that is set again is another policy, since it has another `created_at`.
                 last, due = swept.get(model, (None, 0))
                 if policy != last or time.monotonic() > due:
-                    with _logging_failure(model=model):  # One model's trouble must not keep the others' data.
+                    with warning_of("retention_failed", model=model):  # One model's trouble must not stop the others.
                         _sweep(database, policy, days, stopping)
                         rest = min(_LONGEST_REST_SECONDS, timedelta(days=days).total_seconds() / 10)
                         swept[model] = policy, time.monotonic() + rest
-
-
-@contextlib.contextmanager
-def _logging_failure(**context: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        log.warning("retention_failed", code=problem_of(error).code, **context)
 
 
 def _policies(database: Database) -> dict[str, Retention]:

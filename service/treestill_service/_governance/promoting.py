@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from treestill_service._governance.queries.decisions import insert_approval
-from treestill_service._governance.queries.moves import move_alias, refuse_reserved
+from treestill_service._governance.queries.decisions import PolicyNotMet, insert_approval, move_alias, refuse_reserved
 from treestill_service._governance.shapes import Approval, Decision, GateRun, Promotion
 from treestill_service._platform.access.principals import Principal, Warrant
 from treestill_service._platform.database.connections import Connection, Database
@@ -11,7 +10,7 @@ from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.ids import now
 from treestill_service._platform.jobs.queries import Run, is_submitter, later_outcomes
 from treestill_service._platform.problems import Problem
-from treestill_service._versions.queries.aliases import PolicyNotMet, aliases_of, find_alias, last_move
+from treestill_service._versions.queries.aliases import aliases_of, find_alias, last_move
 from treestill_service._versions.queries.standings import standing_decision
 from treestill_service._versions.queries.versions import find_version, lock_model
 from treestill_service._versions.shapes import AliasMove

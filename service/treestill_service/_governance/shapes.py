@@ -10,7 +10,7 @@ from treestill_service._platform.shapes import Author, Id, Model, Number, Timest
 Decision = Literal["approved", "rejected"]
 
 
-class Approval(BaseModel):
+class Approval(BaseModel, from_attributes=True):
     """A decision on a version. The latest one stands."""
 
     id: Id
@@ -23,7 +23,7 @@ class Approval(BaseModel):
     created_by: Author
 
 
-class AliasPolicy(BaseModel):
+class AliasPolicy(BaseModel, from_attributes=True):
     """What a version needs before an alias may point to it. `created_at` is null if none was ever set."""
 
     model: Model
@@ -35,7 +35,7 @@ class AliasPolicy(BaseModel):
     created_by: Author = None
 
 
-class Retention(BaseModel):
+class Retention(BaseModel, from_attributes=True):
     """How long a model's explanations are kept. `created_at` is null if that was never set."""
 
     model: Model
@@ -44,7 +44,7 @@ class Retention(BaseModel):
     created_by: Author = None
 
 
-class Hold(BaseModel):
+class Hold(BaseModel, from_attributes=True):
     """Until it is released, nothing that it covers can be deleted."""
 
     id: Id
@@ -82,7 +82,7 @@ class Promotion(BaseModel):
     detail: str = Field(examples=["'production' moved from version 1 to version 2."])
 
 
-class Tombstone(BaseModel):
+class Tombstone(BaseModel, from_attributes=True):
     """One act of erasure: who, when and why. `criteria` says what was asked for."""
 
     id: Id

@@ -50,7 +50,7 @@ class JournalEntry(TypedDict):
     tombstone_id: NotRequired[str]
 
 
-class SigningKeyRecord(BaseModel):
+class SigningKeyRecord(BaseModel, from_attributes=True):
     """A public key that has signed the journal, from `created_at` on."""
 
     id: str = Field(description="The SHA-256 of its 32 bytes.")

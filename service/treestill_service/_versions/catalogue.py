@@ -1,14 +1,14 @@
 """Finds the version that a ref names, ready to serve, and keeps the most recently used ones loaded."""
 
 import asyncio
-import contextlib
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cachedmethod
 
 from treestill._attribute import Walker, load_attributor, load_background
 from treestill._base import Limits
@@ -92,29 +92,18 @@ class _Cache:
 
     def __init__(self, size: int) -> None:
         self._kept: LRUCache[Hashable, tuple[Any, int]] = LRUCache(size, lambda kept: kept[1])
-        self._lock = threading.Lock()
-        self._loading: dict[Hashable, threading.Lock] = {}
+        self._lock = threading.Condition()
 
     def get(self, key: Hashable, load: Callable[[], tuple[Kept, int]]) -> Kept:
-        with self._lock:
-            kept = self._kept.get(key)
-            turn = None if kept else self._loading.setdefault(key, threading.Lock())
-        with turn or contextlib.nullcontext():
-            if not kept:
-                with self._lock:
-                    kept = self._kept.get(key)
-                try:
-                    kept = kept or load()
-                finally:
-                    with self._lock, contextlib.suppress(ValueError):
-                        self._loading.pop(key, None)
-                        self._kept.update({key: kept} if kept else {})
-        value: Kept = kept[0]
-        return value
+        return self._with_size(key, load)[0]
 
     def forget(self, key: Hashable) -> None:
         with self._lock:
             self._kept.pop(key, None)
+
+    @cachedmethod(attrgetter("_kept"), key=lambda _self, key, _load: key, condition=attrgetter("_lock"))
+    def _with_size(self, _key: Hashable, load: Callable[[], tuple[Any, int]]) -> tuple[Any, int]:
+        return load()
 
 
 class Catalogue:

@@ -1,6 +1,5 @@
 """Measures a version on new rows, and compares two. That runs their models, so it belongs in a child."""
 
-import asyncio
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,18 +8,14 @@ from treestill._attribute import load_attributor, load_background
 from treestill._base import Config, DataError, listed
 from treestill._diff import Diff
 from treestill._drift import Evaluation
-from treestill_service._platform.database.files import Upload
-from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.jobs.children import Workshop
 from treestill_service._platform.jobs.queries import Role
 from treestill_service._platform.problems import Problem
-from treestill_service._platform.service import Service
 from treestill_service._versions.queries.artefacts import BACKGROUND, PROXY, find_artefact
-from treestill_service._versions.queries.evaluations import record_evaluation
 from treestill_service._versions.queries.reason_tables import load_reason_table, table_in_force
 from treestill_service._versions.queries.versions import Version, VersionBody, require_files
 from treestill_service._versions.reopening import Files, NoHistograms, local_copy, row_counter, running_version
-from treestill_service._versions.shapes import StoredEvaluation, VersionDiff
+from treestill_service._versions.shapes import VersionDiff
 
 if TYPE_CHECKING:
     from treestill._diff import Attributing
@@ -126,20 +121,7 @@ def columns_apart(*versions: VersionBody) -> str:
     return f"The models of {' and '.join(columns)} read different columns: {', and '.join(facts)}." if facts else ""
 
 
-async def evaluate_version(
-    service: Service,
-    version: Version,
-    data: Upload,
-    reading: dict[str, Any],
-    created_by: str | None,
-    key: IdempotencyKey | None,
-) -> StoredEvaluation:
-    """The result is kept, and the rows are not."""
-    result = await service.analyses.run(_measure, version, data.path, data.sha256, reading)
-    return await asyncio.to_thread(record_evaluation, service.database, version, data.sha256, result, created_by, key)
-
-
-def _measure(workshop: Workshop, version: Version, data: Path, data_sha256: str, reading: dict[str, Any]) -> Evaluation:
+def measure(workshop: Workshop, version: Version, data: Path, data_sha256: str, reading: dict[str, Any]) -> Evaluation:
     """`reading` overrides the version's own settings for reading a table."""
     from treestill._drift import RowCounter, evaluate
 

@@ -20,10 +20,9 @@ from treestill_service._versions.queries.artefacts import HISTOGRAMS, PROXY, Art
 from treestill_service._versions.queries.versions import Version, VersionBody, require_files
 
 if TYPE_CHECKING:
-    from treestill._report import RunningVersion
-if TYPE_CHECKING:
     from treestill._attribute import Attributor
     from treestill._drift import Histograms, RowCounter
+    from treestill._report import RunningVersion
 
 Files = dict[Role, str]
 _ROWS_UNKNOWN = "The version's own table can no longer be read, so fitting rows among these cannot be recognised."

@@ -23,7 +23,7 @@ class ModelSummary(BaseModel):
     created_by: Author
 
 
-class Description(BaseModel):
+class Description(BaseModel, from_attributes=True):
     """A model's owner and description, from `created_at` on."""
 
     id: int
@@ -66,7 +66,7 @@ class VersionDocument(VersionRecord):
     tree: TreeDocument
 
 
-class Tag(BaseModel):
+class Tag(BaseModel, from_attributes=True):
     """A tag of the job that published a version, or of a later one that reused it."""
 
     name: str = Field(examples=["commit"])
@@ -75,7 +75,7 @@ class Tag(BaseModel):
     created_by: Author
 
 
-class AliasMove(BaseModel):
+class AliasMove(BaseModel, from_attributes=True):
     """Where an alias points from `created_at` on, and who put it there."""
 
     model: Model

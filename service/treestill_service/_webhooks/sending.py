@@ -17,7 +17,7 @@ from treestill_service._platform.database.connections import Database, DatabaseE
 from treestill_service._platform.database.leases import Lease
 from treestill_service._platform.ids import now
 from treestill_service._platform.logs import log
-from treestill_service._platform.problems import problem_of
+from treestill_service._platform.problems import warning_of
 from treestill_service._platform.settings import Settings
 from treestill_service._webhooks import queries
 from treestill_service._webhooks.receivers import Receiver
@@ -48,7 +48,7 @@ class Sender:
         """Measure the lag and keep the lease, however long a delivery takes."""
         sending: asyncio.Task[None] | None = None
         while not await asyncio.to_thread(stopping.wait, _LOOK_SECONDS):
-            try:
+            with warning_of("webhook_interrupted", webhook=self._receiver.name):
                 if sending and sending.done():
                     ended, sending = sending, None
                     ended.result()
@@ -58,8 +58,6 @@ class Sender:
                 if after < until and self._lease.hold():
                     sending = sending or asyncio.create_task(self._catch_up())
                     continue
-            except Exception as error:
-                log.warning("webhook_interrupted", webhook=self._receiver.name, code=problem_of(error).code)
             if sending:
                 sending.cancel()
                 sending = None

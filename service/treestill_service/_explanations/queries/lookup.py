@@ -26,7 +26,6 @@ from treestill_service._platform.database.tables import (
     explanations,
     tombstones,
 )
-from treestill_service._platform.database.tombstones import tombstone_document
 from treestill_service._platform.ids import id_floor
 
 _BATCH = 500
@@ -150,7 +149,7 @@ class Search:
         if stones and connection.execute(self._stored().limit(1)).first() is None:
             newest = erased.with_only_columns(erasures.c.subject).order_by(_PLACE.desc()).limit(1)
             raise gone(connection, "explanation", connection.execute(newest).scalar_one())
-        return [tombstone_document(stone) for stone in stones]
+        return [Tombstone.model_validate(stone) for stone in stones]
 
     def _matches(self) -> sa.ColumnElement[bool]:
         exact = {name: getattr(self, name) for name in ("id", "prediction_id", "model", "version")}

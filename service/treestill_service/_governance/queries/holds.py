@@ -1,20 +1,18 @@
 """Legal holds, and what each covers. Placing one takes the lock that deleting takes, so no deletion can overtake it."""
 
 from collections.abc import Collection
-from typing import Any
 
 import sqlalchemy as sa
 
 from treestill_service._governance.shapes import Hold
-from treestill_service._journal.queries.entries import enter, place_of
+from treestill_service._journal.queries.entries import append, place_of
 from treestill_service._journal.queries.tree import lock_journal
-from treestill_service._platform.access.principals import Principal, Warrant
+from treestill_service._platform.access.principals import LOCAL_USER, Principal, Warrant
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.evidence_tables import hold_releases, holds
 from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.database.paging import Part, Window
 from treestill_service._platform.database.tables import explanation_bodies, explanations
-from treestill_service._platform.ids import new_id, now
 from treestill_service._platform.problems import Problem
 
 _HOLDS = sa.select(
@@ -37,23 +35,15 @@ def place_hold(
     key: IdempotencyKey | None,
 ) -> Hold:
     lock_journal(connection)
-    moment = now()
-    hold_id = new_id(moment)
-    if key is None or key.claim(connection, [hold_id]):
-        covered = {"model": model, "prediction_id": prediction_id}
-        connection.execute(holds.insert().values(id=hold_id, **covered, created_at=moment, **vars(warrant)))
-        enter(connection, "hold", hold_id)
-    else:
-        (hold_id,) = key.recall(connection)
-    return _document(connection.execute(_HOLDS.where(holds.c.id == hold_id)).one())
+    placed = append(connection, "hold", key, model=model, prediction_id=prediction_id, **vars(warrant))
+    return find_hold(connection, LOCAL_USER, placed.id)
 
 
 def release_hold(connection: sa.Connection, principal: Principal, hold_id: str, warrant: Warrant) -> Hold:
     """Releasing twice keeps the first release."""
     lock_journal(connection)
     if find_hold(connection, principal, hold_id).released_at is None:
-        connection.execute(hold_releases.insert().values(id=hold_id, created_at=now(), **vars(warrant)))
-        enter(connection, "hold_release", hold_id)
+        append(connection, "hold_release", id=hold_id, **vars(warrant))
     return find_hold(connection, principal, hold_id)
 
 
@@ -61,7 +51,7 @@ def find_hold(connection: sa.Connection, principal: Principal, hold_id: str) -> 
     row = connection.execute(_HOLDS.where(holds.c.id == hold_id, visible_to(principal, holds.c.model))).first()
     if row is None:
         raise Problem(404, "hold_not_found", f"There is no hold '{hold_id:.60}'.", cure="GET /v1/holds lists them.")
-    return _document(row)
+    return Hold.model_validate(row)
 
 
 def list_holds(
@@ -73,7 +63,7 @@ def list_holds(
         query = query.where(_IN_FORCE if active else ~_IN_FORCE)
     if model is not None:
         query = query.where(sa.or_(holds.c.model == model, holds.c.model.is_(None)))
-    return window.fetch(connection, query, place_of("hold", holds.c.id), _document)
+    return window.fetch(connection, query, place_of("hold", holds.c.id), Hold.model_validate)
 
 
 def held_explanations(connection: sa.Connection, ids: Collection[str]) -> dict[str, str]:
@@ -106,7 +96,3 @@ def hold_on_version(connection: sa.Connection, model: str, version: int) -> str 
 def on_hold(what: str, hold_id: str) -> Problem:
     cure = f"POST /v1/holds/{hold_id}/release ends the hold."
     return Problem(409, "on_hold", f"{what} is under a legal hold, so it was not deleted.", {"hold_id": hold_id}, cure)
-
-
-def _document(row: sa.Row[Any]) -> Hold:
-    return Hold.model_validate(row._asdict())

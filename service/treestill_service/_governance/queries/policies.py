@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from treestill._gate import CheckResult, Gate
 from treestill_service._governance.shapes import AliasPolicy, Retention
-from treestill_service._journal.queries.entries import enter, place_of
+from treestill_service._journal.queries.entries import append, place_of
 from treestill_service._platform.database.evidence_tables import alias_policies, retention_policies
 from treestill_service._platform.database.tables import alias_moves, aliases, gate_runs, versions
 from treestill_service._platform.ids import now, timestamp
@@ -24,7 +24,7 @@ _NOT_OF_A_VERSION = ("drift.", "evaluation.", "inputs_confirmed")
 def alias_policies_of(connection: sa.Connection, model: str) -> dict[str, AliasPolicy]:
     last = sa.select(sa.func.max(alias_policies.c.id)).filter_by(model=model).group_by(alias_policies.c.alias)
     rows = connection.execute(sa.select(alias_policies).where(alias_policies.c.id.in_(last)).order_by("alias"))
-    return {row.alias: AliasPolicy.model_validate(row._asdict()) for row in rows}
+    return {row.alias: AliasPolicy.model_validate(row) for row in rows}
 
 
 def alias_policy(connection: sa.Connection, model: str, alias: str) -> AliasPolicy:
@@ -35,14 +35,14 @@ def alias_policy(connection: sa.Connection, model: str, alias: str) -> AliasPoli
 def set_alias_policy(connection: sa.Connection, policy: AliasPolicy) -> AliasPolicy:
     lock_model(connection, policy.model)
     if _differ(alias_policy(connection, policy.model, policy.alias), policy):
-        enter(connection, "alias_policy", _append(connection, alias_policies, policy))
+        append(connection, "alias_policy", **policy.model_dump(exclude={"created_at"}))
     return alias_policy(connection, policy.model, policy.alias)
 
 
 def retentions(connection: sa.Connection) -> dict[str, Retention]:
     last = sa.select(sa.func.max(retention_policies.c.id)).group_by(retention_policies.c.model)
     rows = connection.execute(sa.select(retention_policies).where(retention_policies.c.id.in_(last)))
-    return {row.model: Retention.model_validate(row._asdict()) for row in rows}
+    return {row.model: Retention.model_validate(row) for row in rows}
 
 
 def retention_of(connection: sa.Connection, model: str) -> Retention:
@@ -53,7 +53,7 @@ def retention_of(connection: sa.Connection, model: str) -> Retention:
 def set_retention(connection: sa.Connection, retention: Retention) -> Retention:
     lock_model(connection, retention.model)
     if _differ(retention_of(connection, retention.model), retention):
-        enter(connection, "retention_policy", _append(connection, retention_policies, retention))
+        append(connection, "retention_policy", **retention.model_dump(exclude={"created_at"}))
     return retention_of(connection, retention.model)
 
 
@@ -132,8 +132,3 @@ def shortfalls(connection: sa.Connection, policy: AliasPolicy, version: int) -> 
 
 def _differ(current: AliasPolicy | Retention, wanted: AliasPolicy | Retention) -> bool:
     return current.model_dump(exclude=_AUTHORSHIP) != wanted.model_dump(exclude=_AUTHORSHIP)
-
-
-def _append(connection: sa.Connection, table: sa.Table, policy: AliasPolicy | Retention) -> int:
-    row = dict(policy) | {"created_at": now()}
-    return int(connection.execute(table.insert().values(row).returning(table.c.id)).scalar_one())

@@ -7,7 +7,7 @@ from treestill._gate import Gate
 from treestill_service._governance.promoting import decide
 from treestill_service._governance.queries import decisions as approvals
 from treestill_service._governance.queries import policies
-from treestill_service._governance.queries.moves import refuse_reserved
+from treestill_service._governance.queries.decisions import refuse_reserved
 from treestill_service._governance.routes.aliases import ALIAS_PATH, Alias
 from treestill_service._governance.shapes import AliasPolicy, Approval, Decision
 from treestill_service._platform.access.guards import MayAdminister, MayApprove, MayRead

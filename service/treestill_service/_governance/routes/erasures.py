@@ -1,19 +1,21 @@
-"""Erasing personal data, and the tombstones that it leaves."""
+"""Erasing personal data: on request and by retention periods, the holds that stop it, and the tombstones it leaves."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from fastapi import Request
+from fastapi import Query, Request
 from pydantic import BaseModel, Field, model_validator
 
 from treestill_service._explanations.queries.lookup import Search
 from treestill_service._governance import erasing as erase
 from treestill_service._governance.erasure_requests import Erasure, request_erasure
-from treestill_service._governance.shapes import Tombstone
+from treestill_service._governance.queries import holds, policies
+from treestill_service._governance.shapes import Hold, Retention, Tombstone
 from treestill_service._journal.queries import tombstones
 from treestill_service._platform.access.guards import MayAdminister, MayRead
 from treestill_service._platform.access.principals import Warrant
 from treestill_service._platform.http.errors import problems
 from treestill_service._platform.http.parameters import (
+    HEADER,
     VERSION_PATH,
     ModelName,
     Page,
@@ -25,6 +27,7 @@ from treestill_service._platform.http.parameters import (
     ShortText,
     Time,
     VersionNumber,
+    idempotency_key,
 )
 from treestill_service._platform.http.routing import api_router, service_of
 from treestill_service._platform.names import DEFAULT_REF, NAME_PATTERN
@@ -122,3 +125,81 @@ def list_tombstones(request: Request, principal: MayRead, paging: Paging) -> Pag
     """Every act of erasure, oldest first."""
     with service_of(request).database.read() as connection:
         return paging.page(tombstones.list_tombstones(connection, principal, paging))
+
+
+class HoldRequest(RequestBody):
+    model: str | None = Field(None, pattern=NAME_PATTERN, description="Alone, it holds all that the model has.")
+    prediction_id: ShortText | None = Field(None, description="Its explanations, later ones too, and their versions.")
+    reason: Reason = Field(description="Why. It is kept for good, so put no personal data in it.")
+
+    @model_validator(mode="after")
+    def _require_a_subject(self) -> Self:
+        if self.model is None and self.prediction_id is None:
+            raise ValueError("say what to hold, with 'model', 'prediction_id' or both")
+        return self
+
+
+class ReleaseRequest(RequestBody):
+    reason: Reason | None = None
+
+
+class RetentionRequest(RequestBody):
+    explanation_days: float | None = Field(gt=0, le=365_000, description="Null keeps them for good.", examples=[730])
+
+
+@router.post("/v1/holds", responses=problems(400, 404, 413, 415), openapi_extra={"parameters": [HEADER]})
+def place_hold(request: Request, principal: MayAdminister, body: HoldRequest) -> Hold:
+    """Keep a model, or a prediction's explanations, from being deleted."""
+    principal.require("admin", body.model)
+    if body.model is None and principal.models is not None:
+        raise Problem(403, "forbidden", "This key is limited to named models, so give 'model' too.")
+    key = idempotency_key(request, principal, body.model_dump())
+    with service_of(request).database.write() as connection:
+        if body.model is not None:
+            require_model(connection, body.model)
+        return holds.place_hold(connection, body.model, body.prediction_id, Warrant(principal.name, body.reason), key)
+
+
+@router.post("/v1/holds/{id}/release", responses=problems(400, 404, 413, 415))
+def release_hold(
+    request: Request, principal: MayAdminister, hold_id: RecordId, body: ReleaseRequest | None = None
+) -> Hold:
+    """End a hold. Releasing it twice is harmless."""
+    with service_of(request).database.write() as connection:
+        return holds.release_hold(
+            connection, principal, hold_id, Warrant(principal.name, body.reason if body else None)
+        )
+
+
+@router.get("/v1/holds")
+def list_holds(
+    request: Request,
+    principal: MayRead,
+    paging: Paging,
+    active: Annotated[bool | None, Query(description="Only those in force, or only those released.")] = None,
+) -> Page[Hold]:
+    """Holds, oldest first."""
+    with service_of(request).database.read() as connection:
+        return paging.page(holds.list_holds(connection, principal, paging, active=active))
+
+
+@router.get("/v1/holds/{id}", responses=problems(404))
+def get_hold(request: Request, principal: MayRead, hold_id: RecordId) -> Hold:
+    """A hold, with its release if it has one."""
+    with service_of(request).database.read() as connection:
+        return holds.find_hold(connection, principal, hold_id)
+
+
+@router.put("/v1/models/{name}/retention", responses=problems(400, 404, 413, 415))
+def set_retention(request: Request, principal: MayAdminister, name: ModelName, body: RetentionRequest) -> Retention:
+    """Have explanations erased once they are this old, unless they are held. It starts within seconds."""
+    retention = Retention(model=name, explanation_days=body.explanation_days, created_by=principal.name)
+    with service_of(request).database.write() as connection:
+        return policies.set_retention(connection, retention)
+
+
+@router.get("/v1/models/{name}/retention", responses=problems(404))
+def get_retention(request: Request, _: MayRead, name: ModelName) -> Retention:
+    """How long the model's explanations are kept."""
+    with service_of(request).database.read() as connection:
+        return policies.retention_of(connection, name)

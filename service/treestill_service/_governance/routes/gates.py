@@ -30,7 +30,7 @@ from treestill_service._platform.http.routing import api_router, json_response, 
 from treestill_service._platform.names import REF_PATTERN
 from treestill_service._versions.catalogue import Catalogue
 from treestill_service._versions.comparing import compare
-from treestill_service._versions.queries.versions import find_version
+from treestill_service._versions.queries.versions import resolve
 from treestill_service._versions.shapes import VersionDiff
 
 router = api_router("validation")
@@ -98,4 +98,4 @@ async def run_gate(request: Request, principal: MayDistill, name: ModelName, ref
 def list_gate_runs(request: Request, _: MayRead, name: ModelName, ref: Ref, paging: Paging) -> Page[GateRun]:
     """Every judgement of a version, oldest first."""
     with service_of(request).database.read() as connection:
-        return paging.page(gate_runs.list_gate_runs(connection, find_version(connection, name, ref), paging))
+        return paging.page(gate_runs.list_gate_runs(connection, resolve(connection, name, ref), paging))

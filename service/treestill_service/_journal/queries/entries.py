@@ -15,14 +15,33 @@ from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.bodies import insert_labels
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.evidence_tables import journal
+from treestill_service._platform.database.idempotency import IdempotencyKey
 from treestill_service._platform.database.paging import in_batches
-from treestill_service._platform.ids import timestamp
+from treestill_service._platform.ids import new_id, now, timestamp
 
 BATCH = 500
 # The entries of one request share their time.
 _spelt = lru_cache(1)(timestamp)
 # A row of `journal`.
 Entry = sa.Row[*tuple[Any, ...]]
+
+
+def append(
+    connection: sa.Connection, kind: EntryKind, key: IdempotencyKey | None = None, /, **columns: Any
+) -> sa.Row[Any]:
+    """Store a record, enter it and return it. Under a `key` that has been used, only return the one that it stored.
+
+    It is given its `id` and its `created_at`, unless `columns` has them.
+    """
+    table, moment = KINDS[kind].table, now()
+    own: dict[str, Any] = {} if isinstance(table.c.id.type, sa.Integer) else {"id": new_id(moment)}
+    if key is None or key.claim(connection, [own["id"]]):
+        insertion = table.insert().values(own | {"created_at": moment} | columns)
+        record_id = connection.scalar(insertion.returning(table.c.id))
+        enter_where(connection, kind, id=record_id)
+    else:
+        (record_id,) = key.recall(connection)
+    return connection.execute(KINDS[kind].query.where(table.c.id == record_id)).one()
 
 
 def enter(connection: sa.Connection, kind: EntryKind, *subjects: object) -> None:

@@ -6,14 +6,13 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from treestill_service._governance.shapes import Tombstone
-from treestill_service._journal.queries.entries import enter, place_of
+from treestill_service._journal.queries.entries import append, enter, place_of
 from treestill_service._platform.access.principals import Principal, Warrant
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.connections import upsert
 from treestill_service._platform.database.paging import Part, Window
 from treestill_service._platform.database.tables import erasures, explanations, tombstones
-from treestill_service._platform.database.tombstones import tombstone_document
-from treestill_service._platform.ids import new_id, now, timestamp
+from treestill_service._platform.ids import timestamp
 from treestill_service._platform.problems import Problem
 
 Kind = Literal["explanation", "version", "table"]
@@ -28,7 +27,7 @@ _CODES: dict[Kind, tuple[str, str]] = {
 def tombstone_of(connection: sa.Connection, kind: Kind, subject: str) -> Tombstone | None:
     query = sa.select(tombstones).join(erasures).where(erasures.c.kind == kind, erasures.c.subject == subject)
     row = connection.execute(query).first()
-    return None if row is None else tombstone_document(row)
+    return None if row is None else Tombstone.model_validate(row)
 
 
 def as_told_to(model: str, stone: Tombstone) -> Tombstone:
@@ -53,13 +52,8 @@ def gone(connection: sa.Connection, kind: Kind, subject: str) -> Problem:
 def raise_tombstone(
     connection: sa.Connection, kind: Kind, model: str | None, criteria: dict[str, Any], warrant: Warrant
 ) -> Tombstone:
-    moment = now()
-    insertion = tombstones.insert().values(
-        id=new_id(moment), kind=kind, model=model, criteria=criteria, created_at=moment, **vars(warrant)
-    )
-    row = connection.execute(insertion.returning(tombstones)).one()
-    enter(connection, "erasure", row.id)
-    return tombstone_document(row)
+    row = append(connection, "erasure", kind=kind, model=model, criteria=criteria, **vars(warrant))
+    return Tombstone.model_validate(row)
 
 
 def cover(connection: sa.Connection, stone: Tombstone, subjects: Iterable[str]) -> None:
@@ -74,4 +68,4 @@ def list_tombstones(connection: sa.Connection, principal: Principal, window: Win
     covered = sa.select(erasures).join(explanations, explanations.c.id == erasures.c.subject)
     ours = covered.where(erasures.c.tombstone_id == tombstones.c.id, visible_to(principal, explanations.c.model))
     query = sa.select(tombstones).where(visible_to(principal, tombstones.c.model) | ours.exists())
-    return window.fetch(connection, query, place_of("erasure", tombstones.c.id), tombstone_document)
+    return window.fetch(connection, query, place_of("erasure", tombstones.c.id), Tombstone.model_validate)

@@ -114,7 +114,7 @@ def all_checkpoints(connection: sa.Connection) -> Iterator[Checkpoint]:
 
 def public_keys(connection: sa.Connection) -> list[SigningKeyRecord]:
     rows = connection.execute(sa.select(signing_keys).order_by(place_of("signing_key", signing_keys.c.id)))
-    return [SigningKeyRecord.model_validate(row._asdict()) for row in rows]
+    return [SigningKeyRecord.model_validate(row) for row in rows]
 
 
 def _first(connection: sa.Connection, query: sa.Select[Any]) -> Checkpoint | None:

@@ -7,9 +7,9 @@ from typing import Any, Self
 import orjson
 import sqlalchemy as sa
 
+from treestill_service._governance.shapes import Tombstone
 from treestill_service._platform.database.connections import upsert
 from treestill_service._platform.database.tables import idempotency_keys, tombstones
-from treestill_service._platform.database.tombstones import tombstone_document
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.problems import Problem
 
@@ -68,6 +68,6 @@ class IdempotencyKey:
 
 
 def _erased(connection: sa.Connection, tombstone_id: str) -> Problem:
-    stone = tombstone_document(connection.execute(sa.select(tombstones).filter_by(id=tombstone_id)).one())
+    stone = Tombstone.model_validate(connection.execute(sa.select(tombstones).filter_by(id=tombstone_id)).one())
     detail = f"A row that was first sent with this Idempotency-Key was erased at {timestamp(stone.created_at)}"
     return Problem(410, "explanation_erased", f"{detail}: {stone.reason}", {"tombstone": stone.model_dump(mode="json")})

@@ -13,13 +13,6 @@ from treestill_service._versions.queries.versions import LATEST, newest_version,
 from treestill_service._versions.shapes import AliasMove
 
 
-class PolicyNotMet(Problem):
-    def __init__(self, objection: str, *, can_be_waived: bool) -> None:
-        cure = " An admin can give a waiver." if can_be_waived else ""
-        super().__init__(409, "policy_not_met", f"The alias was left alone, because {objection}.{cure}")
-        self.objection = objection
-
-
 def aliases_of(connection: sa.Connection, model: str) -> dict[str, int]:
     query = sa.select(aliases.c.alias, aliases.c.version).where(aliases.c.model == model).order_by(aliases.c.alias)
     return dict(connection.execute(query).all())
@@ -32,13 +25,15 @@ def _select_moves(model: str, alias: str) -> sa.Select[Any]:
 def list_aliases(connection: sa.Connection, model: str, window: Window) -> Part[AliasMove]:
     require_model(connection, model)
     in_force = alias_moves.c.id.in_(sa.select(aliases.c.move_id).where(aliases.c.model == model))
-    return window.fetch(connection, sa.select(alias_moves).where(in_force), alias_moves.c.alias, move_document)
+    return window.fetch(
+        connection, sa.select(alias_moves).where(in_force), alias_moves.c.alias, AliasMove.model_validate
+    )
 
 
 def list_moves(connection: sa.Connection, model: str, alias: str, window: Window) -> Part[AliasMove]:
     if last_move(connection, model, alias) is None:
         raise no_such_alias(connection, model, alias)
-    return window.fetch(connection, _select_moves(model, alias), alias_moves.c.id, move_document)
+    return window.fetch(connection, _select_moves(model, alias), alias_moves.c.id, AliasMove.model_validate)
 
 
 def last_move(connection: sa.Connection, model: str, alias: str, as_of: datetime | None = None) -> sa.Row[Any] | None:
@@ -59,7 +54,7 @@ def find_alias(connection: sa.Connection, model: str, alias: str, as_of: datetim
             raise no_such_alias(connection, model, alias)
         cure = f"GET /v1/models/{model}/aliases/{alias}/history says when it did."
         raise Problem(404, "alias_not_found", f"'{alias}' pointed to no version at {timestamp(as_of)}.", cure=cure)
-    return move_document(move)
+    return AliasMove.model_validate(move)
 
 
 def no_such_alias(connection: sa.Connection, model: str, alias: str) -> Problem:
@@ -81,7 +76,3 @@ def version_as_of(connection: sa.Connection, model: str, ref: str, as_of: dateti
         cure = f"GET /v1/models/{model}/trees says when each was made."
         raise Problem(404, "version_not_found", f"Model '{model}' had no version at {timestamp(as_of)}.", cure=cure)
     return number
-
-
-def move_document(row: sa.Row[Any]) -> AliasMove:
-    return AliasMove.model_validate(row._asdict())

@@ -6,13 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from treestill_service._journal.queries.entries import enter
+from treestill_service._journal.queries.entries import append
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.columns import visible_to
 from treestill_service._platform.database.evidence_tables import descriptions
 from treestill_service._platform.database.paging import Part, Window
 from treestill_service._platform.database.tables import models, version_bodies, version_tags, versions
-from treestill_service._platform.ids import now
 from treestill_service._versions.queries.aliases import aliases_of
 from treestill_service._versions.queries.standings import Numbered, standings
 from treestill_service._versions.queries.versions import lock_model, published_tags, require_model, resolve
@@ -43,15 +42,14 @@ def describe_model(
     lock_model(connection, model)
     before = find_model(connection, model).model_dump(include={"owner", "description"})
     if (after := before | {name: text or None for name, text in texts.items()}) != before:
-        change = descriptions.insert().values(model=model, created_at=now(), created_by=created_by, **after)
-        enter(connection, "description", connection.scalar(change.returning(descriptions.c.id)))
+        append(connection, "description", model=model, created_by=created_by, **after)
     return find_model(connection, model)
 
 
 def list_descriptions(connection: sa.Connection, model: str, window: Window) -> Part[Description]:
     require_model(connection, model)
     query = sa.select(descriptions).filter_by(model=model)
-    return window.fetch(connection, query, descriptions.c.id, lambda row: Description(**row._asdict()), descending=True)
+    return window.fetch(connection, query, descriptions.c.id, Description.model_validate, descending=True)
 
 
 def find_model(connection: sa.Connection, model: str) -> ModelSummary:
@@ -84,7 +82,7 @@ def list_versions(
 
 def list_tags(connection: sa.Connection, model: str, ref: str, window: Window) -> Part[Tag]:
     query = sa.select(version_tags).where(version_tags.c.version_id == resolve(connection, model, ref))
-    return window.fetch(connection, query, version_tags.c.id, lambda row: Tag.model_validate(row._asdict()))
+    return window.fetch(connection, query, version_tags.c.id, Tag.model_validate)
 
 
 def _model_summary(connection: sa.Connection, row: sa.Row[Any]) -> ModelSummary:

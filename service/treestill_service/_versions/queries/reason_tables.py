@@ -9,7 +9,7 @@ from treestill._blackbox import Signature
 from treestill._explain import DIRECTIONS, ReasonTable
 from treestill._tree import Label
 from treestill_service._explanations.shapes import ReasonCodes
-from treestill_service._journal.queries.entries import enter
+from treestill_service._journal.queries.entries import append
 from treestill_service._platform.database.paging import Part, Window
 from treestill_service._platform.database.tables import reason_tables, version_bodies, versions
 from treestill_service._platform.ids import now
@@ -52,8 +52,7 @@ def insert_reason_table(connection: sa.Connection, model: str, table: ReasonTabl
     row = {"model": model, "sha256": table.sha256, "document": table.document}
     last = connection.scalar(_NEWEST.with_only_columns(reason_tables.c.created_at), {"model": model})
     moment = max(now(), last) if last else now()  # `as_of` needs their times in order, whatever the clocks say.
-    insertion = reason_tables.insert().values(**row, created_at=moment, created_by=created_by)
-    enter(connection, "reason_table", connection.scalar(insertion.returning(reason_tables.c.id)))
+    append(connection, "reason_table", **row, created_at=moment, created_by=created_by)
 
 
 def vocabulary_of(connection: sa.Connection, model: str) -> tuple[list[str], list[Label]]:

@@ -24,7 +24,7 @@ from treestill_service._platform.database.tables import (
 from treestill_service._versions.queries.versions import Version
 from treestill_service._versions.standing import Standing
 
-_APPROVALS = sa.select(approvals, versions.c.model, versions.c.version).join(versions)
+APPROVALS = sa.select(approvals, versions.c.model, versions.c.version).join(versions)
 Numbered = tuple[str, int]
 # Matched in the stored text, so that years of evaluations need not be parsed. A quote inside a string is escaped.
 _IS_POOR = sa.type_coerce(evaluations.c.result, sa.Text).contains('"grade":"poor"')
@@ -33,20 +33,9 @@ _OWN_EXPLANATIONS = explanations.c.model == versions.c.model, explanations.c.ver
 
 
 def standing_decision(connection: sa.Connection, model: str, version: int) -> Approval | None:
-    query = _APPROVALS.where(versions.c.model == model, versions.c.version == version)
+    query = APPROVALS.where(versions.c.model == model, versions.c.version == version)
     row = connection.execute(query.order_by(approvals.c.position.desc()).limit(1)).first()
-    return None if row is None else approval_document(row)
-
-
-def standing_decisions(connection: sa.Connection, version_ids: Collection[int]) -> dict[int, Approval]:
-    later = approvals.alias()
-    overruled = sa.exists().where(later.c.version_id == approvals.c.version_id, later.c.position > approvals.c.position)
-    rows = connection.execute(_APPROVALS.where(approvals.c.version_id.in_(version_ids), ~overruled))
-    return {row.version_id: approval_document(row) for row in rows}
-
-
-def approval_document(row: sa.Row[Any]) -> Approval:
-    return Approval.model_validate(row._asdict())
+    return None if row is None else Approval.model_validate(row)
 
 
 def moves_in_force(connection: sa.Connection, models: list[str]) -> dict[tuple[str, str], sa.Row[Any]]:
@@ -61,7 +50,6 @@ def _last(column: sa.Column[Any], order: sa.ColumnElement[Any]) -> sa.ScalarSele
 
 
 _FACTS = sa.select(
-    versions.c.id,
     versions.c.model,
     versions.c.version,
     versions.c.summary,
@@ -69,6 +57,7 @@ _FACTS = sa.select(
     sa.exists().where(version_bodies.c.version_id == versions.c.id, _BREAKS_RULES).label("breaks_rules"),
     _last(gate_runs.c.passed, place_of("gate_run", gate_runs.c.id)).label("passed_last_gate"),
     sa.exists().where(gate_runs.c.version_id == versions.c.id, ~gate_runs.c.passed).label("ever_failed_gate"),
+    _last(approvals.c.id, approvals.c.position).label("approval_id"),
     _last(evaluations.c.result, evaluations.c.position).label("evaluation"),
     sa.exists().where(evaluations.c.version_id == versions.c.id, _IS_POOR).label("ever_scored_poor"),
     sa.exists().where(*_OWN_EXPLANATIONS).label("has_explanations"),
@@ -80,14 +69,15 @@ _FACTS = sa.select(
 def standings(connection: sa.Connection, wanted: Collection[Numbered]) -> dict[Numbered, Standing]:
     """`wanted` are models' names with versions' numbers. Those that do not exist are left out."""
     rows = connection.execute(_FACTS.where(sa.tuple_(versions.c.model, versions.c.version).in_(list(wanted)))).all()
-    decisions = standing_decisions(connection, [row.id for row in rows])
+    decided = APPROVALS.where(approvals.c.id.in_([row.approval_id for row in rows if row.approval_id]))
+    decisions = {row.id: Approval.model_validate(row) for row in connection.execute(decided)}
     found = {}
     for row in rows:
         facts = row._asdict()
         evaluation = facts.pop("evaluation") or {}
         found[row.model, row.version] = Standing(
             grade=facts.pop("summary")["grade"],
-            decision=decisions.get(facts.pop("id")),
+            decision=decisions.get(facts.pop("approval_id")),
             last_evaluation_grade=evaluation.get("verdict", {}).get("grade"),
             last_evaluation_drifted=bool((evaluation.get("drift") or {}).get("drifted")),
             **facts,

@@ -1,5 +1,7 @@
 """A frozen version's fidelity on new rows."""
 
+import asyncio
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
@@ -21,7 +23,7 @@ from treestill_service._platform.http.parameters import (
 from treestill_service._platform.http.routing import api_router, json_response, service_of
 from treestill_service._platform.problems import Problem
 from treestill_service._versions.catalogue import Catalogue
-from treestill_service._versions.comparing import evaluate_version
+from treestill_service._versions.comparing import measure
 from treestill_service._versions.queries import evaluations
 from treestill_service._versions.shapes import StoredEvaluation
 
@@ -52,7 +54,10 @@ async def create_evaluation(request: Request, principal: MayExplain, name: Model
     version = (await service[Catalogue].find(name, ref)).stored
     async with receive_form(request, _FORM) as form:
         reading, key = _reading(form.json_object("config") or {}), idempotency_key(request, principal, form.content())
-        return json_response(await evaluate_version(service, version, form.files["data"], reading, principal.name, key))
+        data = form.files["data"]
+        result = await service.analyses.run(measure, version, data.path, data.sha256, reading)
+    record = partial(evaluations.record_evaluation, service.database, version, data.sha256, result, principal.name, key)
+    return json_response(await asyncio.to_thread(record))
 
 
 @router.get(_PATH, response_model=Page[StoredEvaluation], responses=problems(404, 410))

@@ -1,31 +1,37 @@
-"""The models, one model round its live version, its records, and a version's page."""
+"""The models, one model round its live version, its records and its forms, and a version's page."""
 
 import asyncio
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
 
 from fastapi import Query, Request, Response
 from markupsafe import Markup
 from pydantic import ValidationError
 
 from treestill._render import has_tariff
+from treestill_service._governance.promoting import decide, point_alias
 from treestill_service._governance.queries import decisions as histories
 from treestill_service._governance.queries import policies
-from treestill_service._governance.queries.decisions import model_moves, version_records
 from treestill_service._governance.queries.holds import list_holds
-from treestill_service._governance.shapes import AliasPolicy
+from treestill_service._governance.shapes import AliasPolicy, Decision
 from treestill_service._journal.notary import Notary
 from treestill_service._journal.queries.tombstones import tombstone_of
 from treestill_service._journal.queries.tree import last_checkpoint
-from treestill_service._platform.access.guards import MayDistill, MayRead
+from treestill_service._platform.access.guards import MayApprove, MayDistill, MayRead
 from treestill_service._platform.access.principals import Principal
-from treestill_service._platform.database.connections import Connection
+from treestill_service._platform.database.connections import Connection, Database
 from treestill_service._platform.database.paging import Part, Window
-from treestill_service._platform.http.parameters import ModelName, Paging, Ref, VersionNumber
+from treestill_service._platform.http.parameters import ModelName, Paging, Ref, VersionNumber, parse_time
 from treestill_service._platform.http.routing import page_router, service_of
+from treestill_service._platform.ids import now
 from treestill_service._platform.jobs.queries import is_submitter, open_jobs
+from treestill_service._platform.names import NAME_PATTERN, NAME_RULE
 from treestill_service._platform.problems import Problem
-from treestill_service._platform.web.forms import new_token, read_fields
+from treestill_service._platform.web.forms import new_token, read_fields, sent_once
 from treestill_service._platform.web.layout import page, redirect
 from treestill_service._versions.catalogue import Catalogue
 from treestill_service._versions.drawing import drawn_report
@@ -47,6 +53,11 @@ VERSIONS_PER_PAGE = 20
 _RECENT, _HOLDS = Window(5, None), Window(100, None)
 router = page_router()
 Chosen = Annotated[VersionNumber | None, Query()]
+
+_FORM_BYTES = 2**16
+_DECISIONS: dict[str, Decision] = {"approved": "approved", "rejected": "rejected"}
+
+_Act = Callable[[Database, Principal, str, int, dict[str, str]], None]
 
 
 @dataclass(frozen=True)
@@ -166,10 +177,10 @@ def show_models(
 @router.post("/models/{name}/description")
 async def describe(request: Request, _reader: MayRead, _: MayDistill, name: ModelName) -> Response:
     try:
-        body = DescriptionRequest.model_validate(await read_fields(request, 2**16))
+        body = DescriptionRequest.model_validate(await read_fields(request, _FORM_BYTES))
     except ValidationError:
         detail = "An owner is text of at most 256 characters, and a description of at most 2,000."
-        raise Problem(422, "invalid_request", detail) from None
+        raise _invalid(detail) from None
     await asyncio.to_thread(describe_model, request, _, name, body)
     return redirect(f"/models/{name}")
 
@@ -201,9 +212,12 @@ def show_history(
         require_model(connection, name)
         part: Part[Any]
         if of in ("moves", "descriptions"):
-            part, version = (model_moves if of == "moves" else list_descriptions)(connection, name, paging), None
+            part, version = (
+                (histories.model_moves if of == "moves" else list_descriptions)(connection, name, paging),
+                None,
+            )
         elif version and version_rows(connection, [(name, version)]):
-            part = version_records(connection, of, name, version, paging)
+            part = histories.version_records(connection, of, name, version, paging)
         else:
             raise Problem(404, "version_not_found", f"Choose one of the versions of '{name}' on its page.")
     return page(request, "history.html", name=name, kind=of, number=version, listed=paging.page(part))
@@ -217,3 +231,81 @@ async def show_report(request: Request, _: MayRead, name: ModelName, ref: Ref, r
     report = Markup(await drawn_report(served, place["standing"], whole_file=False))
     shown = {"version": served.stored, "report": report, "has_tariff": has_tariff(served.tree)}
     return page(request, "version.html", reused=reused, **shown, **place)
+
+
+@router.post("/models/{name}/trees/{ref}/approvals")
+async def record_decision(request: Request, principal: MayRead, _: MayApprove, name: ModelName, ref: Ref) -> Response:
+    return await _submit(request, principal, name, ref, _decide, "No decision was recorded")
+
+
+@router.post("/models/{name}/trees/{ref}/promotions")
+async def promote(request: Request, principal: MayRead, _: MayDistill, name: ModelName, ref: Ref) -> Response:
+    return await _submit(request, principal, name, ref, _promote, "No alias was moved")
+
+
+async def _submit(request: Request, principal: Principal, name: str, ref: str, act: _Act, otherwise: str) -> Response:
+    service = service_of(request)
+    entries = await read_fields(request, _FORM_BYTES)
+    number = (await service[Catalogue].find(name, ref)).stored.version
+    try:
+        await asyncio.to_thread(act, service.database, principal, name, number, entries)
+    except Problem as problem:
+        refusal = Refusal(otherwise, problem, entries)
+        return await asyncio.to_thread(model_page, request, principal, name, number, refusal=refusal)
+    alias = entries.get("target", "").partition(" ")[0] or entries.get("alias", "").strip()
+    return redirect(f"/models/{name}?{urlencode({'version': number} | ({'moved': alias} if alias else {}))}#review")
+
+
+def _decide(database: Database, principal: Principal, name: str, number: int, entries: dict[str, str]) -> None:
+    decision, comment = _DECISIONS.get(entries.get("decision", "")), _remark(entries, "comment")
+    if decision is None:
+        raise _invalid("Choose to approve or to reject.")
+    until = entries.get("until", "")
+    expires_at = _expiry(until, decision) if until else None
+    key = sent_once(principal, entries, [name, number, decision, comment, until])
+    decide(database, principal, name, str(number), decision, expires_at, comment, key, entries.get("seen"))
+
+
+def _expiry(until: str, decision: Decision) -> datetime:
+    if decision == "rejected":
+        raise _invalid("A rejection does not expire. Leave the date empty.")
+    try:
+        expires_at = parse_time(until)
+    except ValueError:
+        raise _invalid("Give the date as 2031-03-01, or leave it empty.") from None
+    if expires_at <= now():
+        raise _invalid("An approval must expire after today. Choose a later date, or leave it empty.")
+    return expires_at
+
+
+def _promote(database: Database, principal: Principal, name: str, number: int, entries: dict[str, str]) -> None:
+    """A choice carries where its alias pointed when the page was drawn, so a stale page moves nothing."""
+    chosen, typed = entries.get("target", ""), entries.get("alias", "").strip()
+    if not chosen and not typed:
+        raise _invalid("Choose an alias, or name a new one.")
+    alias, _, seen = chosen.partition(" ") if chosen else (typed, "", "")
+    if not re.fullmatch(NAME_PATTERN, alias) or not re.fullmatch("[0-9]{0,9}", seen):
+        raise _invalid(f"That cannot be an alias: {NAME_RULE}.")
+    expected, reason, waiver = int(seen) if seen else None, _remark(entries, "reason"), _remark(entries, "waiver")
+    try:
+        point_alias(database, principal, name, alias, str(number), expected, reason, waiver)
+    except Problem as problem:
+        if problem.code != "alias_moved":
+            raise
+        if (current := problem.extra["current_version"]) == number:  # As after a double click.
+            return
+        state = f"points to version {current}" if current else "has been removed"
+        cause = "changed after the page was loaded" if chosen else "exists already"
+        detail = f"'{alias}' {cause}: it {state}. Choose it below if you still want to move it."
+        raise Problem(409, problem.code, detail) from None
+
+
+def _remark(entries: dict[str, str], field: str) -> str | None:
+    text = entries.get(field, "").strip()
+    if not re.fullmatch(r"[^\x00]{0,2000}", text):
+        raise _invalid(f"A {field} is text of at most 2,000 characters.")
+    return text or None
+
+
+def _invalid(detail: str) -> Problem:
+    return Problem(422, "invalid_request", detail)

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from treestill import ModelTreeRegressor, distill
+from treestill import AdditiveTreeRegressor, ModelTreeRegressor, distill
 from treestill._base import Algorithm, LeafKind
 
 _ROWS = 1500
@@ -16,19 +16,22 @@ _ROWS_OF_A_LARGE_TABLE = 50_000
 
 
 def warm_up() -> None:
-    """Distil a small model of each kind with each algorithm and each leaf."""
+    """Distil a small model of each kind, and fit each algorithm and each leaf."""
     random = np.random.default_rng(0)
-    table = pd.DataFrame(random.normal(size=(_ROWS, 3)), columns=["a", "b", "c"])
+    table = pd.DataFrame(random.normal(size=(_ROWS, 4)), columns=["a", "b", "c", "unused"])
     table["few"] = random.choice(list("xyz"), _ROWS)
     table["many"] = random.choice(list("abcdefghijklmnop"), _ROWS)
     table.loc[::10, "c"] = np.nan
-    configs: list[dict[str, Any]] = [{"algorithm": name} for name in get_args(Algorithm)]
-    configs += [{"algorithm": "slim", "leaf": leaf} for leaf in get_args(LeafKind)]
     for n_classes in (0, 2, 3):
-        reading: dict[str, Any] = {"reading": "probabilities" if n_classes else "values"}
-        for config in configs:
-            distill(partial(_black_box, n_classes), table, max_leaves=3, stability_runs=0, **reading, **config)
-        distill(partial(_black_box, n_classes), table, max_size=8, stability_runs=0, **reading)
+        quick: dict[str, Any] = {"max_size": 8, "stability_runs": 0, "synthetic_rows": _ROWS, "proxy_rows": _ROWS}
+        distill(partial(_black_box, n_classes), table, reading="probabilities" if n_classes else "values", **quick)
+    # Kernels do not depend on the task, so the other algorithms and leaves need only be fitted, and once.
+    outputs = _black_box(0, table)
+    for algorithm in sorted({*get_args(Algorithm)} - {"additive"}):
+        ModelTreeRegressor(algorithm=algorithm, max_leaves=3).fit(table, outputs)
+    AdditiveTreeRegressor(max_depth=2).fit(table, outputs)
+    for leaf in get_args(LeafKind):
+        ModelTreeRegressor(algorithm="slim", leaf=leaf, max_leaves=3).fit(table, outputs)
     # The demo's model is boosted trees, which are read from its graph.
     demo = files("treestill_service") / "_demo"
     loans = pd.read_csv(io.BytesIO((demo / "loans.csv").read_bytes()), nrows=_ROWS)

@@ -10,11 +10,10 @@ from tests.support.evaluate_tree import basis_value
 from tests.support.random_trees import HOSTILE, random_rows, random_tree
 from treestill import Tree
 from treestill._entry.tree import frozen_of
-from treestill._render.bars import bar_chart
 from treestill._render.effect_chart import effect_chart
-from treestill._render.effect_scale import shared_extent, without_tails
-from treestill._render.effects import Curve, leaf_curves
-from treestill._render.scales import scale_words
+from treestill._render.effects import Curve, leaf_curves, shared_extent, without_tails
+from treestill._render.formulas import scale_words
+from treestill._render.html_figures import bar_chart
 from treestill._render.spelling import visible
 from treestill._render.waterfall import waterfall_chart
 from treestill._tree.frozen import FrozenTree

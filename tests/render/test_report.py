@@ -21,7 +21,7 @@ from treestill._entry.tree import frozen_of
 from treestill._render.diagram import draw_tree
 from treestill._render.metrics import METRICS
 from treestill._render.report import report_body, report_html
-from treestill._render.report_style import REPORT_CSS
+from treestill._render.templating import REPORT_CSS
 from treestill._render.waterfall import waterfall_chart
 from treestill._tree.frozen import FrozenTree
 

@@ -1,13 +1,12 @@
 """Walks a tree's branches, and words their conditions with the routes of missing values and unseen levels."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from typing_extensions import TypedDict
 
 from treestill._render.spelling import quoted, visible
-from treestill._tree.conditions import Condition, exact_number, level_set, merge
+from treestill._tree.conditions import Condition, exact_number, level_set
 from treestill._tree.document import ALL_NUMBERS, Node, Side, Split
 from treestill._tree.frozen import FrozenTree
 
@@ -31,29 +30,36 @@ class RuleCondition(TypedDict):
 
 @dataclass(frozen=True)
 class Branch:
-    """A node, with the condition on the edge that leads to it. The root has neither parent nor condition."""
+    """A node, the ids from the root to it, and the merged conditions `reaching` it. The root has no `condition`."""
 
     node: Node
-    depth: int
-    parent: int | None
-    condition: RuleCondition | None
+    path: list[int]
+    condition: RuleCondition | None  # on the edge that leads to the node
+    reaching: list[RuleCondition]
+
+    @property
+    def depth(self) -> int:
+        return len(self.path) - 1
 
 
-def branches(tree: FrozenTree) -> Iterator[Branch]:
-    """Yield every node, each before its children and left before right."""
-    pending: list[tuple[Branch, dict[str, Condition]]] = [(Branch(tree.nodes[0], 0, None, None), {})]
+def branches(tree: FrozenTree) -> dict[int, Branch]:
+    """Return every node's branch by its id, each before its children and left before right."""
+    found = {}
+    pending: list[tuple[Branch, dict[str, Condition]]] = [(Branch(tree.nodes[0], [0], None, []), {})]
     while pending:
         branch, so_far = pending.pop()
-        yield branch
+        found[branch.node["id"]] = branch
         if split := branch.node.get("split"):
             name = split["feature"]
             for side in reversed(SIDES):
-                merged = so_far.get(name, Condition(name)).narrowed(split, side)
+                merged = so_far | {name: so_far.get(name, Condition(name)).narrowed(split, side)}
+                reaching = {feature: spelled_out(tree, condition) for feature, condition in merged.items()}
                 # An edge shows its own threshold, but only the levels and missing values that can get that far.
-                edge, reaching = side_condition(tree, split, side), spelled_out(tree, merged)
-                edge.update({"levels": reaching["levels"], "unseen": reaching["unseen"], "missing": merged.missing})
-                child = Branch(tree.nodes[branch.node[side]], branch.depth + 1, branch.node["id"], edge)
-                pending.append((child, {**so_far, name: merged}))
+                own, edge = side_condition(tree, split, side), reaching[name].copy()
+                edge["above"], edge["at_most"] = own["above"], own["at_most"]
+                child = branch.node[side]
+                pending.append((Branch(tree.nodes[child], [*branch.path, child], edge, [*reaching.values()]), merged))
+    return found
 
 
 def side_condition(tree: FrozenTree, split: Split, side: Side) -> RuleCondition:
@@ -79,17 +85,6 @@ def spelled_out(tree: FrozenTree, condition: Condition) -> RuleCondition:
 
 def leaf_conditions(tree: FrozenTree, leaf: int) -> list[RuleCondition]:
     return [spelled_out(tree, condition) for condition in tree.conditions[leaf]]
-
-
-def node_conditions(tree: FrozenTree) -> dict[int, list[RuleCondition]]:
-    """Return the merged conditions that lead to every node, each before its children."""
-    steps: dict[int, list[tuple[Split, Side]]] = {0: []}
-    conditions = {}
-    for node in (branch.node for branch in branches(tree)):
-        conditions[node["id"]] = [spelled_out(tree, condition) for condition in merge(steps[node["id"]])]
-        if "split" in node:
-            steps |= {node[side]: [*steps[node["id"]], (node["split"], side)] for side in SIDES}
-    return conditions
 
 
 def routes(condition: RuleCondition) -> list[str]:

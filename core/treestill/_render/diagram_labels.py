@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from treestill._base.wording import counted, percent
 from treestill._render.branches import RuleCondition, admits_no_value, routes
 from treestill._render.effects import leading_terms
-from treestill._render.formulas import term_words
+from treestill._render.formulas import leading_score, output_parts, scale_words, share_of_rows, term_words
 from treestill._render.metrics import leaf_fidelity_words
 from treestill._render.points import Points
-from treestill._render.scales import leading_score, output_parts, scale_words, share_of_rows
 from treestill._render.spelling import signed, visible
 from treestill._render.svg import INK, MUTED, ORANGE
 from treestill._render.widths import shortened, text_width, wrapped

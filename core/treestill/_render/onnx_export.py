@@ -7,14 +7,16 @@ missing, 1 is a number or an unseen level, and the known levels follow from 2.
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from treestill._render.onnx_graph import GraphBuilder
-from treestill._render.scales import link_words
+from treestill._render.formulas import link_words
 from treestill._render.stamp import Stamp
 from treestill._tree.document import Feature, Leaf, Link, Node, Term
 from treestill._tree.frozen import FrozenTree
@@ -23,6 +25,32 @@ from treestill._tree.links import LARGEST_LOG
 # Old enough for the runtimes that people have deployed.
 _OPSETS = {"": 17, "ai.onnx.ml": 2}
 _IR_VERSION = 8
+
+
+class GraphBuilder:
+    """Collects nodes and constants under names that cannot clash with a user's."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._taken = {"", *reserved}
+
+    def fresh(self, name: str) -> str:
+        """Return `name`, with underscores added until nothing else has it."""
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def constant(self, name: str, values: ArrayLike, dtype: DTypeLike = np.float64) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype=dtype), self.fresh(name)))
+        return self.constants[-1].name
+
+    def op(self, kind: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
+        """Add a node, and return the name of its output."""
+        output = output or self.fresh(f"{kind}_{len(self.nodes)}")
+        self.nodes.append(helper.make_node(kind, inputs, [output], **attributes))
+        return output
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from treestill._render.branches import RuleCondition, admits_no_value, node_conditions
+from treestill._render.branches import RuleCondition, admits_no_value, branches
 from treestill._render.formulas import terms_by_feature
 from treestill._render.spelling import rounded, signed, visible
 from treestill._tree.conditions import exact_number, level_set
 from treestill._tree.document import Feature, Leaf, Term
 from treestill._tree.frozen import FrozenTree
-from treestill._tree.sharing import is_scorecard, leaf_paths, own_terms
+from treestill._tree.sharing import is_scorecard, own_terms
 
 HOW_TO_ADD = (
     "Add up the points from 'All rows' down to a row's leaf, and that leaf's base. Within a range, points run in a "
@@ -52,9 +52,8 @@ class Points:
     """
 
     def __init__(self, tree: FrozenTree, own: dict[int, Leaf] | None = None) -> None:
-        self._tree, self.conditions = tree, node_conditions(tree)
+        self._tree, self.branches = tree, branches(tree)
         self._features = {feature["name"]: feature for feature in tree.features}
-        self.paths = {path[-1]: path for path in leaf_paths(tree.nodes)}
         self.own: dict[int, Leaf] = {}
         for node_id, leaf in (own or own_terms(tree.nodes)).items():
             # Effects are measured from a term's `mean`, so this makes them the points.
@@ -79,7 +78,7 @@ class Points:
         )
 
     def base(self, leaf_id: int, score: int) -> float:
-        terms = (term for node_id in self.paths[leaf_id] if node_id in self.own for term in self.own[node_id]["terms"])
+        terms = (term for at in self.branches[leaf_id].path if at in self.own for term in self.own[at]["terms"])
         intercept = self._tree.nodes[leaf_id]["leaf"]["intercept"][score]
         return intercept + sum(term["coef"][score] * term["mean"] for term in terms)
 
@@ -110,7 +109,7 @@ class Points:
         return sorted(tables, key=lambda table: -table.span)
 
     def _condition(self, node_id: int, name: str) -> RuleCondition | None:
-        return next((condition for condition in self.conditions[node_id] if condition["feature"] == name), None)
+        return next((condition for condition in self.branches[node_id].reaching if condition["feature"] == name), None)
 
     def _ends(self, node_id: int, leaf: Leaf, name: str) -> tuple[float, float]:
         """Return a number's bounds, less what cannot reach the node."""

@@ -1,17 +1,14 @@
 """What the report shows of each leaf."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from treestill._render.branches import condition_words, node_conditions, side_condition
+from treestill._render.branches import branches, condition_words, side_condition
 from treestill._render.effect_chart import MOST_SERIES, effect_chart
-from treestill._render.effect_scale import shared_extent, usual_ranges, without_tails
-from treestill._render.effects import Curve, curves_of
-from treestill._render.formulas import preparation, term_words
+from treestill._render.effects import Curve, curves_of, shared_extent, usual_ranges, without_tails
+from treestill._render.formulas import output_parts, preparation, scale_words, share_of_rows, term_words
 from treestill._render.points import Points, Table
-from treestill._render.scales import output_parts, scale_words, share_of_rows
 from treestill._render.spelling import rounded
 from treestill._report.shapes import FidelityReport, LeafReport
 from treestill._tree.document import Node, Stump, Term
@@ -38,18 +35,17 @@ class Card:
     stumps: list[tuple[Stump, str]]
     points: list[tuple[int, float | None, list[Table]]] | None  # by score: a leaf's base, and the node's own tables
     ahead: list["Card"]
-    path: Sequence[int]
+    path: list[int]
 
 
 def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
     """Return a card for each leaf. In a scorecard, a split that has points of its own comes with its first leaf."""
     fidelity, points = {leaf["leaf"]: leaf for leaf in report["leaves"]}, Points.of(tree)
-    conditions = node_conditions(tree)
     models = points.own if points else {leaf: tree.nodes[leaf]["leaf"] for leaf in fidelity}
-    usual, curves = usual_ranges(report), dict[int, list[Curve]]()
-    for node_id, reaching in conditions.items():
+    walk, usual, curves = branches(tree), usual_ranges(report), dict[int, list[Curve]]()
+    for node_id, branch in walk.items():
         if node_id in models or node_id in fidelity:
-            whole = curves_of(tree, models[node_id], reaching) if node_id in models else []
+            whole = curves_of(tree, models[node_id], branch.reaching) if node_id in models else []
             curves[node_id] = [without_tails(curve, usual.get(curve.feature)) for curve in whole]
     scales = _scales(tree)
     extents = [shared_extent([curve for own in curves.values() for curve in own], scores) for scores in scales]
@@ -65,7 +61,7 @@ def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
         card = Card(
             node=node,
             share=share_of_rows(tree, node),
-            conditions=[condition_words(condition) for condition in conditions[node_id]],
+            conditions=[condition_words(condition) for condition in walk[node_id].reaching],
             means=output_parts(tree, mean_output(tree, node)),
             fidelity=fidelity.get(node_id),
             charts=charts,
@@ -74,7 +70,7 @@ def leaf_cards(tree: FrozenTree, report: FidelityReport) -> list[Card]:
             stumps=[(stump, condition_words(side_condition(tree, stump["split"], "left"))) for stump in stumps],
             points=_points(node, points) if points else None,
             ahead=ahead if "leaf" in node else [],
-            path=points.paths.get(node_id, ()) if points else (),
+            path=walk[node_id].path,
         )
         if "leaf" in node:
             cards, ahead = [*cards, card], []

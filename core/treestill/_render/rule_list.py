@@ -4,9 +4,8 @@ import copy
 
 from typing_extensions import TypedDict
 
-from treestill._render.branches import RuleCondition, condition_parts, condition_words, leaf_conditions, node_conditions
-from treestill._render.formulas import NOTATION, formula_parts, preparation
-from treestill._render.scales import link_words, score_names, share_of_rows
+from treestill._render.branches import RuleCondition, branches, condition_parts, condition_words, leaf_conditions
+from treestill._render.formulas import NOTATION, formula_parts, link_words, preparation, score_names, share_of_rows
 from treestill._render.spelling import quoted, visible
 from treestill._render.spreadsheet import write_csv
 from treestill._render.stamp import Stamp
@@ -15,7 +14,7 @@ from treestill._tree.conditions import EVERY_ROW
 from treestill._tree.document import Leaf, Link, Term
 from treestill._tree.explanation import mean_output
 from treestill._tree.frozen import FrozenTree
-from treestill._tree.sharing import leaf_paths, own_terms
+from treestill._tree.sharing import own_terms
 
 
 class Rule(TypedDict):
@@ -51,19 +50,18 @@ def rules_text(tree: FrozenTree, stamp: Stamp | None = None) -> str:
     if stamp:
         lines += [f"Model {'. '.join(stamp.lines())}.", f"Weak leaves: {', '.join(map(str, weak)) or 'none found'}."]
     own, names = own_terms(tree.nodes), score_names(tree)
-    above = {path[-1]: [node_id for node_id in path[:-1] if node_id in own] for path in leaf_paths(tree.nodes)}
-    for node_id, conditions in node_conditions(tree).items():
-        is_leaf = node_id in above
+    for node_id, branch in branches(tree).items():
+        is_leaf = "leaf" in branch.node
         if not is_leaf and node_id not in own:
             continue
-        leaf: Leaf = own.get(node_id) or {**tree.nodes[node_id]["leaf"], "terms": []}
-        tests = [condition_words(condition) for condition in conditions]
-        heading = leaf_headline(tree, tree.nodes[node_id]) if is_leaf else f"Part {node_id}, shared by the leaves below"
+        leaf: Leaf = own.get(node_id) or {**branch.node["leaf"], "terms": []}
+        tests = [condition_words(condition) for condition in branch.reaching]
+        heading = leaf_headline(tree, branch.node) if is_leaf else f"Part {node_id}, shared by the leaves below"
         lines += ["", heading]
         lines += _block("if", "and", tests) if tests else _block("for", "", [EVERY_ROW])
         for score, name in enumerate(names):
             intercept, *products = formula_parts(leaf, score)
-            parts = [f"+ part {holder} of {name}" for holder in above.get(node_id, ())]
+            parts = [f"+ part {holder} of {name}" for holder in branch.path[:-1] if is_leaf and holder in own]
             start = f"{name} = {intercept}" if is_leaf else f"part {node_id} of {name} = 0"
             lines += _block("then", "", [start, *(f"  {product}" for product in [*parts, *products])])
         lines += _block("where", "", _prepared(leaf))

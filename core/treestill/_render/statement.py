@@ -3,17 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from markupsafe import Markup
-
 from treestill._base.wording import listed
 from treestill._evidence.standing import History, last_before, standing_when_stored
 from treestill._explain.codes import ReasonTable
 from treestill._explain.figures import counterfactual_words, was_searched
 from treestill._explain.format_3_words import Wording
 from treestill._explain.reasons import spell_value
-from treestill._render.report_style import REPORT_CSS
 from treestill._render.spelling import rounded
-from treestill._render.templating import template_environment
+from treestill._render.templating import render
 from treestill._report.shapes import FidelityReport
 from treestill._tree.frozen import FrozenTree
 
@@ -48,8 +45,8 @@ def statement_html(
     offers = [offer for offer in found if hidden.isdisjoint(change["feature"] for change in offer["changes"])]
     shown = [text for text, names in reasons if hidden.isdisjoint(names)]
     causes = {*explanation.get("review_causes", ["withheld"] if explanation.get("needs_review") else [])}
-    return _templates.get_template("statement.html").render(
-        css=Markup(REPORT_CSS),
+    return render(
+        "statement.html",
         e=explanation,
         answer=answer,
         in_words=lambda one: decision_words(one, outputs),
@@ -106,6 +103,3 @@ def _is_argued_for(explanation: Record, code: Record, table: ReasonTable | None,
     classes = version[0].classes
     subject = classes.index(explanation["reasons_for"]) if classes else int(code["effect"] <= 0)
     return subject == Wording(*version, None, table).worded_for
-
-
-_templates = template_environment()

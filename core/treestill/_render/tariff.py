@@ -65,7 +65,7 @@ def _net_terms(tree: FrozenTree) -> dict[int, Leaf]:
 def _part(points: Points, node_id: int, score: int) -> tuple[float, list[Table]]:
     """Return a node's tables, and what was taken out of them because all its rows have it."""
     common, tables = 0.0, []
-    ranges = {one["feature"]: one for one in points.conditions[node_id] if one["levels"] is None}
+    ranges = {one["feature"]: one for one in points.branches[node_id].reaching if one["levels"] is None}
     for table in points.tables(node_id, score):
         if table.feature in ranges and admits_no_value(ranges[table.feature]):
             table = replace(table, bands=table.bands[-1:])
@@ -90,12 +90,12 @@ def _lines(tree: FrozenTree, points: Points, score: int) -> Iterator[TariffLine]
             "factor_per_unit": per_unit,
         }
 
-    parts = {node_id: _part(points, node_id, score) for node_id in points.conditions}
+    parts = {node_id: _part(points, node_id, score) for node_id in points.branches}
     bases = {leaf: points.base(leaf, score) + parts[leaf][0] + (leaf and parts[0][0]) for leaf in tree.conditions}
     base = bases[max(bases, key=lambda leaf: tree.nodes[leaf]["n"])]
     yield line(EVERY_ROW, None, "base rate", base, base, 0.0)
-    for node_id, conditions in points.conditions.items():
-        applies_to = " and ".join(map(condition_words, conditions)) or EVERY_ROW
+    for node_id, branch in points.branches.items():
+        applies_to = " and ".join(map(condition_words, branch.reaching)) or EVERY_ROW
         if own := bases.get(node_id, base) - base:
             yield line(applies_to, None, "all", own, own, 0.0)
         for table in parts[node_id][1]:

@@ -1,12 +1,21 @@
 """The tree as an indented scorecard. Its own characters are ASCII, so that any terminal or log can take it."""
 
+from collections.abc import Iterator
 from textwrap import wrap
 
 from treestill._base.wording import counted, percent
 from treestill._render.branches import SIDES, branches, condition_words, side_condition
-from treestill._render.formulas import preparation, term_words, terms_by_feature
+from treestill._render.formulas import (
+    TASK_WORDS,
+    link_words,
+    output_parts,
+    preparation,
+    score_names,
+    share_of_rows,
+    term_words,
+    terms_by_feature,
+)
 from treestill._render.points import HOW_TO_ADD, Points
-from treestill._render.scales import TASK_WORDS, link_words, output_parts, score_names, share_of_rows
 from treestill._render.spelling import quoted, rounded, signed, visible
 from treestill._render.widths import terminal_width
 from treestill._tree.document import Leaf, Node
@@ -19,48 +28,36 @@ _ROUNDING = "Thresholds and knots are exact. Other numbers are rounded; the rule
 
 
 def tree_text(tree: FrozenTree) -> str:
-    """Print each branch's condition, and under it the leaf's terms with a column of coefficients per score."""
-    if points := Points.of(tree):
-        return _scorecard_text(tree, points)
-    lines = [tree_headline(tree), link_words(tree), _ROUNDING, ""]
-    for branch in branches(tree):
+    """Print each branch's condition, and under it the node's own points or else the leaf's model."""
+    points, lines = Points.of(tree), [tree_headline(tree), link_words(tree)]
+    lines += [*wrap(HOW_TO_ADD, _WIDEST_NOTE), _ROUNDING, "", "All rows"] if points else [_ROUNDING, ""]
+    for branch in branches(tree).values():
+        depth, leaf = branch.depth + 1 if points else branch.depth, branch.node.get("leaf")
         if branch.condition is not None:
-            lines.append("|   " * (branch.depth - 1) + condition_words(branch.condition))
-        if leaf := branch.node.get("leaf"):
-            table = _stump_table(tree, leaf) if leaf.get("stumps") else _term_table(tree, leaf)
-            card = [leaf_headline(tree, branch.node), *(f"  {row}" for row in table)]
-            lines += ["|   " * branch.depth + line for line in card]
+            lines.append("|   " * (depth - 1) + condition_words(branch.condition))
+        card = [leaf_headline(tree, branch.node)] if leaf else []
+        if points:
+            card += _points_tables(tree, points, branch.node)
+        elif leaf:
+            card += [f"  {row}" for row in (_stump_table if leaf.get("stumps") else _term_table)(tree, leaf)]
+        lines += ["|   " * depth + line for line in card]
     return "\n".join(lines)
 
 
-def _scorecard_text(tree: FrozenTree, points: Points) -> str:
-    """Print each node's points once, with a table of its own for each score."""
-    lines = [tree_headline(tree), link_words(tree), *wrap(HOW_TO_ADD, _WIDEST_NOTE), _ROUNDING, "", "All rows"]
-    names = score_names(tree)
-    for branch in branches(tree):
-        node_id, is_leaf = branch.node["id"], "leaf" in branch.node
-        if branch.condition is not None:
-            lines.append("|   " * branch.depth + condition_words(branch.condition))
-        card = [leaf_headline(tree, branch.node)] if is_leaf else []
-        for score, name in enumerate(names):
-            rows = [("base", "", signed(points.base(node_id, score), _DIGITS), "")] if is_leaf else []
-            for table in points.tables(node_id, score):
-                for index, band in enumerate(table.bands):
-                    rate = f"({signed(band.rate, _DIGITS)} for each 1)" if band.rate else ""
-                    rows.append(("" if index else quoted(table.feature), band.values, band.points(_DIGITS), rate))
-            if rows:
-                card += [f"Points for {name}"] * (len(names) > 1 or node_id == 0)
-                card += [f"  {row}" for row in _in_columns(rows)]
-        lines += ["|   " * (branch.depth + 1) + line for line in card]
-    return "\n".join(lines)
-
-
-def _in_columns(rows: list[tuple[str, str, str, str]]) -> list[str]:
-    widths = [min(max(map(terminal_width, column)), _WIDEST_ALIGNED) for column in zip(*rows, strict=True)]
-    padded = (
-        [cell + " " * (width - terminal_width(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows
-    )
-    return ["  ".join(cells).rstrip() for cells in padded]
+def _points_tables(tree: FrozenTree, points: Points, node: Node) -> Iterator[str]:
+    """Each score has a table of its own."""
+    for score, name in enumerate(names := score_names(tree)):
+        rows = [("base", "", signed(points.base(node["id"], score), _DIGITS), "")] if "leaf" in node else []
+        for table in points.tables(node["id"], score):
+            for index, band in enumerate(table.bands):
+                rate = f"({signed(band.rate, _DIGITS)} for each 1)" if band.rate else ""
+                rows.append(("" if index else quoted(table.feature), band.values, band.points(_DIGITS), rate))
+        if rows and (len(names) > 1 or node["id"] == 0):
+            yield f"Points for {name}"
+        widths = [min(max(map(terminal_width, column)), _WIDEST_ALIGNED) for column in zip(*rows, strict=True)]
+        for row in rows:
+            cells = (cell + " " * (width - terminal_width(cell)) for cell, width in zip(row, widths, strict=True))
+            yield f"  {'  '.join(cells).rstrip()}"
 
 
 def tree_headline(tree: FrozenTree) -> str:

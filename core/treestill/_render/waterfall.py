@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from typing import Any
 
+from treestill._render.formulas import leading_score, scale_words
 from treestill._render.plot import SIZE, Plot, padded, ticks
-from treestill._render.scales import leading_score, scale_words
 from treestill._render.spelling import rounded, signed, value_words, visible
 from treestill._render.svg import BLUE, INK, MUTED, ORANGE, PALE_ORANGE, add_text, markup, picture
 from treestill._render.widths import shortened, text_width

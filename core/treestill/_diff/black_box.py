@@ -7,7 +7,7 @@ from treestill._attribute.ensemble.attributor import EnsembleAttributor
 from treestill._base.arrays import Columns, Floats, spread_of, take
 from treestill._base.config import Config
 from treestill._diff.shapes import BlackBoxChange, ChangedEffect, Region, RelianceChange
-from treestill._diff.shifts import Answers, share_changes
+from treestill._diff.shifts import Answers, Versions, share_changes
 from treestill._fit.fitting import fit_tree
 from treestill._report.leaves import rules_of
 from treestill._report.probing import Shuffles, as_shares, ask_what_if, noise_of, swapped, units_of
@@ -29,9 +29,7 @@ _SHUFFLED_IN_ALL, _LEAST_SHUFFLED, _MOST_SHUFFLED = 20_000, 30, 2_000
 _ROWS_ATTRIBUTED = 1_000
 
 
-def black_box_change(
-    versions: tuple[RunningVersion, RunningVersion], rows: tuple[Rows, Rows], order: list[int]
-) -> BlackBoxChange:
+def black_box_change(versions: Versions, rows: tuple[Rows, Rows], order: list[int]) -> BlackBoxChange:
     """`rows` holds the same rows as each version reads and answers them. `order` is from `output_order`."""
     answers = Answers.align((versions[0].tree, versions[1].tree), order, rows[0].outputs, rows[1].outputs)
     change, spread = answers.after - answers.before, spread_of(answers.after)
@@ -54,7 +52,7 @@ def black_box_change(
     return {**answers.shift(), "changed": bool(change.any()), "flips": flips, "regions": regions, "features": features}
 
 
-def _fit_regions(versions: tuple[RunningVersion, RunningVersion], columns: Columns, change: Floats) -> FrozenTree:
+def _fit_regions(versions: Versions, columns: Columns, change: Floats) -> FrozenTree:
     """Return the smallest CART of the shift that tells nearly as much as a larger one."""
     known = {feature["name"]: feature for version in versions for feature in version.tree.features}
     columns, change = take(columns, slice(_ROWS_TO_FIND_REGIONS)), change[:_ROWS_TO_FIND_REGIONS]
@@ -90,7 +88,7 @@ def _regions(finder: FrozenTree, columns: Columns, answers: Answers, change: Flo
     return sorted(regions, key=lambda region: -region["share_of_change"] / region["share"])
 
 
-def _suspects(versions: tuple[RunningVersion, RunningVersion], finder: FrozenTree) -> list[str]:
+def _suspects(versions: Versions, finder: FrozenTree) -> list[str]:
     """Return the features to test: all, or of a very wide table those that the regions and the trees use most."""
     ranked = sorted(
         (entry for version in versions for entry in version.report["importance"]), key=lambda e: -e["share"]
@@ -100,12 +98,7 @@ def _suspects(versions: tuple[RunningVersion, RunningVersion], finder: FrozenTre
 
 
 def _changed_effects(
-    versions: tuple[RunningVersion, RunningVersion],
-    rows: tuple[Rows, Rows],
-    order: list[int],
-    answers: Answers,
-    units: Floats,
-    names: list[str],
+    versions: Versions, rows: tuple[Rows, Rows], order: list[int], answers: Answers, units: Floats, names: list[str]
 ) -> list[ChangedEffect]:
     """Shuffle one feature at a time, and see how far that moves the gap between the two models."""
     count = min(_ROWS_TO_SHUFFLE, _SHUFFLED_ROWS_IN_ALL // len(names))
@@ -138,7 +131,7 @@ def _changed_effects(
 
 
 def reliance_change(
-    versions: tuple[RunningVersion, RunningVersion], rows: tuple[Rows, Rows], attributors: list[Attributor | None]
+    versions: Versions, rows: tuple[Rows, Rows], attributors: list[Attributor | None]
 ) -> list[RelianceChange]:
     """Return every feature of either model, the largest change first.
 

@@ -15,16 +15,9 @@ from treestill._base.wording import listed
 from treestill._blackbox.scored_box import read_with_answers
 from treestill._diff.black_box import black_box_change, reliance_change
 from treestill._diff.reasons import Attributing, reasons_change
-from treestill._diff.shapes import AccuracyChange, Diff, FidelityChange
-from treestill._diff.shifts import output_order
-from treestill._diff.summary import (
-    black_box_summary,
-    reasons_summary,
-    reliance_summary,
-    setup_summary,
-    shape_summary,
-    tree_summary,
-)
+from treestill._diff.shapes import AccuracyChange, Diff
+from treestill._diff.shifts import Versions, output_order
+from treestill._diff.summary import summary_of
 from treestill._diff.tree import tree_change
 from treestill._report.accuracy import accuracy
 from treestill._report.copies import Repeats, row_keys
@@ -36,7 +29,6 @@ from treestill._tables.names import match_names
 from treestill._tables.reading import read_table
 
 _LEAST_SHARE_KNOWN = 0.5
-Versions = tuple[RunningVersion, RunningVersion]
 _SIDES = ("Earlier version", "Later version")
 _CANNOT_BE_ASKED = "What the black boxes rely on was not compared, since a version with no model file cannot be asked."
 
@@ -109,40 +101,31 @@ def diff(
         version.yardstick.measure_whole(side.rows.outputs, side.outputs, Stream.BOOTSTRAP.of(after.config.seed))
         for version, side in zip(versions, scored, strict=True)
     )
-    fidelity: FidelityChange = {"before": old, "after": new}
     order = output_order(before.tree, after.tree)
     if isinstance(order, str):
         model, tree = None, tree_change(versions, scored, None)
         unavailable = dict.fromkeys(("black_box", "outputs"), order)
-        summary = [f"The two black boxes cannot be compared. {order}"]
     else:
         model, tree = black_box_change(versions, rows, order), tree_change(versions, scored, order)
         unavailable = {} if after.tree.classes else dict.fromkeys(("flipped", "flips"), "A regressor has no labels.")
-        summary = list(black_box_summary(model, after.tree))
     if not (before.tree.classes and after.tree.classes):
         unavailable |= dict.fromkeys(("flipped_before", "flipped_after"), "A regressor has no labels.")
     reasons = None
     if attributing and with_reasons:
         reasons = order if isinstance(order, str) else reasons_change(versions, attributing, rows, order)
-    if isinstance(reasons, str):
-        unavailable["reasons"] = reasons
-    elif reasons:
-        summary += reasons_summary(reasons)
     can_be_asked = before.can_be_asked and after.can_be_asked
     reliance = reliance_change(versions, rows, [own.attributor for own in attributing or ()]) if can_be_asked else []
     against_truth = _accuracy_change(versions, scored, owner.config)
-    if isinstance(against_truth, str):
-        unavailable["accuracy"] = against_truth
-    summary += [*reliance_summary(reliance), *setup_summary(before.tree, after.tree), *tree_summary(tree, fidelity)]
-    summary += shape_summary(tree["splits"], before.tree, after.tree)
+    parts = {"reasons": reasons, "accuracy": against_truth}
+    unavailable |= {name: why for name, why in parts.items() if isinstance(why, str)}
     found: Diff = {
         "n": len(rows[1]),
-        "summary": summary,
+        "summary": [],
         "black_box": model,
         "reliance": reliance,
         "reliance_shift": sum(abs(entry["change"]) for entry in reliance) / 2,
         "tree": tree,
-        "fidelity": fidelity,
+        "fidelity": {"before": old, "after": new},
         "accuracy": None if isinstance(against_truth, str) else against_truth,
         "warnings": warnings,
         "unavailable": unavailable,
@@ -152,8 +135,7 @@ def diff(
     if not can_be_asked:
         del found["reliance"], found["reliance_shift"]
         unavailable |= dict.fromkeys(("reliance", "reliance_shift", "features"), _CANNOT_BE_ASKED)
-        summary.append(_CANNOT_BE_ASKED)
-    return found
+    return found | {"summary": [*summary_of(found, before.tree, after.tree)]}
 
 
 def _same_rows(

@@ -12,6 +12,7 @@ from treestill._base.arrays import Floats
 from treestill._base.errors import ModelError
 from treestill._base.limits import Limits
 from treestill._diff.shapes import ReasonsChange
+from treestill._diff.shifts import Versions
 from treestill._explain.codes import ReasonTable
 from treestill._explain.explainer import Asked, Explainer, Oracle
 from treestill._report.probing import units_of
@@ -45,10 +46,7 @@ class _Told(NamedTuple):
 
 
 def reasons_change(
-    versions: tuple[RunningVersion, RunningVersion],
-    means: tuple[Attributing, Attributing],
-    rows: tuple[Rows, Rows],
-    order: list[int],
+    versions: Versions, means: tuple[Attributing, Attributing], rows: tuple[Rows, Rows], order: list[int]
 ) -> ReasonsChange | str:
     """Return the change, or why it is not known. `order` is from `output_order`."""
     attributors = [own.attributor for own in means if own.attributor]

@@ -7,7 +7,11 @@ import numpy as np
 
 from treestill._base.arrays import Floats, Indices
 from treestill._diff.shapes import ImportanceChange, Shift
+from treestill._report.version import RunningVersion
 from treestill._tree.frozen import FrozenTree
+
+# Before and after.
+Versions = tuple[RunningVersion, RunningVersion]
 
 
 def output_order(before: FrozenTree, after: FrozenTree) -> list[int] | str:

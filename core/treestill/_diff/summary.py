@@ -3,14 +3,7 @@
 from collections.abc import Iterator
 
 from treestill._base.wording import listed, percent
-from treestill._diff.shapes import (
-    BlackBoxChange,
-    FidelityChange,
-    ReasonsChange,
-    RelianceChange,
-    SplitChange,
-    TreeChange,
-)
+from treestill._diff.shapes import BlackBoxChange, Diff, FidelityChange, ReasonsChange, SplitChange, TreeChange
 from treestill._explain.reasons import brief
 from treestill._report.verdict import r2_in_words
 from treestill._tree.frozen import FrozenTree
@@ -21,17 +14,36 @@ _RELIANCE_WORTH_NAMING = 0.02
 _MOST_FLIPS_NAMED = 4
 
 
-def shape_summary(splits: list[SplitChange], before: FrozenTree, after: FrozenTree) -> Iterator[str]:
+def summary_of(diff: Diff, before: FrozenTree, after: FrozenTree) -> Iterator[str]:
+    if diff["black_box"]:
+        yield from _black_box_summary(diff["black_box"], after)
+    else:
+        yield f"The two black boxes cannot be compared. {diff['unavailable']['black_box']}"
+    if reasons := diff.get("reasons"):
+        yield from _reasons_summary(reasons)
+    for word, sign in (("more", 1), ("less", -1)):
+        moved = [entry for entry in diff.get("reliance", ()) if sign * entry["change"] >= _RELIANCE_WORTH_NAMING]
+        if names := [f"{one['feature']} ({percent(one['before'])} to {percent(one['after'])})" for one in moved]:
+            yield f"The black box relies {word} on {listed(names, 3, joiner='and')}."
+    if before.cutoff and after.cutoff and before.cutoff != after.cutoff:
+        yield f"The cutoff went from {before.cutoff} to {after.cutoff}; each version's decisions use its own."
+    for verb, one, other in (("now reads", after, before), ("no longer reads", before, after)):
+        known = set(other.feature_names)
+        if names := [name for name in one.feature_names if name not in known]:
+            yield f"The model {verb} {listed(names, _MOST_NAMED, joiner='and')}."
+    yield from _tree_summary(diff["tree"], diff["fidelity"])
+    yield from _shape_summary(diff["tree"]["splits"], before, after)
+    if "reliance" not in diff:
+        yield diff["unavailable"]["reliance"]
+
+
+def _shape_summary(splits: list[SplitChange], before: FrozenTree, after: FrozenTree) -> Iterator[str]:
     """Say nothing of trees that share under half their splits: no short list leads from one to the other."""
     if 2 * sum(split["change"] == "kept" for split in splits) < before.n_leaves - 1:
         return
     for change in ("added", "moved", "removed"):
-        words = [
-            " to ".join(filter(None, (split["before"], split["after"])))
-            for split in splits
-            if split["change"] == change
-        ]
-        if words:
+        sides = [(split["before"], split["after"]) for split in splits if split["change"] == change]
+        if words := [" to ".join(filter(None, pair)) for pair in sides]:
             yield f"Splits {change}: {listed(words, _MOST_NAMED, joiner='and')}."
     old, new = _terms(before), _terms(after)
     for verb, names in (
@@ -52,7 +64,7 @@ def _terms(tree: FrozenTree) -> dict[str, set[object]]:
     return terms
 
 
-def black_box_summary(change: BlackBoxChange, tree: FrozenTree) -> Iterator[str]:
+def _black_box_summary(change: BlackBoxChange, tree: FrozenTree) -> Iterator[str]:
     flipped = change["flipped"]
     if not change["changed"]:
         yield f"The black box gives the same outputs on all {change['n']:,} rows."
@@ -69,14 +81,12 @@ def black_box_summary(change: BlackBoxChange, tree: FrozenTree) -> Iterator[str]
     if change["changed"] and not change["regions"]:
         yield "The shift is the same on every row."
     leading = [effect for effect in change["features"] if effect["share"] >= _SHARE_WORTH_NAMING]
-    names = [
-        f"{effect['feature']} ({percent(effect['share'], in_prose=True)})"
-        for effect in leading or change["features"][:1]
-    ]
+    named = leading or change["features"][:1]
+    names = [f"{effect['feature']} ({percent(effect['share'], in_prose=True)})" for effect in named]
     if sum(effect["share"] for effect in leading) > 0.5:
-        yield f"The change comes mostly through {listed(names, 5, joiner='and')}."
+        yield f"The change comes mostly through {listed(names, _MOST_NAMED, joiner='and')}."
     elif names:
-        yield f"The change is spread over many features, led by {listed(names, 5, joiner='and')}."
+        yield f"The change is spread over many features, led by {listed(names, _MOST_NAMED, joiner='and')}."
     if len(change["regions"]) > 1:
         region = change["regions"][0]
         yield (
@@ -85,16 +95,7 @@ def black_box_summary(change: BlackBoxChange, tree: FrozenTree) -> Iterator[str]
         )
 
 
-def setup_summary(before: FrozenTree, after: FrozenTree) -> Iterator[str]:
-    if before.cutoff and after.cutoff and before.cutoff != after.cutoff:
-        yield f"The cutoff went from {before.cutoff} to {after.cutoff}; each version's decisions use its own."
-    for verb, one, other in (("now reads", after, before), ("no longer reads", before, after)):
-        known = set(other.feature_names)
-        if names := [name for name in one.feature_names if name not in known]:
-            yield f"The model {verb} {listed(names, 5, joiner='and')}."
-
-
-def tree_summary(change: TreeChange, fidelity: FidelityChange) -> Iterator[str]:
+def _tree_summary(change: TreeChange, fidelity: FidelityChange) -> Iterator[str]:
     if not change["changed"]:
         yield "The tree is the same."
     else:
@@ -105,23 +106,13 @@ def tree_summary(change: TreeChange, fidelity: FidelityChange) -> Iterator[str]:
         )
     reversed_effects = dict.fromkeys(sign["feature"] for sign in change["signs"])
     if reversed_effects:
-        yield f"In the tree, the effect of {listed(list(reversed_effects), 5, joiner='and')} changed sign."
+        yield f"In the tree, the effect of {listed(list(reversed_effects), _MOST_NAMED, joiner='and')} changed sign."
     old, new = fidelity["before"]["r2"], fidelity["after"]["r2"]
     if old is not None and new is not None:
         yield f"Each tree's R² against its own black box: {r2_in_words(old)} before and {r2_in_words(new)} after."
 
 
-def reliance_summary(changes: list[RelianceChange]) -> Iterator[str]:
-    for word, sign in (("more", 1), ("less", -1)):
-        if names := [
-            f"{entry['feature']} ({percent(entry['before'])} to {percent(entry['after'])})"
-            for entry in changes
-            if sign * entry["change"] >= _RELIANCE_WORTH_NAMING
-        ]:
-            yield f"The black box relies {word} on {listed(names, 3, joiner='and')}."
-
-
-def reasons_summary(change: ReasonsChange) -> Iterator[str]:
+def _reasons_summary(change: ReasonsChange) -> Iterator[str]:
     if not change["first_changed"] and not change["set_changed"]:
         yield f"Beyond sampling noise, all {change['n']:,} rows that were explained keep their reasons."
         return

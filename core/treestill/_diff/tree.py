@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from treestill._base.arrays import Floats
-from treestill._diff.shapes import ImportanceChange, SignChange, SplitChange, TreeChange
-from treestill._diff.shifts import Answers, share_changes
+from treestill._diff.shapes import SignChange, SplitChange, TreeChange
+from treestill._diff.shifts import Answers, Versions, share_changes
 from treestill._report.importance import ROWS_FOR_EFFECTS, effects_of, importances
 from treestill._report.leaves import LEAST_ROWS_TO_JUDGE
 from treestill._report.rows import Rows, Scored, members
@@ -26,16 +26,14 @@ _ROWS_FOR_SIGNS = 2_000
 Direction = Literal["raises", "lowers"]
 
 
-def tree_change(
-    versions: tuple[RunningVersion, RunningVersion], scored: tuple[Scored, Scored], order: list[int] | None
-) -> TreeChange:
+def tree_change(versions: Versions, scored: tuple[Scored, Scored], order: list[int] | None) -> TreeChange:
     """`order` is from `output_order`, and None if the outputs cannot be compared."""
     trees = before, after = versions[0].tree, versions[1].tree
     samples = [side.rows.first(ROWS_FOR_EFFECTS) for side in scored]
     splits = _split_changes(
         *(applied_splits(tree, rows.columns, _MOST_SPLITS) for tree, rows in zip(trees, samples, strict=True))
     )
-    weights = _importance_changes(versions, samples)
+    weights = share_changes(*map(_importance_shares, versions, samples))
     signs = [] if order is None else _sign_changes(trees, samples, order)
     return {
         "changed": before.sha256 != after.sha256,
@@ -94,12 +92,8 @@ def _shared_rows(one: AppliedSplit, other: AppliedSplit) -> float:
     return int((one.reached & other.reached).sum()) / max(int((one.reached | other.reached).sum()), 1)
 
 
-def _importance_changes(versions: tuple[RunningVersion, RunningVersion], samples: list[Rows]) -> list[ImportanceChange]:
-    before, after = (
-        {entry["feature"]: entry["share"] for entry in importances(version.tree, rows, version.report["spread"])}
-        for version, rows in zip(versions, samples, strict=True)
-    )
-    return share_changes(before, after)
+def _importance_shares(version: RunningVersion, rows: Rows) -> dict[str, float]:
+    return {entry["feature"]: entry["share"] for entry in importances(version.tree, rows, version.report["spread"])}
 
 
 def _sign_changes(trees: tuple[FrozenTree, FrozenTree], samples: list[Rows], order: list[int]) -> list[SignChange]:

@@ -206,14 +206,12 @@ def make_histograms(
     personal = {column.name for column in signature.columns if column.identifiers}
     outputs = rows.outputs[rows.is_answered()]
     watched = [1] if tree.task == "binary" else range(min(outputs.shape[1], _MOST_OUTPUTS))
+    reasons = tree.feature_names if attributor is None else [group["name"] for group in attributor.legend.groups]
     empty = Histograms(
         [axis_of(one, rows.columns[one["name"]], may_name_people=one["name"] in personal) for one in tree.features],
         {index: NumberAxis.of(outputs[:, index]) for index in watched},
         len(tree.classes or ()),
-        [
-            *(tree.feature_names if attributor is None else (group["name"] for group in attributor.legend.groups)),
-            NO_REASON,
-        ],
+        [*reasons, NO_REASON],
         Tally.total([]),
     )
     return replace(empty, reference=RowCounter(empty, tree, None, attributor).count(rows.columns, rows.outputs, fitted))
@@ -223,10 +221,8 @@ def histograms_from_table(
     version: RunningVersion, attributor: Attributor | None, data: Any, limits: Limits, *, had_evaluation: bool
 ) -> Histograms:
     """For a version that was made without any. `data` is the table that it was distilled from."""
-    config, signature = (
-        version.config.model_copy(update={"group_by": None, "target": None}),
-        version.black_box.signature,
-    )
+    config = version.config.model_copy(update={"group_by": None, "target": None})
+    signature = version.black_box.signature
     table = read_table(data, signature.columns, config, limits)
     order, _ = shuffled(table, config, "table")
     fitted = part(table, order, config, copies_together="copies" in version.report).fitted | had_evaluation

@@ -160,6 +160,15 @@ def test_a_batch_that_keeps_one_class_neither_raises_nor_clears_an_alarm(server,
     assert after_a_batch(7)["drifted"]
 
 
+def test_a_file_that_is_steady_and_then_drifts_has_drifted(server, client, name):
+    server.distil(name)
+    rows = loan_rows(3000, 3) + [row | {"income": row["income"] / 4} for row in loan_rows(500, 4)]
+    client.wait(client.submit_batch(name, json.dumps(rows).encode(), calls=0))
+    server.explain(name, loan_rows(3, 5), calls=0)
+    found = client.drift(name)
+    assert (found["drifted"], found["n"], found["counted"]) == (True, 503, 3503)
+
+
 def test_a_file_or_a_request_is_judged_whole_and_a_running_batch_not_yet(server, client, name, tmp_path):
     def found():
         return tuple(map(client.drift(name).get, ("drifted", "n")))

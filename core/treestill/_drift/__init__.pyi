@@ -8,6 +8,7 @@ from .histograms import usual_shares as usual_shares
 from .judging import FEW_ROWS as FEW_ROWS
 from .judging import DriftJudge as DriftJudge
 from .latest import latest_drift as latest_drift
+from .latest import steady_beginning as steady_beginning
 from .shapes import Drift as Drift
 from .shapes import DriftPeriod as DriftPeriod
 from .shapes import DriftRate as DriftRate

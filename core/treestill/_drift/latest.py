@@ -44,11 +44,28 @@ def latest_drift(judge: DriftJudge, parts: Sequence[Tally]) -> Latest:
     return Latest(drift, first, began)
 
 
-def _changes_backwards(judge: DriftJudge, parts: Sequence[Tally]) -> Iterator[int]:
-    """Yield the start of each run of like parts, by binary segmentation. The last is 0."""
+def steady_beginning(judge: DriftJudge, parts: Sequence[Tally]) -> int:
+    """Return how many of one file's parts are like the reference before the rest is not, or 0.
+
+    A sorted file changes along its length too. But its whole is like the reference, and its beginning is not.
+    """
+
+    def differs(own: Sequence[Tally]) -> int:
+        return _change(*_by_section(judge, [judge.histograms.reference, Tally.total(own)]))
+
+    step = differs(parts) and _change(*_by_section(judge, parts))
+    return step if step and not differs(parts[:step]) else 0
+
+
+def _by_section(judge: DriftJudge, parts: Sequence[Tally]) -> tuple[list[Indices], Indices]:
     counts = [judge.histograms.counts(part, judge.decision) for part in parts]
     sections = [np.array([own[name] for own in counts]) for name in (counts[0] if counts else ()) if name != ROWS]
-    rows = np.array([own[ROWS][0] for own in counts])
+    return sections, np.array([own[ROWS][0] for own in counts])
+
+
+def _changes_backwards(judge: DriftJudge, parts: Sequence[Tally]) -> Iterator[int]:
+    """Yield the start of each run of like parts, by binary segmentation. The last is 0."""
+    sections, rows = _by_section(judge, parts)
     starts, end = [0], len(parts)
     while starts:
         span = slice(starts[-1], end)

@@ -189,15 +189,16 @@ def _added(batch: Batch, result: PartResult) -> Batch:
 
 class PartOf(NamedTuple):
     job_id: str
+    position: int
     keeps_one_class: bool
 
 
 def batches_between(connection: sa.Connection, model: str, ids: Collection[str]) -> dict[str, PartOf]:
     """Return the batch of each part that may hold one of these explanations, by the part's first id."""
     key, low, high = batch_results.c.first_id, id_after(min(ids, default=""), 0), max(ids, default="")
-    parts = sa.select(key, jobs.c.id, jobs.c.outcome).join_from(batch_results, jobs)
+    parts = sa.select(key, jobs.c.id, batch_results.c.position, jobs.c.outcome).join_from(batch_results, jobs)
     found = connection.execute(parts.where(key >= low, key <= high, jobs.c.model == model))
-    return {first: PartOf(job, outcome["batch"]["options"].get("only") is not None) for first, job, outcome in found}
+    return {first: PartOf(job, at, done["batch"]["options"].get("only") is not None) for first, job, at, done in found}
 
 
 def unfinished_batches(connection: sa.Connection, model: str) -> set[str]:

@@ -111,14 +111,14 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
 
 
 def _arrivals(blocks: list[Block], batches: dict[str, PartOf]) -> dict[str, list[Block]]:
-    """Join the blocks of each request or batch, the last to end last. It may be sorted, so its order tells no time."""
-    arrivals: dict[str, list[Block]] = {}
+    """Join the blocks of each request or batch, in the order of its rows. The last to end comes last."""
+    arrivals: dict[str, list[tuple[int, Block]]] = {}
     for block in blocks:
         first = id_after(block.last_id, 0)
-        key = batches[first].job_id if first in batches else first
+        key, position, _ = batches.get(first, (first, 0, False))
         arrivals[key] = arrivals.pop(key, [])
-        arrivals[key].append(block)
-    return arrivals
+        arrivals[key].append((position, block))
+    return {key: [block for _, block in sorted(own, key=lambda pair: pair[0])] for key, own in arrivals.items()}
 
 
 def _now(
@@ -128,7 +128,7 @@ def _now(
 
     Batches of rows `chosen` for their class are no fair sample, so they count only among the rows of that class.
     """
-    from treestill._drift import FEW_ROWS, latest_drift
+    from treestill._drift import FEW_ROWS, latest_drift, steady_beginning
 
     streams = [(judge, whole := [*arrivals.values()])]
     if judge.decision is None and chosen:
@@ -139,7 +139,10 @@ def _now(
     findings = []
     for own, stream in streams:
         days = groupby(stream[:-_MOST_ARRIVALS], lambda arrival: arrival[-1].hour // 24)
-        parts = [*([*chain(*day)] for _, day in days), *stream[-_MOST_ARRIVALS:]]
+        parts = [[*chain(*day)] for _, day in days]
+        for arrival in stream[-_MOST_ARRIVALS:]:
+            step = steady_beginning(own, [_total([block]) for block in arrival]) if arrival[1:] else 0
+            parts += filter(None, (arrival[:step], arrival[step:]))
         oldest = max(len(parts) - _MOST_PARTS, 0) + 1
         parts[:oldest] = [[*chain(*parts[:oldest])]] if parts else []
         drift, first, began = latest_drift(own, [*map(_total, parts)])

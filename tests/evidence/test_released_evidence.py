@@ -7,7 +7,8 @@ import lzma
 import pytest
 
 from tests.app.make_release_databases import FORMATS, TEST_KEY
-from treestill._evidence.bundle import verify_bundle, with_parts
+from tests.evidence.forging import with_parts
+from treestill._evidence.bundle import verify_bundle
 from treestill._evidence.signed_export import verify_export
 
 with_and_without_the_key = pytest.mark.parametrize("keys", [[TEST_KEY.public], []], ids=["key", "no key"])

@@ -44,9 +44,8 @@ def replayed(kind, stored, black_box=None):
 
 def bundled(kind, stored):
     result = distilled(kind)
-    return json.loads(
-        json.dumps(make_bundle(stored, frozen_of(result.tree), result.fidelity, result.signature.columns))
-    )
+    columns = result.signature.model_dump(mode="json")["columns"]
+    return json.loads(json.dumps(make_bundle(stored, frozen_of(result.tree), result.fidelity, columns)))
 
 
 def places(node, path=()):

@@ -10,10 +10,11 @@ import rfc8785
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from tests.evidence import rfc9162
+from tests.evidence.forging import with_parts
 from tests.support import samples
 from tests.support.api import problem
 from tests.support.marks import on_both_databases
-from treestill._evidence.bundle import verify_bundle, with_parts
+from treestill._evidence.bundle import verify_bundle
 from treestill._evidence.proofs import whole_sha256
 from treestill._evidence.signatures import SigningKey
 from treestill._evidence.signed_export import verify_export

@@ -45,5 +45,6 @@ def test_every_figure_is_finite_and_every_explanation_verifies(seed):
         stored = {"instance": instance, "tree_sha256": after.tree.sha256} | explainer.explain(
             row, answer, warnings=warnings
         )
-        bundle = json.dumps(make_bundle(stored, after.tree, after.report, columns), allow_nan=False)
+        as_stored = [column.model_dump(mode="json") for column in columns]
+        bundle = json.dumps(make_bundle(stored, after.tree, after.report, as_stored), allow_nan=False)
         assert check_consistency(json.loads(bundle))["mismatches"] == []

@@ -1,7 +1,6 @@
 from .bundle import Bundle as Bundle
 from .bundle import make_bundle as make_bundle
 from .bundle import verify_bundle as verify_bundle
-from .bundle import with_parts as with_parts
 from .digests import canonical as canonical
 from .digests import leaf_of as leaf_of
 from .digests import salted as salted

@@ -1,7 +1,8 @@
 """One explanation with all that it was computed from, to be checked with no server."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NotRequired, cast
 
 from pydantic import TypeAdapter, ValidationError
@@ -25,6 +26,7 @@ _ORIGIN_UNCHECKED = (
 _FORMATS_BEFORE_PROOFS = (1, 2)  # A later explanation has never been bundled without a proof.
 _NO_PROOF = f"It has no proof, so nothing confirms its ids, its times or any history. {_ORIGIN_UNCHECKED}"
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+_tree_in = lru_cache(4)(lambda text: FrozenTree(json.loads(text)))  # A pack's bundles share a few.
 
 
 class BundleHashes(TypedDict):
@@ -61,25 +63,15 @@ def make_bundle(
     explanation: Mapping[str, Any],
     tree: FrozenTree,
     report: FidelityReport,
-    columns: Sequence[Column],
+    columns: list[dict[str, Any]],
     table: ReasonTable | None = None,
+    **others: Any,
 ) -> Bundle:
-    """Gather a stored explanation, its version's tree, report and columns, their hashes, and its reason codes."""
-    parts = {
-        "explanation": dict(explanation),
-        "tree": tree.to_dict(),
-        "fidelity": report,
-        "columns": [column.model_dump(mode="json") for column in columns],
-    }
+    """`columns` are as they were stored and hashed, without any default that a later release fills in."""
+    parts = {"explanation": dict(explanation), "tree": tree.to_dict(), "fidelity": report, "columns": columns}
     hashes = {name: _sha256(name, part) for name, part in parts.items()}
     codes = {} if table is None else {"reason_table": table.document}
-    return cast(Bundle, {"bundle_format": 1, **parts, "sha256": hashes, **codes})
-
-
-def with_parts(bundle: Bundle, **parts: Any) -> Bundle:
-    """Return a bundle with these members added or replaced, and their hashes brought up to date."""
-    hashes = {name: _sha256(name, part) for name, part in parts.items() if name in BundleHashes.__annotations__}
-    return cast(Bundle, {**bundle, **parts, "sha256": {**bundle["sha256"], **hashes}})
+    return cast(Bundle, {"bundle_format": 1, **parts, "sha256": hashes, **codes, **others})
 
 
 def verify_bundle(document: Any, keys: Sequence[PublicKey] = ()) -> Replay:
@@ -154,7 +146,7 @@ def check_consistency(document: Any) -> Replay:
             mismatches.append({"field": f"sha256.{name}", "stored": claimed, "recomputed": found})
     checked = [f"sha256.{name}" for name in BundleHashes.__annotations__]
     try:
-        tree = FrozenTree(bundle["tree"])
+        tree = _tree_in(json.dumps(bundle["tree"]))
         report = _parse(FidelityReport, bundle["fidelity"], "fidelity.")
         columns = _parse(list[Column], bundle["columns"], "columns.")
         table = _parse(ReasonTable, bundle["reason_table"], "reason_table.") if "reason_table" in bundle else None

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -60,11 +61,16 @@ def _respelt(text: str, parse_int: Callable[[str], Any]) -> bytes:
     return rfc8785.dumps(json.loads(text, parse_int=parse_int))
 
 
-_respelt_once = lru_cache(16)(_respelt)
+@lru_cache(16)
+def _respelt_once(pickled: bytes, parse_int: Callable[[str], Any]) -> bytes:
+    """Our own pickle is an exact key, and far quicker to make than JSON."""
+    return _respelt(json.dumps(pickle.loads(pickled)), parse_int)
 
 
 def _member_bytes(name: str, member: Any, parse_int: Callable[[str], Any]) -> bytes:
-    return (_respelt_once if name in _SHARED else _respelt)(json.dumps(member), parse_int)
+    if name in _SHARED:
+        return _respelt_once(pickle.dumps(member), parse_int)
+    return _respelt(json.dumps(member), parse_int)
 
 
 def _as_in_rfc8785(digits: str) -> int | float:

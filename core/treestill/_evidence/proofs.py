@@ -156,6 +156,7 @@ def _altered_parts(bundle: Mapping[str, Any], proof: Proof) -> Iterator[str]:
 def _same(shown: Any, proven: Any) -> bool:
     """Canonical JSON tells `true` from 1, but rounds a long integer, such as an account's number, to a double."""
     try:
-        return canonical(shown) == canonical(proven) and shown == proven
+        is_spelt_alike = json.dumps(shown) == json.dumps(proven)  # As a rule it is, and that is quick to see.
+        return shown == proven and (is_spelt_alike or canonical(shown) == canonical(proven))
     except (ValueError, RecursionError):
         return False

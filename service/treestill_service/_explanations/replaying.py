@@ -9,7 +9,7 @@ import orjson
 
 from treestill._attribute import Ask, Walker, changed_row
 from treestill._base import DataError, ModelError
-from treestill._evidence import make_bundle, signed, whole_sha256, with_parts
+from treestill._evidence import make_bundle, signed, whole_sha256
 from treestill._explain import (
     Attributions,
     Explainer,
@@ -108,10 +108,8 @@ class Bundler:
             proof = self._shared | prove_explanation(connection, explanation_id, checkpoint)
             if proof["explanation"]["body"] is None:  # It was erased since it was read, and this raises that.
                 find_explanation(connection, explanation_id, lambda _: True)
-        bundle = make_bundle(explanation, served.tree, served.report, served.signature.columns, table)
-        # The columns go in as they were stored and hashed, without any default that a later release fills in.
-        history = history_members(self._history)
-        bundle = with_parts(bundle, columns=served.stored.signature["columns"], **history, proof=proof)
+        columns, history = served.stored.signature["columns"], history_members(self._history)
+        bundle = make_bundle(explanation, served.tree, served.report, columns, table, **history, proof=proof)
         entries = [item["entry"]["seq"] for item in (proof["explanation"], proof["version"], *proof["history"])]
         contents = {"root": checkpoint["root"], "entries": entries, "sha256": whole_sha256(bundle)}
         proof["contents"] = signed(self._key, "bundle", contents)

@@ -21,6 +21,7 @@ from treestill_service._transport import api_path as _path
 from treestill_service._transport import given as _given
 from treestill_service._versions.shapes import (
     AliasMove,
+    Description,
     ModelSummary,
     StoredEvaluation,
     VersionDiff,
@@ -29,7 +30,7 @@ from treestill_service._versions.shapes import (
 )
 
 if TYPE_CHECKING:
-    from treestill._evidence import Bundle
+    from treestill._evidence import Bundle, VersionStanding
 
 __all__ = ["ApiError", "Client"]
 
@@ -108,6 +109,9 @@ class Client:
         """What is left out stays as it is. An empty text clears it."""
         body = _given(owner=owner, description=description)
         return ModelSummary.model_validate(self._api.send("PATCH", _path("models", name), json=body))
+
+    def descriptions(self, name: str) -> Iterator[Description]:
+        return map(Description.model_validate, self._api.items(_path("models", name, "descriptions")))
 
     def versions(self, name: str, *, tag: str | None = None, standing: str | None = None) -> Iterator[VersionSummary]:
         """Oldest first. `tag` is NAME=VALUE."""
@@ -248,6 +252,9 @@ class Client:
         """Stored explanations, oldest first."""
         filters = {"prediction_id": prediction_id, "model": model, "version": version, "since": since, "until": until}
         return self._api.items(_path("explanations"), **filters, label=label)
+
+    def version_standing(self, explanation_id: str) -> "VersionStanding":
+        return cast("VersionStanding", self._api.get(_path("explanations", explanation_id, "standing")))
 
     def replay(self, explanation_id: str) -> Replay:
         return cast(Replay, self._api.get(_path("explanations", explanation_id, "replay")))

@@ -14,7 +14,7 @@ from tests.app.make_release_databases import RELEASES, TEST_KEY
 from tests.app.test_releases import FIRST, host, opened
 from tests.support import samples
 from tests.support.marks import on_both_databases
-from treestill._evidence import SigningKey, standing_when_stored, verify_export
+from treestill._evidence import SigningKey, standing_when_stored, standing_words, verify_export
 
 ROWS = samples.loan_rows(3)
 RISKY = {"age": 25, "income": 60.0, "debt": 0.9, "home": "own"}
@@ -83,13 +83,15 @@ def test_an_earlier_releases_records_get_their_standing_from_the_journal(deploym
     expected = opened(deployment, release)
     server, path = host(deployment, expected, workers=0), "/v1/explanations/export?format="
     lines, signed = (server.http.get(path + form).content.splitlines(keepends=True) for form in ("jsonl", "signed"))
-    assert verify_export(signed, [TEST_KEY.public])["faults"] == []
+    checked = verify_export(signed, [TEST_KEY.public])
+    assert (checked["faults"], sum(checked["version_standing"].values())) == ([], len(lines))
     stored = {line["id"]: line for line in map(json.loads, signed[1:-1]) if line["status"] == "stored"}
     standings = {one["id"]: one["version_standing"] for one in map(json.loads, lines)}
     assert standings == {own: line["version_standing"] for own, line in stored.items()}
     for own, line in zip(standings, lines, strict=True):
         text = server.http.get(f"/v1/explanations/{own}").content
         assert line.startswith(text[:-1] + b',"version_standing":{') and stored[own]["explanation"] == json.loads(text)
+        assert server.get(f"/v1/explanations/{own}/standing") == standings[own]
 
     kept = expected["kept"]["path"]
     bundle = deployment.directory / "bundle.json"
@@ -98,6 +100,12 @@ def test_an_earlier_releases_records_get_their_standing_from_the_journal(deploym
     assert verified["version_standing"] == standings[kept.rpartition("/")[2]]
     approval = None if release == FIRST else "approved"  # The first release had no approvals.
     assert verified["version_standing"] == {"approval": approval, "gate": "passed", "waived": False}
+    named = next(one for one in map(json.loads, lines) if one["prediction_id"])
+    access = "--url", server.url, "--api-key", expected["key"]
+    shown = deployment.run("explain", named["model"], "--prediction-id", named["prediction_id"], *access)
+    (export := deployment.directory / "export.jsonl").write_bytes(b"".join(signed))
+    for text in (shown.stdout, deployment.run("verify", export).stdout):
+        assert standing_words(named["version_standing"]) in " ".join(text.split())
     for download in (one for one in expected.get("downloads", ()) if "/explanations" in one):
         flat = pd.read_csv(io.BytesIO(server.http.get(download.replace("jsonl", "csv")).content))
         assert flat.filter(like="version_standing_").to_numpy().tolist() == [["approved", "passed", False]] * 3

@@ -41,6 +41,8 @@ def test_models_are_found_by_words_owner_and_standing(server, client, treestill,
     client.describe(first, owner=None)
     changes = server.get(f"/v1/models/{first}/descriptions")["items"]
     assert [change["owner"] for change in changes] == [None, name]
+    assert [change.owner for change in client.descriptions(first)] == [None, name]
+    assert treestill("describe", first).stdout.count("ÉTUDIANTS") == 2
     entries = eventually(lambda: server.get("/v1/journal", kind="description", model=first)["items"][1:])
     assert [entry["subject"] for entry in entries] == [str(changes[0]["id"])]
     for path in (f"/models/{first}", f"/models/{first}/history?of=descriptions"):

@@ -1,6 +1,8 @@
 """Checks a signed export: a line for each explanation that the journal has, erased ones too, and then a manifest."""
 
+import contextlib
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from treestill._evidence.signatures import Checkpoint, PublicKey, Signature, carried_key, signature_fault
+from treestill._evidence.standing import standing_words
 
 _OPENING = b'{"signed_export":'
 
@@ -28,6 +31,7 @@ class ExportCheck(TypedDict):
     match: bool
     faults: list[str]
     manifest: Manifest | None
+    version_standing: dict[str, int]  # How many records have each, in words. An export of release 0.2 tells none.
 
 
 def is_signed_export(beginning: bytes) -> bool:
@@ -36,15 +40,19 @@ def is_signed_export(beginning: bytes) -> bool:
 
 def verify_export(lines: Iterable[bytes], keys: Sequence[PublicKey]) -> ExportCheck:
     """`lines` keep their endings. Without `keys`, it is checked with the key in its heading, which shows no origin."""
-    digest, heading, last = hashlib.sha256(), b"", b""
+    digest, heading, last, standings = hashlib.sha256(), b"", b"", Counter[str]()
     for line in lines:
         digest.update(last)
         heading, last = heading or line, line
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            own = orjson.loads(line)
+            standings[standing_words((own["explanation"] | own)["version_standing"])] += 1
     try:
         manifest = TypeAdapter(Manifest).validate_python(orjson.loads(last)["manifest"], strict=True)
         is_all_covered = _is_only(manifest, last)
     except (ValidationError, ValueError, LookupError, TypeError):
-        return {"match": False, "faults": ["It does not end with its manifest: it is cut short."], "manifest": None}
+        cut_short = "It does not end with its manifest: it is cut short."
+        return {"match": False, "faults": [cut_short], "manifest": None, "version_standing": {}}
     faults = []
     if manifest["sha256"] != digest.hexdigest():
         faults.append("Lines have been changed, added or taken out.")
@@ -54,7 +62,12 @@ def verify_export(lines: Iterable[bytes], keys: Sequence[PublicKey]) -> ExportCh
         faults.append("The server found its database at odds with the journal. `treestill audit` says where.")
     if (signers := keys or _own_keys(heading)) and (fault := signature_fault(signers, "export", manifest)):
         faults.append(fault)
-    return {"match": not faults, "faults": faults, "manifest": manifest}
+    return {
+        "match": not faults,
+        "faults": faults,
+        "manifest": manifest,
+        "version_standing": {} if faults else standings,
+    }
 
 
 def _is_only(manifest: Manifest, line: bytes) -> bool:

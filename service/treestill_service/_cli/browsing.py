@@ -71,8 +71,13 @@ def describe(
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
-    """Set a model's owner or description. An empty text clears it."""
+    """Set a model's owner or description. An empty text clears it. With neither, list their changes."""
     with connect(url, api_key) as client:
+        if owner is None and description is None:
+            shown = ("created_at", "created_by", "owner", "description")
+            changes = (change.model_dump(mode="json") for change in client.descriptions(name))
+            typer.echo(table_text(shown, ([*map(change.get, shown)] for change in changes)))
+            return
         model = client.describe(name, owner=owner, description=description)
     typer.echo(f"Owner: {model.owner or '(none)'}\nDescription: {model.description or '(none)'}")
 

@@ -178,6 +178,7 @@ def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
             f"Complete: {manifest['stored']:,} stored and {manifest['erased']:,} erased. Filters: {chosen}.",
             f"No others match among the journal's {checkpoint['size']:,} entries at {checkpoint['created_at']}.",
             "This key signed it." if keys else _ORIGIN_UNCHECKED,
+            *(f"{count:,} of them: {words}" for words, count in result["version_standing"].items()),
         )
         typer.echo("\n".join(map(visible, report)))
     else:

@@ -1,5 +1,6 @@
 """`treestill explain`: one row, a table, or what is stored."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -108,6 +109,9 @@ def explain(
         if as_json:
             typer.echo(json_text(found))
             return
+        for item in (item for item in found if "version_standing" not in item):
+            with suppress(TreestillError):  # A damaged journal must not hide the record.
+                item["version_standing"] = client.version_standing(item["id"])
         trees = {version: _tree_of(client, name, version) for version in {item["version"] for item in found}}
     typer.echo("\n\n".join(explanation_text(item, trees[item["version"]]) for item in found))
 

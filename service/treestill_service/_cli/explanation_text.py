@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 
 from treestill._base import counted
-from treestill._explain import attribution_figures, counterfactual_words, review_words
+from treestill._evidence import standing_words
+from treestill._explain import attribution_figures, counterfactual_words, review_words, was_searched
 from treestill._render import leaf_fidelity_words, rounded, score_names, signed, value_words, visible
 from treestill._tree import Answer, FrozenTree
 from treestill_service._cli.printing import table_text, wrapped
@@ -19,6 +20,7 @@ def explanation_text(explanation: Explanation, tree: FrozenTree | None) -> str:
     facts = {
         "Prediction id": explanation["prediction_id"],
         "Stored": " by ".join(filter(None, (explanation["created_at"], explanation["created_by"]))),
+        "Standing": "version_standing" in explanation and standing_words(explanation["version_standing"]),
         "Retrospective": explanation.get("as_of") and f"made afterwards, as of {explanation['as_of']}",
         "Row": ", ".join(
             f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in explanation["instance"].items()
@@ -105,7 +107,8 @@ def _code_lines(explanation: Explanation) -> Iterator[str]:
 
 
 def _counterfactual_lines(explanation: Explanation, tree: FrozenTree | None) -> Iterator[str]:
-    if (offers := explanation.get("counterfactuals")) is not None:
+    if was_searched(explanation):
+        offers = explanation.get("counterfactuals") or ()
         yield "\nWhat would change the answer:" + ("" if offers else " nothing that was allowed to change.")
         for number, offer in enumerate(offers, 1):
             words = f"Change {counterfactual_words(offer)}: {_answer_words(offer['black_box'], tree)}."

@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from treestill._evidence import Bundle
+from treestill._evidence import Bundle, VersionStanding
 from treestill._explain import Replay
 from treestill._render import REPORT_POLICY
 from treestill_service._explanations.packing import Dossier, audit_pack
@@ -38,6 +38,13 @@ class PackRequest(RequestBody):
 def get_explanation(request: Request, principal: MayRead, explanation_id: RecordId) -> Response:
     """A stored explanation, byte for byte as it was first sent."""
     return Response(stored_record(service_of(request), principal, explanation_id).body, media_type="application/json")
+
+
+@router.get("/v1/explanations/{id}/standing", responses=problems(404, 409, 410))
+def get_standing(request: Request, principal: MayRead, explanation_id: RecordId) -> VersionStanding:
+    """Its `version_standing`. For a record of an earlier release, which has none, the journal tells."""
+    dossier = Dossier(service := service_of(request))
+    return dossier.standing(orjson.loads(stored_record(service, principal, explanation_id).body))
 
 
 @router.get("/v1/explanations/{id}/replay", response_model=Replay, responses=problems(404, 410))

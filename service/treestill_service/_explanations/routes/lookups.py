@@ -69,7 +69,7 @@ def find_model_explanations(
 def export_explanations(
     request: Request, principal: MayRead, filters: Filters, model: ModelFilter = None, form: Format = "jsonl"
 ) -> Response:
-    """Every matching explanation in one file, oldest first: JSON Lines as stored, CSV, or `signed` to be verified."""
+    """Every matching explanation in one file, oldest first: JSON Lines, CSV, or `signed` to be verified."""
     return _export(request, form, _search(request, principal, model, filters)[0])
 
 

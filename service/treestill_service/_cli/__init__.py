@@ -1,4 +1,4 @@
-"""The `treestill` command. A command imports what the light client lacks, and the client itself, only when it runs."""
+"""The `treestill` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
 import io
 import sys

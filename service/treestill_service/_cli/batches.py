@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
@@ -18,9 +18,7 @@ from treestill_service._cli.options import CHECK_FAILED, COULD_NOT_RUN
 from treestill_service._cli.progress import follow_or_cancel
 from treestill_service._platform.jobs.shapes import Job
 from treestill_service._versions.shapes import VersionDocument
-
-if TYPE_CHECKING:
-    from treestill_service.client import Client
+from treestill_service.client import Client
 
 _ROWS_TO_READ_ON_A_SCREEN = 100
 
@@ -77,7 +75,7 @@ class Destinations:
                 raise ConfigError(f"{path} cannot be written: its folder must exist, and be yours to write in.")
 
 
-def explain_file(client: "Client", job: Job, to: Destinations, *, strict: bool) -> int:
+def explain_file(client: Client, job: Job, to: Destinations, *, strict: bool) -> int:
     """Return the exit status."""
     job = follow_or_cancel(client, job, None)
     assert job.batch is not None
@@ -112,7 +110,7 @@ def _account(job: Job, batch: Batch) -> Iterator[str]:
         yield from (f"Warning: {caution}" for caution in batch.cautions)
 
 
-def _print(client: "Client", job: Job, *, as_json: bool) -> None:
+def _print(client: Client, job: Job, *, as_json: bool) -> None:
     """JSON is one list, as it is for a row."""
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "results.jsonl" if as_json else "results.csv")

@@ -1,17 +1,15 @@
 """The commands that list and show what a server holds, and set reason codes."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from treestill._explain import ReasonTable
-from treestill._render import METRICS, tariff_csv
-from treestill._tree import FrozenTree
 from treestill_service._cli.options import ApiKey, AsJson, Name, Url, connect, read_settings
-from treestill_service._cli.printing import json_text, table_text, version_text
 from treestill_service._platform.names import DEFAULT_REF
-from treestill_service._versions.shapes import VersionSummary
+
+if TYPE_CHECKING:
+    from treestill_service._versions.shapes import VersionSummary
 
 commands = typer.Typer()
 
@@ -36,6 +34,9 @@ def list_models(
     api_key: ApiKey = None,
 ) -> None:
     """List the models, or one model's versions."""
+    from treestill._render import METRICS
+    from treestill_service._cli.printing import json_text, table_text
+
     if name and (search or owner):
         raise typer.BadParameter("--search and --owner choose among models, so leave the name out.")
     with connect(url, api_key) as client:
@@ -72,6 +73,8 @@ def describe(
     api_key: ApiKey = None,
 ) -> None:
     """Set a model's owner or description. An empty text clears it. With neither, list their changes."""
+    from treestill_service._cli.printing import table_text
+
     with connect(url, api_key) as client:
         if owner is None and description is None:
             shown = ("created_at", "created_by", "owner", "description")
@@ -93,6 +96,10 @@ def show(
     api_key: ApiKey = None,
 ) -> None:
     """Print what was found about a version's black box, then its tree and its fidelity."""
+    from treestill._render import tariff_csv
+    from treestill._tree import FrozenTree
+    from treestill_service._cli.printing import json_text, version_text
+
     with connect(url, api_key) as client:
         document = client.version(name, version or ref)
         if tariff:
@@ -116,6 +123,9 @@ def reason_codes(
     api_key: ApiKey = None,
 ) -> None:
     """Print a model's table of reason codes, or set it."""
+    from treestill._explain import ReasonTable
+    from treestill_service._cli.printing import json_text, table_text
+
     given = None if file is None else ReasonTable.parse(read_settings(file, "reason codes")).document
     with connect(url, api_key) as client:
         table = client.reason_codes(name) if given is None else client.set_reason_codes(name, **given)
@@ -126,7 +136,7 @@ def reason_codes(
     typer.echo(json_text(table.model_dump(mode="json")) if as_json else listing)
 
 
-def _verdict(version: VersionSummary) -> str:
+def _verdict(version: "VersionSummary") -> str:
     return "; ".join([version.grade, *map(str.lower, version.concerns)])
 
 

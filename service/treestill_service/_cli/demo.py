@@ -6,24 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from rich.console import Console
 
 from treestill._base import TreestillError
-from treestill._tree import FrozenTree
-from treestill_service._cli.explanation_text import explanation_text
-from treestill_service._cli.options import (
-    ApiKey,
-    DatabaseUrl,
-    DataDir,
-    Host,
-    Port,
-    connect,
-    load_settings,
-    read_settings,
-)
-from treestill_service._cli.outcomes import fault_of
-from treestill_service._cli.printing import version_text
-from treestill_service._cli.progress import follow
+from treestill_service._cli.options import ApiKey, DatabaseUrl, DataDir, Host, Port, load_settings, read_settings
 
 commands = typer.Typer()
 
@@ -52,6 +37,8 @@ def demo(
     api_key: ApiKey = None,
 ) -> None:
     """Start the service, distil a bundled loan model through its API, show the result, and keep serving."""
+    from rich.console import Console
+
     from treestill_service._app import server
 
     settings = load_settings(host=host, port=port, data_dir=data_dir, database_url=database_url)
@@ -72,10 +59,17 @@ def demo(
 
 
 def _tour(url: str, api_key: str | None) -> None:
+    from treestill._tree import FrozenTree
+    from treestill_service._cli.explanation_text import explanation_text
+    from treestill_service._cli.outcomes import fault_of
+    from treestill_service._cli.printing import version_text
+    from treestill_service._cli.progress import follow
+    from treestill_service.client import Client
+
     url = url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     typer.echo(f"Serving at {url}. Distilling a gradient-boosted model of synthetic loans through the API.")
     typer.echo("The first run after installing takes longer, as it compiles the split search.")
-    with connect(url, api_key) as client:
+    with Client(url, api_key) as client:
         config = read_settings(_EXAMPLE / "config.toml", "config")
         submitted = client.submit(_NAME, _EXAMPLE / "loans.onnx", _EXAMPLE / "loans.csv", config=config, promote=_ALIAS)
         job = follow(client, submitted)

@@ -10,20 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from treestill._base import ConfigError, TreestillError
-from treestill._render import visible
-from treestill._report import FidelityReport
-from treestill_service._cli import outcomes
 from treestill_service._cli.converting import Offset, write_converted
 from treestill_service._cli.mlflow_registry import RegisteredModel, fetch, is_mlflow_uri
-from treestill_service._cli.options import COULD_NOT_RUN, ApiKey, Url, connect, read_pairs, read_settings
-from treestill_service._cli.printing import json_text
-from treestill_service._cli.progress import follow_or_cancel
+from treestill_service._cli.options import COULD_NOT_RUN, ApiKey, Url, read_pairs, read_settings
 from treestill_service._platform.addresses import without_credentials
-from treestill_service._platform.jobs.shapes import Job
 from treestill_service._platform.names import DEFAULT_REF
-from treestill_service._versions.shapes import VersionDocument
 
 if TYPE_CHECKING:
+    from treestill._report import FidelityReport
+    from treestill_service._platform.jobs.shapes import Job
+    from treestill_service._versions.shapes import VersionDocument
     from treestill_service.client import Client
 
 commands = typer.Typer()
@@ -88,6 +84,9 @@ def distill(
 ) -> None:
     """Distil a model on a server, judge it and promote it. Exits 1 if the gate fails, and 2 if it could not run."""
     from treestill._convert import library_of
+    from treestill_service._cli import outcomes
+    from treestill_service._cli.progress import follow_or_cancel
+    from treestill_service.client import Client
 
     inputs = {Path(path).resolve() for path in (model, data, evaluation, config, gate) if path}
     if clash := [path for path in output or () if path.resolve() in inputs]:
@@ -98,7 +97,7 @@ def distill(
     if base is None and promote is None and (keep_shape or data is None):
         base = DEFAULT_REF
     parts["keep_shape"] = keep_shape
-    with connect(url, api_key) as client:
+    with Client(url, api_key) as client:
         with tempfile.TemporaryDirectory(prefix="treestill-") as directory:
             registered = _registered(model, Path(directory))
             if registered is not None:
@@ -138,7 +137,7 @@ def distill(
     raise typer.Exit(status)
 
 
-def _changes_and_links(client: "Client", job: Job) -> tuple[list[str], dict[str, str]]:
+def _changes_and_links(client: "Client", job: "Job") -> tuple[list[str], dict[str, str]]:
     """Compare the version with its baseline, or with what it is to replace. A diff that fails costs no result."""
     if job.version is None:
         return [], {}
@@ -184,7 +183,7 @@ def _with_origin(tags: dict[str, str], origin: dict[str, str]) -> dict[str, str]
     return tags | origin
 
 
-def _report_page(client: "Client", version: VersionDocument) -> str | None:
+def _report_page(client: "Client", version: "VersionDocument") -> str | None:
     with tempfile.TemporaryDirectory(prefix="treestill-") as directory, contextlib.suppress(TreestillError):
         client.save_report(version.model, version.version, path := Path(directory, "report.html"))
         return path.read_text("utf-8")
@@ -194,11 +193,14 @@ def _report_page(client: "Client", version: VersionDocument) -> str | None:
 def _write_back(
     registered: RegisteredModel,
     page: str | None,
-    job: Job,
-    version: VersionDocument | None,
-    report: FidelityReport | None,
+    job: "Job",
+    version: "VersionDocument | None",
+    report: "FidelityReport | None",
 ) -> None:
     """Every tag is set each time, so that none is left over from an earlier result."""
+    from treestill_service._cli.outcomes import as_json
+    from treestill_service._cli.printing import json_text
+
     tags = {
         "model": job.model,
         "version": str(job.version),
@@ -206,7 +208,7 @@ def _write_back(
         "grade": report["verdict"]["grade"] if report else "unknown",
         "gate": "none" if job.gate is None else "passed" if job.gate.passed else "failed",
     }
-    reports = {"result.json": outcomes.as_json(job, report)}
+    reports = {"result.json": as_json(job, report)}
     if page and report:
         reports |= {"report.html": page, "fidelity.json": json_text(report)}
     registered.write_back(tags, f"treestill/{job.model}/{job.version}", reports)
@@ -243,7 +245,7 @@ def _require_scores(client: "Client", name: str, base: str | None, config: dict[
         raise ConfigError("Give --model, or a --config whose score_columns name the table's columns of scores.")
 
 
-def _submit(client: "Client", name: str, base: str | None, promote: str | None, parts: dict[str, Any]) -> Job:
+def _submit(client: "Client", name: str, base: str | None, promote: str | None, parts: dict[str, Any]) -> "Job":
     needs_base = (
         parts["data"] is None or parts["config"] is None or parts["keep_shape"] or parts["config"].get("keep_shape")
     )
@@ -259,10 +261,12 @@ def _submit(client: "Client", name: str, base: str | None, promote: str | None, 
     return client.submit(name, promote=promote, base=base, **parts)
 
 
-def _version_and_report(client: "Client", job: Job) -> tuple[VersionDocument, FidelityReport] | tuple[None, None]:
+def _version_and_report(client: "Client", job: "Job") -> "tuple[VersionDocument, FidelityReport] | tuple[None, None]":
     """The job's result stands without these, which a key that may only distil cannot read."""
     if job.version is None:
         return None, None
+    from treestill._render import visible
+
     try:
         version = client.version(job.model, job.version)
         for warning in version.warnings:

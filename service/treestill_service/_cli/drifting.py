@@ -6,10 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from treestill._base import ConfigError, DataError, percent
-from treestill._gate import Gate, judge
 from treestill_service._cli.options import CHECK_FAILED, ApiKey, AsJson, Name, Url, connect, read_settings
-from treestill_service._cli.outcomes import checks_text
-from treestill_service._cli.printing import json_text, table_text, truth_lines, wrapped
 from treestill_service._platform.names import DEFAULT_REF
 
 if TYPE_CHECKING:
@@ -38,6 +35,10 @@ def drift(
     api_key: ApiKey = None,
 ) -> None:
     """Compare a version's latest explanations, or a table, with its reference rows. Exits 1 if they have drifted."""
+    from treestill._gate import Gate, judge
+    from treestill_service._cli.outcomes import checks_text
+    from treestill_service._cli.printing import json_text, truth_lines
+
     if data and (since or until or label):
         raise ConfigError("--since, --until and --label choose among stored explanations, so leave them or --data out.")
     checks = Gate.parse(read_settings(gate, "gate")) if gate else None
@@ -75,6 +76,8 @@ def drift(
 
 
 def _blocks(lead: str, found: "Drift") -> list[str]:
+    from treestill_service._cli.printing import table_text, wrapped
+
     opening = "\n".join(
         [wrapped(lead + found["summary"], ""), *(wrapped(one, "Warning: ") for one in found["warnings"])]
     )

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
 from treestill._base import DataError
-from treestill._render import visible
 from treestill_service._cli.options import (
     CHECK_FAILED,
     ApiKey,
@@ -17,11 +15,9 @@ from treestill_service._cli.options import (
     DatabaseUrl,
     DataDir,
     Url,
-    connect,
     load_settings,
     read_document,
 )
-from treestill_service._cli.printing import json_text, table_text, verification_text
 
 if TYPE_CHECKING:
     from treestill._evidence import Checkpoint, PublicKey
@@ -46,6 +42,7 @@ def verify(
     Without --public-key its origin is unchecked. Exits 1 on a mismatch, and 2 if the file is none of these.
     """
     from treestill._evidence import is_signed_export, proven_standing, verify_bundle
+    from treestill_service._cli.printing import json_text, verification_text
 
     keys = [_public_key(path) for path in public_keys or ()]
     # A pipe can be read only once, and is taken for a bundle.
@@ -69,13 +66,15 @@ def pack(
     api_key: ApiKey = None,
 ) -> None:
     """Save the decisions with these ids for an auditor: a table, and each one's statement and bundle."""
+    from treestill_service.client import Client
+
     try:
         lines = _read(ids, "ids", -1).decode("utf-8-sig").replace("\r", "\n").split("\n")
     except UnicodeError:
         raise DataError(f"The ids file {ids} is not UTF-8 text. Save it as UTF-8.") from None
     if not 0 < len(wanted := dict.fromkeys(filter(None, map(str.strip, lines)))) <= 1000:
         raise DataError(f"The ids file {ids} has {len(wanted):,} ids, and a pack takes from 1 to 1,000.")
-    with connect(url, api_key) as client:
+    with Client(url, api_key) as client:
         client.save_pack(name, [*wanted], output)
     typer.echo(f"Saved {output}. It holds personal data. 'treestill verify' checks it, and lists its decisions.")
 
@@ -92,6 +91,7 @@ def audit(
 ) -> None:
     """Check every record in a database against its signed journal. Exits 1, and names what was changed, if any was."""
     from treestill_service._app.migration import open_as_it_is
+    from treestill_service._cli.printing import json_text
     from treestill_service._journal.audit import audit_database
 
     keys, kept = [_public_key(path) for path in public_keys], [_checkpoint(path) for path in checkpoints or ()]
@@ -150,6 +150,8 @@ def _unambiguous_bundle(file: Path) -> Any:
 
 def _verify_pack(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
     from treestill._evidence import verify_pack
+    from treestill._render import visible
+    from treestill_service._cli.printing import json_text, table_text
 
     result = verify_pack(file, keys)
     if as_json:
@@ -166,6 +168,8 @@ def _verify_pack(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
 
 def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
     from treestill._evidence import verify_export
+    from treestill._render import visible
+    from treestill_service._cli.printing import json_text
 
     with file.open("rb") as lines:
         result = verify_export(lines, keys)
@@ -187,6 +191,8 @@ def _verify_export(file: Path, keys: "list[PublicKey]", as_json: bool) -> bool:
 
 
 def _audit_text(report: "AuditReport", had_checkpoint: bool) -> str:
+    from treestill._render import visible
+
     if report.faults or report.checkpoint is None:
         more = report.faults - len(report.findings)
         lines = ["FAILED: the database is not what was signed.", *report.findings]
@@ -208,6 +214,8 @@ def _public_key(path: Path) -> "PublicKey":
 
 
 def _checkpoint(path: Path) -> "Checkpoint":
+    from pydantic import TypeAdapter, ValidationError
+
     from treestill._evidence import Checkpoint
 
     try:

@@ -7,16 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from treestill._base import ConfigError, TreestillError
-from treestill._tree import FrozenTree
-from treestill_service._cli.batches import Destinations, explain_file, read_rows
-from treestill_service._cli.browsing import Ref
-from treestill_service._cli.explanation_text import explanation_text
-from treestill_service._cli.options import ApiKey, AsJson, Name, Url, connect, read_pairs, read_settings
-from treestill_service._cli.printing import json_text
+from treestill_service._cli.browsing import Name, Ref
+from treestill_service._cli.options import ApiKey, AsJson, Url, read_pairs, read_settings
 from treestill_service._platform.names import DEFAULT_REF
-from treestill_service._versions.shapes import VersionDocument
 
 if TYPE_CHECKING:
+    from treestill._tree import FrozenTree
+    from treestill_service._versions.shapes import VersionDocument
     from treestill_service.client import Client
 
 commands = typer.Typer()
@@ -68,21 +65,28 @@ def explain(
     api_key: ApiKey = None,
 ) -> None:
     """Explain rows, which the server stores, or show the stored explanations of a prediction."""
+    from treestill_service._cli.batches import read_rows
+    from treestill_service._cli.explanation_text import explanation_text
+    from treestill_service._cli.printing import json_text
+    from treestill_service.client import Client
+
     if (values and rows) or not (values or rows or prediction_id):
         raise ConfigError("Give one row as FEATURE=VALUE pairs, or a table with --rows, or only --prediction-id.")
     options: dict[str, Any] = {"id_column": id_column, "score_column": score_column or None, "only": only}
     options |= {"encoding": encoding, "decimal": decimal, "sheet": sheet}
     if output or rejected or strict is not None or any(value is not None for value in options.values()):
+        from treestill_service._cli.batches import Destinations, explain_file
+
         if rows is None or prediction_id or as_of or supersedes or counterfactuals:
             raise ConfigError(
                 "A batch needs --rows, and takes no --prediction-id, --as-of, --supersedes or --counterfactuals."
             )
         destinations = Destinations(rows, output, rejected, as_json)
-        with connect(url, api_key) as client:
+        with Client(url, api_key) as client:
             options["accept_columns"] = accept_column or None
             job = client.submit_batch(name, rows, ref, reasons_for=reasons_for, calls=calls, **options)
             raise typer.Exit(explain_file(client, job, destinations, strict=strict is not False))
-    with connect(url, api_key) as client:
+    with Client(url, api_key) as client:
         if values or rows:
             instances, ids = [_row(values or [])], None
             if rows:
@@ -121,14 +125,16 @@ def _row(pairs: list[str]) -> dict[str, Any]:
     return {name: value or None for name, value in read_pairs(pairs, "feature").items()}
 
 
-def _tree_of(client: "Client", name: str, version: int) -> FrozenTree | None:
+def _tree_of(client: "Client", name: str, version: int) -> "FrozenTree | None":
     """There is none for a version that has been withdrawn, nor for a key that may only explain."""
+    from treestill._tree import FrozenTree
+
     try:
         return FrozenTree(client.version(name, version).tree)
     except TreestillError:
         return None
 
 
-def _version_then(client: "Client", name: str, ref: str, as_of: str | None) -> VersionDocument:
+def _version_then(client: "Client", name: str, ref: str, as_of: str | None) -> "VersionDocument":
     is_alias = ref not in ("latest", DEFAULT_REF) and not ref.isdigit()
     return client.version(name, (as_of and is_alias and client.alias(name, ref, as_of=as_of).version) or ref)

@@ -1,6 +1,7 @@
 """The commands that manage API keys. They work on the database, so the first key needs no other."""
 
 import contextlib
+import json
 import re
 import time
 from collections.abc import Iterator
@@ -11,7 +12,6 @@ import typer
 
 from treestill._base import ConfigError
 from treestill_service._cli.options import DatabaseUrl, DataDir, load_settings
-from treestill_service._cli.printing import json_text, table_text
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._platform.names import MODELS_PATTERN, NAME_PATTERN, NAME_RULE
 
@@ -70,6 +70,7 @@ def list_keys(
     database_url: DatabaseUrl = None,
 ) -> None:
     """Show every key's name, scopes and models, revoked ones too."""
+    from treestill_service._cli.printing import table_text
     from treestill_service._platform.access.queries import all_keys
 
     with _opened(data_dir=data_dir, database_url=database_url) as database:
@@ -80,7 +81,7 @@ def list_keys(
             for row in all_keys(database)
         ]
     if as_json:
-        typer.echo(json_text(keys))
+        typer.echo(json.dumps(keys, indent=2))
         return
     rows = []
     for key in keys:

@@ -4,7 +4,6 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import typer
 from rich.console import Console
@@ -12,14 +11,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from treestill._base import TreestillError
 from treestill_service._platform.jobs.shapes import Job
-
-if TYPE_CHECKING:
-    from treestill_service.client import Client
+from treestill_service.client import Client
 
 _WIDTH = 20
 
 
-def follow_or_cancel(client: "Client", job: Job, timeout: int | None) -> Job:
+def follow_or_cancel(client: Client, job: Job, timeout: int | None) -> Job:
     """A pipeline that is stopped takes its job with it, so that nothing is promoted or stored behind its back."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -36,7 +33,7 @@ def follow_or_cancel(client: "Client", job: Job, timeout: int | None) -> Job:
             return client.job(job.id)
 
 
-def follow(client: "Client", job: Job, seconds: float | None = None) -> Job:
+def follow(client: Client, job: Job, seconds: float | None = None) -> Job:
     """Return the job once it has ended, or raise `TimeoutError` after `seconds`."""
     started = time.monotonic()
     console = Console(stderr=True)

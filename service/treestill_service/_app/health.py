@@ -12,7 +12,7 @@ from treestill_service._platform import metrics
 from treestill_service._platform.access.guards import MayRead
 from treestill_service._platform.database.connections import Database, DatabaseError
 from treestill_service._platform.http.errors import problems
-from treestill_service._platform.http.routing import service_of
+from treestill_service._platform.http.routing import answers_with, service_of
 from treestill_service._platform.ids import now
 from treestill_service._platform.jobs.queries import Status, count_jobs, oldest_queued_at
 from treestill_service._platform.problems import Problem
@@ -51,7 +51,7 @@ async def check_readiness(request: Request) -> Health:
 @router.get(
     "/metrics",
     response_class=Response,
-    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}, **problems(401, 403, 503)},
+    responses=answers_with("text/plain") | problems(401, 403, 503),
 )
 def get_metrics(request: Request, _: MayRead) -> Response:
     """Prometheus metrics."""

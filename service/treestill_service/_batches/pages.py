@@ -9,8 +9,8 @@ from fastapi import Request, Response
 
 from treestill._base import MOST_ATTRIBUTION_CALLS
 from treestill._explain import DIRECTIONS
+from treestill_service._batches.routes import admit_batch, submit_batch_form
 from treestill_service._batches.shapes import BatchOptions
-from treestill_service._batches.submitting import admit_batch, submit_batch_form
 from treestill_service._platform.access.guards import MayExplain, MayRead
 from treestill_service._platform.http.multipart import Form
 from treestill_service._platform.http.parameters import ModelName, Ref

@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from markupsafe import Markup
 from pydantic import BeforeValidator
 
+from treestill._render import bar_chart
 from treestill_service._drift.measuring import measure_drift
 from treestill_service._drift.shapes import Selection, VersionDrift
 from treestill_service._platform.access.guards import MayRead
@@ -70,8 +71,6 @@ def over_time_charts(drift: VersionDrift) -> dict[str, Markup]:
 
 
 def drift_charts(drift: VersionDrift) -> dict[str, Any]:
-    from treestill._render import bar_chart
-
     parts = [(entry["feature"], entry) for entry in drift["features"][:_DISTRIBUTIONS_DRAWN]]
     others = {"The output": drift["output"], "The leading reason": drift["reasons"]}
     distributions = []

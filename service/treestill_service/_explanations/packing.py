@@ -122,9 +122,8 @@ def _write_pack(service: Service, model: str, prediction_ids: Sequence[str], fil
     hashes: dict[str, str] = {}
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as pack:
         for name, own in wanted.items():
-            for row, files in (
-                (_account_for(dossier, record) for record in own) if own else [({"status": "unknown"}, {})]
-            ):
+            accounts = (_account_for(dossier, record) for record in own) if own else [({"status": "unknown"}, {})]
+            for row, files in accounts:
                 rows.append(dict.fromkeys(_COLUMNS) | row | {"prediction_id": name})
                 hashes |= _add(pack, files)
         table = write_csv([_COLUMNS, *(row.values() for row in rows)])

@@ -14,10 +14,11 @@ from treestill_service._explanations.queries.storing import Record, records_of
 from treestill_service._platform.callers import stop_if_abandoned
 from treestill_service._platform.database.bodies import packed_facts, unpacked_facts
 from treestill_service._platform.database.connections import Connection
-from treestill_service._versions.catalogue import Explaining
+from treestill_service._versions.catalogue import Explaining, ServedVersion
 
 # More rows than this keep no texts, which are ten times their records. They are worded again as they are sent.
 _TEXTS_KEPT = 500
+_COUNTED = np.dtype([("review", "u2"), ("agrees", "i1"), ("matches", "i1")])
 
 
 @dataclass
@@ -59,9 +60,6 @@ def record_rows(
     return recorded
 
 
-_COUNTED = np.dtype([("review", "u2"), ("agrees", "i1"), ("matches", "i1")])
-
-
 def worded(explaining: Explaining, records: Sequence[Record]) -> Iterator[bytes]:
     for start in range(0, len(records), _TEXTS_KEPT // 5):
         columns, bodies = zip(*records[start : start + _TEXTS_KEPT // 5], strict=True)
@@ -77,7 +75,7 @@ def second_row_warnings(
     if not (wanted := {heading.prediction_id for heading in headings if heading.prediction_id}):
         return {}
     last = {
-        name: (earlier.get("id"), _cells(explaining, earlier.get("instance")))
+        name: (earlier.get("id"), cells_of(version, earlier.get("instance")))
         for name, earlier in last_decisions(connection, version.stored.model, wanted).items()
     }
     for at, (heading, cells) in enumerate(zip(headings, rows.cells, strict=True)):
@@ -93,8 +91,8 @@ def second_row_warnings(
     return warnings
 
 
-def _cells(explaining: Explaining, instance: Any) -> Sequence[Any] | None:
+def cells_of(version: ServedVersion, instance: Any) -> Sequence[Any] | None:
     try:
-        return explaining.version.reader.read([instance]).cells[0]
+        return version.reader.read([instance]).cells[0]
     except TreestillError:  # It was for a version with other features.
         return None

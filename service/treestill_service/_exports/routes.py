@@ -10,11 +10,9 @@ from treestill._render import REPORT_POLICY, Stamp, draw_tree, has_tariff, rules
 from treestill._render import Rule as BareRule
 from treestill_service._explanations.queries.stored import read_explanation
 from treestill_service._platform.access.guards import MayRead
-from treestill_service._platform.access.principals import Principal
-from treestill_service._platform.database.connections import Database
 from treestill_service._platform.http.errors import problems
 from treestill_service._platform.http.parameters import VERSION_PATH, ModelName, Ref, ShortText
-from treestill_service._platform.http.routing import api_router, json_response, service_of
+from treestill_service._platform.http.routing import answers_with, api_router, json_response, saved_as, service_of
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.shapes import Model, Number
 from treestill_service._versions.catalogue import Catalogue, ServedVersion
@@ -49,8 +47,7 @@ class Page_Rule_(TypedDict):  # Generated clients have a type of this name.
 
 
 def _answers_with(*media_types: str) -> dict[int | str, dict[str, Any]]:
-    content = {media_type: {"schema": {"type": "string"}} for media_type in media_types}
-    return {200: {"content": content}, **problems(404, 410)}
+    return answers_with(*media_types) | problems(404, 410)
 
 
 @router.get(f"{VERSION_PATH}/rules", response_model=Page_Rule_, responses=_answers_with("text/plain", "text/csv"))
@@ -110,7 +107,11 @@ async def get_tree_picture(
     if explanation is not None:
         if leaf is not None:
             raise Problem(422, "invalid_request", "One path can be highlighted: give 'leaf' or 'explanation'.")
-        leaf = await asyncio.to_thread(_leaf_of, service.database, principal, explanation, served)
+        stored = await asyncio.to_thread(read_explanation, service.database, explanation, principal.may_see)
+        model, version, leaf = stored["model"], stored["version"], stored["leaf"]
+        if (model, version) != (served.stored.model, served.stored.version):
+            detail = f"That explanation is of version {version} of '{model}'. Ask for that version's picture."
+            raise Problem(422, "invalid_request", detail)
     picture = await asyncio.to_thread(draw_tree, served.tree, leaf, served.report, _stamp(served))
     headers = {"Content-Security-Policy": "default-src 'none'"} | _saved_as(served, "tree.svg", "inline")
     return Response(picture, headers=headers, media_type="image/svg+xml")
@@ -137,18 +138,9 @@ async def get_surrogate(request: Request, _: MayRead, name: ModelName, ref: Ref)
     return Response(model, headers=headers, media_type="application/octet-stream")
 
 
-def _leaf_of(database: Database, principal: Principal, explanation_id: str, served: ServedVersion) -> int:
-    stored = read_explanation(database, explanation_id, principal.may_see)
-    model, version = stored["model"], stored["version"]
-    if (model, version) != (served.stored.model, served.stored.version):
-        detail = f"That explanation is of version {version} of '{model}'. Ask for that version's picture."
-        raise Problem(422, "invalid_request", detail)
-    return int(stored["leaf"])
-
-
 def _stamp(served: ServedVersion) -> Stamp:
     return Stamp.of(served.stored.model, served.stored.version, served.stored.sha256, served.report)
 
 
 def _saved_as(served: ServedVersion, suffix: str, disposition: str) -> dict[str, str]:
-    return {"Content-Disposition": f'{disposition}; filename="{served.stored.model}-{served.stored.version}-{suffix}"'}
+    return saved_as(f"{served.stored.model}-{served.stored.version}-{suffix}", disposition)

@@ -31,7 +31,7 @@ from treestill_service._platform.ids import now
 from treestill_service._platform.jobs.queries import is_submitter, open_jobs
 from treestill_service._platform.names import NAME_PATTERN, NAME_RULE
 from treestill_service._platform.problems import Problem
-from treestill_service._platform.web.forms import new_token, read_fields, sent_once
+from treestill_service._platform.web.forms import read_fields, sent_once
 from treestill_service._platform.web.layout import page, redirect
 from treestill_service._versions.catalogue import Catalogue
 from treestill_service._versions.drawing import drawn_report
@@ -149,7 +149,6 @@ def _review(
         "broken": []
         if standing.withdrawn
         else find_version(connection, name, str(number)).fidelity.get("rules_broken"),
-        "token": new_token(),
     }
 
 

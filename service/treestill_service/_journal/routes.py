@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Request, Response
 from pydantic import Field
@@ -16,7 +16,7 @@ from treestill_service._journal.shapes import EntryKind, JournalEntry, SigningKe
 from treestill_service._platform.access.guards import MayRead
 from treestill_service._platform.http.errors import problems
 from treestill_service._platform.http.parameters import Page, next_page
-from treestill_service._platform.http.routing import api_router, json_response, service_of
+from treestill_service._platform.http.routing import answers_with, api_router, json_response, service_of
 from treestill_service._platform.names import NAME_PATTERN
 from treestill_service._platform.problems import Problem
 
@@ -84,10 +84,7 @@ def get_checkpoint(request: Request, _: MayRead) -> LatestCheckpoint:
     return {**latest, "unsigned": max(size - (signed["size"] if signed else 0), 0)}
 
 
-_KEY: dict[int | str, dict[str, Any]] = {200: {"content": {_PEM: {"schema": {"type": "string"}}}}, **problems(404)}
-
-
-@router.get("/v1/journal/key", response_class=Response, responses=_KEY)
+@router.get("/v1/journal/key", response_class=Response, responses=answers_with(_PEM) | problems(404))
 def get_public_key(request: Request, _: MayRead) -> Response:
     """The public key that signs the journal now, as PEM."""
     service = service_of(request)

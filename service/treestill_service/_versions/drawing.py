@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
-from treestill._render import Stamp
+from treestill._render import Stamp, report_body, report_html
 from treestill._tree import FrozenTree
 from treestill_service._versions.catalogue import ServedVersion
 from treestill_service._versions.queries.versions import version_document
@@ -39,8 +39,6 @@ def onnx_file(tree: FrozenTree, stamp: Stamp) -> bytes:
 
 def _report_markup(version: dict[str, Any], report: Any, whole_file: bool) -> str:
     """A version never changes, so the result is kept for as long as the same is known against it."""
-    from treestill._render import report_body, report_html
-
     key = version["job_id"], whole_file, version["concerns"]
     markup = _reports.get(key) or (report_html if whole_file else report_body)(version, report)
     if len(markup) <= _reports.maxsize:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from markupsafe import Markup
 
-from treestill._render import ACCURACY_METRICS
+from treestill._render import bar_chart, tree_figure
 from treestill_service._platform.access.guards import MayRead
 from treestill_service._platform.http.parameters import ModelName
 from treestill_service._platform.http.routing import page_router, service_of
@@ -29,13 +29,10 @@ async def show_diff(request: Request, _: MayRead, name: ModelName, before: Side,
     diff = await service.analyses.run(compare, *(side.stored for side in sides))
     charts = await draw(_charts, diff, sides)
     known = [await asyncio.to_thread(standing_of, service.database, side.stored) for side in sides]
-    shown = {"sides": sides, "known": known, "diff": diff, "charts": charts, "accuracy_metrics": ACCURACY_METRICS}
-    return page(request, "diff.html", name=name, **shown)
+    return page(request, "diff.html", name=name, sides=sides, known=known, diff=diff, charts=charts)
 
 
 def _charts(diff: Any, sides: list[ServedVersion]) -> dict[str, Any]:
-    from treestill._render import bar_chart, tree_figure
-
     def bars(title: str, entries: list[Any], series: dict[str, str]) -> Markup:
         shown = [entry for entry in entries if any(entry[key] >= 0.0005 for key in series.values())]
         shares = {name: [entry[key] for entry in shown] for name, key in series.items()}

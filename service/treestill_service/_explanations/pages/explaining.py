@@ -1,7 +1,7 @@
 """The form that explains one row, and stores it as a decision."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -11,24 +11,17 @@ from fastapi import Query, Request, Response
 from treestill._base import TreestillError
 from treestill._tables import Doubt, read_number
 from treestill_service._explanations.explaining import Question, explain
-from treestill_service._explanations.pages.row_form import (
-    RowForm,
-    entries_of,
-    pasted_entries,
-    posted_entries,
-    row_form,
-    typical_entries,
-)
+from treestill_service._explanations.pages.row_form import RowForm, entries_of, pasted_entries, posted_entries, row_form
 from treestill_service._explanations.queries.stored import last_decisions, read_explanation
+from treestill_service._explanations.recording import cells_of
 from treestill_service._platform.access.guards import MayExplain, MayRead
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Database
 from treestill_service._platform.http.parameters import ModelName, Ref, ShortText
 from treestill_service._platform.http.routing import page_router, service_of
 from treestill_service._platform.problems import problem_of
-from treestill_service._platform.web.forms import ROW_FORM_BYTES, new_token, read_fields, sent_once
-from treestill_service._platform.web.layout import page, redirect
-from treestill_service._platform.web.messages import for_people
+from treestill_service._platform.web.forms import ROW_FORM_BYTES, read_fields, sent_once
+from treestill_service._platform.web.layout import for_people, page, redirect
 from treestill_service._versions.catalogue import Catalogue, ServedVersion
 from treestill_service._versions.live_view import place_of
 
@@ -55,7 +48,7 @@ def decision_id(database: Database, served: ServedVersion, instance: Any, posted
         return DecisionId(text)
     with database.read() as connection:
         earlier = last_decisions(connection, served.stored.model, [text]).get(text)
-    if earlier is None or _is_same_row(served, earlier["instance"], instance):
+    if earlier is None or cells_of(served, earlier["instance"]) == cells_of(served, instance):
         return DecisionId(text)
     if posted.get("reuse") == f"replace {earlier['id']}":
         return DecisionId(text, supersedes=earlier["id"])
@@ -64,37 +57,24 @@ def decision_id(database: Database, served: ServedVersion, instance: Any, posted
     return DecisionId(text, "This id already has a decision, on other values. What is this row?", earlier["id"])
 
 
-def _is_same_row(served: ServedVersion, earlier: Any, instance: Any) -> bool:
-    try:
-        return served.reader.read([earlier]).rows == served.reader.read([instance]).rows
-    except TreestillError:  # It was for a version with other features.
-        return False
-
-
 @dataclass(frozen=True)
 class ScoreField:
+    """`score` is None if the fields are all empty, or while this one has a question."""
+
     key: str
     label: str
     text: str
     question: str | None
+    score: float | None
 
 
-@dataclass(frozen=True)
-class ScoreForm:
-    """`scores` is None if the fields are all empty, or while any has a question."""
-
-    fields: list[ScoreField]
-    scores: list[float] | None
-
-
-def score_form(served: ServedVersion, posted: Mapping[str, str]) -> ScoreForm:
+def score_fields(served: ServedVersion, posted: Mapping[str, str]) -> Iterator[ScoreField]:
     labels = {f"score-{index}": label for index, label in enumerate(_labels(served))}
     texts = {key: posted.get(key, "").strip() for key in labels}
-    read = {key: read_number(text) for key, text in texts.items()} if any(texts.values()) else {}
-    questions = {key: one.words for key, one in read.items() if isinstance(one, Doubt)}
-    fields = [ScoreField(key, label, texts[key], questions.get(key)) for key, label in labels.items()]
-    scores = [one for one in read.values() if not isinstance(one, Doubt)]
-    return ScoreForm(fields, scores if scores and not questions else None)
+    for key, label in labels.items():
+        read = read_number(texts[key]) if any(texts.values()) else None
+        question, score = (read.words, None) if isinstance(read, Doubt) else (None, read)
+        yield ScoreField(key, label, texts[key], question, score)
 
 
 def _labels(served: ServedVersion) -> list[str]:
@@ -126,7 +106,7 @@ async def show_row_form(
         return await _form(request, served, form, DecisionId(corrected["prediction_id"] or ""))
     if paste:
         return page(request, "paste.html", version=served.stored, pasted="", error=None)
-    return await _form(request, served, row_form(served, typical_entries(served)), DecisionId(), origin="typical")
+    return await _form(request, served, row_form(served), DecisionId(), origin="typical")
 
 
 @router.post(_PATH)
@@ -140,19 +120,20 @@ async def explain_row(request: Request, principal: MayRead, _: MayExplain, name:
     corrected = await _corrected(request, principal)
     named = await asyncio.to_thread(decision_id, service.database, served, None if corrected else form.instance, posted)
     named = replace(named, supersedes=corrected["id"]) if corrected else named
-    given = score_form(served, posted)
-    if form.instance is None or named.question or any(field.question for field in given.fields):
+    given = [*score_fields(served, posted)]
+    scores = [field.score for field in given if field.score is not None] or None
+    if form.instance is None or named.question or any(field.question for field in given):
         return await _form(request, served, form, named, 422, given=given)
     question = Question(
         instances=[form.instance],
         asked_by=principal.name,
         prediction_ids=[named.text or None],
-        production_scores=[given.scores] if given.scores else None,
+        production_scores=[scores] if scores else None,
         supersedes=[named.supersedes] if named.supersedes else None,
+        key=sent_once(principal, posted, [name, served.stored.version, form.instance, named.text, scores]),
     )
-    key = sent_once(principal, posted, [name, served.stored.version, form.instance, named.text, given.scores])
     try:
-        (stored,) = (await explain(service, name, str(served.stored.version), replace(question, key=key))).texts
+        (stored,) = (await explain(service, name, str(served.stored.version), question)).texts
     except TreestillError as error:
         problem = problem_of(error)
         return await _form(request, served, form, named, problem.status, error=for_people(problem), given=given)
@@ -179,13 +160,7 @@ async def _filled_in(request: Request, served: ServedVersion, pasted: str) -> Re
 async def _form(
     request: Request, served: ServedVersion, form: RowForm, named: DecisionId, status: int = 200, **shown: Any
 ) -> Response:
-    shown = {
-        "error": None,
-        "origin": None,
-        "correct": request.query_params.get("correct"),
-        "left_out": [],
-        "token": new_token(),
-        "given": score_form(served, {}),
-    } | shown
-    shown |= await asyncio.to_thread(place_of, service_of(request).database, served.stored)
+    blank = {"error": None, "origin": None, "left_out": [], "given": [*score_fields(served, {})]}
+    place = await asyncio.to_thread(place_of, service_of(request).database, served.stored)
+    shown = blank | shown | place | {"correct": request.query_params.get("correct")}
     return page(request, "explain.html", status, version=served.stored, fields=form.fields, named=named, **shown)

@@ -25,10 +25,6 @@ class Entry(NamedTuple):
     is_sure: bool = False
 
 
-def typical_entries(served: ServedVersion) -> list[Entry]:
-    return [_entry_of(_typical(feature)) for feature in served.tree.features]
-
-
 def entries_of(served: ServedVersion, instance: Any) -> list[Entry]:
     row = clean_row(served.tree.features, served.reader.read([instance]).rows[0])
     return [_entry_of(value) for value in row.values()]
@@ -131,7 +127,9 @@ class RowForm:
     instance: dict[str, Any] | None
 
 
-def row_form(served: ServedVersion, entries: Sequence[Entry], *, to_store: bool = True) -> RowForm:
+def row_form(served: ServedVersion, entries: Sequence[Entry] = (), *, to_store: bool = True) -> RowForm:
+    """Without `entries`, the fields start at typical values."""
+    entries = entries or [_entry_of(_typical(feature)) for feature in served.tree.features]
     columns = {column.name: column for column in served.signature.columns}
     fields, instance = [], {}
     for index, (feature, entry) in enumerate(zip(served.tree.features, entries, strict=True)):

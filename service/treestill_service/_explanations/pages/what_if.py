@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,7 +15,7 @@ from treestill._tables import Doubt, read_number
 from treestill._tree import FrozenTree, clean_row
 from treestill_service._explanations.explaining import what_if
 from treestill_service._explanations.pages.row_form import RowForm, as_posted, entries_of, posted_entries, row_form
-from treestill_service._explanations.pages.view import answer_words, answers_of
+from treestill_service._explanations.pages.stored import answer_words, answers_of
 from treestill_service._explanations.queries.stored import read_explanation
 from treestill_service._platform.access.guards import MayExplain, MayRead
 from treestill_service._platform.access.principals import Principal
@@ -22,9 +23,8 @@ from treestill_service._platform.http.parameters import RecordId
 from treestill_service._platform.http.routing import page_router, service_of
 from treestill_service._platform.problems import Problem, problem_of
 from treestill_service._platform.web.forms import ROW_FORM_BYTES, parse_fields, read_fields
-from treestill_service._platform.web.layout import page
-from treestill_service._platform.web.messages import for_people
-from treestill_service._versions.catalogue import Catalogue, ServedVersion
+from treestill_service._platform.web.layout import for_people, page
+from treestill_service._versions.catalogue import Catalogue, Explaining, ServedVersion
 
 router = page_router()
 _PATH = "/explanations/{id}/what-if"
@@ -63,23 +63,24 @@ def _first_search(tree: FrozenTree, answer: Mapping[str, Any], fixed: Collection
 
 @router.get(_PATH)
 async def show_what_if(request: Request, principal: MayRead, _: MayExplain, explanation_id: RecordId) -> Response:
-    decision, served = await _decision(request, principal, explanation_id)
-    codes = (await service_of(request)[Catalogue].find_explaining(decision["model"], str(decision["version"]))).table
+    decision, explaining = await _decision(request, principal, explanation_id)
+    served, codes = explaining.version, explaining.table
     fixed = [*(served.stored.config.get("prohibited") or ()), *(codes.hidden if codes else ())]
     search = _first_search(served.tree, decision["black_box"] or decision["surrogate"], fixed)
     form = row_form(served, entries_of(served, decision["instance"]))
-    return await _page(request, decision, served, form, search, offered=decision)
+    return _page(request, decision, explaining, form, search, offered=decision)
 
 
 @router.post(_PATH)
 async def try_values(request: Request, principal: MayRead, _: MayExplain, explanation_id: RecordId) -> Response:
     """The button that was pressed says what to do: try the fields, take an `offer`, or `search` for some."""
-    decision, served = await _decision(request, principal, explanation_id)
-    posted = await read_fields(request, ROW_FORM_BYTES)
+    decision, explaining = await _decision(request, principal, explanation_id)
+    served, posted = explaining.version, await read_fields(request, ROW_FORM_BYTES)
     entries = posted_entries(served, parse_fields(request, posted.get("offer", "")) or posted)
     form, search = await asyncio.to_thread(row_form, served, entries, to_store=False), SearchForm(served.tree, posted)
+    show = partial(_page, request, decision, explaining, form, search)
     if form.instance is None:
-        return await _page(request, decision, served, form, search, status=422)
+        return show(status=422)
     try:
         sought = search.request() if "search" in posted else None
         tried = await what_if(service_of(request), served, decision["instance"], form.instance, sought)
@@ -90,24 +91,24 @@ async def try_values(request: Request, principal: MayRead, _: MayExplain, explan
             offered = await what_if(service_of(request), served, decision["instance"], row, again)
     except TreestillError as error:
         problem = problem_of(error)
-        return await _page(request, decision, served, form, search, status=problem.status, error=for_people(problem))
+        return show(status=problem.status, error=for_people(problem))
     searched_for = posted.get("searched", "")
     if sought:
         chosen = {key: value for key, value in posted.items() if key in ("target", "side", "bound", *search.features)}
         searched_for = f"{as_posted(served, form.instance)}&{urlencode(chosen)}"
-    return await _page(request, decision, served, form, search, tried=tried, offered=offered, searched=searched_for)
+    return show(tried=tried, offered=offered, searched=searched_for)
 
 
-async def _decision(request: Request, principal: Principal, id_: str) -> tuple[dict[str, Any], ServedVersion]:
+async def _decision(request: Request, principal: Principal, id_: str) -> tuple[dict[str, Any], Explaining]:
     service = service_of(request)
     decision = await asyncio.to_thread(read_explanation, service.database, id_, principal.may_see)
-    return decision, await service[Catalogue].find(decision["model"], str(decision["version"]))
+    return decision, await service[Catalogue].find_explaining(decision["model"], str(decision["version"]))
 
 
-async def _page(
+def _page(
     request: Request,
     decision: Mapping[str, Any],
-    served: ServedVersion,
+    explaining: Explaining,
     form: RowForm,
     search: SearchForm,
     *,
@@ -117,9 +118,7 @@ async def _page(
     status: int = 200,
     error: str | None = None,
 ) -> Response:
-    explaining = await service_of(request)[Catalogue].find_explaining(served.stored.model, str(served.stored.version))
-    attributor = explaining.explainer.attributor
-    offers = None
+    served, attributor, offers = explaining.version, explaining.explainer.attributor, None
     if attributor and offered and was_searched(offered):
         row = served.reader.read([offered["instance"]]).rows[0]
         offers = [

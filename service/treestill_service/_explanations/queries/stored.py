@@ -86,9 +86,8 @@ def _unerased(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Ex
 def decisions_of(connection: sa.Connection, ids: Collection[str]) -> dict[str, dict[str, Any]]:
     """Return, by id, what was asked and answered in those that have not been erased."""
     key = explanation_bodies.c.id
-    return members_of(
-        connection, dict(connection.execute(sa.select(key, STORED).where(key.in_(ids))).all()), "decisions"
-    )
+    bodies = dict(connection.execute(sa.select(key, STORED).where(key.in_(ids))).all())
+    return members_of(connection, bodies, "decisions")
 
 
 def last_decisions(connection: sa.Connection, model: str, prediction_ids: Collection[str]) -> dict[str, dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress
 from typing import Any, NamedTuple
 
 import orjson
@@ -120,11 +120,7 @@ def store_requests(database: Database, recorder: Recorder, requests: Sequence[Re
     with database.write() as connection:
         _require_standing(connection, recorder, records[0])
         stored = [key is None or key.claim(connection, [one.columns["id"] for one in own]) for own, key in requests]
-        _insert(
-            connection,
-            recorder,
-            [one for own, is_new in zip(requests, stored, strict=True) if is_new for one in own.records],
-        )
+        _insert(connection, recorder, [one for request in compress(requests, stored) for one in request.records])
     return stored
 
 

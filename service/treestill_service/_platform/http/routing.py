@@ -54,6 +54,16 @@ def json_response(content: Any, status: int = 200, headers: dict[str, str] | Non
     return Response(orjson.dumps(content), status, headers, "application/json")
 
 
+def answers_with(*media_types: str, binary: bool = False) -> dict[int | str, dict[str, Any]]:
+    """Describe an answer that is a file, for a route's `responses=`."""
+    schema = {"type": "string", "format": "binary"} if binary else {"type": "string"}
+    return {200: {"content": {media_type: {"schema": schema} for media_type in media_types}}}
+
+
+def saved_as(name: str, disposition: str = "attachment") -> dict[str, str]:
+    return {"Content-Disposition": f'{disposition}; filename="{name}"'}
+
+
 class _Route(APIRoute):
     """Checks access before any of the body is read, and reads a JSON body strictly and within its limit."""
 

@@ -12,22 +12,10 @@ from treestill_service._platform.web.layout import page
 
 router = page_router()
 
-_OWN = files("treestill_service._platform.web") / "static"
-_SWAGGER = files("fastapi_swagger.resources")
-_FOLDERS = {
-    "pages.css": _OWN,
-    "jobs.css": _OWN,
-    "live.js": _OWN,
-    "upload.js": _OWN,
-    "draft.js": _OWN,
-    "forget.js": _OWN,
-    "embed.js": _OWN,
-    "resume.js": _OWN,
-    "api-docs.js": _OWN,
-    "icon.svg": _OWN,
-    "report.css": files("treestill._render") / "templates",
-    "swagger-ui.css": _SWAGGER,
-    "swagger-ui-bundle.js": _SWAGGER,
+_FILES = {
+    **{file.name: file for file in (files("treestill_service._platform.web") / "static").iterdir()},
+    **{name: files("fastapi_swagger.resources") / name for name in ("swagger-ui.css", "swagger-ui-bundle.js")},
+    "report.css": files("treestill._render") / "templates" / "report.css",
 }
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -35,7 +23,7 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 @router.get("/static/{file}")
 def get_asset(request: Request, file: str) -> Response:
     """Pages put the release in the query, so an upgrade is never met by an old copy. A script's import has none."""
-    if file not in _FOLDERS:
+    if file not in _FILES:
         raise HTTPException(404)
     headers = {"Cache-Control": "max-age=3600" if request.url.query else "no-cache"}
     return Response(_content_of(file), headers=headers, media_type=_MEDIA_TYPES[PurePath(file).suffix])
@@ -48,4 +36,4 @@ def show_api_docs(request: Request) -> Response:
 
 @cache
 def _content_of(file: str) -> bytes:
-    return (_FOLDERS[file] / file).read_bytes()
+    return _FILES[file].read_bytes()

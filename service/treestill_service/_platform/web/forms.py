@@ -1,6 +1,5 @@
 """What the pages' forms have in common: reading one, telling when it is sent twice, and starting a job."""
 
-import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl
@@ -17,8 +16,7 @@ from treestill_service._platform.http.multipart import Form, FormSpec, receive_f
 from treestill_service._platform.http.routing import json_response, service_of
 from treestill_service._platform.jobs.shapes import Job
 from treestill_service._platform.problems import Problem, problem_of
-from treestill_service._platform.web.layout import accepts_pages, page, redirect
-from treestill_service._platform.web.messages import for_people
+from treestill_service._platform.web.layout import accepts_pages, for_people, page, redirect
 
 ROW_FORM_BYTES = 4 * 2**20
 _FIELDS_PER_COLUMN = 20
@@ -49,10 +47,6 @@ def parse_fields(request: Request, text: str) -> dict[str, str]:
     return fields
 
 
-def new_token() -> str:
-    return secrets.token_urlsafe()
-
-
 def sent_once(principal: Principal, posted: Mapping[str, str], content: Any) -> IdempotencyKey | None:
     """A form with a `token` that is sent twice with the same content makes one record."""
     if not (token := posted.get("token")):
@@ -67,7 +61,7 @@ def form_spec(files: tuple[str, ...], fields: tuple[str, ...]) -> FormSpec:
 
 
 def form_page(request: Request, template: str, entries: Entries, problem: Problem | None, **values: Any) -> Response:
-    shown = {"entries": entries, "error": problem and for_people(problem), "token": secrets.token_hex(16)}
+    shown = {"entries": entries, "error": problem and for_people(problem)}
     status = problem.status if problem else 200
     return page(request, template, status, settings=service_of(request).settings, **shown, **values)
 

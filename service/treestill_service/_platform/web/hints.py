@@ -55,9 +55,8 @@ def hint_of(error: JobError) -> Hint:
 
 def hint_in(warning: str, features: list[str]) -> Hint | None:
     """A version's warnings are stored as text. One that tells of a guess spells the config that would settle it."""
-    with contextlib.suppress(
-        ValueError, LookupError, TypeError, AttributeError
-    ):  # A column's name only looked like one.
+    # A column's name may only look like one.
+    with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
         opening, spelt, ending = _CURE.split(warning)
         offered = features if spelt.startswith('{"inputs"') and len(features) <= _MOST_OFFERED else []
         choice = _choice(json.loads(spelt), len(offered) if '"COLUMN"' in spelt else 0)

@@ -1,8 +1,10 @@
-"""Turns a template into a page, with the headers that every page sends."""
+"""Turns a template or an error into a page, with the headers that every page sends."""
 
 import contextlib
 import re
+import secrets
 from datetime import UTC, datetime
+from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +19,6 @@ from treestill._base import listed, size_in_words
 from treestill._render import template_environment, value_words
 from treestill_service._platform.problems import Problem
 from treestill_service._platform.web.hints import hint_in
-from treestill_service._platform.web.messages import for_people
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -37,6 +38,15 @@ _PAGES_OF_FORMS = {
 }
 # Templates write paths from the root. Users' text cannot match, since its quotes and brackets are escaped.
 _BEFORE_A_PATH = re.compile(r'(\s(?:href|src|action|formaction|data-(?:live|page|embed))=")(?=/[^<>]*>)')
+_WHOLE_MESSAGES = {
+    "route_not_found": "There is no page at this address.",
+    "method_not_allowed": "This address cannot be opened in that way. Go back, and use the page’s own buttons.",
+    "unsupported_media_type": "The form did not arrive as its page sends it. Load the page again.",
+    "idempotency_key_reused": (
+        "This form has already been sent with other files or values, and that was accepted. "
+        "Send it again if you want both."
+    ),
+}
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
@@ -77,6 +87,12 @@ def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> R
     return response
 
 
+def for_people(problem: Problem) -> str:
+    """Leave out the advice that only a program can follow. A config can be typed into a form, so that stays."""
+    cause = problem.detail if "choices" in problem.extra else problem.extra.get("cause", problem.detail)
+    return _WHOLE_MESSAGES.get(problem.code, cause).removeprefix("instances[0]: ")  # A form has only one row.
+
+
 def _moment(moment: datetime | str) -> str:
     known = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
     return f"{known.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
@@ -85,4 +101,4 @@ def _moment(moment: datetime | str) -> str:
 _templates = template_environment(FileSystemLoader(sorted(Path(__file__).parents[2].glob("_*/**/templates"))))
 _templates.filters |= {"listed": listed, "moment": _moment, "size": size_in_words, "value": value_words}
 _templates.filters |= {"for_people": for_people, "hint_in": hint_in}
-_templates.globals |= {"RELEASE": version("treestill")}
+_templates.globals |= {"RELEASE": version("treestill"), "new_token": partial(secrets.token_hex, 16)}

@@ -2,7 +2,7 @@
 
 import itertools
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -14,7 +14,7 @@ from treestill_service._platform.access.guards import MayAdminister, MayDistill,
 from treestill_service._platform.database.files import read_file
 from treestill_service._platform.http.errors import problems
 from treestill_service._platform.http.parameters import VERSION_PATH, ModelName, Page, Paging, Ref, RequestBody
-from treestill_service._platform.http.routing import api_router, json_response, service_of
+from treestill_service._platform.http.routing import answers_with, api_router, json_response, saved_as, service_of
 from treestill_service._platform.jobs.queries import Role
 from treestill_service._platform.problems import Problem
 from treestill_service._versions.catalogue import Catalogue
@@ -39,10 +39,7 @@ Words = Annotated[_Text, Query(max_length=256, description="Words, each in its n
 Owner = Annotated[_Text, Query(max_length=256, description="Only this owner's.")]
 
 _BYTES = "application/octet-stream"
-_RESPONSES: dict[int | str, dict[str, Any]] = {
-    200: {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}},
-    **problems(404, 410),
-}
+_RESPONSES = answers_with(_BYTES, binary=True) | problems(404, 410)
 
 
 class DescriptionRequest(RequestBody):
@@ -150,5 +147,5 @@ def _download(request: Request, model: str, ref: str, role: Role, suffix: str) -
         require_files(connection, version, [role])
     chunks = read_file(database, version.files[role])
     first = next(chunks)  # While an error can still have a status.
-    headers = {"Content-Disposition": f'attachment; filename="{model}-{version.version}-{suffix}"'}
+    headers = saved_as(f"{model}-{version.version}-{suffix}")
     return StreamingResponse(itertools.chain([first], chunks), 200, headers, _BYTES)

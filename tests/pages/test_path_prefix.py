@@ -131,8 +131,10 @@ def test_a_form_keeps_what_was_typed_when_its_session_has_ended(guarded, url, pa
     page.get_by_role("button", name=button, exact=True).click()
     sign_in()
     assert {label: control.input_value() for label, control in controls.items()} == typed
+    expect(page.get_by_role("status").filter(has_text="this was not sent")).to_be_visible()
     with page.expect_navigation():
         page.get_by_role("button", name=button, exact=True).click()
+    assert "was not sent" not in page.inner_text("main")
     assert outcome in page.inner_text("main") and page.url.startswith(f"{url}/")
 
 

@@ -76,6 +76,8 @@ def error_page(request: Request, problem: Problem, headers: dict[str, str]) -> R
         if request.method == "POST" and (back := _PAGES_OF_FORMS.get(path.rpartition("/")[2])):
             with contextlib.suppress(KeyError):
                 wanted = request.scope["prefix"] + quote(back.format_map(request.path_params), safe="/?=&#")
+        elif request.method == "POST" and "draft" in request.query_params:
+            wanted += "&resume"
         return redirect("/sign-in?" + urlencode({"next": wanted}))
     if not is_page:
         return None

@@ -1,5 +1,7 @@
 // Keeps what was typed in a row's form, so that Back, a reload or signing in again comes back to the same row.
 // The pages are never cached, so the browser cannot do that itself. A draft lasts until its tab closes.
+import { sayNotSent } from "./not-sent.js";
+
 const form = document.querySelector("form[data-draft]");
 const address = new URL(form.getAttribute("action"), location);
 const id = new URLSearchParams(location.search).get("draft") ?? crypto.getRandomValues(new Uint32Array(2)).join("");
@@ -24,6 +26,7 @@ function restore(draft) {
 const draft = form.dataset.draft === "GET" && sessionStorage.getItem(key);
 if (draft) restore(JSON.parse(draft));
 else if (form.dataset.draft === "POST") save();
+if (draft && new URLSearchParams(location.search).has("resume")) sayNotSent(form);
 
 // This also turns a POST's place in the history into a GET's, which needs no "resend the form?".
 address.searchParams.set("draft", id);

@@ -1,4 +1,6 @@
 // Brings back what was typed in a form that was sent after its session had ended. Signing in leads here with `resume`.
+import { sayNotSent } from "./not-sent.js";
+
 const isResumed = new URLSearchParams(location.search).has("resume");
 for (const form of document.querySelectorAll("main form[method=post]")) {
   const key = new URL(form.action).pathname;
@@ -8,9 +10,6 @@ for (const form of document.querySelectorAll("main form[method=post]")) {
     if (control.type === "radio") control.checked = control.value === typed[control.name];
     else control.value = typed[control.name] ?? "";
   }
-  if (typed) {
-    const words = "Your session had ended, so this was not sent. Check it, and send it again.";
-    form.prepend(Object.assign(document.createElement("p"), { className: "rule", role: "status", textContent: words }));
-  }
+  if (typed) sayNotSent(form);
   form.addEventListener("submit", () => sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(new FormData(form)))));
 }

@@ -22,7 +22,6 @@ _ROUTES = (
     "_explanations.routes.explaining",
     "_explanations.routes.kserve",
     "_versions.routes.predictions",
-    "_explanations.routes.lookups",
     "_explanations.routes.audit",
     "_versions.routes.versions",
     "_governance.routes.aliases",

@@ -74,13 +74,7 @@ class Parts:
         rejected = part.take(~part.readable).rows()
         rejections = [Rejection(row=row.number, prediction_id=row.id, detail=row.fault) for row in rejected]
         tally = self._tally(recorded, skipped=len(part) - len(rows) - len(rejections), rejected=len(rejections))
-        return PartResult(
-            recorder=self._explaining.recorder,
-            records=recorded.records,
-            row_numbers=rows.numbers.tolist(),
-            rejections=rejections,
-            tally=tally,
-        )
+        return PartResult(self._explaining.recorder, recorded.records, rows.numbers.tolist(), rejections, tally)
 
     def scores_match(self, rows: FileChunk) -> Floats:
         """Say of each row whether the model file gives it production's score, or NaN if that cannot be tried."""
@@ -95,11 +89,9 @@ class Parts:
         return Instances(rows.cells(), self.version.reader, rows.columns)
 
     def _consult(self, typed: Instances) -> Oracle:
-        return (
-            self._explainer.consult(self._box.predict, typed.columns, self._explaining.walker)
-            if self._has_model_file
-            else Oracle()
-        )
+        if not self._has_model_file:
+            return Oracle()
+        return self._explainer.consult(self._box.predict, typed.columns, self._explaining.walker)
 
     def _faults(self, scores: Any, typed: Instances, oracle: Oracle) -> dict[int, str]:
         unanswered = [] if oracle.outputs is None else np.flatnonzero(np.isnan(oracle.outputs[:, 0])).tolist()

@@ -35,7 +35,6 @@ _ERASED = "Its id was erased while the row waited."
 _ARROW = b"\xff" * 4
 _PARTS_AT_ONCE = 20
 _REJECTIONS_SHOWN = 20
-_RESULTS_AT_ONCE = 20
 # A free slot would have taken a job by now.
 _UNSERVED = timedelta(seconds=2)
 _WAITS_SINCE = sa.func.coalesce(jobs.c.started_at, jobs.c.created_at)
@@ -63,16 +62,9 @@ def open_batches(database: Database, search: Search) -> list[OpenBatch]:
 
 def rows_with_id(database: Database, job_id: str, prediction_id: str) -> Iterator[int]:
     """Yield, for each waiting row with this id, the position of its part."""
-    parts, last = batch_parts.c, -1
-    query = sa.select(parts.position, parts.content).where(parts.job_id == job_id).order_by(parts.position)
-    while True:
-        with database.read() as connection:
-            some = connection.execute(query.where(parts.position > last).limit(_PARTS_AT_ONCE)).all()
-        if not some:
-            return
-        for last, content in some:
-            rows = _opened(content)
-            yield from (last for own in rows.ids[rows.readable] if own == prediction_id)
+    for position, content in _by_position(database, job_id, batch_parts.c.content):
+        rows = _opened(content)
+        yield from (position for own in rows.ids[rows.readable] if own == prediction_id)
 
 
 def _opened(content: bytes) -> FileChunk:
@@ -98,7 +90,7 @@ class Part(NamedTuple):
     rows: FileChunk
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class PartResult:
     """`records` are for the rows of `row_numbers`."""
 
@@ -234,7 +226,7 @@ def explained_rows(
 ) -> Iterator[list[tuple[int, Body]]]:
     """Yield, part by part in the file's order, each row's number and body. Those that are erased are left out."""
     key = explanation_bodies.c.id
-    for first_id, numbers in _results(database, job_id, batch_results.c.first_id, batch_results.c.row_numbers):
+    for _, first_id, numbers in _by_position(database, job_id, batch_results.c.first_id, batch_results.c.row_numbers):
         if numbers:
             with database.read() as connection:
                 ours = sa.select(key, STORED).where(key >= first_id, key < id_after(first_id, len(numbers)))
@@ -243,17 +235,17 @@ def explained_rows(
 
 
 def rejected_rows(database: Database, job_id: str) -> Iterator[list[dict[str, Any]]]:
-    return (rejections for (rejections,) in _results(database, job_id, batch_results.c.rejections) if rejections)
+    return (rejections for _, rejections in _by_position(database, job_id, batch_results.c.rejections) if rejections)
 
 
-def _results(database: Database, job_id: str, *columns: sa.Column[Any]) -> Iterator[Sequence[Any]]:
-    """No connection is held between the rows."""
-    position, last = batch_results.c.position, -1
-    query = sa.select(position, *columns).where(batch_results.c.job_id == job_id).order_by(position)
+def _by_position(database: Database, job_id: str, *columns: sa.Column[Any]) -> Iterator[Sequence[Any]]:
+    """Yield the position and the `columns` of each of a job's parts or results. No connection is held between."""
+    own, last = columns[0].table.c, -1
+    query = sa.select(own.position, *columns).where(own.job_id == job_id).order_by(own.position)
     while True:
         with database.read() as connection:
-            rows = connection.execute(query.where(position > last).limit(_RESULTS_AT_ONCE)).all()
+            rows = connection.execute(query.where(own.position > last).limit(_PARTS_AT_ONCE)).all()
         if not rows:
             return
-        yield from (row[1:] for row in rows)
+        yield from rows
         last = rows[-1].position

@@ -1,32 +1,17 @@
-"""One stored explanation: fetched, replayed, or bundled to be checked elsewhere."""
+"""One stored explanation: replayed, or bundled to be checked elsewhere."""
 
-import asyncio
 import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
-from treestill._attribute import Ask, Walker, changed_row
+from treestill._attribute import Ask, changed_row
 from treestill._base import DataError, ModelError
 from treestill._evidence import make_bundle, signed, whole_sha256
-from treestill._explain import (
-    Attributions,
-    Explainer,
-    Mismatch,
-    ReasonTable,
-    Replay,
-    attribute_again,
-    format_of,
-    replay,
-)
-from treestill_service._explanations.queries.proving import (
-    history_members,
-    history_of,
-    prove_explanation,
-    prove_version,
-)
-from treestill_service._explanations.queries.stored import ExplanationRecord, find_explanation
+from treestill._explain import Attributions, Mismatch, ReasonTable, Replay, attribute_again, format_of, replay
+from treestill_service._explanations.queries import proving
+from treestill_service._explanations.queries.stored import find_explanation
 from treestill_service._journal.notary import Notary
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.ids import timestamp
@@ -44,17 +29,9 @@ class Recomputed:
     mismatches: list[Mismatch] = field(default_factory=list)
 
 
-def recompute(service: Service, explaining: Explaining, stored: dict[str, Any], black_box: bool) -> Recomputed:
+def _recompute(explaining: Explaining, stored: dict[str, Any], ask: Ask | None) -> Recomputed:
     """The stored record may have been tampered with. What cannot be read of it is left for the replay to name."""
     served, explainer, walker, *_ = explaining
-    is_run = black_box and stored.get("black_box") is not None
-    with service[BlackBoxes].asking(served) if is_run else contextlib.nullcontext() as ask:
-        return _recompute(served, explainer, stored, ask, walker)
-
-
-def _recompute(
-    served: ServedVersion, explainer: Explainer, stored: dict[str, Any], ask: Ask | None, walker: Walker | None
-) -> Recomputed:
     again, given = Recomputed(), stored.get("attributions")
     try:
         rows = served.reader.read([stored.get("instance")])
@@ -77,12 +54,8 @@ def _recompute(
                     output, answer = ask(served.reader.read([changed]).columns)[0].tolist(), offer["black_box"]
                     is_same = served.comparer.same_output(answer["output"], output)
                     if not is_same or answer["label"] != served.tree.label(answer["output"]):
-                        mismatch: Mismatch = {
-                            "field": f"counterfactuals.{index}",
-                            "stored": offer,
-                            "recomputed": output,
-                        }
-                        again.mismatches.append(mismatch)
+                        name = f"counterfactuals.{index}"
+                        again.mismatches.append({"field": name, "stored": offer, "recomputed": output})
                 again.checked.append("counterfactuals")
         except ModelError as error:
             again.note += f" The black box failed before all was checked: {error}"
@@ -91,24 +64,47 @@ def _recompute(
     return again
 
 
+def replay_stored(service: Service, principal: Principal, explanation_id: str, black_box: bool) -> Replay:
+    """With `black_box`, run the model file again too, if it was run then."""
+    with service.database.read() as connection:
+        record = find_explanation(connection, explanation_id, principal.may_see)
+        explaining = service[Catalogue].explaining(connection, record.model, str(record.version))
+        served, stored = explaining.version, orjson.loads(record.body)
+        table = service[Catalogue].table(connection, record.model, stored.get("reason_codes_sha256"))
+    is_run = black_box and stored.get("black_box") is not None
+    with service[BlackBoxes].asking(served) if is_run else contextlib.nullcontext() as ask:
+        again = _recompute(explaining, stored, ask)
+    parts = stored, served.tree, served.report, served.signature.columns, again.output
+    result = replay(*parts, table=table, attributions=again.attributions)
+    # What was asked, by whom and when cannot be recomputed, but it is also in the permanent records.
+    permanent = {name: getattr(record, name) for name in ("id", "prediction_id", "created_by", "model", "version")}
+    permanent |= {"created_at": timestamp(record.created_at), "model_sha256": served.stored.model_sha256}
+    mismatches = result["mismatches"] + again.mismatches
+    for name, value in permanent.items():
+        if stored.get(name) != value:
+            mismatches.append({"field": name, "stored": stored.get(name), "recomputed": value})
+    checked, note = [*result["checked"], *again.checked, *permanent], result["note"] + again.note
+    return result | {"match": not mismatches, "checked": checked, "mismatches": mismatches, "note": note}
+
+
 class Bundler:
     """For explanations of one version that were stored before this was made. What they share is proved once."""
 
     def __init__(self, service: Service, served: ServedVersion) -> None:
         self._database, self._served, version = service.database, served, served.stored
         with service.database.snapshot() as connection:
-            self._history = history_of(connection, version.model, version.version)
+            self._history = proving.history_of(connection, version.model, version.version)
         self._key = service[Notary].signing_key()
         with service.database.snapshot() as connection:
-            self._shared = prove_version(connection, version, self._history, self._key.public)
+            self._shared = proving.prove_version(connection, version, self._history, self._key.public)
 
     def bundle(self, explanation_id: str, explanation: dict[str, Any], table: ReasonTable | None) -> bytes:
         served, checkpoint = self._served, self._shared["checkpoint"]
         with self._database.snapshot() as connection:
-            proof = self._shared | prove_explanation(connection, explanation_id, checkpoint)
+            proof = self._shared | proving.prove_explanation(connection, explanation_id, checkpoint)
             if proof["explanation"]["body"] is None:  # It was erased since it was read, and this raises that.
                 find_explanation(connection, explanation_id, lambda _: True)
-        columns, history = served.stored.signature["columns"], history_members(self._history)
+        columns, history = served.stored.signature["columns"], proving.history_members(self._history)
         bundle = make_bundle(explanation, served.tree, served.report, columns, table, **history, proof=proof)
         entries = [item["entry"]["seq"] for item in (proof["explanation"], proof["version"], *proof["history"])]
         contents = {"root": checkpoint["root"], "entries": entries, "sha256": whole_sha256(bundle)}
@@ -117,55 +113,11 @@ class Bundler:
         return orjson.dumps({**bundle, "explanation": orjson.Fragment(orjson.dumps(explanation))})
 
 
-async def replay_stored(service: Service, principal: Principal, explanation_id: str, black_box: bool) -> Replay:
-    """With `black_box`, run the model file again too, if it was run then."""
-    record, stored, served = await _with_version(service, principal, explanation_id)
-    explaining = await service[Catalogue].find_explaining(record.model, str(record.version))
-    again = await asyncio.to_thread(recompute, service, explaining, stored, black_box)
-    table = await _table_of(service, record.model, stored)
-    parts = stored, served.tree, served.report, served.signature.columns, again.output
-    result = await asyncio.to_thread(replay, *parts, table=table, attributions=again.attributions)
-    result["note"] += again.note
-    result["checked"] += again.checked
-    result["mismatches"] += again.mismatches
-    _check_against_records(result, stored, record, served)
-    return result
-
-
-async def bundle_stored(service: Service, principal: Principal, explanation_id: str) -> bytes:
-    record, stored, served = await _with_version(service, principal, explanation_id)
-    table = await _table_of(service, record.model, stored)
-    return await asyncio.to_thread(lambda: Bundler(service, served).bundle(explanation_id, stored, table))
-
-
-def stored_record(service: Service, principal: Principal, explanation_id: str) -> ExplanationRecord:
-    with service.database.read() as connection:
-        return find_explanation(connection, explanation_id, principal.may_see)
-
-
-async def _table_of(service: Service, model: str, stored: dict[str, Any]) -> ReasonTable | None:
+def bundle_stored(service: Service, principal: Principal, explanation_id: str) -> bytes:
     catalogue = service[Catalogue]
-    return await catalogue.read(
-        lambda connection: catalogue.table(connection, model, stored.get("reason_codes_sha256"))
-    )
-
-
-async def _with_version(
-    service: Service, principal: Principal, explanation_id: str
-) -> tuple[ExplanationRecord, dict[str, Any], ServedVersion]:
-    record = await asyncio.to_thread(stored_record, service, principal, explanation_id)
-    served = await service[Catalogue].find(record.model, str(record.version))
-    return record, orjson.loads(record.body), served
-
-
-def _check_against_records(
-    result: Replay, stored: dict[str, Any], record: ExplanationRecord, served: ServedVersion
-) -> None:
-    """What was asked, by whom and when cannot be recomputed, but it is also in the permanent records."""
-    permanent = {name: getattr(record, name) for name in ("id", "prediction_id", "created_by", "model", "version")}
-    permanent |= {"created_at": timestamp(record.created_at), "model_sha256": served.stored.model_sha256}
-    for name, value in permanent.items():
-        result["checked"].append(name)
-        if stored.get(name) != value:
-            result["mismatches"].append({"field": name, "stored": stored.get(name), "recomputed": value})
-    result["match"] = not result["mismatches"]
+    with service.database.read() as connection:
+        record = find_explanation(connection, explanation_id, principal.may_see)
+        served = catalogue.version(connection, catalogue.look_up(connection, record.model, str(record.version)))
+        stored = orjson.loads(record.body)
+        table = catalogue.table(connection, record.model, stored.get("reason_codes_sha256"))
+    return Bundler(service, served).bundle(explanation_id, stored, table)

@@ -129,7 +129,7 @@ def test_codes_that_could_be_numbered_either_way_are_not_confirmed():
     assert (confirmed.tolist(), signature.unconfirmed) == (outputs.tolist(), None)
 
 
-def test_a_guess_goes_nowhere_until_a_config_or_an_earlier_version_confirms_it(client, name):
+def test_a_guess_goes_nowhere_until_a_config_or_an_earlier_version_confirms_it(server, client, name):
     def distil(columns, **config):
         table = FRAME[list(columns)].to_csv(index=False).encode()
         job = client.wait(client.submit(name, BARE, table, config=CONFIG | config, gate=GATE, promote="live"))
@@ -147,6 +147,7 @@ def test_a_guess_goes_nowhere_until_a_config_or_an_earlier_version_confirms_it(c
     with pytest.raises(ApiError) as raised:
         client.set_alias(name, "live", 1)
     assert raised.value.code == "policy_not_met"
+    assert 'name="waiver"' in server.http.get(f"/models/{name}", headers={"Accept": "text/html"}).text
     assert distil("abc", inputs={"x": ["b", "a", "c"]}) == (3, "bac", "config", True, "promoted")
     assert distil("abc") == (4, "bac", "earlier_version", True, "promoted")
     assert distil("abc") == (4, "bac", "earlier_version", True, "unchanged")
@@ -176,6 +177,11 @@ def test_an_earlier_releases_guess_serves_but_counts_as_no_confirmation(deployme
 
     assert server.explain("old", [{"a": 1, "b": 1, "c": 1}], "live")[0]["black_box"]["output"] == [6]
     assert not server.post("/v1/models/old/trees/1/gates", **GATE)["passed"]
-    problem(server.http.put("/v1/models/old/aliases/other", json={"version": 1}), 409, "policy_not_met")
+    path = "/v1/models/old/aliases/other"
+    problem(server.http.put(path, json={"version": 1}), 409, "policy_not_met")
+    server.http.put(f"{path}/policy", json={"require_approval": True}).raise_for_status()
+    refusal = server.http.put(path, json={"version": 1}).json()["detail"]
+    assert "it has not been approved and nothing confirms the order" in refusal and "--waiver" in refusal
+    assert server.http.put(path, json={"version": 1, "waiver": "Incident 7"}).json()["waiver"] == "Incident 7"
     server.distil("old", BARE, table, config=CONFIG)
     assert server.get("/v1/models/old/trees/2")["provenance"]["inferred"]["column_order"] == "guess"

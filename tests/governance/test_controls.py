@@ -86,7 +86,7 @@ def test_an_easier_gate_does_not_meet_a_policy_that_names_none(server, client, m
     assert objection(1, [{"metric": "drift.drifted", "max": 0}], [*PASSES, rmse]) is None
     assert objection(1, [size]) is None  # A run after the move does not lower the bar.
     assert objection(2, [size]).count("holdout.r2 min -1, holdout.rmse max 9") == 1
-    assert "holdout.rmse max 9" in objection(2, [*PASSES, rmse | {"max": 10}])
+    assert "holdout.rmse max 9 (pass a gate that has these" in objection(2, [*PASSES, rmse | {"max": 10}])
     assert "holdout.rmse max 9" in objection(2, [*PASSES, rmse | {"level": "warn"}])
     assert "holdout.rmse max 9" in objection(2, [*PASSES, rmse], PASSES)
     assert objection(2, [*PASSES, rmse | {"max": 8}]) is None

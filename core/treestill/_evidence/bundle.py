@@ -68,7 +68,7 @@ def make_bundle(
     **others: Any,
 ) -> Bundle:
     """`columns` are as they were stored and hashed, without any default that a later release fills in."""
-    parts = {"explanation": dict(explanation), "tree": tree.to_dict(), "fidelity": report, "columns": columns}
+    parts = {"explanation": dict(explanation), "tree": tree.document, "fidelity": report, "columns": columns}
     hashes = {name: _sha256(name, part) for name, part in parts.items()}
     codes = {} if table is None else {"reason_table": table.document}
     return cast(Bundle, {"bundle_format": 1, **parts, "sha256": hashes, **codes, **others})

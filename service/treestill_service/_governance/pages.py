@@ -109,7 +109,7 @@ def model_page(
             "aliases": [(alias, rules.get(alias), moves.get((name, alias))) for alias in aliases],
             "moves": histories.model_moves(connection, name, _RECENT),
             "descriptions": list_descriptions(connection, name, _RECENT),
-            "review": number and _review(connection, principal, view, known[number], aliases, rules),
+            "review": number and _review(connection, principal, view, known[number], aliases),
             "holds": list_holds(connection, principal, _HOLDS, active=True, model=name),
             "retention": policies.retention_of(connection, name),
             "checkpoint": last_checkpoint(connection, signed=True),
@@ -122,21 +122,13 @@ def model_page(
 
 
 def _review(
-    connection: Connection,
-    principal: Principal,
-    view: LiveView,
-    standing: Standing,
-    aliases: list[str],
-    rules: dict[str, AliasPolicy],
+    connection: Connection, principal: Principal, view: LiveView, standing: Standing, aliases: list[str]
 ) -> dict[str, Any]:
     name, number, pointing = standing.model, standing.version, view.model.aliases
     offered = aliases if view.live or LIVE_ALIASES[0] in aliases else [LIVE_ALIASES[0], *aliases]
     targets = [
-        Target(
-            alias, pointing.get(alias), policies.shortfalls(connection, rules[alias], number) if alias in rules else []
-        )
-        for alias in offered
-        if pointing.get(alias) != number
+        Target(policy.alias, pointing.get(policy.alias), policies.shortfalls(connection, policy, number))
+        for policy in (policies.alias_policy(connection, name, own) for own in offered if pointing.get(own) != number)
     ]
     kinds, version = histories.VERSION_RECORDS, version_rows(connection, [(name, number)])[name, number]
     return {

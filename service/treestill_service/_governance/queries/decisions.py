@@ -5,7 +5,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from treestill._blackbox import Signature
 from treestill._gate import Gate, GateResult
 from treestill_service._governance.queries.policies import alias_policy, passed_last_gate, shortfalls
 from treestill_service._governance.shapes import Approval, Decision, GateRun
@@ -105,7 +104,7 @@ def version_records(connection: sa.Connection, kind: str, model: str, version: i
 
 class PolicyNotMet(Problem):
     def __init__(self, objection: str, *, can_be_waived: bool) -> None:
-        cure = " An admin can give a waiver." if can_be_waived else ""
+        cure = " An admin can give a waiver, as with 'treestill promote --waiver WHY'." if can_be_waived else ""
         super().__init__(409, "policy_not_met", f"The alias was left alone, because {objection}.{cure}")
         self.objection = objection
 
@@ -162,12 +161,9 @@ def move_alias(
 
 def _objection(connection: sa.Connection, model: str, alias: str, version: int | None, by_admin: bool) -> str | None:
     policy = alias_policy(connection, model, alias)
+    is_protected = policy.require_gate or policy.require_approval
     if version is None:
-        is_protected = policy.require_gate or policy.require_approval
         return f"'{alias}' has a policy, so only an admin may remove it" if is_protected and not by_admin else None
-    body = sa.select(version_bodies.c.signature, version_bodies.c.warnings).join(versions)
-    stored = connection.execute(body.filter_by(model=model, version=version)).first()
-    if stored and (unconfirmed := Signature.of_version(*stored).unconfirmed):
-        return f"in version {version} {unconfirmed}"
     lacking = " and ".join(shortfalls(connection, policy, version))
-    return f"version {version} does not meet the policy of '{alias}': {lacking}" if lacking else None
+    verb = "does not meet the policy of" if is_protected else "cannot take"
+    return f"version {version} {verb} '{alias}': {lacking}" if lacking else None

@@ -6,11 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from treestill._blackbox import Signature
 from treestill._gate import CheckResult, Gate
 from treestill_service._governance.shapes import AliasPolicy, Retention
 from treestill_service._journal.queries.entries import append, place_of
 from treestill_service._platform.database.evidence_tables import alias_policies, retention_policies
-from treestill_service._platform.database.tables import alias_moves, aliases, gate_runs, versions
+from treestill_service._platform.database.tables import alias_moves, aliases, gate_runs, version_bodies, versions
 from treestill_service._platform.ids import now, timestamp
 from treestill_service._versions.queries.standings import standing_decision
 from treestill_service._versions.queries.versions import lock_model, require_model
@@ -79,7 +80,8 @@ def _gate_shortfall(connection: sa.Connection, policy: AliasPolicy, version: int
     owed = _checks_owed(connection, policy, runs) if policy.gate is None else []
     passes = [run for run in takewhile(lambda run: run.passed, runs) if _binding_checks(run) or not owed]
     if lacking := ", ".join(_left_out((passes or runs)[0], owed)):
-        return f"its gate lacks what it has failed before, or what the alias's last version passed: {lacking}"
+        cure = "pass a gate that has these or, to lower the bar, have an admin waive them or name the policy's gate"
+        return f"its gate lacks what it has failed before, or what the alias's last version passed: {lacking} ({cure})"
     for run in (run for run in passes if not _left_out(run, owed)):
         if current in (None, version, run.baseline_version) or not Gate.parse(run.gate).rests_on_a_baseline:
             return None
@@ -115,7 +117,7 @@ def _left_out(run: sa.Row[Any], owed: list[CheckResult]) -> list[str]:
 
 
 def shortfalls(connection: sa.Connection, policy: AliasPolicy, version: int) -> list[str]:
-    """Say what a version lacks, as clauses."""
+    """Say all that a version lacks, as clauses, since a waiver passes over all of it."""
     lacking = []
     if policy.require_gate and (shortfall := _gate_shortfall(connection, policy, version)):
         lacking.append(shortfall)
@@ -127,6 +129,10 @@ def shortfalls(connection: sa.Connection, policy: AliasPolicy, version: int) -> 
             lacking.append("it has been rejected")
         elif standing.expires_at is not None and standing.expires_at <= now():
             lacking.append(f"its approval expired at {timestamp(standing.expires_at)}")
+    body = sa.select(version_bodies.c.signature, version_bodies.c.warnings).join(versions)
+    stored = connection.execute(body.filter_by(model=policy.model, version=version)).first()
+    if stored and (unconfirmed := Signature.of_version(*stored).unconfirmed):
+        lacking.append(unconfirmed)
     return lacking
 
 

@@ -13,8 +13,6 @@ from typing_extensions import TypedDict
 from treestill._evidence.signatures import Checkpoint, PublicKey, Signature, carried_key, signature_fault
 from treestill._evidence.standing import standing_words
 
-_OPENING = b'{"signed_export":'
-
 
 class Manifest(Signature):
     """`sha256` is of every byte before its line. `damaged` counts what the server found at odds with the journal."""
@@ -35,7 +33,7 @@ class ExportCheck(TypedDict):
 
 
 def is_signed_export(beginning: bytes) -> bool:
-    return beginning.startswith(_OPENING)
+    return beginning.startswith(b'{"signed_export":')
 
 
 def verify_export(lines: Iterable[bytes], keys: Sequence[PublicKey]) -> ExportCheck:

@@ -46,9 +46,9 @@ def verify(
 
     keys = [_public_key(path) for path in public_keys or ()]
     # A pipe can be read only once, and is taken for a bundle.
-    if file.is_file() and is_signed_export(_read(file, "bundle", 64)):
+    if is_signed_export(beginning := _read(file, "bundle", 64) if file.is_file() else b""):
         raise typer.Exit(0 if _verify_export(file, keys, as_json) else CHECK_FAILED)
-    if file.is_file() and _read(file, "bundle", 2) == b"PK":
+    if beginning.startswith(b"PK"):
         raise typer.Exit(0 if _verify_pack(file, keys, as_json) else CHECK_FAILED)
     bundle = _unambiguous_bundle(file)
     result = verify_bundle(bundle, keys)

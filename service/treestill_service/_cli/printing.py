@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from treestill._base import counted, percent
+from treestill._evidence import proven_standing, standing_words
 from treestill._explain import Replay
 from treestill._render import ACCURACY_METRICS, METRICS, drivers, replacement_words, sureness, tree_text, visible
 from treestill._report import FidelityReport
@@ -94,8 +95,6 @@ def fidelity_text(report: FidelityReport) -> str:
 
 def verification_text(bundle: "Bundle", result: Replay) -> str:
     """Name the hashes too, so that they can be compared with a trusted record."""
-    from treestill._evidence import proven_standing, standing_words
-
     explanation = bundle["explanation"]
     names = ("id", "prediction_id", "model", "version", "created_at", "tree_sha256", "model_sha256")
     facts = {name: explanation.get(name) for name in names} | {"sha256": bundle["sha256"]["explanation"]}

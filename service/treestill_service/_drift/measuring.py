@@ -90,9 +90,8 @@ def stored_drift(workshop: Workshop, version: Version, selection: Selection, bud
         finding: DriftFinding | None = "drifted" if since else "steady" if drift["n"] >= FEW_ROWS else None
         keep_finding(workshop.database, version, finding, found.reached, running)
     if found.pending:
-        drift["summary"] += (
-            f" This is not the whole answer: {counted(found.pending, 'explanation')} must still be counted."
-        )
+        left = counted(found.pending, "explanation")
+        drift["summary"] += f" This is not the whole answer: {left} must still be counted."
     return {
         "model": version.model,
         "version": version.version,

@@ -4,7 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -52,7 +52,8 @@ _BLOCKS = sa.select(*(drift_blocks.c[field.name] for field in fields(Block)))
 
 
 def id_range(selection: Selection) -> tuple[str, str]:
-    return _floor(selection.since, ""), _floor(selection.until, "g")  # Ids are hexadecimal.
+    since, until = selection.since, selection.until
+    return id_floor(since) if since else "", id_floor(until) if until else "g"  # Ids are hexadecimal.
 
 
 @contextlib.contextmanager
@@ -183,7 +184,3 @@ def _sealed(version: Version, after: int, last: int) -> sa.Select[Any]:
 
 def _members(connection: sa.Connection, query: sa.Select[Any]) -> list[Member]:
     return [Member(row.seq, row.subject) for row in connection.execute(query)]
-
-
-def _floor(moment: datetime | None, otherwise: str) -> str:
-    return otherwise if moment is None else id_floor(moment)

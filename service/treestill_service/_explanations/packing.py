@@ -120,7 +120,7 @@ def _write_pack(service: Service, model: str, prediction_ids: Sequence[str], fil
     key, dossier = service[Notary].signing_key(), Dossier(service)
     rows: list[dict[str, Any]] = []
     hashes: dict[str, str] = {}
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as pack:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as pack:  # Far quicker, and a tenth larger.
         for name, own in wanted.items():
             accounts = (_account_for(dossier, record) for record in own) if own else [({"status": "unknown"}, {})]
             for row, files in accounts:

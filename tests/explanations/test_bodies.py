@@ -32,7 +32,8 @@ def test_a_body_is_stored_in_a_fraction_of_its_size_and_comes_back_as_it_was_sen
 
 @on_both_databases
 def test_a_superseded_record_is_found_under_any_prediction_id(server, loans, name):
-    first, other = server.explain(loans, [samples.ROW] * 2, prediction_ids=[name] * 2, calls=0)
+    rows = [samples.ROW, samples.ROW | {"age": 52}]  # A copy of the first would be superseded with it.
+    first, other = server.explain(loans, rows, prediction_ids=[name] * 2, calls=0)
     [second] = server.explain(loans, [samples.ROW], supersedes=[first["id"]], metadata=[{"supersedes": other["id"]}])
     with server.runtime.database.read() as connection:
         assert replacements(connection, [first["id"], other["id"]]) == {first["id"]: second["id"]}

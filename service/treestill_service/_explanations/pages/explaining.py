@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 
 from treestill._base import TreestillError
 from treestill._tables import Doubt, read_number
@@ -17,7 +17,7 @@ from treestill_service._explanations.recording import cells_of
 from treestill_service._platform.access.guards import MayExplain, MayRead
 from treestill_service._platform.access.principals import Principal
 from treestill_service._platform.database.connections import Database
-from treestill_service._platform.http.parameters import ModelName, Ref
+from treestill_service._platform.http.parameters import ModelName, Ref, ShortText
 from treestill_service._platform.http.routing import page_router, service_of
 from treestill_service._platform.problems import problem_of
 from treestill_service._platform.web.forms import ROW_FORM_BYTES, read_fields, sent_once
@@ -88,10 +88,19 @@ def _labels(served: ServedVersion) -> list[str]:
 
 @router.get(_PATH)
 async def show_row_form(
-    request: Request, principal: MayRead, _: MayExplain, name: ModelName, ref: Ref, paste: bool = False
+    request: Request,
+    principal: MayRead,
+    _: MayExplain,
+    name: ModelName,
+    ref: Ref,
+    paste: bool = False,
+    earlier: Annotated[ShortText | None, Query(alias="from")] = None,
 ) -> Response:
     """Show the fields, or the box for JSON. Never both, so that what is visible is what is sent."""
     served = await service_of(request)[Catalogue].find(name, ref)
+    if earlier is not None:
+        stored = await asyncio.to_thread(read_explanation, service_of(request).database, earlier, principal.may_see)
+        return redirect(f"/explanations/{stored['id']}/what-if")
     if corrected := await _corrected(request, principal):
         form = row_form(served, entries_of(served, corrected["instance"]))
         return await _form(request, served, form, DecisionId(corrected["prediction_id"] or ""))

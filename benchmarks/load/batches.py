@@ -45,7 +45,8 @@ def batch_rate(bench, rows, **options):
     assert bench.server.get(job, wait=280)["batch"]["explained"] == rows
     assert bench.server.http.get(f"{job}/explanations", params={"format": "csv"}).text.count("\n") > rows
     seconds = time.perf_counter() - started
-    bench.server.get("/v1/journal/checkpoint")  # So that no sealing falls in the other's round.
+    for path in ("/v1/journal/checkpoint", "/v1/models/load/trees/1/drift"):
+        bench.server.http.get(path)  # So that no sealing, and no count for drift, falls in the other's round.
     return rows / seconds
 
 
@@ -68,8 +69,9 @@ def compare(what, measure, *benches):
 def rate(*benches):
     for bench in benches:
         batch_rate(bench, ROWS // 100)
-    compare("A batch's rows, with the defaults", partial(batch_rate, rows=ROWS // 10), *benches)
-    compare("A batch's rows, with `calls: 0`", partial(batch_rate, rows=ROWS, calls=0), *benches)
+    compare(f"A batch of {ROWS:,} rows, with the defaults", partial(batch_rate, rows=ROWS), *benches)
+    compare(f"A batch of {ROWS // 10:,} rows, likewise", partial(batch_rate, rows=ROWS // 10), *benches)
+    compare(f"A batch of {ROWS:,} rows, with `calls: 0`", partial(batch_rate, rows=ROWS, calls=0), *benches)
 
 
 def singles(*benches):

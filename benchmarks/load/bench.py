@@ -39,6 +39,7 @@ def set_up(command=COMMAND, model=None, data=None):
         cluster = stack.enter_context(Cluster(durable=True))
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         deployment = stack.enter_context(Deployment(directory, cluster.url, command=command))
+        del deployment.settings["drift_seconds"]  # Unlike the tests' servers, this one has the default.
         making = [*command, "keys", "create", "load", "--scope", "admin"]
         key = subprocess.run(making, env=deployment.environment(), capture_output=True, text=True).stdout.strip()
         server = deployment.serve(signing_key=SigningKey().to_pem().decode())

@@ -99,4 +99,4 @@ def test_load(monkeypatch, capsys, tiny_load):
     run(batches, "latency")
     load.main(["rates", "latency", "memory", "journal", "look_up"])
     ratios = [float(row[1].rstrip("×")) for row in table_rows(capsys) if row[0] != "Ratio"]
-    assert (len(ratios), min(ratios) >= 0) == (18, True)
+    assert (len(ratios), min(ratios) >= 0) == (19, True)

@@ -34,9 +34,13 @@ def tombstone_at(response, code):
 
 
 def stored_form(deployment, explanation):
-    """Some bytes of a body as it is stored, since compression would hide its text from a search."""
-    [(packed,)] = deployment.query(f"SELECT packed FROM explanation_bodies WHERE id = '{explanation['id']}'")
-    return packed[100:132]
+    """Some bytes of a body as it is stored, since compression would hide its text from a search.
+
+    Bodies of one row can compress alike for a stretch, so these are bytes that no other body has.
+    """
+    bodies = {own: bytes(body or b"") for own, body in deployment.query("SELECT id, packed FROM explanation_bodies")}
+    packed, others = bodies.pop(explanation["id"]), b"".join(bodies.values())
+    return next(part for start in range(100, len(packed) - 31) if (part := packed[start : start + 32]) not in others)
 
 
 def on_disk(deployment, content):

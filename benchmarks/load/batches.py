@@ -45,8 +45,9 @@ def batch_rate(bench, rows, **options):
     assert bench.server.get(job, wait=280)["batch"]["explained"] == rows
     assert bench.server.http.get(f"{job}/explanations", params={"format": "csv"}).text.count("\n") > rows
     seconds = time.perf_counter() - started
-    for path in ("/v1/journal/checkpoint", "/v1/models/load/trees/1/drift"):
-        bench.server.http.get(path)  # So that no sealing, and no count for drift, falls in the other's round.
+    # So that no sealing, and no count for drift, falls in the other's round.
+    bench.server.get("/v1/journal/checkpoint")
+    eventually(lambda: not bench.server.get("/v1/models/load/trees/1/drift")["pending"], 300)
     return rows / seconds
 
 

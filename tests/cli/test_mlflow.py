@@ -164,7 +164,7 @@ def test_it_says_what_to_set_and_what_to_install(monkeypatch, tmp_path):
         fetch("models:/risk/1", tmp_path)
 
     monkeypatch.setitem(sys.modules, "mlflow", None)
-    with pytest.raises(ConfigError, match=r"treestill\[mlflow\]"):
+    with pytest.raises(ConfigError, match=r"pip install '\.\[mlflow\]', or '\./client\[mlflow\]'"):
         fetch("models:/risk/1", tmp_path)
 
 

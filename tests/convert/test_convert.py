@@ -172,6 +172,14 @@ def test_a_classifier_that_weighs_its_classes_and_samples_its_rows_is_not_asked_
     assert finding("binary:logistic", COUNTS > 2, {"scale_pos_weight": 2.37, "subsample": 0.8}) == "none"
 
 
+@pytest.mark.parametrize("target", [COUNTS > 2, np.digitize(SCORE, SCORE.quantile([0.1, 0.7]))])
+def test_a_classifier_that_starts_from_even_odds_is_not_asked_about(target):
+    model = xgboost.XGBClassifier(base_score=0.5, subsample=0.7, **XG)
+    model.fit(FRAME, target, sample_weight=(np.arange(N) % 3 + 1) / 7)
+    for offset in (None, True):
+        assert_same(model, FRAME, model.predict_proba(FRAME), offset=offset)
+
+
 @pytest.mark.parametrize("base_score", [0.5, 1, None])
 def test_whole_years_of_exposure_do_not_pass_for_whole_rows(base_score):
     mean_of_one, years = np.where(SCORE.median() < SCORE, 2, 0), np.arange(N) % 3 + 1

@@ -60,7 +60,7 @@ def read_xgboost(model: Any, offset: bool | None, cells_of: Callable[[list[str]]
     zeros = np.zeros((1, width))
     start = (ask(zeros, False, True) - ask(zeros, True, True)).ravel()
     if offset is None:
-        offset = had_an_offset(learner, forest, float(start[0]))
+        offset = had_an_offset(learner, forest, start)
     if offset:
         notes.append("The model was trained with an offset (base_margin). It is converted with an offset of 0.")
     is_classifier = objective.startswith("multi:") or (objective == "binary:logistic" and scores == 1)

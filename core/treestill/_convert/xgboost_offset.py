@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from treestill._base.arrays import Floats
 from treestill._base.errors import ConfigError
 
 _COUNTS = ("count:poisson", "reg:tweedie")
@@ -19,10 +20,13 @@ _FIRST_TREES, _TREES_TO_SHOW_NOISE = 12, 5
 _NO_STEP, _PLAIN_STEP = 1e-3, 0.05
 
 
-def had_an_offset(learner: dict[str, Any], forest: dict[str, Any], start: float) -> bool:
-    """Raises `ConfigError` if the file does not show. `start` is base_score as a margin."""
-    objective = learner["objective"]["name"]
+def had_an_offset(learner: dict[str, Any], forest: dict[str, Any], starts: Floats) -> bool:
+    """Raises `ConfigError` if the file does not show. `starts` is base_score, as a margin for each score."""
+    objective, start = learner["objective"]["name"], float(starts[0])
     if objective.startswith(("survival:cox", "rank:")):  # Their answers only compare rows, whatever they start from.
+        return False
+    lean = np.ptp(starts) if objective.startswith("multi:") else np.abs(starts).max()
+    if objective.startswith(("multi:", *_LOGISTIC)) and lean <= _ROUNDING:  # The export is the same either way.
         return False
     if objective in (*_COUNTS, *_LOGISTIC) and _counts_whole_rows(learner, forest["trees"][0], start):
         return False
